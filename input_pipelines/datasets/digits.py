@@ -1,0 +1,80 @@
+"""MNIST, USPS and SVHN."""
+
+import functools
+import gzip
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+from input_pipelines.datasets.builder import Builder, Catalogue, Example, png
+from input_pipelines.datasets.raw_files import RawFile
+from input_pipelines.image_set import TEST, TRAIN
+
+
+def _files(folder: str, site: str, *names: str) -> tuple[RawFile, ...]:
+    return tuple(RawFile(folder, n, f"{site}/{n}", n.removesuffix(".gz")) for n in names)
+
+
+def _content(path: Path) -> bytes:
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+class _Digits(Builder, skip_registration=True):
+    """`RAW` lists the training files and then as many test files."""
+
+    def read(self, *paths: Path) -> tuple[np.ndarray, np.ndarray]:
+        """The images as uint8, and their digits."""
+        raise NotImplementedError
+
+    def catalogue(self, raw: dict[RawFile, Path]) -> Catalogue:
+        paths, half = [raw[file] for file in self.RAW], len(self.RAW) // 2
+        examples = [
+            Example(f"{split}/{at:05d}", functools.partial(png, image), int(digit), split)
+            for split, files in ((TRAIN, paths[:half]), (TEST, paths[half:]))
+            for at, (image, digit) in enumerate(zip(*self.read(*files), strict=True))
+        ]
+        return Catalogue(list("0123456789"), examples)
+
+
+class Mnist(_Digits, skip_registration=True):
+    """MNIST (LeCun, Cortes and Burges)."""
+
+    RAW = _files(
+        "mnist",
+        "https://storage.googleapis.com/cvdf-datasets/mnist",
+        "train-images-idx3-ubyte.gz",
+        "train-labels-idx1-ubyte.gz",
+        "t10k-images-idx3-ubyte.gz",
+        "t10k-labels-idx1-ubyte.gz",
+    )
+
+    def read(self, *paths: Path) -> tuple[np.ndarray, np.ndarray]:
+        images = np.frombuffer(_content(paths[0]), np.uint8, offset=16).reshape(-1, 28, 28)
+        return images, np.frombuffer(_content(paths[1]), np.uint8, offset=8)
+
+
+class Usps(_Digits, skip_registration=True):
+    """USPS (Le Cun et al., 1990; Hull, 1994)."""
+
+    RAW = _files(
+        "usps", "https://hastie.su.domains/ElemStatLearn/datasets", "zip.train.gz", "zip.test.gz"
+    )
+
+    def read(self, *paths: Path) -> tuple[np.ndarray, np.ndarray]:
+        table = np.loadtxt(_content(paths[0]).splitlines(), ndmin=2)
+        images = np.round((table[:, 1:] + 1) * 127.5).astype(np.uint8)
+        return images.reshape(-1, 16, 16), table[:, 0]
+
+
+class Svhn(_Digits, skip_registration=True):
+    """Street View House Numbers (Netzer et al., 2011)."""
+
+    RAW = _files(
+        "svhn", "http://ufldl.stanford.edu/housenumbers", "train_32x32.mat", "test_32x32.mat"
+    )
+
+    def read(self, *paths: Path) -> tuple[np.ndarray, np.ndarray]:
+        arrays = scipy.io.loadmat(paths[0])
+        # The label 10 is the digit 0.
+        return np.moveaxis(arrays["X"], -1, 0), arrays["y"].ravel() % 10

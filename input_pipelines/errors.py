@@ -1,0 +1,19 @@
+"""The error for a mistake in the user's input, and helpers to word it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in flags, files or tables. The message names the cause."""
+
+
+def first_few(names: Iterable[object], limit: int = 5) -> str:
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name, list(choices), n=3, cutoff=0.5)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""

@@ -1,0 +1,88 @@
+"""The records that every data set and folder is turned into."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+TRAIN, VALIDATION, TEST, SOURCE = "train", "validation", "test", "source"
+UNKNOWN = -1
+
+Cell = float | str | None
+
+
+def content_digest(encoded: bytes) -> str:
+    return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageSet:
+    """An index of images, one row each; the images themselves stay on disk."""
+
+    name: str
+    read: Callable[[int], bytes]
+    images: np.ndarray
+    digests: np.ndarray
+    labels: np.ndarray  # An index into `classes`, or UNKNOWN.
+    splits: np.ndarray  # Empty where the data set prescribes none.
+    groups: np.ndarray  # Rows of one group never part.
+    classes: tuple[str, ...] = ()
+    class_attributes: dict[str, dict[str, Cell]] | None = None
+    attribute_names: tuple[str, ...] = ()
+    attributes: np.ndarray | None = None  # [rows, attributes]: 1, 0 or UNKNOWN.
+    keypoints: np.ndarray | None = None  # [rows, points, (x, y) in 0–1]; NaN where hidden.
+    missing: int = 0
+    synthetic: bool = False
+    is_folder: bool = False
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def rows(self, *splits: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.splits, splits))
+
+    def classes_in(self, rows: np.ndarray) -> np.ndarray:
+        return np.setdiff1d(self.labels[rows], [UNKNOWN])
+
+    def with_splits(self, splits: np.ndarray) -> "ImageSet":
+        return dataclasses.replace(self, splits=np.asarray(splits, dtype=object))
+
+    def take(self, rows: np.ndarray) -> "ImageSet":
+        columns = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return dataclasses.replace(self, read=lambda row: self.read(int(rows[row])), **columns)
+
+    def fingerprint(self) -> str:
+        """Changes whenever anything that a run reads changes."""
+        digest = hashlib.sha256(
+            repr((self.classes, self.class_attributes, self.attribute_names)).encode()
+        )
+        for column in (self.images, self.digests, self.labels, self.splits, self.groups):
+            digest.update(repr(column.tolist()).encode())
+        if self.attributes is not None:
+            digest.update(self.attributes.astype(np.int8).tobytes())
+        return digest.hexdigest()[:16]
+
+
+def concatenate(sets: Sequence[ImageSet]) -> ImageSet:
+    """The images of several sets under one numbering, without their labels."""
+    starts = np.cumsum([0, *map(len, sets)])
+
+    def read(row: int) -> bytes:
+        which = int(np.searchsorted(starts, row, side="right")) - 1
+        return sets[which].read(row - int(starts[which]))
+
+    def joined(column: str) -> np.ndarray:
+        return np.concatenate([getattr(one, column) for one in sets])
+
+    return ImageSet(
+        name="+".join(one.name for one in sets),
+        read=read,
+        images=joined("images"),
+        digests=joined("digests"),
+        labels=np.full(starts[-1], UNKNOWN),
+        splits=joined("splits"),
+        groups=joined("groups"),
+    )

@@ -1,0 +1,34 @@
+"""One unit-norm linear classifier an attribute."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attr._types import Config, Shape, Tensor
+from keras_attr.layers._norms import unit_length
+
+
+@keras.saving.register_keras_serializable(package="keras_attr")
+class AttributeClassifiers(keras.layers.Layer):
+    """Eq. 2 of attribute transfer before its sigmoid: X′·W, from `[N, M]` to `[N, attributes]`."""
+
+    def __init__(self, attributes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if attributes < 1:
+            raise ValueError(f"attributes must be at least 1. Received: {attributes}")
+        self.attributes = attributes
+
+    def build(self, embedding_shape: Shape) -> None:
+        self.kernel = self.add_weight((embedding_shape[-1], self.attributes), "glorot_uniform")
+
+    @property
+    def classifiers(self) -> Tensor:
+        """W, `[M, attributes]`, with columns of unit length."""
+        return unit_length(self.kernel, axis=0)
+
+    def call(self, embedding: Tensor) -> Tensor:
+        return ops.matmul(embedding, self.classifiers)
+
+    def get_config(self) -> Config:
+        return super().get_config() | {"attributes": self.attributes}

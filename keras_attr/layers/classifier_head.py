@@ -1,0 +1,56 @@
+"""The head that few-shot training and domain adaptation use."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attr._types import Config, Shape, Tensor
+from keras_attr.layers._norms import unit_length
+from keras_attr.layers.class_head import ClassHead
+
+
+@keras.saving.register_keras_serializable(package="keras_attr")
+class ClassifierHead(ClassHead):
+    """V of Eq. 10–11: one learned vector a class.
+
+    Args:
+        classes: how many classes there are.
+        hidden_units: the width of a ReLU layer before the class vectors; 0 for none.
+        cosine: score by cosine. `False` makes the last layer a plain dense one; give it `scale=1`.
+    """
+
+    def __init__(
+        self, classes: int, hidden_units: int = 0, cosine: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if classes < 1:
+            raise ValueError(f"classes must be at least 1. Received: {classes}")
+        self.classes = classes
+        self.hidden_units = hidden_units
+        self.cosine = cosine
+        self.metric = "cosine" if cosine else "dot"
+        if hidden_units:
+            self.hidden = keras.layers.Dense(hidden_units, "relu", dtype=self.dtype_policy)
+
+    def build(self, encoded_shape: dict[str, Shape]) -> None:
+        if self.hidden_units:
+            self.hidden.build(encoded_shape["code"])
+        width = self.hidden_units or encoded_shape["code"][-1]
+        self.class_vectors = self.add_weight((self.classes, width), "glorot_uniform")
+        self.class_bias = self.add_weight((self.classes,), "zeros", trainable=not self.cosine)
+
+    def embed(self, encoded: dict[str, Tensor]) -> Tensor:
+        embedding = self.hidden(encoded["code"]) if self.hidden_units else encoded["code"]
+        return unit_length(embedding) if self.cosine else embedding
+
+    def class_table(self) -> tuple[Tensor, Tensor]:
+        vectors = ops.convert_to_tensor(self.class_vectors)
+        return unit_length(vectors) if self.cosine else vectors, self.class_bias
+
+    def get_config(self) -> Config:
+        return super().get_config() | {
+            "classes": self.classes,
+            "hidden_units": self.hidden_units,
+            "cosine": self.cosine,
+        }

@@ -1,0 +1,126 @@
+"""Feature maps to the LDVA code."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attr._replicas import replica_id, sum_over_replicas
+from keras_attr._types import Config, Shape, Tensor
+from keras_attr.layers._norms import standardize
+from keras_attr.layers.channel_grouping import ChannelGrouping
+from keras_attr.layers.part_attention import PartAttention
+from keras_attr.layers.part_autoencoder import PartAutoencoder
+from keras_attr.layers.part_discovery import discover_parts
+
+_MEAN_MOMENTUM = 0.95
+
+
+@keras.saving.register_keras_serializable(package="keras_attr")
+class PartEncoder(keras.layers.Layer):
+    """Eq. 1–2 and 6–7 in a row: a backbone's `{"maps", "summary"}` to the code π.
+
+    The result is a dict: `code` `[N, slots · prototypes]`, `attention` `[N, parts, H, W]`,
+    `part_features` and their `reconstruction` `[N, slots, C]`, and the `summary` as it came.
+
+    Args:
+        parts: M.
+        prototypes: K.
+        whole_image: encode the summary too, as one more slot beside the parts.
+        normalize: see `PartAttention`. Also centres each z_m on a running training mean and
+            standardises it, which involves no other image of the batch.
+        dropout: the share of z that is dropped in training.
+        softmax, l2: see `PartAutoencoder`.
+    """
+
+    def __init__(
+        self,
+        parts: int = 4,
+        prototypes: int = 64,
+        whole_image: bool = True,
+        normalize: bool = True,
+        dropout: float = 0.0,
+        softmax: bool = False,
+        l2: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must lie in [0, 1). Received: {dropout}")
+        self.whole_image = whole_image
+        self.normalize = normalize
+        self.dropout = dropout
+        self.grouping = ChannelGrouping(parts, dtype=self.dtype_policy)
+        self.attention = PartAttention(normalize, dtype=self.dtype_policy)
+        self.autoencoder = PartAutoencoder(prototypes, softmax, l2, dtype=self.dtype_policy)
+        self.seeds = keras.random.SeedGenerator()
+
+    def build(self, features_shape: dict[str, Shape]) -> None:
+        channels = features_shape["maps"][-1]
+        if self.whole_image and features_shape["summary"][-1] != channels:
+            raise ValueError(
+                "whole_image needs a summary as wide as the maps. "
+                f"Received: {features_shape['summary'][-1]} and {channels}"
+            )
+        slots = self.grouping.parts + self.whole_image
+        self.grouping.build(features_shape["maps"])
+        self.autoencoder.build((None, slots, channels))
+        self.mean = self.add_weight(
+            (slots, channels), "zeros", trainable=False, aggregation="only_first_replica"
+        )
+
+    def adapt(self, features: dict[str, np.ndarray], seed: int = 0) -> None:
+        """Starts G and the training mean from a few hundred images' features."""
+        if not self.built:
+            self.build({name: value.shape for name, value in features.items()})
+        self.grouping.part_vectors.assign(
+            discover_parts(features["maps"], self.grouping.parts, seed)
+        )
+        self.mean.assign(ops.mean(self._pool(features)[1], axis=0))
+
+    def call(self, features: dict[str, Tensor], training: bool | None = None) -> dict[str, Tensor]:
+        attention, slots = self._pool(features)
+        if self.normalize:
+            pooled, slots = slots, standardize(slots - self.mean)
+            if training and self.trainable:
+                self._follow_mean(ops.stop_gradient(pooled))
+        kept = slots
+        if training and self.dropout:
+            # Keras's own dropout draws the same mask on every replica.
+            seed = self.seeds.next()
+            seed = seed + ops.cast(ops.stack([replica_id(), 0]), seed.dtype)
+            kept = keras.random.dropout(slots, self.dropout, seed=seed)
+        code, reconstruction = self.autoencoder(kept)
+        return {
+            "code": ops.reshape(code, (-1, code.shape[1] * code.shape[2])),
+            "attention": attention,
+            "part_features": slots,
+            "reconstruction": reconstruction,
+            "summary": features["summary"],
+        }
+
+    def _pool(self, features: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        attention, slots = self.attention(features["maps"], self.grouping(features["maps"]))
+        if self.whole_image:
+            summary = ops.cast(features["summary"], slots.dtype)
+            slots = ops.concatenate([slots, summary[:, None]], axis=1)
+        return attention, slots
+
+    def _follow_mean(self, pooled: Tensor) -> None:
+        pooled = ops.cast(pooled, "float32")
+        count = sum_over_replicas(ops.cast(ops.shape(pooled)[0], "float32"))
+        batch_mean = sum_over_replicas(ops.sum(pooled, axis=0)) / count
+        mean = ops.cast(self.mean, "float32")
+        self.mean.assign(_MEAN_MOMENTUM * mean + (1 - _MEAN_MOMENTUM) * batch_mean)
+
+    def get_config(self) -> Config:
+        return super().get_config() | {
+            "parts": self.grouping.parts,
+            "prototypes": self.autoencoder.prototypes,
+            "whole_image": self.whole_image,
+            "normalize": self.normalize,
+            "dropout": self.dropout,
+            "softmax": self.autoencoder.softmax,
+            "l2": self.autoencoder.l2,
+        }

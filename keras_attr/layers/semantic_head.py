@@ -1,0 +1,99 @@
+"""The zero-shot head."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_attr._types import Config, Shape, Tensor
+from keras_attr.layers._norms import unit_length
+from keras_attr.layers.class_head import ClassHead
+from keras_attr.losses import margin_loss
+
+
+@keras.saving.register_keras_serializable(package="keras_attr")
+class SemanticHead(ClassHead):
+    """Predicts attributes V(π) and scores each class by their cosine with its vector σ_y.
+
+    Args:
+        class_attributes: `[classes, attributes]`. In training, give the seen classes only.
+        hidden_units: the width of a ReLU layer in V; 0 makes V linear.
+        margin: train with the hinge of Eq. 9 at this η. `None` trains with cross-entropy.
+    """
+
+    def __init__(
+        self,
+        class_attributes: np.ndarray,
+        hidden_units: int = 0,
+        margin: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        shape = np.shape(class_attributes)
+        if len(shape) != 2:
+            raise ValueError(f"class_attributes must be [classes, attributes]. Received: {shape}")
+        self.hidden_units = hidden_units
+        self.margin = margin
+        self.class_attributes = self.add_weight(shape, "zeros", trainable=False)
+        self.class_attributes.assign(np.asarray(class_attributes, np.float32))
+        self.class_bias = self.add_weight(shape[:1], "zeros", trainable=False)
+        self.projection = [
+            keras.layers.Dense(units, activation, dtype=self.dtype_policy)
+            for units, activation in ((hidden_units, "relu"), (shape[1], None))
+            if units
+        ]
+
+    def build(self, encoded_shape: dict[str, Shape]) -> None:
+        shape = encoded_shape["code"]
+        for layer in self.projection:
+            layer.build(shape)
+            shape = layer.compute_output_shape(shape)
+
+    def embed(self, encoded: dict[str, Tensor]) -> Tensor:
+        attributes = encoded["code"]
+        for layer in self.projection:
+            attributes = layer(attributes)
+        return unit_length(attributes)
+
+    def class_table(self) -> tuple[Tensor, Tensor]:
+        return unit_length(self.class_attributes), self.class_bias
+
+    def task_loss(self, labels: Tensor, scores: Tensor) -> Tensor:
+        if self.margin is None:
+            return super().task_loss(labels, scores)
+        return margin_loss(labels, keras.ops.cast(scores, "float32"), self.margin)
+
+    def with_classes(
+        self,
+        class_attributes: np.ndarray,
+        class_names: Sequence[str] | None = None,
+        class_bias: np.ndarray | None = None,
+    ) -> "SemanticHead":
+        """A copy of this trained head that scores other classes, such as the unseen ones too."""
+        head = SemanticHead(
+            class_attributes,
+            self.hidden_units,
+            self.margin,
+            scale=self.scale,
+            class_names=class_names,
+        )
+        head.build({"code": (None, self.projection[0].kernel.shape[0])})
+        for copy, layer in zip(head.projection, self.projection, strict=True):
+            copy.set_weights(layer.get_weights())
+        if class_bias is not None:
+            head.class_bias.assign(class_bias)
+        return head
+
+    def get_config(self) -> Config:
+        return super().get_config() | {
+            "table_shape": list(self.class_attributes.shape),
+            "hidden_units": self.hidden_units,
+            "margin": self.margin,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "SemanticHead":
+        config = dict(config)
+        # The table itself is stored with the weights.
+        return cls(np.zeros(config.pop("table_shape")), **config)

@@ -1,0 +1,220 @@
+"""LDVA: backbone, part encoder and task head, under the joint objective."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from keras_attr._replicas import replica_count, share_of_mean
+from keras_attr._types import Config, Tensor
+from keras_attr.backbones import Backbone
+from keras_attr.layers import ClassHead, PartEncoder
+from keras_attr.losses import compactness_loss, diversity_loss, reconstruction_loss
+from keras_attr.models.tracked import TrackedModel
+
+_TERMS = ("task", "compactness", "diversity", "reconstruction", "accuracy")
+
+
+@keras.saving.register_keras_serializable(package="keras_attr")
+class LDVA(TrackedModel):
+    """Class scores from attended parts, trained on Eq. 12: ℓ_part + ℓ_prob + ℓ_task.
+
+    Inputs are pixels in 0–255, or a backbone's `{"maps", "summary"}`. Labels are integers.
+
+        model = LDVA(PartEncoder(), SemanticHead(class_attributes), load_backbone("resnet18"))
+        model.adapt(dataset)
+        model.compile("adam")
+        model.fit(dataset)
+
+    Args:
+        encoder: turns features into the code π.
+        head: turns the code into class scores.
+        backbone: turns pixels into features; leave it out to train on stored features.
+        compactness_weight: the weight of Eq. 4.
+        diversity_weight: λ, the weight of Eq. 5.
+        diversity_margin: ζ.
+        reconstruction_weight: the weight of Eq. 8.
+        alternate: take `step_a` and then `step_b` on each batch, not one joint step.
+    """
+
+    def __init__(
+        self,
+        encoder: PartEncoder,
+        head: ClassHead,
+        backbone: Backbone | None = None,
+        compactness_weight: float = 1.25,
+        diversity_weight: float = 0.25,
+        diversity_margin: float = 0.02,
+        reconstruction_weight: float = 0.06,
+        alternate: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(_TERMS, **kwargs)
+        self.backbone = backbone
+        self.encoder = encoder
+        self.head = head
+        self.compactness_weight = compactness_weight
+        self.diversity_weight = diversity_weight
+        self.diversity_margin = diversity_margin
+        self.reconstruction_weight = reconstruction_weight
+        self.alternate = alternate
+
+    def build(self, input_shape: Any) -> None:
+        if isinstance(input_shape, dict):
+            example = {name: ops.zeros((1, *shape[1:])) for name, shape in input_shape.items()}
+        else:
+            example = ops.zeros((1, *input_shape[1:]))
+        self.call(example)
+
+    def adapt(self, dataset: Iterable[Any], images: int = 256, seed: int = 0) -> None:
+        """Finds the parts' starting point in the first `images` of a batched, shuffled data set."""
+        batches: list[dict[str, np.ndarray]] = []
+        for batch in dataset:
+            inputs = keras.utils.unpack_x_y_sample_weight(batch)[0]
+            batches.append({name: np.asarray(x) for name, x in self._features(inputs).items()})
+            if sum(len(batch["maps"]) for batch in batches) >= images:
+                break
+        if not batches:
+            raise ValueError("adapt needs at least one batch. Received an empty data set.")
+        features = {name: np.concatenate([b[name] for b in batches])[:images] for name in batches[0]}
+        self.encoder.adapt(features, seed)
+        self(keras.tree.map_structure(lambda x: x[:1], inputs))
+
+    def encode(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
+        """The `PartEncoder`'s dict, with `code` and `attention`."""
+        return self.encoder(self._features(inputs, training), training=training)
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        return self.head(self.encode(inputs, training))
+
+    def compile(self, optimizer: Any = "adam", grouping_optimizer: Any = None, **kwargs: Any) -> None:
+        """`grouping_optimizer` moves G and `optimizer` all else; by default they are alike."""
+        super().compile(optimizer=optimizer, auto_scale_loss=False, **kwargs)
+        self.grouping_optimizer = keras.optimizers.get(
+            grouping_optimizer or keras.optimizers.serialize(self.optimizer)
+        )
+        if self.built:
+            self._build_optimizers()
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        if self.alternate:
+            return self._step_b(inputs, labels, weights, after_step_a=True)
+        with tf.GradientTape() as tape:
+            terms = self._terms(self.encode(inputs, training=True), labels, weights)
+        grouping, others = self._variable_groups()
+        for_grouping, for_others = tape.gradient(terms["loss"], (grouping, others))
+        _apply(self.grouping_optimizer, for_grouping, grouping)
+        _apply(self.optimizer, for_others, others)
+        return self._report(terms)
+
+    def step_a(self, inputs: Any) -> None:
+        """Moves G alone, to lower ℓ_part."""
+        maps = ops.stop_gradient(self._features(inputs)["maps"])
+        with tf.GradientTape() as tape:
+            attention, _ = self.encoder.attention(maps, self.encoder.grouping(maps))
+            loss = self._part_terms(attention)["loss"]
+        grouping, _ = self._variable_groups()
+        _apply(self.grouping_optimizer, tape.gradient(loss, grouping), grouping)
+
+    def step_b(self, inputs: Any, labels: Tensor) -> dict[str, Tensor]:
+        """Moves everything but G, to lower Eq. 12."""
+        return self._step_b(inputs, labels, None, after_step_a=False)
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        return self._report(self._terms(self.encode(inputs), labels, weights))
+
+    def _step_b(
+        self, inputs: Any, labels: Tensor, weights: Tensor | None, after_step_a: bool
+    ) -> dict[str, Tensor]:
+        with tf.GradientTape() as tape:
+            features = self._features(inputs, training=True)
+            if after_step_a:
+                # Step A leaves the backbone as it is, so one pass serves both steps.
+                with tape.stop_recording():
+                    self.step_a(features)
+            terms = self._terms(self.encoder(features, training=True), labels, weights)
+        _, others = self._variable_groups()
+        _apply(self.optimizer, tape.gradient(terms["loss"], others), others)
+        return self._report(terms)
+
+    def _features(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
+        if isinstance(inputs, dict):
+            return {name: ops.cast(value, "float32") for name, value in inputs.items()}
+        if self.backbone is None:
+            raise ValueError('Without a backbone, LDVA takes a dict of "maps" and "summary".')
+        return self.backbone(inputs, training=bool(training) and self.backbone.trainable)
+
+    def _part_terms(self, attention: Tensor) -> dict[str, Tensor]:
+        attention, normalize = ops.cast(attention, "float32"), self.encoder.normalize
+        compactness = share_of_mean(compactness_loss(attention, normalize))
+        diversity = share_of_mean(diversity_loss(attention, self.diversity_margin, normalize))
+        loss = self.compactness_weight * compactness + self.diversity_weight * diversity
+        return {"loss": loss, "compactness": compactness, "diversity": diversity}
+
+    def _terms(
+        self, encoded: dict[str, Tensor], labels: Tensor, weights: Tensor | None
+    ) -> dict[str, Tensor]:
+        scores = self.head(encoded)
+        labels = ops.cast(ops.reshape(labels, (-1,)), "int32")
+        weights = 1.0 if weights is None else ops.cast(weights, "float32")
+        error = reconstruction_loss(encoded["part_features"], encoded["reconstruction"])
+        terms = self._part_terms(encoded["attention"]) | {
+            "task": share_of_mean(self.head.task_loss(labels, scores) * weights),
+            "reconstruction": share_of_mean(ops.cast(error, "float32")),
+            "accuracy": share_of_mean(ops.cast(ops.argmax(scores, -1) == labels, "float32")),
+        }
+        penalties = sum(self.losses) / replica_count()
+        terms["loss"] += (
+            terms["task"] + self.reconstruction_weight * terms["reconstruction"] + penalties
+        )
+        return terms
+
+    def _variable_groups(self) -> tuple[list[keras.Variable], list[keras.Variable]]:
+        grouping = self.encoder.grouping.trainable_weights
+        taken = {id(weight) for weight in grouping}
+        return grouping, [weight for weight in self.trainable_weights if id(weight) not in taken]
+
+    def _build_optimizers(self) -> None:
+        optimizers = (self.grouping_optimizer, self.optimizer)
+        for optimizer, variables in zip(optimizers, self._variable_groups(), strict=True):
+            if not optimizer.built:
+                optimizer.build(variables)
+
+    def get_compile_config(self) -> Config | None:
+        if not self.compiled:
+            return None
+        return {
+            name: keras.optimizers.serialize(getattr(self, name))
+            for name in ("optimizer", "grouping_optimizer")
+        }
+
+    def compile_from_config(self, config: Config) -> None:
+        self.compile(**config)
+
+    def get_config(self) -> Config:
+        parts = {
+            name: keras.saving.serialize_keras_object(getattr(self, name))
+            for name in ("encoder", "head", "backbone")
+        }
+        return parts | {
+            "name": self.name,
+            "compactness_weight": self.compactness_weight,
+            "diversity_weight": self.diversity_weight,
+            "diversity_margin": self.diversity_margin,
+            "reconstruction_weight": self.reconstruction_weight,
+            "alternate": self.alternate,
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "LDVA":
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _apply(optimizer: Any, gradients: list[Tensor], variables: list[keras.Variable]) -> None:
+    if variables:
+        optimizer.apply(gradients, variables)

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+TENSORFLOW = ">=2.22,<2.23"
+
+setup(
+    name="keras-attr",
+    version="0.1.0",
+    description="Zero-shot, few-shot, domain-adaptive and attribute recognition in Keras",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["keras_attr*", "input_pipelines*", "train*"]),
+    package_data={"train": ["*.html"], "keras_attr": ["py.typed"]},
+    install_requires=[
+        f"tensorflow{TENSORFLOW}",
+        # keras-hub 0.32 cannot be imported under Keras 3.16.
+        "keras>=3.15.1,<3.16",
+        "keras-hub>=0.32,<0.33",
+        "tensorflow-datasets>=4.9.10,<4.10",
+        f"tensorboard{TENSORFLOW}",
+        # tensorflow-datasets imports this without declaring it.
+        "importlib-resources>=6",
+        "filelock>=3.16",
+        "huggingface-hub>=1",
+        "jinja2>=3.1",
+        "matplotlib>=3.9",
+        "numpy>=2",
+        "openpyxl>=3.1",
+        "pillow>=11",
+        "platformdirs>=4",
+        "safetensors>=0.5",
+        "scikit-learn>=1.6",
+        "scipy>=1.14",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
+        "heic": ["pillow-heif>=1"],
+        "dev": ["hypothesis>=6", "mypy>=2,<3", "pillow-heif>=1", "pytest>=9", "ruff>=0.17,<0.18"],
+    },
+    entry_points={"console_scripts": ["keras-attr=train.cli:main"]},
+)
