@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from keras_attr._replicas import replica_id, sum_over_replicas
@@ -90,7 +91,7 @@ class PartEncoder(keras.layers.Layer):
             # Keras's own dropout draws the same mask on every replica.
             seed = self.seeds.next()
             seed = seed + ops.cast(ops.stack([replica_id(), 0]), seed.dtype)
-            kept = keras.random.dropout(slots, self.dropout, seed=seed)
+            kept = tf.nn.experimental.stateless_dropout(slots, self.dropout, seed)
         code, reconstruction = self.autoencoder(kept)
         return {
             "code": ops.reshape(code, (-1, code.shape[1] * code.shape[2])),

@@ -1,0 +1,79 @@
+"""Reads a table's text as numbers, flags, words and blanks."""
+
+import math
+import re
+
+from input_pipelines.errors import InputError
+from input_pipelines.image_set import Cell
+from input_pipelines.tables import Table
+
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—"}
+_FLAGS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+# Alone these are flags; among other letters, such as sizes or grades, they are words.
+_LETTER_FLAGS = {"y": 1.0, "t": 1.0, "n": 0.0, "f": 0.0}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_DIGITS_AND_MARKS = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?%?")
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
+
+
+def read_cells(table: Table, skip: str | None = None) -> dict[str, list[Cell]]:
+    """Each column is all numbers or all words; `None` is a blank."""
+    texts = {name: column for name, column in table.columns.items() if name != skip}
+    # Tables repeat few values, so each is read once.
+    tidy = {text: _tidy(text) for column in texts.values() for text in set(column)}
+    decimal = _decimal_mark(table, tidy)
+    values = {text: _value(text, tidied, decimal) for text, tidied in tidy.items()}
+    columns = {}
+    for name, column in texts.items():
+        letters = {tidy[text] for text in set(column)} - _BLANKS
+        if letters <= {"y", "n"} or letters == {"t", "f"}:
+            cells: list[Cell] = [_LETTER_FLAGS.get(tidy[text]) for text in column]
+        else:
+            cells = [values[text] for text in column]
+        words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
+        numbers = [row for row, cell in enumerate(cells) if isinstance(cell, float)]
+        if words and numbers:
+            row, others = (words[0], "numbers") if len(words) <= len(numbers) else (numbers[0], "words")
+            raise InputError(
+                f"{table.where(row, name)}: {column[row]!r} stands in a column of {others}. "
+                "Correct it, or leave it blank if it is unknown."
+            )
+        columns[name] = cells
+    return columns
+
+
+def _tidy(text: str) -> str:
+    return re.sub(r"\s|(?<=\d)['’](?=\d{3})|^'", "", text).replace("−", "-").casefold()
+
+
+def _decimal_mark(table: Table, tidy: dict[str, str]) -> str:
+    numbers = {text: t for text, t in tidy.items() if _DIGITS_AND_MARKS.fullmatch(t)}
+    votes = set()
+    for tidied in numbers.values():
+        marks = re.findall("[.,]", tidied)
+        if marks and not _EITHER_WAY.fullmatch(tidied):
+            repeated = marks.count(marks[-1]) > 1
+            votes.add({".": ",", ",": "."}[marks[-1]] if repeated else marks[-1])
+    if len(votes) == 1:
+        return votes.pop()
+    doubtful = {text for text, t in numbers.items() if "," in t and (votes or table.delimiter != ";")}
+    for name, column in table.columns.items():
+        for row, text in enumerate(column if doubtful else ()):
+            if text in doubtful:
+                raise InputError(
+                    f"{table.where(row, name)}: is the comma in {text!r} a decimal mark? Use one "
+                    "decimal mark throughout, and no thousands separators."
+                )
+    return "," if any("," in tidied for tidied in numbers.values()) else "."
+
+
+def _value(text: str, tidied: str, decimal: str) -> Cell:
+    if tidied in _BLANKS:
+        return None
+    if tidied in _FLAGS:
+        return _FLAGS[tidied]
+    plain = tidied.removesuffix("%").replace("," if decimal == "." else ".", "").replace(",", ".")
+    if not _NUMBER.fullmatch(plain) or math.isinf(float(plain)):
+        return text
+    # Rounded, so that 7.1% is the very number that 0.071 is.
+    return float(f"{float(plain) / 100:.15g}") if tidied.endswith("%") else float(plain)

@@ -1,0 +1,163 @@
+"""Seeded splits that keep groups whole, and stay put when images are added."""
+
+import collections
+import dataclasses
+import hashlib
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from input_pipelines.errors import InputError
+from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
+
+BY_IMAGE = {TEST: 0.2, VALIDATION: 0.2, TRAIN: 0.6}
+_HELD_OUT_CLASSES = 0.2
+_FEWEST_ZERO_SHOT_CLASSES = 5
+_MOST_HELD_OUT_FIRST = (TEST, VALIDATION, TRAIN, SOURCE, "")
+
+
+def draw(key: str, seed: int) -> float:
+    """A number in [0, 1) that depends on nothing else, so no image moves another."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {key}".encode()).digest()[:6]) / 2**48
+
+
+def by_group(
+    images: ImageSet,
+    shares: Mapping[str, float],
+    seed: int,
+    rows: np.ndarray | None = None,
+    use_labels: bool = True,
+) -> ImageSet:
+    """Deals `rows`, by default those without a split. `shares` lists training last.
+
+    Where chance leaves a class out of a split, it is given one group. A class with fewer groups
+    than there are splits is used for training only.
+    """
+    rows = images.rows("") if rows is None else rows
+    names, bounds = list(shares), np.cumsum(list(shares.values()))[:-1]
+    labels = images.labels[rows] if use_labels else np.zeros(len(rows))
+    splits = images.splits.copy()
+    for label in np.unique(labels):
+        own = rows[labels == label]
+        draws = {group: draw(f"{names} {group}", seed) for group in set(images.groups[own])}
+        groups = sorted(draws, key=draws.__getitem__)
+        # Sorted by their draws, the groups are cut at these positions.
+        cuts = np.searchsorted([draws[group] for group in groups], bounds)
+        for at in range(len(cuts)):
+            earliest = cuts[at - 1] + 1 if at else 1
+            cuts[at] = min(max(cuts[at], earliest), len(groups) - len(cuts) + at)
+        if len(groups) < len(names):
+            cuts[:] = 0
+        dealt = np.searchsorted(cuts, np.arange(len(groups)), side="right")
+        split_of = {group: names[at] for group, at in zip(groups, dealt, strict=True)}
+        splits[own] = [split_of[group] for group in images.groups[own]]
+    return _reunited(images, splits)
+
+
+def with_validation(images: ImageSet, seed: int, share: float = 0.2) -> ImageSet:
+    """Deals what has no split, and holds out training images if their classes have none."""
+    images = by_group(images, BY_IMAGE, seed)
+    train = images.rows(TRAIN)
+    if np.isin(images.labels[images.rows(VALIDATION)], images.classes_in(train)).any():
+        return images
+    return by_group(images, {VALIDATION: share, TRAIN: 1 - share}, seed, train)
+
+
+def cleared(images: ImageSet) -> ImageSet:
+    return images.with_splits(np.full(len(images), "", object))
+
+
+def novel_classes(images: ImageSet, split: str) -> np.ndarray:
+    """The classes of `split` that no less held-out split shows."""
+    earlier = images.rows(TRAIN, VALIDATION) if split == TEST else images.rows(TRAIN)
+    return np.setdiff1d(images.classes_in(images.rows(split)), images.classes_in(earlier))
+
+
+def by_class(images: ImageSet, seed: int) -> ImageSet:
+    """Few-shot's usual 64/16/20 split of the classes."""
+    classes = _shuffled_classes(images, images.classes_in(np.arange(len(images))), seed)
+    if len(classes) < 6:
+        raise InputError(
+            f"{images.name} has {len(classes)} classes, and holding out whole classes needs 6. "
+            "Add classes, or use --set hold_out=images."
+        )
+    test, validation = (max(round(share * len(classes)), 2) for share in (0.2, 0.16))
+    splits = np.full(len(images), TRAIN, object)
+    splits[np.isin(images.labels, classes[:test])] = TEST
+    splits[np.isin(images.labels, classes[test : test + validation])] = VALIDATION
+    return _reunited(images, splits)
+
+
+def for_zero_shot(images: ImageSet, seed: int) -> ImageSet:
+    """Completes a split, so that test and validation each have seen and unseen classes."""
+    if not len(images.rows(TEST)):
+        photographed = len(images.classes_in(np.arange(len(images))))
+        if photographed < _FEWEST_ZERO_SHOT_CLASSES:
+            raise InputError(
+                f"{images.name} has photographs of {photographed} classes. Zero-shot needs "
+                f"{_FEWEST_ZERO_SHOT_CLASSES}: two to train, one to calibrate and two to score."
+            )
+        images = _hold_out_classes(images, images.rows(""), TEST, 2, seed)
+    images = by_group(images, BY_IMAGE, seed)
+    if not len(novel_classes(images, VALIDATION)):
+        images = _hold_out_classes(images, images.rows(TRAIN), VALIDATION, 1, seed)
+    images = with_validation(images, seed)
+    if len(images.classes_in(images.rows(TRAIN))) < 2:
+        raise InputError(f"The split of {images.name} leaves fewer than two classes to train on.")
+    return images
+
+
+def distinct(images: ImageSet) -> ImageSet:
+    """One of each set of identical files under one label, so that copies count for nothing."""
+    first: dict[tuple[object, ...], int] = {}
+    for row in range(len(images)):
+        cells = b"" if images.attributes is None else images.attributes[row].tobytes()
+        first.setdefault((images.digests[row], images.labels[row], cells), row)
+    return images.take(np.array(sorted(first.values()), int))
+
+
+def regrouped(images: ImageSet, keys: Iterable[str]) -> ImageSet:
+    """Also joins the groups of rows that share a non-empty key; the key then names the group."""
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while name in parents:
+            name = parents[name]
+        return name
+
+    for group, key in zip(images.groups, keys, strict=True):
+        if key and root(group) != root(key):
+            parents[root(group)] = root(key)
+    return dataclasses.replace(images, groups=np.array([root(g) for g in images.groups], object))
+
+
+def _shuffled_classes(images: ImageSet, classes: Iterable[int], seed: int) -> list[int]:
+    return sorted(classes, key=lambda label: draw(images.classes[label], seed))
+
+
+def _hold_out_classes(
+    images: ImageSet, rows: np.ndarray, split: str, fewest: int, seed: int
+) -> ImageSet:
+    classes = _shuffled_classes(images, images.classes_in(rows), seed)
+    # Classes too small to split go last, since they would give no usable score.
+    classes.sort(key=lambda label: len(set(images.groups[images.labels == label])) < len(BY_IMAGE))
+    held_out = classes[: max(round(_HELD_OUT_CLASSES * len(classes)), fewest)]
+    splits = images.splits.copy()
+    splits[rows[np.isin(images.labels[rows], held_out)]] = split
+    return _reunited(images, splits)
+
+
+def _reunited(images: ImageSet, splits: np.ndarray) -> ImageSet:
+    """A group that the new splits cut, because it spans classes, goes to its most held-out one.
+
+    A published split that already cuts a group is left as it is.
+    """
+    found, before = collections.defaultdict(set), collections.defaultdict(set)
+    for group, new, old in zip(images.groups, splits, images.splits, strict=True):
+        found[group].add(new)
+        before[group].add(old)
+    for row, group in enumerate(images.groups):
+        if len(found[group]) > 1 and len(before[group] - {""}) <= 1:
+            given = before[group] - {""} if "" in before[group] else set()
+            splits[row] = min(given or found[group], key=_MOST_HELD_OUT_FIRST.index)
+    return images.with_splits(splits)

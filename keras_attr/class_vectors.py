@@ -1,0 +1,130 @@
+"""Turns a table of class attributes, of whatever kind, into unit vectors."""
+
+import dataclasses
+import difflib
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_attr.errors import UsageError
+
+Row = Mapping[str, float | str | None]
+
+_TREATMENTS = {
+    "shares": "non-negative, in one unit: square root",
+    "signed": "signed, in one unit: kept as they are",
+    "mixed": "in mixed units: each scaled to its range",
+}
+# With this many columns, a rare attribute is likelier than another unit.
+_MANY_COLUMNS = 16
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case, spacing or Unicode form."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassVectorTransform:
+    """Fitted on the seen classes alone, and stored in the export so that `teach` can repeat it."""
+
+    kind: str
+    numbers: list[str]
+    low: list[float]
+    span: list[float]
+    categories: dict[str, list[str]]
+    mean: list[float]
+
+    @classmethod
+    def fit(cls, seen: Mapping[str, Row], kind: str = "auto") -> "ClassVectorTransform":
+        rows = list(seen.values())
+        # Sorted, so that the order of a table's columns does not change the model.
+        cells = {c: [row[c] for row in rows if row[c] is not None] for c in sorted(rows[0])}
+        categories = {
+            column: sorted({name_key(str(cell)) for cell in known})
+            for column, known in cells.items()
+            if any(isinstance(cell, str) for cell in known)
+        }
+        numbers = [column for column in cells if column not in categories]
+        columns = [np.array(cells[column] or [0], float) for column in numbers]
+        low, high = (np.array([f(column) for column in columns]) for f in (np.min, np.max))
+        kind = _kind(columns, low, high) if kind == "auto" else kind
+        if kind == "mixed":
+            span = np.where(high > low, high - low, 1)
+        else:
+            low, span = 0 * low, np.full(len(low), np.abs([*low, *high]).max(initial=0) or 1)
+        raw = cls(kind, numbers, low.tolist(), span.tolist(), categories, [])
+        mean = np.ma.masked_invalid(raw._encode(seen)).mean(axis=0).filled(0)
+        return dataclasses.replace(raw, mean=mean.tolist())
+
+    @property
+    def attribute_names(self) -> list[str]:
+        one_hot = [f"{c}: {value}" for c, values in self.categories.items() for value in values]
+        return [*self.numbers, *one_hot]
+
+    def describe(self) -> str:
+        steps = [f"{len(self.numbers)} columns of numbers, {_TREATMENTS[self.kind]}"]
+        steps = steps if self.numbers else []
+        if self.categories:
+            steps.append(f"{', '.join(self.categories)}: one-hot")
+        return "; ".join([*steps, "blanks take the seen classes' mean; centred; unit length"])
+
+    def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
+        vectors = np.nan_to_num(self._encode(table) - self.mean)
+        return (vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)).astype("float32")
+
+    def _encode(self, table: Mapping[str, Row]) -> np.ndarray:
+        """NaN stands for unknown."""
+        encoded = []
+        for name, given in table.items():
+            row = _by_column(name, given, [*self.numbers, *self.categories])
+            values = (np.array([_number(name, c, row[c]) for c in self.numbers]) - self.low) / self.span
+            if self.kind == "shares":
+                if (values < 0).any():
+                    column = self.numbers[int(np.argmax(values < 0))]
+                    raise UsageError(
+                        f"Class {name!r}, column {column!r}: {row[column]} is negative, but these "
+                        "attributes are shares. Leave an unknown value blank."
+                    )
+                values = np.sqrt(values)
+            one_hot = [
+                np.nan if row[column] is None else name_key(str(row[column])) == value
+                for column, choices in self.categories.items()
+                for value in choices
+            ]
+            encoded.append([*values, *one_hot])
+        return np.array(encoded, float)
+
+
+def _kind(columns: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> str:
+    varied = high > low
+    if not varied.any():
+        return "mixed"
+    reach = np.maximum(abs(low), abs(high))[varied]
+    many = len(columns) >= _MANY_COLUMNS
+    if low.min() < 0:
+        alike = reach.max() <= (10 * np.median(reach) if many else 3 * reach.min())
+        return "signed" if alike and np.mean(low[varied] < 0) >= 0.5 else "mixed"
+    flags_among_others = reach.max() > 1 and any(set(column) == {0, 1} for column in columns)
+    alike = reach.max() <= (min(100, 10 * np.median(reach)) if many else 3 * reach.min())
+    return "shares" if alike and not flags_among_others else "mixed"
+
+
+def _by_column(name: str, row: Row, columns: Iterable[str]) -> Row:
+    if row.keys() == set(columns):
+        return row
+    given = {name_key(column): column for column in row}
+    for column in columns:
+        if name_key(column) not in given:
+            near = difflib.get_close_matches(column, list(row), n=1)
+            hint = f" Is it {near[0]!r}?" if near and near[0] not in columns else ""
+            raise UsageError(f"Class {name!r} lacks the attribute {column!r}.{hint}")
+    return {column: row[given[name_key(column)]] for column in columns}
+
+
+def _number(name: str, column: str, cell: Any) -> float:
+    if isinstance(cell, str) or (cell is not None and np.isinf(cell)):
+        raise UsageError(f"Class {name!r}, column {column!r}: {cell!r} is not a number.")
+    return np.nan if cell is None else float(cell)

@@ -1,0 +1,27 @@
+"""Scores for binary attributes."""
+
+import numpy as np
+
+
+def attribute_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
+    """Each attribute's `accuracy`, `f1` and `positives`, over the cells that are not −1.
+
+    Accuracy is NaN without annotations, and F-measure without a positive example.
+    """
+    positive, negative, predicted = labels == 1, labels == 0, np.asarray(predicted, bool)
+    hits, positives = (positive & predicted).sum(axis=0), positive.sum(axis=0)
+    false_alarms = (negative & predicted).sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        accuracy = (hits + negative.sum(axis=0) - false_alarms) / (positives + negative.sum(axis=0))
+        f1 = np.where(positives > 0, 2 * hits / (positives + hits + false_alarms), np.nan)
+    return {"accuracy": 100 * accuracy, "f1": 100 * f1, "positives": positives}
+
+
+def mean_attribute_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """`accuracy` and `f1`, each over the attributes that have one; left out if none has."""
+    scores = attribute_scores(labels, predicted)
+    return {
+        name: float(np.nanmean(scores[name]))
+        for name in ("accuracy", "f1")
+        if not np.isnan(scores[name]).all()
+    }

@@ -1,0 +1,205 @@
+"""An exported model, from Python."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attr.class_vectors import Row
+from keras_attr.errors import UnreadableImage, UsageError
+from keras_attr.metrics.class_table import ClassTable
+from keras_attr.preprocessing.files import ImageLike, load_image
+from keras_attr.serving import teaching, versions
+from keras_attr.serving.export import save_version
+from keras_attr.serving.manifest import TRAINED_ON, Manifest
+from keras_attr.serving.signatures import TOP_K, class_state
+
+_BATCH_SIZE = 16
+_REASONS = 5
+
+Images = ImageLike | Iterable[ImageLike]
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """The likeliest `labels`, best first. For an unreadable image they are empty; see `error`."""
+
+    labels: list[str]
+    probabilities: list[float]
+    unknown: bool = False
+    error: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """`attention` is `[parts, H, W]`.
+
+    For a zero-shot model, `reasons` gives the attributes that most raised the winner above the
+    runner-up, each with what it added to the lead and whether the image seems to have it.
+    """
+
+    winner: str
+    runner_up: str | None
+    attention: np.ndarray
+    reasons: list[tuple[str, float, bool]]
+
+
+def load(path: str | os.PathLike[str]) -> "ExportedModel":
+    """Opens one version's folder, or the newest version in a model's folder."""
+    return ExportedModel(path)
+
+
+class ExportedModel:
+    """Images are paths or encoded bytes. `path` is this version's folder."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = versions.resolve(Path(path))
+        self._manifest = Manifest.read(self.path)
+
+    @property
+    def task(self) -> str:
+        return self._manifest.task
+
+    @property
+    def classes(self) -> list[str]:
+        """In table order; for a transfer model, its attributes."""
+        return list(self._manifest.classes)
+
+    @property
+    def changes(self) -> list[str]:
+        """What teaching changed between the parent version and this one."""
+        return list(self._manifest.changes)
+
+    def predict(self, images: Images, top_k: int | None = None) -> list[Prediction]:
+        """One prediction an image: by default its best five classes, or all attributes."""
+        if top_k is not None and top_k < 1:
+            raise UsageError(f"top_k must be at least 1. Received: {top_k}")
+        top_k = top_k or (None if self.task == "transfer" else TOP_K)
+        names, predictions = self.classes, []
+        for outputs in self._run("scores", images):
+            if isinstance(outputs, UnreadableImage):
+                predictions.append(Prediction([], [], True, str(outputs)))
+                continue
+            order = np.argsort(-outputs["probabilities"], kind="stable")[:top_k]
+            probabilities = outputs["probabilities"][order].tolist()
+            unknown = bool(outputs.get("unknown", False))
+            predictions.append(Prediction([names[at] for at in order], probabilities, unknown))
+        return predictions
+
+    def encode(self, images: Images) -> np.ndarray:
+        """The codes, `[N, D]`."""
+        return self._collect("encode", "code", images)
+
+    def explain(self, image: ImageLike) -> Explanation:
+        if self.task == "transfer":
+            raise UsageError("A transfer model has no parts to show.")
+        attention = self._collect("explain", "attention", image)[0]
+        ranked = self.predict(image, top_k=2)[0].labels
+        names, reasons = self._manifest.attribute_names, []
+        if names and len(ranked) == 2:
+            predicted = self._collect("explain", "attributes", image)[0]
+            winner, rival = self._table().vectors[[self.classes.index(name) for name in ranked]]
+            lead = predicted * (winner - rival)
+            best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
+            reasons = [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]
+        return Explanation(ranked[0], next(iter(ranked[1:]), None), attention, reasons)
+
+    def trained_on(self, images: Images) -> list[bool]:
+        """Whether each file, byte for byte, was trained on or taught from."""
+        known = self._digests()
+        return [_digest(image) in known for image in _listed(images)]
+
+    def teach(
+        self,
+        *,
+        attributes: Mapping[str, Row] | None = None,
+        examples: Mapping[str, Images] | None = None,
+        remove: Iterable[str] = (),
+        export_dir: str | os.PathLike[str] | None = None,
+    ) -> "ExportedModel":
+        """Adds, replaces or removes classes, and returns the version that it writes.
+
+        Args:
+            attributes: class name to {attribute: value}, in the units of the training table.
+            examples: class name to a few images.
+            remove: class names.
+            export_dir: the model's folder to write to; by default this version's.
+        """
+        attributes, remove = attributes or {}, [remove] if isinstance(remove, str) else list(remove)
+        shown = {name: _listed(images) for name, images in (examples or {}).items()}
+        teaching.check_lesson(self._manifest, attributes, shown, remove)
+        embeddings = {name: self._collect("encode", "embedding", s) for name, s in shown.items()}
+        before = self._table()
+        manifest, table = teaching.apply_lesson(self._manifest, before, attributes, embeddings, remove)
+        own = self.path.resolve()
+        manifest = dataclasses.replace(manifest, parent=int(own.name) if own.name.isdecimal() else None)
+        digests = self._digests() | {_digest(image) for s in shown.values() for image in s}
+        module = self._module
+        try:
+            self._assign(manifest, table)
+            folder = Path(export_dir or own.parent)
+            return ExportedModel(save_version(module, module.signatures, manifest, folder, digests))
+        finally:
+            self._assign(self._manifest, before)
+
+    @functools.cached_property
+    def _module(self) -> Any:
+        try:
+            return tf.saved_model.load(str(self.path))
+        except (OSError, ValueError, tf.errors.OpError) as error:
+            raise UsageError(f"{self.path} is damaged: {str(error).splitlines()[0]}") from error
+
+    def _table(self) -> ClassTable:
+        module = self._module
+        return ClassTable(module.vectors.numpy(), module.bias.numpy(), self._manifest.metric)
+
+    def _assign(self, manifest: Manifest, table: ClassTable) -> None:
+        for name, value in class_state(manifest, table).items():
+            getattr(self._module, name).assign(value)
+
+    def _digests(self) -> set[str]:
+        return set((self.path / TRAINED_ON).read_text("ascii").split())
+
+    def _collect(self, signature: str, output: str, images: Images) -> np.ndarray:
+        listed, values = _listed(images), []
+        if not listed:
+            raise UsageError("At least one image is needed. Received none.")
+        for image, outputs in zip(listed, self._run(signature, listed), strict=True):
+            if isinstance(outputs, UnreadableImage):
+                raise UnreadableImage(f"{'bytes' if isinstance(image, bytes) else image}: {outputs}")
+            values.append(outputs[output])
+        return np.array(values)
+
+    def _run(self, signature: str, images: Images) -> Iterator[dict[str, Any] | UnreadableImage]:
+        remaining = iter(_listed(images))
+        while batch := [self._upload(image) for image in itertools.islice(remaining, _BATCH_SIZE)]:
+            uploads = [b"" if isinstance(one, UnreadableImage) else one for one in batch]
+            outputs = self._module.signatures[signature](image_bytes=tf.constant(uploads))
+            arrays = {name: value.numpy() for name, value in outputs.items() if name != "labels"}
+            for row, one in enumerate(batch):
+                failed = isinstance(one, UnreadableImage)
+                yield one if failed else {name: array[row] for name, array in arrays.items()}
+
+    def _upload(self, image: ImageLike) -> Any:
+        """Pillow reads more than the graph can, so the graph gets a lossless, resized copy."""
+        try:
+            pixels = load_image(image, self._manifest.image_size)
+        except UnreadableImage as error:
+            return error
+        return tf.io.encode_png(pixels, compression=0).numpy()
+
+
+def _listed(images: Images) -> list[ImageLike]:
+    return [images] if isinstance(images, bytes | str | os.PathLike) else list(images)
+
+
+def _digest(image: ImageLike) -> str:
+    content = image if isinstance(image, bytes) else Path(image).read_bytes()
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -1,0 +1,54 @@
+"""What an export says about itself, in `assets.extra/manifest.json`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from keras_attr.errors import UsageError
+
+FORMAT = 1
+MANIFEST = Path("assets.extra", "manifest.json")
+TRAINED_ON = Path("assets.extra", "trained_on.txt")
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    task: str
+    classes: list[str]  # For transfer, the attributes.
+    image_size: int
+    run: dict[str, Any] = dataclasses.field(default_factory=dict)  # Its identity and scores.
+    metric: str = "cosine"
+    seen: list[str] = dataclasses.field(default_factory=list)  # Classes that take the penalty.
+    seen_penalty: float = 0.0
+    scale: float = 1.0  # Probabilities are softmax(scale · penalised scores).
+    unknown_below: float | None = None
+    example_bias: list[tuple[int, float]] = dataclasses.field(default_factory=list)
+    attribute_names: list[str] = dataclasses.field(default_factory=list)
+    class_vector_transform: dict[str, Any] | None = None
+    parent: int | None = None
+    taught: dict[str, str] = dataclasses.field(default_factory=dict)  # "attributes" or "examples"
+    changes: list[str] = dataclasses.field(default_factory=list)
+    format: int = FORMAT
+
+    def penalties(self) -> list[float]:
+        # A class taught from examples has a bias of its own in place of the penalty.
+        seen = {name for name in self.seen if self.taught.get(name) != "examples"}
+        return [self.seen_penalty * (name in seen) for name in self.classes]
+
+    def write(self, version: Path) -> None:
+        (version / MANIFEST).parent.mkdir(exist_ok=True)
+        (version / MANIFEST).write_text(json.dumps(dataclasses.asdict(self), indent=1), "utf-8")
+
+    @classmethod
+    def read(cls, version: Path) -> "Manifest":
+        try:
+            fields = json.loads((version / MANIFEST).read_text("utf-8"))
+            if fields["format"] <= FORMAT:
+                return cls(**fields)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{version} is not a keras-attr export: {error}") from error
+        raise UsageError(
+            f"{version} has format {fields['format']}, and this keras-attr reads up to {FORMAT}. "
+            "Upgrade keras-attr."
+        )

@@ -1,0 +1,14 @@
+"""`keras-attr COMMAND`: the same as `python -m train.COMMAND`, which a `train.py` would hide."""
+
+import argparse
+import importlib
+import sys
+
+COMMANDS = ("run", "predict", "teach", "evaluate", "study")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("keras-attr", epilog="COMMAND --help describes each.")
+    parser.add_argument("command", choices=COMMANDS)
+    command = parser.parse_args(sys.argv[1:2]).command
+    return importlib.import_module(f"train.{command}").main(sys.argv[2:])

@@ -1,0 +1,48 @@
+"""The devices and workers of a run."""
+
+import functools
+import os
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+
+class Cluster:
+    def __init__(self, strategy: tf.distribute.Strategy) -> None:
+        self.strategy = strategy
+        self.replicas: int = strategy.num_replicas_in_sync
+        self.has_peers = isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
+        self.is_chief: bool = not self.has_peers or strategy.extended.should_checkpoint
+
+    def from_chief(self, produce: Callable[[], bytes]) -> bytes:
+        """What the chief's call gives, on every worker: they need not share a disk."""
+        content = produce() if self.is_chief else b""
+        if not self.has_peers:
+            return content
+        length = int(self.total(np.array([len(content)]))[0])
+        words = np.frombuffer(content.ljust(length // 8 * 8 + 8, b"\0"), np.int64)
+        return self.total(words).tobytes()[:length]
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of an integer array over the workers."""
+        if not self.has_peers:
+            return values
+        mine = tf.constant(values, tf.int64)
+        local = len(self.strategy.extended.worker_devices)
+        per_replica = self.strategy.experimental_distribute_values_from_function(
+            lambda context: mine * int(context.replica_id_in_sync_group % local == 0)
+        )
+        return self.strategy.reduce("SUM", per_replica, axis=None).numpy()
+
+
+@functools.cache
+def connect(name: str) -> Cluster:
+    """Call it before any other TensorFlow work, which multi-worker training requires."""
+    gpus = tf.config.list_physical_devices("GPU")
+    if name == "multi-worker" or (name == "auto" and os.environ.get("TF_CONFIG")):
+        return Cluster(tf.distribute.MultiWorkerMirroredStrategy())
+    if name == "mirrored" or (name == "auto" and len(gpus) > 1):
+        devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
+        return Cluster(tf.distribute.MirroredStrategy([device.name for device in devices]))
+    return Cluster(tf.distribute.get_strategy())

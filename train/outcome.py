@@ -1,0 +1,42 @@
+"""What a task hands back."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_attr.serving.manifest import Manifest
+
+_CONFUSIONS = 20
+
+
+@dataclasses.dataclass
+class Outcome:
+    model: keras.Model  # In float32, with its backbone.
+    manifest: Manifest
+    trained_on: np.ndarray  # Content digests.
+    metrics: dict[str, float]
+    details: dict[str, Any] = dataclasses.field(default_factory=dict)  # Also in results.json.
+    pictures: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By caption.
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def class_details(names: Sequence[str], labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
+    """Each class's test count and recall (`None` if not measured), and the commonest mistakes."""
+    counts = np.bincount(labels, minlength=len(names))
+    hits = np.bincount(labels[labels == predictions], minlength=len(names))
+    wrong = labels != predictions
+    mistakes = collections.Counter(zip(labels[wrong], predictions[wrong], strict=True))
+    return {
+        "classes": [
+            {"name": name, "count": int(count), "recall": float(100 * hit / count) if count else None}
+            for name, count, hit in zip(names, counts, hits, strict=True)
+        ],
+        "confusions": [
+            {"truth": names[truth], "predicted": names[predicted], "count": count}
+            for (truth, predicted), count in mistakes.most_common(_CONFUSIONS)
+        ],
+    }

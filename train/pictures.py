@@ -1,0 +1,86 @@
+"""Pictures for TensorBoard, the report and `predict --explain`, as uint8 RGB arrays."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+_PART_COLOURS = np.array(
+    [
+        (255, 60, 60),
+        (60, 220, 60),
+        (70, 130, 255),
+        (255, 220, 40),
+        (240, 80, 240),
+        (40, 230, 230),
+        (255, 150, 30),
+        (255, 255, 255),
+    ]
+)
+_TILE = 128
+_MOST_TICKS = 110
+
+
+def overlay(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray:
+    """Tints each part's region of the image, which turns grey so that the tints stand out."""
+    size = pixels.shape[1::-1]
+    maps = np.stack(
+        [Image.fromarray(np.float32(part)).resize(size, Image.Resampling.BICUBIC) for part in attention]
+    ).clip(0, 1)
+    tint = _PART_COLOURS[maps.argmax(axis=0) % len(_PART_COLOURS)]
+    strength = 0.65 * maps.max(axis=0)[..., None]
+    return (0.85 * pixels.mean(axis=-1, keepdims=True) * (1 - strength) + tint * strength).astype("uint8")
+
+
+def part_sheet(images: np.ndarray, attention: np.ndarray) -> np.ndarray:
+    """A row of images above a row of their overlays."""
+    tiles = [np.asarray(Image.fromarray(image).resize((_TILE, _TILE))) for image in images]
+    tinted = [overlay(tile, maps) for tile, maps in zip(tiles, attention, strict=True)]
+    return np.vstack([np.hstack(tiles), np.hstack(tinted)])
+
+
+def trade_off(curve: Sequence[dict[str, float]], chosen: dict[str, float]) -> np.ndarray:
+    axes = _axes(4.6, 4.0)
+    axes.plot([point["seen"] for point in curve], [point["unseen"] for point in curve])
+    axes.plot(chosen["seen"], chosen["unseen"], "o", label="the penalty chosen on validation")
+    axes.set(xlabel="Seen classes, %", ylabel="Unseen classes, %", xlim=(0, 101), ylim=(0, 101))
+    axes.legend(loc="lower left")
+    axes.grid(alpha=0.3)
+    return _render(axes)
+
+
+def heat_map(weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> np.ndarray:
+    """Attention from targets (`rows`) to sources; a run of equal column names shares one tick."""
+    axes = _axes(9, min(2 + 0.13 * len(rows), 15))
+    image = axes.imshow(weights, aspect="auto", interpolation="nearest", vmin=0)
+    axes.figure.colorbar(image, label="attention", aspect=40)
+    starts = [at for at, name in enumerate(columns) if at == 0 or columns[at - 1] != name]
+    ends = [*starts[1:], len(columns)]
+    middles = [(start + end - 1) / 2 for start, end in zip(starts, ends, strict=True)]
+    axes.set_xticks(middles, [columns[at][:40] for at in starts], parse_math=False)
+    for start in starts[1:]:
+        axes.axvline(start - 0.5, color="white", linewidth=0.8)
+    if len(rows) <= _MOST_TICKS:
+        size = 7 if len(rows) > 20 else 10
+        axes.set_yticks(range(len(rows)), [r[:40] for r in rows], fontsize=size, parse_math=False)
+    axes.set(xlabel="Source", ylabel="Target")
+    return _render(axes)
+
+
+def _axes(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure  # Slow to import, and overlays do without it.
+
+    return Figure((width, height), dpi=100, layout="constrained").add_subplot()
+
+
+def _render(axes: Any) -> np.ndarray:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    canvas = FigureCanvasAgg(axes.figure)
+    with warnings.catch_warnings():
+        # The bundled font lacks some scripts; the tables give the same names in full.
+        warnings.filterwarnings("ignore", "Glyph")
+        canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]

@@ -1,0 +1,50 @@
+"""Trains, scores and exports a model.
+
+python -m train.run --task gzsl --dataset cub
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from train import api, console
+from train.flags import add_training_flags
+from train.methods import DEFAULT_METHOD, METHODS
+from train.recipes import TASKS
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("keras-attr run", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--task", required=True, choices=TASKS, help="zero-shot, few-shot, adaptation or transfer")
+    add("--dataset", required=True, help="the target: a built-in name, tfds:NAME or a folder")
+    add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
+    add("--method", choices=METHODS, metavar="NAME", help=f"for transfer: {', '.join(METHODS)}; default: {DEFAULT_METHOD}")
+    add_training_flags(parser, "tuned")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--out", type=Path, metavar="DIR", help="default: runs/<name>/<identity>")
+    add("--overwrite", action="store_true", help="delete what a run wrote in --out, and start anew")
+    add("--export-dir", type=Path, metavar="DIR", help="default: saved_models/<name>")
+    add("--no-export", dest="export", action="store_false", help="write no SavedModel")
+    add("--attributes", type=Path, metavar="TABLE", help="class (gzsl) or image (transfer) attributes")
+    add("--splits", type=Path, metavar="TABLE", help="image, split and optionally group")
+    flags = vars(parser.parse_args(argv))
+    flags["overrides"] = dict(flags["overrides"])
+    return console.run_command(lambda: _print(api.train(**flags)))
+
+
+def _print(result: api.Result) -> None:
+    results = result.results
+    print(f"{results['task']} on {results['dataset']}" + " (synthetic data)" * results["synthetic"])
+    for name, value in results["metrics"].items():
+        print(f"  {name:<22}{value:9.{2 if abs(value) >= 1 else 3}f}")
+    for note in results["notes"]:
+        print(f"Note: {note}")
+    print(f"Run folder: {result.out}")
+    if result.export:
+        print(f"SavedModel: {result.export}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
