@@ -18,8 +18,8 @@ def precision(recipe: Recipe) -> str:
     return "bfloat16" if native else "float32"
 
 
-def use_xla(recipe: Recipe, convolutional: bool) -> bool:
-    """On a CPU, XLA speeds up matrix products and slows down convolutions."""
+def use_xla(recipe: Recipe, pays_on_cpu: bool) -> bool:
+    """On a CPU, XLA speeds up a transformer, and slows down convolutions and LDVA's head."""
     if recipe.xla != "auto":
         return recipe.xla == "on"
-    return bool(tf.config.get_visible_devices("GPU")) or not convolutional
+    return bool(tf.config.get_visible_devices("GPU")) or pays_on_cpu

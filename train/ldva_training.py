@@ -104,7 +104,7 @@ class Workshop:
         return Trainer(self.job, stepper, optimizers, self.use_xla(model.backbone))
 
     def use_xla(self, backbone: Backbone | None) -> bool:
-        return hardware.use_xla(self.job.recipe, bool(backbone and not backbone.is_transformer))
+        return hardware.use_xla(self.job.recipe, bool(backbone and backbone.is_transformer))
 
     def plan(self, rows: np.ndarray, labels: np.ndarray, steps: int) -> Plan:
         recipe = self.job.recipe

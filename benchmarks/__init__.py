@@ -1,0 +1,1 @@
+"""Full-size runs and timings. Run each from the checkout, as `python -m benchmarks.NAME`."""
