@@ -66,7 +66,9 @@ def with_image_attributes(
                 text = table.columns[name][row]
                 raise InputError(f"{table.where(row, name)}: {text!r} is not 1, 0 or blank.")
     rows, missing = match_images(images, table, unreadable, allow_missing)
-    refuse_repeats(table, [row if row >= 0 else key for row, key in zip(rows, table.keys, strict=True)])
+    refuse_repeats(
+        table, [row if row >= 0 else key for row, key in zip(rows, table.keys, strict=True)]
+    )
     listed = np.flatnonzero(rows >= 0)
     listed = listed[np.argsort(rows[listed])]
     values = np.nan_to_num(np.array(list(cells.values()), float).T, nan=UNKNOWN).astype(np.int8)
@@ -87,7 +89,11 @@ def match_images(
     loose = {_path_key(name): row for row, name in enumerate(images.images)}
     rows = np.array([exact.get(k, loose.get(_path_key(k), -1)) for k in table.keys])
     skipped = set(map(_path_key, unreadable))
-    missing = [k for k, row in zip(table.keys, rows, strict=True) if row < 0 and _path_key(k) not in skipped]
+    missing = [
+        k
+        for k, row in zip(table.keys, rows, strict=True)
+        if row < 0 and _path_key(k) not in skipped
+    ]
     if (missing and not allow_missing) or (rows < 0).all():
         raise InputError(
             f"{table.path} lists {len(missing):,} images that {images.name} lacks: "

@@ -40,6 +40,11 @@ def in_order(rows: np.ndarray, batch_size: int) -> np.ndarray:
     return np.resize(rows, (-(-len(rows) // batch_size), batch_size))
 
 
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most that many rows, evenly spread."""
+    return rows[:: max(-(-len(rows) // most), 1)]
+
+
 def distribute(
     strategy: tf.distribute.Strategy,
     plan: Any,

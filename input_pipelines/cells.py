@@ -33,7 +33,9 @@ def read_cells(table: Table, skip: str | None = None) -> dict[str, list[Cell]]:
         words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
         numbers = [row for row, cell in enumerate(cells) if isinstance(cell, float)]
         if words and numbers:
-            row, others = (words[0], "numbers") if len(words) <= len(numbers) else (numbers[0], "words")
+            row, others = (
+                (words[0], "numbers") if len(words) <= len(numbers) else (numbers[0], "words")
+            )
             raise InputError(
                 f"{table.where(row, name)}: {column[row]!r} stands in a column of {others}. "
                 "Correct it, or leave it blank if it is unknown."
@@ -56,7 +58,9 @@ def _decimal_mark(table: Table, tidy: dict[str, str]) -> str:
             votes.add({".": ",", ",": "."}[marks[-1]] if repeated else marks[-1])
     if len(votes) == 1:
         return votes.pop()
-    doubtful = {text for text, t in numbers.items() if "," in t and (votes or table.delimiter != ";")}
+    doubtful = {
+        text for text, t in numbers.items() if "," in t and (votes or table.delimiter != ";")
+    }
     for name, column in table.columns.items():
         for row, text in enumerate(column if doubtful else ()):
             if text in doubtful:

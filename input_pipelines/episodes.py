@@ -45,7 +45,9 @@ class EpisodeSource:
                 f"{ways}-way episodes need {ways} classes to score, and there are "
                 f"{len(self.names)}: {first_few(self.names)}. Lower --set ways."
             )
-        if short := [n for n, ok in zip(self.names, self.enough(shots, queries), strict=True) if not ok]:
+        if short := [
+            n for n, ok in zip(self.names, self.enough(shots, queries), strict=True) if not ok
+        ]:
             raise InputError(
                 f"{len(short)} classes have too few images for {shots} shots and {queries} "
                 f"queries: {first_few(short)}. Lower --set shots or --set queries."
@@ -68,7 +70,9 @@ class EpisodeSource:
         able = np.flatnonzero(self.enough(shots, queries))
         classes = able[rng.random((episodes, len(able))).argsort(axis=1)[:, :ways]]
         if self.queries is not None:
-            return _draw(self.support, classes, shots, rng), _draw(self.queries, classes, queries, rng)
+            return _draw(self.support, classes, shots, rng), _draw(
+                self.queries, classes, queries, rng
+            )
         drawn = _draw(self.support, classes, shots + queries, rng)
         return drawn[..., :shots], drawn[..., shots:]
 

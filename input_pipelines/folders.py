@@ -19,6 +19,8 @@ from input_pipelines.tables import name_key
 
 _LOG = logging.getLogger(__name__)
 _MOST_SKIPPED = 0.05
+# By digest, so that copies, and later runs in this process, are not decoded again.
+_TIMES_TAKEN: dict[str, float | None] = {}
 
 # Raises ValueError for what is no image, and gives its EXIF time in seconds if it has one.
 Inspect = Callable[[bytes], float | None]
@@ -61,8 +63,10 @@ def read_folder(
     def examine(path: Path) -> _File | str:
         name = _text(path.relative_to(folder).as_posix())
         try:
-            encoded = path.read_bytes()
-            return _File(content_digest(encoded), name, path, label_of[path], inspect(encoded))
+            digest = content_digest(encoded := path.read_bytes())
+            if digest not in _TIMES_TAKEN:
+                _TIMES_TAKEN[digest] = inspect(encoded)
+            return _File(digest, name, path, label_of[path], _TIMES_TAKEN[digest])
         except (OSError, ValueError) as error:
             _LOG.warning("Skipping %s: %s", path, error)
             return name

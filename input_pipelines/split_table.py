@@ -34,7 +34,9 @@ def apply_split_table(
         text = table.columns[column][row]
         raise InputError(f"{table.where(row, column)}: {text!r} is not train, validation or test.")
     rows, missing = match_images(images, table, unreadable, allow_missing)
-    refuse_repeats(table, [row if row >= 0 else key for row, key in zip(rows, table.keys, strict=True)])
+    refuse_repeats(
+        table, [row if row >= 0 else key for row, key in zip(rows, table.keys, strict=True)]
+    )
     listed = np.flatnonzero(rows >= 0)
     listed = listed[np.argsort(rows[listed])]
     groups = table.columns[group] if group else [""] * len(rows)

@@ -52,7 +52,9 @@ def read_table(path: Path, key: str) -> Table:
         raise InputError(f"The table {path} does not exist.")
     _check_size(path, path.stat().st_size)
     delimiter, grid = (None, _workbook(path)) if zipfile.is_zipfile(path) else _delimited(path)
-    rows = [(n, [cell.strip() for cell in row]) for n, row in enumerate(grid, 1) if "".join(row).strip()]
+    rows = [
+        (n, [cell.strip() for cell in row]) for n, row in enumerate(grid, 1) if "".join(row).strip()
+    ]
     start = _header_row([row for _, row in rows], key)
     if start is None or start + 1 == len(rows):
         raise InputError(f"{path} needs a header with {key!r} and more columns, and rows below it.")
@@ -75,7 +77,9 @@ def read_table(path: Path, key: str) -> Table:
             raise InputError(f"{path} has the column {name!r} {count} times.")
     if "" in cells[key_at]:
         raise InputError(f"{path}, row {lines[cells[key_at].index('')]}: the {key} is empty.")
-    columns = {unicodedata.normalize("NFC", " ".join(header[at].split())): cells[at] for at in named}
+    columns = {
+        unicodedata.normalize("NFC", " ".join(header[at].split())): cells[at] for at in named
+    }
     return Table(path, [_unguarded(name) for name in cells[key_at]], lines, columns, delimiter)
 
 
@@ -83,7 +87,10 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe; reading drops it."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [f"'{c}" if isinstance(c, str) and c.lstrip("'").startswith(_FORMULA_STARTS) else c for c in row]
+        [
+            f"'{c}" if isinstance(c, str) and c.lstrip("'").startswith(_FORMULA_STARTS) else c
+            for c in row
+        ]
         for row in rows
     )
     return text.getvalue()
@@ -114,7 +121,9 @@ def _workbook(path: Path) -> list[list[str]]:
                 if any(map(any, grid)):
                     return grid
     except (KeyError, OSError, SyntaxError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a readable xlsx workbook. Save it as xlsx or CSV.") from error
+        raise InputError(
+            f"{path} is not a readable xlsx workbook. Save it as xlsx or CSV."
+        ) from error
     return []
 
 

@@ -73,14 +73,18 @@ class ClassVectorTransform:
 
     def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
         vectors = np.nan_to_num(self._encode(table) - self.mean)
-        return (vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)).astype("float32")
+        return (vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)).astype(
+            "float32"
+        )
 
     def _encode(self, table: Mapping[str, Row]) -> np.ndarray:
         """NaN stands for unknown."""
         encoded = []
         for name, given in table.items():
             row = _by_column(name, given, [*self.numbers, *self.categories])
-            values = (np.array([_number(name, c, row[c]) for c in self.numbers]) - self.low) / self.span
+            values = (
+                np.array([_number(name, c, row[c]) for c in self.numbers]) - self.low
+            ) / self.span
             if self.kind == "shares":
                 if (values < 0).any():
                     column = self.numbers[int(np.argmax(values < 0))]

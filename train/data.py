@@ -59,20 +59,28 @@ def _open(request: Request, name: str, is_target: bool) -> tuple[ImageSet, list[
         # TFDS prints its progress where the results belong.
         with contextlib.redirect_stdout(sys.stderr):
             images = records.load(
-                name, request.data_dir, request.cache, task in ("gzsl", "fsl"), request.allow_missing
+                name,
+                request.data_dir,
+                request.cache,
+                task in ("gzsl", "fsl"),
+                request.allow_missing,
             )
     else:
         if task in ("gzsl", "transfer"):
             table = table or own_table(Path(name), "classes" if task == "gzsl" else "attributes")
         labels = "optional" if task == "da" and is_target else _LABELS.get(task, "required")
-        images, unreadable = read_folder(Path(name), inspect, labels, request.settings.burst_seconds)
+        images, unreadable = read_folder(
+            Path(name), inspect, labels, request.settings.burst_seconds
+        )
 
     if table and task == "gzsl":
         images = annotations.with_class_attributes(images, table)
     elif table:
         images = annotations.with_image_attributes(images, table, unreadable, request.allow_missing)
     if {"gzsl": images.class_attributes, "transfer": images.attributes}.get(task, ()) is None:
-        raise InputError(f"{name} has no attributes for --task {task}. Give them with --attributes.")
+        raise InputError(
+            f"{name} has no attributes for --task {task}. Give them with --attributes."
+        )
     return images, unreadable
 
 

@@ -17,14 +17,23 @@ def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
     )
     add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
     add("--data-dir", type=Path, metavar="DIR", help="raw downloads; default: $KERAS_ATTR_DATA")
-    add("--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache")
+    add(
+        "--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache"
+    )
     add("--allow-missing", action="store_true", help="go on without images that are absent")
     add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
 
 
 def add_settings_flag(parser: argparse.ArgumentParser, flag: str, dest: str, help: str) -> None:
     parser.add_argument(
-        flag, dest=dest, type=_setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE", help=help
+        flag,
+        dest=dest,
+        type=_setting,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help=help,
     )
 
 

@@ -51,13 +51,15 @@ def pixel_inputs(job: Job, images: ImageSet) -> Inputs:
     return Inputs(decoded(job, images), True)
 
 
-def feature_inputs(job: Job, images: ImageSet, keep: tuple[str, ...] = ("maps", "summary")) -> Inputs:
+def feature_inputs(
+    job: Job, images: ImageSet, keep: tuple[str, ...] = ("maps", "summary")
+) -> Inputs:
     """A frozen backbone's features, computed once; pixels if there is no room for them."""
     if not job.recipe.cache_features:
         return Inputs(decoded(job, images), True)
     with job.timed("encode"):
         with job.cluster.strategy.scope():
-            backbone = job.new_backbone()
+            backbone = job.frozen_backbone(job.dtype)
         size = backbone.image_size
         shapes = backbone.compute_output_shape((1, size, size, 3))
         key = "-".join([_CACHE_VERSION, backbone.fingerprint()[:24], job.dtype, *keep])
@@ -125,7 +127,11 @@ def _store(cache: FeatureCache, digests: np.ndarray, stream: Any, bar: tqdm) -> 
         done += count
         bar.update(count)
         full = (done - stored) * cache.row_bytes >= _SHARD_BYTES
-        if full or done == len(digests) or (number > 3 and time.monotonic() - since > _SHARD_SECONDS):
+        if (
+            full
+            or done == len(digests)
+            or (number > 3 and time.monotonic() - since > _SHARD_SECONDS)
+        ):
             cache.add(digests[stored:done], joined(pending))
             pending, stored = [], done
             since = time.monotonic() if number > 3 else since

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import sys
 import time
@@ -10,9 +11,11 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from tqdm import tqdm
 
 from keras_attr.backbones import Backbone, load_backbone
+from keras_attr.backbones.catalogue import PRESETS
 from train import hardware
 from train.board import Board
 from train.cluster import Cluster
@@ -57,13 +60,23 @@ class Job:
             dtype=dtype or self.dtype,
         )
 
+    def frozen_backbone(self, dtype: str) -> Backbone:
+        recipe = self.recipe
+        if recipe.backbone in PRESETS and recipe.weights == "pretrained":
+            strategy = tf.distribute.get_strategy()
+            return _shared_backbone(recipe.backbone, recipe.image_size, dtype, strategy)
+        backbone = self.new_backbone(dtype)
+        backbone.trainable = False
+        return backbone
+
     def export_backbone(self, trained: Backbone | None) -> Backbone:
-        """A float32 copy that belongs to no strategy."""
+        """A float32 backbone that belongs to no strategy."""
+        if trained is None or not trained.trainable:
+            return self.frozen_backbone("float32")
         backbone = self.new_backbone("float32")
-        if trained is not None and trained.trainable:
-            # By layer, since freezing a layer changes the order of a model's weights.
-            for copy, layer in zip(backbone.network.layers, trained.network.layers, strict=True):
-                copy.set_weights(layer.get_weights())
+        # By layer, since freezing a layer changes the order of a model's weights.
+        for copy, layer in zip(backbone.network.layers, trained.network.layers, strict=True):
+            copy.set_weights(layer.get_weights())
         return backbone
 
     def steps_per_epoch(self, examples: int, batch_size: int | None = None) -> int:
@@ -89,3 +102,11 @@ class Job:
             maxinterval=60,
             disable=not self.cluster.is_chief,
         )
+
+
+@functools.lru_cache(maxsize=2)
+def _shared_backbone(name: str, image_size: int, dtype: str, _strategy: object) -> Backbone:
+    """A study makes a hundred short runs in one process, and loading would be most of each."""
+    backbone = load_backbone(name, image_size, dtype=dtype)
+    backbone.trainable = False
+    return backbone

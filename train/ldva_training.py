@@ -46,9 +46,9 @@ class Workshop:
             return None
         recipe = self.job.recipe
         with self.job.cluster.strategy.scope():
+            if not recipe.fine_tune:
+                return self.job.frozen_backbone(self.job.dtype)
             backbone = self.job.new_backbone()
-        if not recipe.fine_tune:
-            backbone.trainable = False
         for layer in backbone.network.layers:
             if isinstance(layer, keras.layers.BatchNormalization):
                 # Either way, replicas then compute what one device would.
@@ -76,7 +76,9 @@ class Workshop:
                 model = _new_model(recipe, new_head(), backbone)
                 sample = job.rng(stage, "start").permutation(rows)[:_STARTING_IMAGES]
                 pieces = np.array_split(sample, -(-len(sample) // 32))
-                model.adapt((self.inputs.load(tf.constant(p)) for p in pieces), seed=job.seed(stage))
+                model.adapt(
+                    (self.inputs.load(tf.constant(p)) for p in pieces), seed=job.seed(stage)
+                )
             steps = job.steps_per_epoch(len(rows))
             self.compile(model, recipe.learning_rate, steps * recipe.epochs)
             reader = Reader(self, model)
@@ -87,7 +89,11 @@ class Workshop:
                 return {f"validation/{name}": value for name, value in scores.items()}
 
             self.trainer(model, model).fit(
-                stage, self.plan(rows, labels, steps), self.assemble(labels), recipe.epochs, [Measure(measure)]
+                stage,
+                self.plan(rows, labels, steps),
+                self.assemble(labels),
+                recipe.epochs,
+                [Measure(measure)],
             )
         return reader
 
@@ -143,12 +149,15 @@ class Reader:
         parts = []
         for batch in self._mapper.stream(rows):
             attention = batch.pop("attention")
-            batch["centroids"], batch["overlap"] = part_centroids(attention), part_overlap(attention)
+            batch["centroids"], batch["overlap"] = (
+                part_centroids(attention),
+                part_overlap(attention),
+            )
             parts.append(batch | {"peak": attention.max(axis=(2, 3)).mean(axis=1)})
         return joined(parts)
 
     def overlays(self, rows: np.ndarray) -> np.ndarray:
-        rows = rows[:: max(len(rows) // _SHOWN_IMAGES, 1)][:_SHOWN_IMAGES]
+        rows = batches.thinned(rows, _SHOWN_IMAGES)
         pixels = self._pixels(tf.constant(rows)).numpy()
         return pictures.part_sheet(pixels, self._mapper(rows)["attention"])
 
@@ -158,8 +167,6 @@ class Reader:
         model = _new_model(job.recipe, head, job.export_backbone(trained.backbone))
         model.build((None, job.recipe.image_size, job.recipe.image_size, 3))
         model.encoder.set_weights(trained.encoder.get_weights())
-        if not job.recipe.fine_tune and model.backbone:
-            model.backbone.trainable = False
         return model
 
 

@@ -51,7 +51,9 @@ class Trainer:
         for variable, value in zip(self._variables, state, strict=True):
             variable.assign(value)
 
-    def dataset(self, stage: str, plan: Plan, assemble: batches.Assemble, epochs: range) -> tuple[Any, int]:
+    def dataset(
+        self, stage: str, plan: Plan, assemble: batches.Assemble, epochs: range
+    ) -> tuple[Any, int]:
         """The batches of these epochs, and the steps in each."""
         planned = [plan(self.job.rng(stage, epoch)) for epoch in epochs]
         steps = len(tf.nest.flatten(planned[0])[0])
@@ -79,7 +81,10 @@ class Trainer:
             return
         dataset, steps = self.dataset(stage, plan, assemble, range(first, epochs))
         iterator, saved_at = iter(dataset), time.monotonic()
-        reporters = [Scalars(self.job, stage, steps), Progress(self.job, stage, steps, first, epochs)]
+        reporters = [
+            Scalars(self.job, stage, steps),
+            Progress(self.job, stage, steps, first, epochs),
+        ]
         hooks = keras.callbacks.CallbackList([*callbacks, *reporters], model=self.model)
         self.model.stop_training = False
         hooks.on_train_begin()

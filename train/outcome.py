@@ -24,7 +24,9 @@ class Outcome:
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
-def class_details(names: Sequence[str], labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
+def class_details(
+    names: Sequence[str], labels: np.ndarray, predictions: np.ndarray
+) -> dict[str, Any]:
     """Each class's test count and recall (`None` if not measured), and the commonest mistakes."""
     counts = np.bincount(labels, minlength=len(names))
     hits = np.bincount(labels[labels == predictions], minlength=len(names))
@@ -32,7 +34,11 @@ def class_details(names: Sequence[str], labels: np.ndarray, predictions: np.ndar
     mistakes = collections.Counter(zip(labels[wrong], predictions[wrong], strict=True))
     return {
         "classes": [
-            {"name": name, "count": int(count), "recall": float(100 * hit / count) if count else None}
+            {
+                "name": name,
+                "count": int(count),
+                "recall": float(100 * hit / count) if count else None,
+            }
             for name, count, hit in zip(names, counts, hits, strict=True)
         ],
         "confusions": [

@@ -27,11 +27,16 @@ def overlay(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray:
     """Tints each part's region of the image, which turns grey so that the tints stand out."""
     size = pixels.shape[1::-1]
     maps = np.stack(
-        [Image.fromarray(np.float32(part)).resize(size, Image.Resampling.BICUBIC) for part in attention]
+        [
+            Image.fromarray(np.float32(part)).resize(size, Image.Resampling.BICUBIC)
+            for part in attention
+        ]
     ).clip(0, 1)
     tint = _PART_COLOURS[maps.argmax(axis=0) % len(_PART_COLOURS)]
     strength = 0.65 * maps.max(axis=0)[..., None]
-    return (0.85 * pixels.mean(axis=-1, keepdims=True) * (1 - strength) + tint * strength).astype("uint8")
+    return (0.85 * pixels.mean(axis=-1, keepdims=True) * (1 - strength) + tint * strength).astype(
+        "uint8"
+    )
 
 
 def part_sheet(images: np.ndarray, attention: np.ndarray) -> np.ndarray:

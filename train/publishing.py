@@ -50,7 +50,9 @@ def publish(job: Job, config: dict[str, Any], data: Data, outcome: Outcome) -> N
         results["notes"].append(f"{results['missing']:,} images were missing or unreadable.")
     if recipe.refit:
         results["notes"].append("After scoring, the exported model was refitted on all images.")
-    job.board.trial("results", config["settings"], {f"test/{k}": v for k, v in outcome.metrics.items()})
+    job.board.trial(
+        "results", config["settings"], {f"test/{k}": v for k, v in outcome.metrics.items()}
+    )
     for caption, picture in outcome.pictures.items():
         job.board.image("results", caption, picture)
 

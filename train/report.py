@@ -18,7 +18,9 @@ def render_report(results: Mapping[str, Any], pictures: Mapping[str, np.ndarray]
     source = importlib.resources.files("train").joinpath("report.html").read_text("utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
     measured = [row for row in results.get("classes", []) if row["count"]]
-    attributes = sorted(results.get("attributes", []), key=lambda row: (row["f1"] is None, row["f1"]))
+    attributes = sorted(
+        results.get("attributes", []), key=lambda row: (row["f1"] is None, row["f1"])
+    )
     return template.render(
         run=results,
         pictures={caption: _data_url(picture) for caption, picture in pictures.items()},

@@ -44,7 +44,11 @@ class Request:
             self.data_dir = Path(os.environ["KERAS_ATTR_DATA"])
         if self.task == "transfer":
             self.method = self.method or DEFAULT_METHOD
-        if self.task in ("da", "transfer") and self.dataset == "demo" and set(self.source) <= {"demo"}:
+        if (
+            self.task in ("da", "transfer")
+            and self.dataset == "demo"
+            and set(self.source) <= {"demo"}
+        ):
             self.source = ("demo_sketch",)
         self._check_choices()
         self._check_sources()
@@ -79,7 +83,9 @@ class Request:
             ("method", self.method or DEFAULT_METHOD, METHODS),
         ):
             if value not in choices:
-                raise InputError(f"--{flag} must be one of {', '.join(choices)}. Received: {value!r}")
+                raise InputError(
+                    f"--{flag} must be one of {', '.join(choices)}. Received: {value!r}"
+                )
         if self.method and self.task != "transfer":
             raise InputError("--method belongs to --task transfer.")
         if self.attributes and self.task not in ("gzsl", "transfer"):

@@ -20,14 +20,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--task", required=True, choices=TASKS, help="zero-shot, few-shot, adaptation or transfer")
     add("--dataset", required=True, help="the target: a built-in name, tfds:NAME or a folder")
     add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
-    add("--method", choices=METHODS, metavar="NAME", help=f"for transfer: {', '.join(METHODS)}; default: {DEFAULT_METHOD}")
+    add(
+        "--method",
+        choices=METHODS,
+        metavar="NAME",
+        help=f"for transfer: {', '.join(METHODS)}; default: {DEFAULT_METHOD}",
+    )
     add_training_flags(parser, "tuned")
     add("--seed", type=int, default=0, metavar="N")
     add("--out", type=Path, metavar="DIR", help="default: runs/<name>/<identity>")
     add("--overwrite", action="store_true", help="delete what a run wrote in --out, and start anew")
     add("--export-dir", type=Path, metavar="DIR", help="default: saved_models/<name>")
     add("--no-export", dest="export", action="store_false", help="write no SavedModel")
-    add("--attributes", type=Path, metavar="TABLE", help="class (gzsl) or image (transfer) attributes")
+    add(
+        "--attributes",
+        type=Path,
+        metavar="TABLE",
+        help="class (gzsl) or image (transfer) attributes",
+    )
     add("--splits", type=Path, metavar="TABLE", help="image, split and optionally group")
     flags = vars(parser.parse_args(argv))
     flags["overrides"] = dict(flags["overrides"])

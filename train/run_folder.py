@@ -113,7 +113,9 @@ class RunFolder:
 def _differences(earlier: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
     old, new = ({**c, **c["settings"]} for c in (earlier, json.loads(json.dumps(config))))
     return [
-        "the images, labels or splits differ" if key == "data" else f"{key} was {old.get(key)}, is {value}"
+        "the images, labels or splits differ"
+        if key == "data"
+        else f"{key} was {old.get(key)}, is {value}"
         for key, value in new.items()
         if key not in ("identity", "settings", "overrides") and old.get(key) != value
     ]

@@ -91,7 +91,13 @@ def _announce(request: Request, replicas: int) -> None:
     settings = request.settings
     _LOG.info(
         "Recipe %s; backbone %s at %d px in %s; %d device(s).",
-        *(request.recipe, settings.backbone, settings.image_size, hardware.precision(settings), replicas),
+        *(
+            request.recipe,
+            settings.backbone,
+            settings.image_size,
+            hardware.precision(settings),
+            replicas,
+        ),
     )
     differences = recipes.departures(settings, request.situation)
     if getattr(settings, "attention_norm", "none") != "none":
@@ -100,7 +106,9 @@ def _announce(request: Request, replicas: int) -> None:
 
 
 def _describe(images: ImageSet) -> None:
-    counts = ", ".join(f"{n:,} {split}" for split, n in collections.Counter(sorted(images.splits)).items())
+    counts = ", ".join(
+        f"{n:,} {split}" for split, n in collections.Counter(sorted(images.splits)).items()
+    )
     name = images.name + " (synthetic)" * images.synthetic
     _LOG.info("%s: %s%s.", name, counts, f"; {images.missing:,} missing" * bool(images.missing))
     held_out = set(images.labels[images.splits != TRAIN])

@@ -11,7 +11,9 @@ from input_pipelines.datasets.proposed_split import ZeroShotBuilder
 from input_pipelines.datasets.raw_files import RawFile
 
 _SITE = "http://vision.cs.uiuc.edu/attributes"
-_LABELS = RawFile("apy", "attribute_data.tar.gz", f"{_SITE}/attribute_data.tar.gz", "attribute_data")
+_LABELS = RawFile(
+    "apy", "attribute_data.tar.gz", f"{_SITE}/attribute_data.tar.gz", "attribute_data"
+)
 _PASCAL = RawFile(
     "apy",
     "VOCtrainval_14-Jul-2008.tar",
@@ -64,6 +66,11 @@ class Apy(ZeroShotBuilder, skip_registration=True):
 def _crop(path: Path, left: int, top: int, right: int, bottom: int) -> bytes:
     """Boxes count from 1 and include both ends. An empty one stands for the whole photograph."""
     with Image.open(path) as image:
-        box = (max(left - 1, 0), max(top - 1, 0), min(right, image.width), min(bottom, image.height))
+        box = (
+            max(left - 1, 0),
+            max(top - 1, 0),
+            min(right, image.width),
+            min(bottom, image.height),
+        )
         empty = box[2] - box[0] < 2 or box[3] - box[1] < 2
         return png((image if empty else image.crop(box)).convert("RGB"))

@@ -16,7 +16,9 @@ _IMAGES = tuple(
     for name in ("images_background", "images_evaluation")
 )
 _SPLITS = {
-    split: RawFile("omniglot", file, f"{_SPLIT_SITE}/splits/vinyals/{file}", f"splits/vinyals/{file}")
+    split: RawFile(
+        "omniglot", file, f"{_SPLIT_SITE}/splits/vinyals/{file}", f"splits/vinyals/{file}"
+    )
     for split, file in ((TRAIN, "train.txt"), (VALIDATION, "val.txt"), (TEST, "test.txt"))
 }
 _DRAWINGS = 20

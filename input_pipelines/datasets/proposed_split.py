@@ -11,7 +11,9 @@ from input_pipelines.datasets.raw_files import RawFile
 from input_pipelines.errors import InputError
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 
-XLSA17 = RawFile("xlsa17", "xlsa17.zip", "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip", "data")
+XLSA17 = RawFile(
+    "xlsa17", "xlsa17.zip", "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip", "data"
+)
 
 
 class ZeroShotBuilder(Builder, skip_registration=True):

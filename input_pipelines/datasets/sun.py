@@ -12,7 +12,9 @@ from input_pipelines.datasets.raw_files import RawFile
 from input_pipelines.image_set import UNKNOWN
 
 _SITE = "https://cs.brown.edu/~gmpatter/Attributes"
-_LABELS = RawFile("sun", "SUNAttributeDB.tar.gz", f"{_SITE}/SUNAttributeDB.tar.gz", "SUNAttributeDB")
+_LABELS = RawFile(
+    "sun", "SUNAttributeDB.tar.gz", f"{_SITE}/SUNAttributeDB.tar.gz", "SUNAttributeDB"
+)
 _IMAGES = RawFile(
     "sun", "SUNAttributeDB_Images.tar.gz", f"{_SITE}/SUNAttributeDB_Images.tar.gz", "images"
 )
@@ -29,7 +31,10 @@ class Sun(ZeroShotBuilder, skip_registration=True):
             with (raw[_LABELS] / filename).open("rb") as file:
                 return scipy.io.loadmat(file, simplify_cells=True)[name]
 
-        names, attributes = field("images.mat", "images"), list(field("attributes.mat", "attributes"))
+        names, attributes = (
+            field("images.mat", "images"),
+            list(field("attributes.mat", "attributes")),
+        )
         shares = field("attributeLabels_continuous.mat", "labels_cv")
         # Of three votes, two make an attribute present, none absent, and one unknown.
         binary = np.select([shares > 0.5, shares == 0], [1, 0], UNKNOWN)

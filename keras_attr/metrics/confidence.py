@@ -1,4 +1,6 @@
-"""Makes scores into honest probabilities. Everything here is fitted on validation images."""
+"""Makes scores into honest probabilities. Whatever is fitted takes validation images."""
+
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -12,7 +14,9 @@ _MOST_CELLS = 2**22
 _SHOTS = (1, 2, 5, 10)
 
 
-def expected_calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 15) -> float:
+def expected_calibration_error(
+    confidence: np.ndarray, correct: np.ndarray, bins: int = 15
+) -> float:
     """The mean gap between confidence and accuracy, over equal-width bins of confidence."""
     which = np.minimum((np.asarray(confidence) * bins).astype(int), bins - 1)
     gaps = np.bincount(which, np.asarray(correct, float) - confidence, bins)
@@ -79,8 +83,31 @@ def fit_example_bias(
     return biases
 
 
-def honesty(confidence: np.ndarray, correct: np.ndarray, unknown: np.ndarray) -> dict[str, float]:
+def calibrate(
+    table: ClassTable, embeddings: np.ndarray, labels: np.ndarray, default_scale: float
+) -> dict[str, Any]:
+    """The `scale` and `unknown_below` of a manifest; without images, nothing is flagged."""
+    if not len(labels):
+        return {"scale": default_scale}
     return {
-        "calibration_error": expected_calibration_error(confidence, correct),
-        "flagged_unknown": float(100 * np.mean(unknown)),
+        "scale": fit_scale(table, embeddings, labels),
+        "unknown_below": fit_unknown_threshold(table, embeddings),
+    }
+
+
+def honesty(
+    table: ClassTable,
+    embeddings: np.ndarray,
+    labels: np.ndarray,
+    scale: float,
+    unknown_below: float = -np.inf,
+    penalties: Any = 0.0,
+    **_: Any,
+) -> dict[str, float]:
+    """How a calibration fares on test images."""
+    penalised = table.shifted(-penalties)
+    sure, right = confidences(penalised, embeddings, scale), penalised.best(embeddings)[0] == labels
+    return {
+        "calibration_error": expected_calibration_error(sure, right),
+        "flagged_unknown": float(100 * np.mean(table.best(embeddings)[1] < unknown_below)),
     }

@@ -28,7 +28,8 @@ def keypoint_error(
     Keypoints are `[N, points, 2]` in 0–1, and NaN where hidden.
     """
     fit_inputs, inputs = (
-        np.column_stack([c.reshape(len(c), -1), np.ones(len(c))]) for c in (fit_centroids, centroids)
+        np.column_stack([c.reshape(len(c), -1), np.ones(len(c))])
+        for c in (fit_centroids, centroids)
     )
     misses = []
     for known, wanted in zip(fit_keypoints.swapaxes(0, 1), keypoints.swapaxes(0, 1), strict=True):

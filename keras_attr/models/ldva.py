@@ -79,7 +79,9 @@ class LDVA(TrackedModel):
                 break
         if not batches:
             raise ValueError("adapt needs at least one batch. Received an empty data set.")
-        features = {name: np.concatenate([b[name] for b in batches])[:images] for name in batches[0]}
+        features = {
+            name: np.concatenate([b[name] for b in batches])[:images] for name in batches[0]
+        }
         self.encoder.adapt(features, seed)
         self(keras.tree.map_structure(lambda x: x[:1], inputs))
 
@@ -90,7 +92,9 @@ class LDVA(TrackedModel):
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         return self.head(self.encode(inputs, training))
 
-    def compile(self, optimizer: Any = "adam", grouping_optimizer: Any = None, **kwargs: Any) -> None:
+    def compile(
+        self, optimizer: Any = "adam", grouping_optimizer: Any = None, **kwargs: Any
+    ) -> None:
         """`grouping_optimizer` moves G and `optimizer` all else; by default they are alike."""
         super().compile(optimizer=optimizer, auto_scale_loss=False, **kwargs)
         self.grouping_optimizer = keras.optimizers.get(

@@ -137,9 +137,13 @@ class ExportedModel:
         teaching.check_lesson(self._manifest, attributes, shown, remove)
         embeddings = {name: self._collect("encode", "embedding", s) for name, s in shown.items()}
         before = self._table()
-        manifest, table = teaching.apply_lesson(self._manifest, before, attributes, embeddings, remove)
+        manifest, table = teaching.apply_lesson(
+            self._manifest, before, attributes, embeddings, remove
+        )
         own = self.path.resolve()
-        manifest = dataclasses.replace(manifest, parent=int(own.name) if own.name.isdecimal() else None)
+        manifest = dataclasses.replace(
+            manifest, parent=int(own.name) if own.name.isdecimal() else None
+        )
         digests = self._digests() | {_digest(image) for s in shown.values() for image in s}
         module = self._module
         try:
@@ -173,7 +177,9 @@ class ExportedModel:
             raise UsageError("At least one image is needed. Received none.")
         for image, outputs in zip(listed, self._run(signature, listed), strict=True):
             if isinstance(outputs, UnreadableImage):
-                raise UnreadableImage(f"{'bytes' if isinstance(image, bytes) else image}: {outputs}")
+                raise UnreadableImage(
+                    f"{'bytes' if isinstance(image, bytes) else image}: {outputs}"
+                )
             values.append(outputs[output])
         return np.array(values)
 

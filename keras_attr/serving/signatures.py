@@ -69,7 +69,9 @@ def _class_signatures(module: tf.Module, model: LDVA, manifest: Manifest) -> Sig
         scored = scores(image_bytes)
         best = tf.math.top_k(scored["probabilities"], tf.minimum(TOP_K, tf.size(module.labels)))
         return {
-            "labels": tf.where(scored["valid"][:, None], tf.gather(module.labels, best.indices), ""),
+            "labels": tf.where(
+                scored["valid"][:, None], tf.gather(module.labels, best.indices), ""
+            ),
             "probabilities": best.values,
             "unknown": scored["unknown"],
             "valid": scored["valid"],
@@ -87,7 +89,9 @@ def _class_signatures(module: tf.Module, model: LDVA, manifest: Manifest) -> Sig
     return {f.__name__: f for f in (serving_default, scores, encode, explain)}
 
 
-def _attribute_signatures(_: tf.Module, model: AttributePredictor, manifest: Manifest) -> Signatures:
+def _attribute_signatures(
+    _: tf.Module, model: AttributePredictor, manifest: Manifest
+) -> Signatures:
     @_traced
     def encode(image_bytes: Tensor) -> Outputs:
         pixels, valid = decode_batch(image_bytes, manifest.image_size)

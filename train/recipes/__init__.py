@@ -35,7 +35,9 @@ def departures(recipe: fields.Recipe, situation: Situation) -> list[str]:
     """Each value that differs from the paper's recipe."""
     published = dataclasses.asdict(resolve("paper", situation._replace(backbone=None), {}))
     return [
-        f"{key}={value}" for key, value in dataclasses.asdict(recipe).items() if value != published[key]
+        f"{key}={value}"
+        for key, value in dataclasses.asdict(recipe).items()
+        if value != published[key]
     ]
 
 
@@ -44,7 +46,9 @@ def _check(recipe: fields.Recipe) -> None:
         if recipe.backbone == "alexnet" and recipe.whole_image:
             raise InputError("alexnet's fc7 is wider than its maps: add --set whole_image=false.")
         if recipe.augment != "none" and not recipe.fine_tune:
-            raise InputError("A frozen backbone sees each image once: augment needs fine_tune=true.")
+            raise InputError(
+                "A frozen backbone sees each image once: augment needs fine_tune=true."
+            )
     if isinstance(recipe, fields.FewShotRecipe):
         if recipe.distance == "euclidean" and any(recipe.summary_shares):
             raise InputError("distance=euclidean compares codes alone: add --set summary_shares=0.")

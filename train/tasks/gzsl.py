@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines import splits
+from input_pipelines import batches, splits
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.class_vectors import ClassVectorTransform
 from keras_attr.layers import SemanticHead
@@ -146,8 +146,7 @@ def _score(reader: Reader, classes: _Classes, calibration: dict[str, Any]) -> di
             metrics["zsl"] = class_average_accuracy(labels[unseen], guesses)
             details["zsl_classes"] = [images.classes[at] for at in np.flatnonzero(held_out)]
         if unseen.any() and images.keypoints is not None:
-            fit = images.rows(TRAIN, VALIDATION)
-            fit = fit[:: -(-len(fit) // _KEYPOINT_FIT_IMAGES)]
+            fit = batches.thinned(images.rows(TRAIN, VALIDATION), _KEYPOINT_FIT_IMAGES)
             metrics["keypoint_error"] = keypoint_error(
                 reader(fit)["centroids"],
                 images.keypoints[fit],
@@ -155,16 +154,15 @@ def _score(reader: Reader, classes: _Classes, calibration: dict[str, Any]) -> di
                 images.keypoints[test[unseen]],
             )
         predictions = contest.predictions(penalty)
-        penalised = table.shifted(-penalty * classes.seen)
         metrics |= part_quality(read) | confidence.honesty(
-            confidence.confidences(penalised, embeddings, calibration["scale"]),
-            predictions == labels,
-            table.best(embeddings)[1] < calibration["unknown_below"],
+            table, embeddings, labels, penalties=penalty * classes.seen, **calibration
         )
         details |= class_details(images.classes, labels, predictions)
         if "h" in metrics:
             curve = [contest.scores(candidate) for candidate in contest.candidates()]
-            figures["Seen against unseen accuracy, as the penalty varies"] = pictures.trade_off(curve, metrics)
+            figures["Seen against unseen accuracy, as the penalty varies"] = pictures.trade_off(
+                curve, metrics
+            )
         figures["Parts on test images"] = reader.overlays(test[unseen] if unseen.any() else test)
     if "h" not in metrics:
         notes.append("H is left out: the test split lacks seen or unseen classes.")

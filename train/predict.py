@@ -1,0 +1,122 @@
+"""Prints an exported model's classes and probabilities for images.
+
+python -m train.predict saved_models/gzsl-cub bird.jpg
+"""
+
+import argparse
+import dataclasses
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from input_pipelines.errors import InputError
+from input_pipelines.image_files import image_files
+from train import console
+from train.exports import command_parser, open_model, printable
+
+_LOG = logging.getLogger("train.predict")
+_EXPLAINED_SIDE = 512
+
+Answer = dict[str, Any]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = command_parser("predict", __doc__)
+    add = parser.add_argument
+    add("images", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
+    add("--top-k", type=int, metavar="N", help="default: 5 classes, or every attribute")
+    add("--format", choices=("table", "csv", "json"), default="table")
+    add("--explain", type=Path, metavar="DIR", help="draw the parts there, and give reasons")
+    flags = parser.parse_args(argv)
+    return console.run_command(lambda: _predict(flags))
+
+
+def _predict(flags: argparse.Namespace) -> None:
+    if flags.top_k is not None and flags.top_k < 1:
+        raise InputError(f"--top-k must be at least 1. Received: {flags.top_k}")
+    paths = [file for path in flags.images for file in _files(path)]
+    model = open_model(flags.model)
+    answers = []
+    for number, (path, prediction) in enumerate(
+        zip(paths, model.predict(paths, flags.top_k), strict=True), 1
+    ):
+        answer = {"image": printable(path), **dataclasses.asdict(prediction)}
+        if prediction.error:
+            _LOG.warning("Skipping %s: %s", answer["image"], prediction.error)
+        elif flags.explain:
+            answer |= _explained(model, path, flags.explain / f"{number}-{path.stem[:100]}.png")
+        answers.append(answer)
+    skipped = sum(bool(answer["error"]) for answer in answers)
+    if skipped == len(answers):
+        raise InputError("None of the images is readable.")
+    if skipped:
+        _LOG.warning("%d of %d images were skipped.", skipped, len(answers))
+    {"table": _print_table, "csv": _print_csv, "json": _print_json}[flags.format](answers)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if files := image_files(path) if path.is_dir() else [path]:
+        return files
+    raise InputError(f"{path} holds no images.")
+
+
+def _explained(model: Any, path: Path, picture: Path) -> Answer:
+    import numpy as np
+    from PIL import Image, ImageOps
+
+    from keras_attr.preprocessing.files import decode
+    from train.pictures import overlay
+
+    explanation = model.explain(path)
+    pixels = np.asarray(ImageOps.contain(Image.fromarray(decode(path)), (_EXPLAINED_SIDE,) * 2))
+    picture.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.hstack([pixels, overlay(pixels, explanation.attention)])).save(picture)
+    reasons = [
+        dict(zip(("attribute", "lead", "present"), r, strict=True)) for r in explanation.reasons
+    ]
+    return {"picture": printable(picture), "runner_up": explanation.runner_up, "reasons": reasons}
+
+
+def _reasons(answer: Answer) -> str:
+    return "; ".join(
+        ("" if r["present"] else "not ") + r["attribute"] for r in answer.get("reasons", [])
+    )
+
+
+def _print_table(answers: list[Answer]) -> None:
+    for answer in (answer for answer in answers if not answer["error"]):
+        print(answer["image"] + "  (unknown: unlike every class)" * answer["unknown"])
+        for label, probability in zip(answer["labels"], answer["probabilities"], strict=True):
+            print(f"  {probability:6.1%}  {printable(label)}")
+        if reasons := _reasons(answer):
+            print(printable(f"  Ahead of {answer['runner_up']} by: {reasons}"))
+        if "picture" in answer:
+            print(f"  Parts: {answer['picture']}")
+
+
+def _print_csv(answers: list[Answer]) -> None:
+    from input_pipelines.tables import to_csv
+
+    rows: list[Any] = [("image", "rank", "label", "probability", "unknown", "reasons", "error")]
+    for answer in answers:
+        if answer["error"]:
+            rows.append((answer["image"], "", "", "", "", "", answer["error"]))
+        for rank, (label, p) in enumerate(
+            zip(answer["labels"], answer["probabilities"], strict=True), 1
+        ):
+            reasons = _reasons(answer) if rank == 1 else ""
+            rows.append((answer["image"], rank, label, round(p, 6), answer["unknown"], reasons, ""))
+    print(to_csv(rows), end="")
+
+
+def _print_json(answers: list[Answer]) -> None:
+    print(json.dumps(answers, indent=2))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

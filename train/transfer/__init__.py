@@ -1,0 +1,1 @@
+"""The parts of attribute transfer that `train.tasks.transfer` and `train.study` put together."""
