@@ -50,7 +50,7 @@ def read_table(path: Path, key: str) -> Table:
     """`key` is the column that names the rows; without one of that name, the first does."""
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
-    _check_size(path, path.stat().st_size)
+    _check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
     delimiter, grid = (None, _workbook(path)) if zipfile.is_zipfile(path) else _delimited(path)
     rows = [
         (n, [cell.strip() for cell in row]) for n, row in enumerate(grid, 1) if "".join(row).strip()
@@ -100,7 +100,7 @@ def _unguarded(name: str) -> str:
     return name[1:] if name[0] == "'" and name.lstrip("'").startswith(_FORMULA_STARTS) else name
 
 
-def _check_size(path: Path, size: int, limit: int = MAX_BYTES, unit: str = "bytes") -> None:
+def _check_size(path: Path, size: int, limit: int, unit: str) -> None:
     if size > limit:
         raise InputError(f"{path} is too large: a table may have {limit:,} {unit}.")
 

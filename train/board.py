@@ -12,7 +12,7 @@ from tensorboard.plugins.hparams import api as hparams
 
 
 class Board:
-    """Writes one TensorBoard run a stage. Without a folder, as on other workers, it does nothing."""
+    """Writes one TensorBoard run a stage. Only the chief has a folder; others write nothing."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder

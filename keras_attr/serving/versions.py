@@ -1,9 +1,10 @@
 """A model's folder of numbered versions, as TF Serving reads it."""
 
 import shutil
-import uuid
 from collections.abc import Callable
 from pathlib import Path
+
+import filelock
 
 from keras_attr.errors import UsageError
 
@@ -26,17 +27,15 @@ def resolve(path: Path) -> Path:
 
 def publish(folder: Path, write: Callable[[Path], None]) -> Path:
     """Writes under a name that TF Serving ignores, then renames to the next free number."""
-    partial = folder / f".partial-{uuid.uuid4().hex}"
-    partial.mkdir(parents=True)
-    try:
-        write(partial)
-        while True:
-            version = folder / str(max((int(v.name) for v in versions(folder)), default=0) + 1)
-            try:
-                return partial.rename(version)
-            except OSError:
-                # Another process may just have taken the number.
-                if not version.exists():
-                    raise
-    finally:
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / ".lock"):
+        # Under the lock, a partial version can only be what a killed process left.
+        partial = folder / ".partial"
         shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            write(partial)
+            newest = max((int(version.name) for version in versions(folder)), default=0)
+            return partial.rename(folder / str(newest + 1))
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)

@@ -35,7 +35,7 @@ class Fitting:
         labels: np.ndarray,
         learning_rates: tuple[float, ...],
     ) -> Choice:
-        """Searches and fits. `predict` marks the validation images' attributes as present or not."""
+        """Searches and fits. `predict` tells which attributes the validation images have."""
         job = self.trainer.job
 
         def score() -> float:

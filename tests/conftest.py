@@ -1,0 +1,69 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests import support
+from train import console
+
+console.import_tensorflow()
+
+import tensorflow as tf  # noqa: E402
+
+# Two logical devices, for the replica tests. Everything else uses the first.
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ["KERAS_ATTR_CACHE"] = str(folder)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("KERAS_ATTR_DATA"):
+        pytest.skip("needs the real data sets: set KERAS_ATTR_DATA to their folder")
+    return Path(os.environ["KERAS_ATTR_DATA"])
+
+
+@pytest.fixture(scope="session")
+def zoo(tmp_path_factory):
+    """A folder of synthetic creatures that all four tasks can read."""
+    return support.write_zoo(tmp_path_factory.mktemp("data") / "zoo")
+
+
+@pytest.fixture(scope="session")
+def sketches(tmp_path_factory):
+    return support.write_zoo(tmp_path_factory.mktemp("data") / "sketches", sketch=True)
+
+
+@pytest.fixture(scope="session")
+def zero_shot(zoo, tmp_path_factory):
+    """A finished and exported zero-shot run. Tests must not change it."""
+    return support.quick(
+        "gzsl", zoo, tmp_path_factory.mktemp("gzsl"), export=True, steps_per_epoch=30
+    )
+
+
+@pytest.fixture
+def logged(caplog):
+    """Gives all that has been logged, whether or not a command has set up its own handlers."""
+    loggers = [logging.getLogger(name) for name in ("train", "input_pipelines")]
+    for logger in loggers:
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.INFO)
+    return lambda: caplog.text

@@ -1,0 +1,61 @@
+"""What holds before any work starts."""
+
+import ast
+
+import pytest
+
+from tests.support import ROOT, python
+
+WITHOUT_TENSORFLOW = (
+    "import sys; sys.modules['tensorflow'] = None; from train.cli import main; sys.exit(main())"
+)
+
+
+@pytest.mark.parametrize("command", ["run", "predict", "teach", "evaluate", "study"])
+def test_help_answers_without_tensorflow(command):
+    done = python("-c", WITHOUT_TENSORFLOW, command, "--help")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f"python -m train.{command}" in " ".join(done.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run --task gzsl --dataset cubs", "Did you mean 'cub'"),
+        ("run --task gzsl --dataset cub --set part=3", "Did you mean 'parts'"),
+        ("run --task gzsl --dataset cub --data-dir nowhere", "nowhere does not exist"),
+        ("run --task gzsl --dataset cub --splits none.csv", "none.csv does not exist"),
+        ("run --task gzsl --dataset cub --source mnist", "--source belongs to"),
+        ("run --task da --dataset mnist", "exactly one --source"),
+        ("run --task da --dataset mnist --source mnist", "not the --dataset"),
+        ("run --task transfer --dataset sun", "attention-dd needs --source"),
+        ("run --task fsl --dataset cub --strategy multi-worker", "needs TF_CONFIG"),
+        ("predict . nothing.jpg", "nothing.jpg does not exist"),
+        ("teach . --remove cat", "holds no exported model"),
+        ("evaluate . .", "holds no exported model"),
+        ("study --domains sun", "at least two domains"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_exit_2_without_tensorflow(arguments, message):
+    done = python("-c", WITHOUT_TENSORFLOW, *arguments.split())
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert message in done.stderr
+
+
+def imports(package):
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.split(".")[0]
+
+
+def test_the_two_libraries_know_neither_each_other_nor_train():
+    assert not {"input_pipelines", "train"} & set(imports("keras_attr"))
+    assert not {"keras_attr", "train"} & set(imports("input_pipelines"))
+
+
+@pytest.mark.parametrize("package", ["keras_attr", "input_pipelines", "train"])
+def test_nothing_imports_pickle_or_what_only_posix_has(package):
+    assert not {"pickle", "joblib", "fcntl", "resource", "pwd", "termios"} & set(imports(package))

@@ -1,0 +1,74 @@
+import shutil
+
+import pytest
+
+import keras_attr
+from input_pipelines.errors import InputError
+from tests.support import CLASSES, board_tags, draw_class, quick
+
+
+@pytest.fixture
+def pets(tmp_path):
+    for number, (name, count) in enumerate({"ant": 8, "bee": 8, "cat": 8, "rare": 2}.items()):
+        draw_class(tmp_path / "pets" / name, number, count)
+    return tmp_path / "pets"
+
+
+def test_a_small_folder_is_scored_as_deployed_and_refitted(pets, tmp_path, logged):
+    result = quick("fsl", pets, tmp_path, export=True, refit=True)
+    assert {"3way_1shot", "3way_1shot_ci95", "all_classes"} <= result.metrics.keys()
+    assert "Used for training only: rare" in logged()
+    assert result.results["classes"][-1] == {"name": "rare", "count": 0, "recall": None}
+    model = keras_attr.load(result.export)
+    assert model.classes == ["ant", "bee", "cat", "rare"]
+    fresh = [draw_class(tmp_path / "new", number, 1, seed=number + 1)[0] for number in range(4)]
+    assert [prediction.labels[0] for prediction in model.predict(fresh)] == model.classes
+
+
+def test_copies_change_nothing_and_a_rerun_encodes_only_what_is_new(pets, tmp_path, logged):
+    cache = {"cache_dir": tmp_path / "cache"}
+    first = quick("fsl", pets, tmp_path / "first", **cache)
+    for path in list(pets.rglob("*.png")):
+        for copy in range(3):
+            shutil.copy(path, path.with_name(f"copy {copy} of {path.name}"))
+    assert quick("fsl", pets, tmp_path / "second", **cache).metrics == first.metrics
+    assert logged().count("new images of") == 1
+
+    draw_class(pets / "ant", 0, 2, seed=1)
+    shutil.copy(draw_class(tmp_path / "other", 1, 1, seed=2)[0], pets / "bee" / "0-0.png")
+    quick("fsl", pets, tmp_path / "third", **cache)
+    assert "Encoding 3 new images of 29" in logged()
+
+
+def test_the_paper_recipe_holds_out_classes_pretrains_and_exports_them_all(zoo, tmp_path):
+    result = quick(
+        "fsl", zoo, tmp_path, export=True, recipe="paper", fine_tune=True, pretrain_epochs=1
+    )
+    assert result.results["examples"] == {"train": 60, "validation": 20, "test": 20}
+    assert {"2way_1shot", "2way_5shot"} <= result.metrics.keys()
+    assert "validation/2way_1shot" in board_tags(result.out)["train"]
+    assert (result.out / "checkpoints" / "pretrain.npz").exists()
+    assert keras_attr.load(result.export).classes == CLASSES
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"ways": 4}, "need 4 classes to score, and there are 3"),
+        ({"ways": 2, "queries": 9}, "9 queries: ant, bee, cat"),
+    ],
+)
+def test_episodes_that_the_data_cannot_fill_are_refused_before_training(
+    asked, message, pets, tmp_path
+):
+    with pytest.raises(InputError, match=message):
+        quick("fsl", pets, tmp_path, **asked)
+    assert not (tmp_path / "out").exists()
+
+
+def test_one_image_a_class_gives_a_model_and_no_score(tmp_path):
+    for number in range(2):
+        draw_class(tmp_path / "pets" / str(number), number, 1)
+    result = quick("fsl", tmp_path / "pets", tmp_path)
+    assert "all_classes" not in result.metrics
+    assert any("left out" in note for note in result.results["notes"])

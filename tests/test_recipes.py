@@ -1,0 +1,103 @@
+import dataclasses
+
+import pytest
+
+from input_pipelines.errors import InputError
+from train.recipes import resolve
+from train.recipes.situation import Situation
+
+SHARED = {
+    "backbone": "resnet34",
+    "fine_tune": True,
+    "parts": 4,
+    "prototypes": 16,
+    "alternate": True,
+}
+SHARED |= {"diversity_margin": 0.02, "grouping_learning_rate": 1e-6, "whole_image": False}
+ZERO_SHOT = SHARED | {
+    "image_size": 448,
+    "diversity_weight": 5,
+    "hidden_units": 32,
+    "learning_rate": 1e-5,
+    "loss": "hinge",
+}
+OTHERS = SHARED | {"image_size": 224, "diversity_weight": 2}
+ADAPTATION = OTHERS | {
+    "learning_rate": 1e-5,
+    "adapt_epochs": 10,
+    "adapt_learning_rate": 1e-6,
+    "threshold": 0,
+}
+
+
+@pytest.mark.parametrize(
+    ("situation", "stated"),
+    [
+        (("gzsl", "cub"), ZERO_SHOT | {"epochs": 120}),
+        (("gzsl", "awa2"), ZERO_SHOT | {"epochs": 100}),
+        (("gzsl", "apy"), ZERO_SHOT | {"epochs": 110}),
+        (
+            ("fsl", "omniglot"),
+            OTHERS | {"epochs": 80, "learning_rate": 1e-4, "episodes": 1000, "ways": (5, 20)},
+        ),
+        (
+            ("fsl", "mini_imagenet"),
+            OTHERS | {"epochs": 30, "learning_rate": 1e-5, "weights": "random", "episodes": 600},
+        ),
+        (("da", "usps", "mnist"), ADAPTATION | {"epochs": 40}),
+        (("da", "mnist", "usps"), ADAPTATION | {"epochs": 20}),
+        (("da", "mnist", "svhn"), ADAPTATION | {"epochs": 40}),
+        (
+            ("transfer", "sun"),
+            {
+                "backbone": "alexnet",
+                "trials": 70,
+                "trial_epochs": 5,
+                "epochs": 150,
+                "target_split": (0.4, 0.1, 0.1, 0.4),
+            },
+        ),
+        (
+            ("fsl", "pets", "", None, True),
+            {"refit": False, "hold_out": "classes", "balance_classes": False},
+        ),
+    ],
+)
+def test_the_paper_recipe_holds_the_papers_values(situation, stated):
+    values = dataclasses.asdict(resolve("paper", Situation(*situation), {}))
+    assert {key: values[key] for key in stated} == stated
+
+
+def test_one_set_of_adaptation_settings_serves_every_direction():
+    pairs = [("usps", "mnist"), ("mnist", "usps"), ("mnist", "svhn")]
+    assert len({resolve("tuned", Situation("da", *pair), {}) for pair in pairs}) == 1
+
+
+def test_overrides_are_typed_and_a_backbone_brings_its_settings():
+    given = {
+        "ways": "5, 10",
+        "whole_image": "False",
+        "learning_rate": "1e-2",
+        "backbone": "resnet18",
+    }
+    recipe = resolve("tuned", Situation("fsl", "omniglot"), given)
+    assert (recipe.ways, recipe.whole_image, recipe.learning_rate) == ((5, 10), False, 0.01)
+    assert (recipe.image_size, recipe.fine_tune, recipe.shrink_episodes) == (224, False, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"epoch": "3"}, "Did you mean 'epochs'"),
+        ({"epochs": "2.5"}, "a whole number"),
+        ({"epochs": "0"}, "at least 1"),
+        ({"dropout": "1"}, "at most"),
+        ({"learning_rate": "nan"}, "a number"),
+        ({"whole_image": "maybe"}, "true or false"),
+        ({"attention_norm": "softmax"}, "one of standardize, none"),
+        ({"augment": "photos"}, "needs fine_tune"),
+    ],
+)
+def test_a_wrong_setting_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        resolve("tuned", Situation("gzsl", "cub"), given)

@@ -1,0 +1,118 @@
+import dataclasses
+import json
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+import keras_attr
+from keras_attr.metrics.attributes import mean_attribute_scores
+from tests import support
+from tests.support import ATTRIBUTES, board_tags, image_set, quick, read_csv
+from train import evaluate, study
+from train.methods import METHODS
+from train.transfer.domains import Domains
+
+
+def domain(name, splits, attributes):
+    images = image_set([0] * len(splits)).with_splits(splits)
+    labels = np.ones((len(splits), len(attributes)), np.int8)
+    return dataclasses.replace(images, name=name, attribute_names=attributes, attributes=labels)
+
+
+@pytest.mark.parametrize(
+    ("method", "rows", "labels", "own"),
+    [
+        ("attention-dd", [3, 4], [[1], [1]], None),
+        ("attention-sd", [1], [[1, 1]], [0, 1]),
+        ("attention-ad", [1, 3, 4], [[1, 1, -1], [-1, -1, 1], [-1, -1, 1]], [0, 1]),
+    ],
+)
+def test_labels_are_unknown_outside_an_images_own_domain(method, rows, labels, own):
+    target = domain("target", ["train", "source", "test"], ("a", "b"))
+    joined = Domains.join(
+        target, [domain("other", ["source"] * 2, ("a",))], METHODS[method], np.array([0])
+    )
+    assert joined.source_rows.tolist() == rows
+    assert joined.source_labels[rows].tolist() == labels
+    assert joined.own_columns == own
+    targets, sources = joined.plan(2, 3, with_source=True)(np.random.default_rng(0))
+    assert targets.tolist() == [[0] * 3] * 2 and set(sources.ravel()) == set(rows)
+
+
+@pytest.mark.parametrize("method", ["attention-sd", "finetune-ad"])
+def test_the_export_gives_the_reported_scores_by_name(method, zoo, sketches, tmp_path):
+    result = quick(
+        "transfer", zoo, tmp_path, export=True, source=sketches, method=method, steps_per_epoch=10
+    )
+    test = [row["image"] for row in read_csv(result.out / "splits.csv") if row["split"] == "test"]
+    truth = {
+        row.pop("image"): list(map(int, row.values())) for row in read_csv(zoo / "attributes.csv")
+    }
+    answers = [
+        dict(zip(p.labels, p.probabilities, strict=True))
+        for p in keras_attr.load(result.export).predict(zoo / n for n in test)
+    ]
+    present = np.array([[answer[name] > 0.5 for name in ATTRIBUTES] for answer in answers])
+    served = mean_attribute_scores(np.array([truth[name] for name in test]), present)
+    assert served == pytest.approx(result.metrics, abs=0.5)
+
+    if method == "finetune-ad":
+        tuned = keras.saving.load_model(result.out / "model.keras").backbone.get_weights()[0]
+        after_sources = support.checkpoint(result.out, "source").values()
+        assert not any(np.array_equal(tuned, weight) for weight in after_sources)
+
+
+def test_the_default_method_refits_and_shows_its_trials_and_attention(
+    zoo, sketches, tmp_path, capsys
+):
+    result = quick("transfer", zoo, tmp_path, export=True, source=sketches, refit=True, xla="auto")
+    assert result.results["method"] == "attention-dd"
+    assert result.results["examples"]["train"] > 55
+    assert result.results["attention_by_domain"] == pytest.approx({"sketches": 1})
+    tags = board_tags(result.out)
+    assert "_hparams_/session_start_info" in tags["attention-trials/1"]
+    assert "Attention over source attributes" in tags["results"]
+    assert "Attributes, worst first" in (result.out / "report.html").read_text("utf-8")
+
+    capsys.readouterr()
+    assert evaluate.main([str(result.export), str(zoo), "--format", "json"]) == 0
+    assert json.loads(capsys.readouterr().out)["trained_on"] == 100
+    with pytest.raises(keras_attr.UsageError, match="cannot be taught"):
+        keras_attr.load(result.export).teach(remove=[ATTRIBUTES[0]])
+
+
+def test_the_study_writes_the_papers_tables_and_resumes(zoo, sketches, tmp_path, capsys):
+    settings = [f"{key}={value}" for key, value in support.QUICK["transfer"].items()]
+    methods = ["target-only", "attention-dd", "attention-ad"]
+    flags = [
+        "--domains",
+        str(zoo),
+        str(sketches),
+        "--out",
+        "study",
+        "--set",
+        *settings,
+        "--methods",
+        *methods,
+    ]
+    assert study.main(flags) == 0
+    table = read_csv("study/table2_f_measure.csv")
+    assert [row["method"] for row in table][2:] == methods
+    labelled = [int(row["target images trained on"]) for row in table]
+    assert len(set(labelled[:-1])) == 1 and labelled[-1] > 3 * labelled[0]
+    assert read_csv("study/table3_attention_dd.csv")[0] == {
+        "target / source": "zoo",
+        "zoo": "0.0",
+        "sketches": "1.0",
+    }
+    assert len(read_csv("study/table5_sources.csv")) == 2 * len(ATTRIBUTES)
+    assert len(list((tmp_path / "study").glob("table*.md"))) == 5
+    assert board_tags("study")["study"] == {"table3_attention_dd", "table4_attention_ad"}
+
+    shutil.rmtree("study/runs/zoo/attention-dd")
+    capsys.readouterr()
+    assert study.main(flags) == 0
+    assert capsys.readouterr().err.count("This run is finished") == 5
+    assert read_csv("study/table2_f_measure.csv") == table
