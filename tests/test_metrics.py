@@ -11,6 +11,7 @@ from keras_attr.metrics import confidence
 from keras_attr.metrics.attributes import mean_attribute_scores
 from keras_attr.metrics.class_table import ClassTable
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
+from keras_attr.metrics.familiarity import Familiarity
 from keras_attr.metrics.stacking import Contest
 
 
@@ -95,9 +96,13 @@ def test_three_right_answers_do_not_make_a_model_certain():
 
 
 def test_the_unknown_threshold_flags_one_in_twenty_and_none_of_a_few():
-    scores = np.column_stack([np.linspace(0.5, 1, 200), np.zeros(200)])
-    assert (scores[:, 0] < confidence.fit_unknown_threshold(identity_table(2), scores)).sum() == 10
-    assert 0.25 < confidence.fit_unknown_threshold(identity_table(2), scores[:3]) < 0.5
+    angles = np.linspace(0, 0.5, 200)
+    familiar = 3 * np.column_stack([np.cos(angles), np.sin(angles)])
+    anchored = Familiarity.of(np.array([[2.0, 0]]), np.zeros(1))
+    for sample, flagged in ((familiar, 5), (familiar[:3], 0)):
+        fitted = Familiarity(anchored.anchors, anchored.fit_threshold(sample))
+        assert fitted.percent_flagged(familiar) == flagged
+        assert fitted.percent_flagged(np.array([[0, 9.0]])) == 100
 
 
 def test_episodes_classify_by_the_nearest_mean_and_queries_do_not_inform_each_other():

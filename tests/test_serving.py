@@ -74,7 +74,7 @@ def test_signatures_have_their_documented_shapes(served, held_out):
             "unknown": (),
             "valid": (),
         },
-        "encode": {"code": (160,), "embedding": (28,), "valid": ()},
+        "encode": {"code": (160,), "embedding": (28,), "summary": (128,), "valid": ()},
         "explain": {"attention": (4, 4, 4), "attributes": (28,), "valid": ()},
     }
     assert served["scores"]["labels"][0] == [*CLASSES, UNPHOTOGRAPHED]

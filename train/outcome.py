@@ -22,6 +22,7 @@ class Outcome:
     details: dict[str, Any] = dataclasses.field(default_factory=dict)  # Also in results.json.
     pictures: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By caption.
     notes: list[str] = dataclasses.field(default_factory=list)
+    anchors: np.ndarray | None = None  # See `Familiarity`.
 
 
 def class_details(

@@ -91,7 +91,7 @@ def _export_once(job: Job, outcome: Outcome, results: dict[str, Any]) -> Path:
     facts = ("identity", "dataset", "synthetic", "recipe", "backbone", "refit", "metrics")
     run = {key: results[key] for key in facts} | {"token": token}
     manifest = dataclasses.replace(outcome.manifest, run=run)
-    return export(outcome.model, manifest, folder, outcome.trained_on)
+    return export(outcome.model, manifest, folder, outcome.trained_on, outcome.anchors)
 
 
 def _newest_manifest(folder: Path) -> Manifest | None:

@@ -1,7 +1,5 @@
 """Makes scores into honest probabilities. Whatever is fitted takes validation images."""
 
-from typing import Any
-
 import numpy as np
 import scipy.optimize
 import scipy.special
@@ -9,7 +7,6 @@ import scipy.special
 from keras_attr.metrics.class_table import ClassTable
 from keras_attr.metrics.stacking import Contest
 
-UNKNOWN_SHARE = 0.05
 _MOST_CELLS = 2**22
 _SHOTS = (1, 2, 5, 10)
 
@@ -23,9 +20,12 @@ def expected_calibration_error(
     return float(np.abs(gaps).sum() / len(which))
 
 
-def confidences(table: ClassTable, embeddings: np.ndarray, scale: float) -> np.ndarray:
+def calibration_error(
+    table: ClassTable, embeddings: np.ndarray, labels: np.ndarray, scale: float
+) -> float:
     chunks = table.chunks(embeddings)
-    return np.concatenate([scipy.special.softmax(scale * c, axis=1).max(axis=1) for c in chunks])
+    sure = np.concatenate([scipy.special.softmax(scale * c, axis=1).max(axis=1) for c in chunks])
+    return expected_calibration_error(sure, table.best(embeddings)[0] == labels)
 
 
 def fit_scale(table: ClassTable, embeddings: np.ndarray, labels: np.ndarray) -> float:
@@ -44,16 +44,6 @@ def fit_scale(table: ClassTable, embeddings: np.ndarray, labels: np.ndarray) -> 
 
     found = scipy.optimize.minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 1e-3})
     return float(unit * np.exp(found.x))
-
-
-def fit_unknown_threshold(table: ClassTable, embeddings: np.ndarray) -> float:
-    """The best-class score below which `UNKNOWN_SHARE` of these familiar images fall."""
-    best = table.best(embeddings)[1]
-    if len(best) >= 1 / UNKNOWN_SHARE:
-        return float(np.quantile(best, UNKNOWN_SHARE))
-    # Too few for that quantile: go halfway from the worst of them to a typical score.
-    typical = np.concatenate(list(table.chunks(embeddings))).mean()
-    return float(min(best.min(), (best.min() + typical) / 2))
 
 
 def fit_example_bias(
@@ -81,33 +71,3 @@ def fit_example_bias(
             contest = Contest.of(trial, embeddings[scored], labels[scored], taught)
             biases.append((shots, -contest.best_penalty()))
     return biases
-
-
-def calibrate(
-    table: ClassTable, embeddings: np.ndarray, labels: np.ndarray, default_scale: float
-) -> dict[str, Any]:
-    """The `scale` and `unknown_below` of a manifest; without images, nothing is flagged."""
-    if not len(labels):
-        return {"scale": default_scale}
-    return {
-        "scale": fit_scale(table, embeddings, labels),
-        "unknown_below": fit_unknown_threshold(table, embeddings),
-    }
-
-
-def honesty(
-    table: ClassTable,
-    embeddings: np.ndarray,
-    labels: np.ndarray,
-    scale: float,
-    unknown_below: float = -np.inf,
-    penalties: Any = 0.0,
-    **_: Any,
-) -> dict[str, float]:
-    """How a calibration fares on test images."""
-    penalised = table.shifted(-penalties)
-    sure, right = confidences(penalised, embeddings, scale), penalised.best(embeddings)[0] == labels
-    return {
-        "calibration_error": expected_calibration_error(sure, right),
-        "flagged_unknown": float(100 * np.mean(table.best(embeddings)[1] < unknown_below)),
-    }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_attr.serving.manifest import TRAINED_ON, Manifest
@@ -13,10 +14,14 @@ from keras_attr.serving.versions import publish
 
 
 def export(
-    model: keras.Model, manifest: Manifest, folder: Path, trained_on: Iterable[str] = ()
+    model: keras.Model,
+    manifest: Manifest,
+    folder: Path,
+    trained_on: Iterable[str],
+    anchors: np.ndarray | None,
 ) -> Path:
-    """Exports a float32 `LDVA` or `AttributePredictor`. `trained_on` holds content digests."""
-    return save_version(*serving_module(model, manifest), manifest, folder, trained_on)
+    """Exports a float32 `LDVA`, with its `Familiarity` anchors, or an `AttributePredictor`."""
+    return save_version(*serving_module(model, manifest, anchors), manifest, folder, trained_on)
 
 
 def save_version(

@@ -15,6 +15,7 @@ import tensorflow as tf
 from keras_attr.class_vectors import Row
 from keras_attr.errors import UnreadableImage, UsageError
 from keras_attr.metrics.class_table import ClassTable
+from keras_attr.metrics.familiarity import Familiarity
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.serving import teaching, versions
 from keras_attr.serving.export import save_version
@@ -95,21 +96,21 @@ class ExportedModel:
 
     def encode(self, images: Images) -> np.ndarray:
         """The codes, `[N, D]`."""
-        return self._collect("encode", "code", images)
+        return self._collect("encode", images)["code"]
 
     def explain(self, image: ImageLike) -> Explanation:
         if self.task == "transfer":
             raise UsageError("A transfer model has no parts to show.")
-        attention = self._collect("explain", "attention", image)[0]
+        shown = self._collect("explain", image)
         ranked = self.predict(image, top_k=2)[0].labels
         names, reasons = self._manifest.attribute_names, []
         if names and len(ranked) == 2:
-            predicted = self._collect("explain", "attributes", image)[0]
+            predicted = shown["attributes"][0]
             winner, rival = self._table().vectors[[self.classes.index(name) for name in ranked]]
             lead = predicted * (winner - rival)
             best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
             reasons = [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]
-        return Explanation(ranked[0], next(iter(ranked[1:]), None), attention, reasons)
+        return Explanation(ranked[0], next(iter(ranked[1:]), None), shown["attention"][0], reasons)
 
     def trained_on(self, images: Images) -> list[bool]:
         """Whether each file, byte for byte, was trained on or taught from."""
@@ -135,8 +136,13 @@ class ExportedModel:
         attributes, remove = attributes or {}, [remove] if isinstance(remove, str) else list(remove)
         shown = {name: _listed(images) for name, images in (examples or {}).items()}
         teaching.check_lesson(self._manifest, attributes, shown, remove)
-        embeddings = {name: self._collect("encode", "embedding", s) for name, s in shown.items()}
-        before = self._table()
+        encoded = {name: self._collect("encode", images) for name, images in shown.items()}
+        embeddings = {name: outputs["embedding"] for name, outputs in encoded.items()}
+        before, anchors = self._table(), self._module.anchors.numpy()
+        familiar = [
+            Familiarity.of(o["summary"], np.zeros(len(o["summary"]))).anchors
+            for o in encoded.values()
+        ]
         manifest, table = teaching.apply_lesson(
             self._manifest, before, attributes, embeddings, remove
         )
@@ -147,11 +153,11 @@ class ExportedModel:
         digests = self._digests() | {_digest(image) for s in shown.values() for image in s}
         module = self._module
         try:
-            self._assign(manifest, table)
+            self._assign(manifest, table, np.concatenate([anchors, *familiar]))
             folder = Path(export_dir or own.parent)
             return ExportedModel(save_version(module, module.signatures, manifest, folder, digests))
         finally:
-            self._assign(self._manifest, before)
+            self._assign(self._manifest, before, anchors)
 
     @functools.cached_property
     def _module(self) -> Any:
@@ -164,14 +170,14 @@ class ExportedModel:
         module = self._module
         return ClassTable(module.vectors.numpy(), module.bias.numpy(), self._manifest.metric)
 
-    def _assign(self, manifest: Manifest, table: ClassTable) -> None:
-        for name, value in class_state(manifest, table).items():
+    def _assign(self, manifest: Manifest, table: ClassTable, anchors: np.ndarray) -> None:
+        for name, value in class_state(manifest, table, anchors).items():
             getattr(self._module, name).assign(value)
 
     def _digests(self) -> set[str]:
         return set((self.path / TRAINED_ON).read_text("ascii").split())
 
-    def _collect(self, signature: str, output: str, images: Images) -> np.ndarray:
+    def _collect(self, signature: str, images: Images) -> dict[str, np.ndarray]:
         listed, values = _listed(images), []
         if not listed:
             raise UsageError("At least one image is needed. Received none.")
@@ -180,8 +186,8 @@ class ExportedModel:
                 raise UnreadableImage(
                     f"{'bytes' if isinstance(image, bytes) else image}: {outputs}"
                 )
-            values.append(outputs[output])
-        return np.array(values)
+            values.append(outputs)
+        return {name: np.array([outputs[name] for outputs in values]) for name in values[0]}
 
     def _run(self, signature: str, images: Images) -> Iterator[dict[str, Any] | UnreadableImage]:
         remaining = iter(_listed(images))

@@ -24,28 +24,35 @@ Outputs = dict[str, Tensor]
 Signatures = dict[str, Callable[[Tensor], Outputs]]
 
 
-def serving_module(model: keras.Model, manifest: Manifest) -> tuple[tf.Module, dict[str, Any]]:
+def serving_module(
+    model: keras.Model, manifest: Manifest, anchors: Any
+) -> tuple[tf.Module, dict[str, Any]]:
     module = tf.Module()
     # Bare variables: tracking the Keras model would store the weights twice.
     module.weights = [variable.value for variable in model.variables]
-    build = _class_signatures if isinstance(model, LDVA) else _attribute_signatures
-    signatures = build(module, model, manifest)
+    if isinstance(model, LDVA):
+        signatures = _class_signatures(module, model, manifest, anchors)
+    else:
+        signatures = _attribute_signatures(model, manifest)
     return module, {n: _traced(f) for n, f in signatures.items()}
 
 
-def class_state(manifest: Manifest, table: ClassTable) -> dict[str, Tensor]:
+def class_state(manifest: Manifest, table: ClassTable, anchors: np.ndarray) -> dict[str, Tensor]:
     """The module's variables that teaching replaces."""
     return {
         "labels": tf.constant(manifest.classes),
         "vectors": tf.constant(table.vectors, tf.float32),
         "bias": tf.constant(table.bias, tf.float32),
         "penalties": tf.constant(manifest.penalties(), tf.float32),
+        "anchors": tf.constant(anchors, tf.float32),
     }
 
 
-def _class_signatures(module: tf.Module, model: LDVA, manifest: Manifest) -> Signatures:
+def _class_signatures(
+    module: tf.Module, model: LDVA, manifest: Manifest, anchors: np.ndarray
+) -> Signatures:
     table = ClassTable.of(model.head).shifted(np.array(manifest.penalties()))
-    for name, value in class_state(manifest, table).items():
+    for name, value in class_state(manifest, table, anchors).items():
         setattr(module, name, tf.Variable(value, False, shape=[None, *value.shape[1:]], name=name))
     threshold = -np.inf if manifest.unknown_below is None else manifest.unknown_below
 
@@ -53,16 +60,17 @@ def _class_signatures(module: tf.Module, model: LDVA, manifest: Manifest) -> Sig
     def see(image_bytes: Tensor) -> Outputs:
         pixels, valid = decode_batch(image_bytes, manifest.image_size)
         encoded = model.encode(pixels)
-        seen = {name: encoded[name] for name in ("code", "attention")}
+        seen = {name: encoded[name] for name in ("code", "summary", "attention")}
         return _blanked(seen | {"embedding": model.head.embed(encoded)}, valid)
 
     def scores(image_bytes: Tensor) -> Outputs:
         seen = see(image_bytes)
         raw = similarity(seen["embedding"], module.vectors, manifest.metric) + module.bias
         probabilities = tf.nn.softmax(manifest.scale * (raw - module.penalties))
+        likeness = similarity(tf.math.l2_normalize(seen["summary"], 1), module.anchors, "cosine")
         return _blanked({"scores": raw, "probabilities": probabilities}, seen["valid"]) | {
             "labels": tf.broadcast_to(module.labels, tf.shape(raw)),
-            "unknown": (tf.reduce_max(raw, axis=1) < threshold) | ~seen["valid"],
+            "unknown": (tf.reduce_max(likeness, axis=1) < threshold) | ~seen["valid"],
         }
 
     def serving_default(image_bytes: Tensor) -> Outputs:
@@ -79,7 +87,7 @@ def _class_signatures(module: tf.Module, model: LDVA, manifest: Manifest) -> Sig
 
     def encode(image_bytes: Tensor) -> Outputs:
         seen = see(image_bytes)
-        return {name: seen[name] for name in ("code", "embedding", "valid")}
+        return {name: seen[name] for name in ("code", "embedding", "summary", "valid")}
 
     def explain(image_bytes: Tensor) -> Outputs:
         seen = see(image_bytes)
@@ -89,9 +97,7 @@ def _class_signatures(module: tf.Module, model: LDVA, manifest: Manifest) -> Sig
     return {f.__name__: f for f in (serving_default, scores, encode, explain)}
 
 
-def _attribute_signatures(
-    _: tf.Module, model: AttributePredictor, manifest: Manifest
-) -> Signatures:
+def _attribute_signatures(model: AttributePredictor, manifest: Manifest) -> Signatures:
     @_traced
     def encode(image_bytes: Tensor) -> Outputs:
         pixels, valid = decode_batch(image_bytes, manifest.image_size)

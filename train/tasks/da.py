@@ -19,6 +19,7 @@ from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
 from input_pipelines.tables import name_key
 from keras_attr.metrics import confidence
 from keras_attr.metrics.class_table import ClassTable
+from keras_attr.metrics.familiarity import Familiarity
 from keras_attr.models import SelfTraining
 from keras_attr.serving.manifest import Manifest
 from train.callbacks import Measure
@@ -77,34 +78,45 @@ def run(job: Job, data: Data) -> Outcome:
     _adapt(reader, "adapt", labelled, labels, unlabelled)
 
     with job.timed("score"):
-        calibration = _calibrate(reader, validation, labels[validation], unlabelled)
+        calibration = _calibrate(reader, validation, labels[validation])
+        familiarity = _familiarity(reader, labelled, labels, unlabelled)
         _project(reader, source.classes, labelled, unlabelled)
-        metrics, details, notes = (
-            part_quality(reader(batches.thinned(unlabelled, _WATCHED_IMAGES))),
-            {},
-            [],
-        )
+        metrics, details, notes = {}, {}, []
         if before is None:
             notes.append("Accuracy is left out: the target has no labelled test images.")
         else:
-            table, embeddings = ClassTable.of(reader.model.head), reader(test)["embedding"]
-            after = table.best(embeddings)[0]
-            scores = {"source_only": before == truth, "adapted": after == truth}
-            metrics = {name: float(100 * right.mean()) for name, right in scores.items()} | metrics
-            metrics |= confidence.honesty(table, embeddings, truth, **calibration)
+            table, read = ClassTable.of(reader.model.head), reader(test)
+            after = table.best(read["embedding"])[0]
+            metrics = {
+                "source_only": float(100 * np.mean(before == truth)),
+                "adapted": float(100 * np.mean(after == truth)),
+                "calibration_error": confidence.calibration_error(
+                    table, read["embedding"], truth, calibration["scale"]
+                ),
+                "flagged_unknown": familiarity.percent_flagged(read["summary"]),
+            }
             details = class_details(source.classes, truth, after)
+        metrics |= part_quality(reader(batches.thinned(unlabelled, _WATCHED_IMAGES)))
         figures = {"Parts on target images": reader.overlays(unlabelled)}
 
     if recipe.refit:
         labelled, unlabelled = np.split(np.arange(len(workshop.images)), [len(source)])
         _adapt(reader, "refit", labelled, labels, unlabelled)
+        familiarity = _familiarity(reader, labelled, labels, unlabelled)
     model = reader.portable(new_head())
     model.head.set_weights(reader.model.head.get_weights())
     manifest = Manifest(
-        "da", list(source.classes), recipe.image_size, metric=model.head.metric, **calibration
+        "da",
+        list(source.classes),
+        recipe.image_size,
+        metric=model.head.metric,
+        unknown_below=familiarity.threshold,
+        **calibration,
     )
     trained_on = workshop.images.digests[np.concatenate([labelled, unlabelled])]
-    return Outcome(model, manifest, trained_on, metrics, details, figures, notes)
+    return Outcome(
+        model, manifest, trained_on, metrics, details, figures, notes, familiarity.anchors
+    )
 
 
 def _with_shared_classes(images: ImageSet) -> ImageSet:
@@ -157,22 +169,31 @@ def _adapt(
         trainer.fit(stage, plan, assemble, recipe.adapt_epochs, [Measure(watch)])
 
 
-def _calibrate(
-    reader: Reader, validation: np.ndarray, labels: np.ndarray, unlabelled: np.ndarray
-) -> dict[str, Any]:
-    """The scale needs labels, so it comes from the source; what is familiar, from the target."""
+def _calibrate(reader: Reader, validation: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """On the source, since this needs labels."""
     head = reader.model.head
-    table, calibration = ClassTable.of(head), dict[str, Any](scale=head.scale)
-    if len(validation):
-        embeddings = reader(validation)["embedding"]
-        calibration["scale"] = confidence.fit_scale(table, embeddings, labels)
-        if head.metric == "cosine":
-            stand_ins = np.arange(len(table.vectors)) % 2 == 0
-            calibration["example_bias"] = confidence.fit_example_bias(
-                table, embeddings, labels, stand_ins
-            )
-    familiar = reader(batches.thinned(unlabelled, _WATCHED_IMAGES))["embedding"]
-    return calibration | {"unknown_below": confidence.fit_unknown_threshold(table, familiar)}
+    if not len(validation):
+        return {"scale": head.scale}
+    table, embeddings = ClassTable.of(head), reader(validation)["embedding"]
+    stand_ins = (np.arange(len(table.vectors)) % 2 == 0) & (head.metric == "cosine")
+    return {
+        "scale": confidence.fit_scale(table, embeddings, labels),
+        "example_bias": confidence.fit_example_bias(table, embeddings, labels, stand_ins),
+    }
+
+
+def _familiarity(
+    reader: Reader, labelled: np.ndarray, labels: np.ndarray, unlabelled: np.ndarray
+) -> Familiarity:
+    """Each class is anchored in both domains; half of the target's images set the threshold."""
+    source = batches.few_of_each(labelled, labels)
+    target = reader.workshop.job.rng("anchors").permutation(unlabelled)[:_WATCHED_IMAGES]
+    summaries = reader(np.concatenate([source, target]))["summary"]
+    shaping = len(source) + len(target[::2])
+    # Negative, so that the target's classes get anchors of their own.
+    classes = np.concatenate([labels[source], -1 - _guesses(reader, target)])
+    familiarity = Familiarity.of(summaries[:shaping], classes[:shaping])
+    return Familiarity(familiarity.anchors, familiarity.fit_threshold(summaries[shaping:]))
 
 
 def _project(

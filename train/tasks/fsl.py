@@ -21,6 +21,7 @@ from keras_attr.layers import NearestMeanHead
 from keras_attr.metrics import class_average_accuracy, confidence
 from keras_attr.metrics.class_table import ClassTable
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
+from keras_attr.metrics.familiarity import Familiarity, unit_rows
 from keras_attr.serving.manifest import Manifest
 from train.classifiers import new_classifier, pretrained_backbone
 from train.data import Data, open_target
@@ -72,19 +73,22 @@ def run(job: Job, data: Data) -> Outcome:
             return float(np.mean(scores or [0])), share
 
         validation_score, share = max(map(validated, recipe.summary_shares))
-        head, embeddings = _embed(recipe, images, read, rows, share)
-        calibration = _calibrate(images, embeddings, recipe)
-        findings = _score(job, reader, read, embeddings, calibration)
+        head, read["embedding"] = _embed(recipe, images, read, rows, share)
+        calibration = _calibrate(images, read, recipe)
+        findings = _score(job, reader, read, calibration)
     findings["details"] |= {"summary_share": share, "validation": {"episodes": validation_score}}
 
     if recipe.refit:
         reader = _fit(workshop, "refit", everything, {})
-        head, embeddings = _embed(recipe, images, reader(everything), everything, share)
-    head.class_means.assign(ClassTable.of_means(embeddings, images.labels, head.metric).vectors)
+        read = reader(everything)
+        head, read["embedding"] = _embed(recipe, images, read, everything, share)
+    means = ClassTable.of_means(read["embedding"], images.labels, head.metric)
+    head.class_means.assign(means.vectors)
+    anchors = Familiarity.of(read["summary"], images.labels).anchors
     manifest = Manifest(
         "fsl", head.class_names or [], recipe.image_size, metric=head.metric, **calibration
     )
-    return Outcome(reader.portable(head), manifest, images.digests, **findings)
+    return Outcome(reader.portable(head), manifest, images.digests, anchors=anchors, **findings)
 
 
 def _fit(workshop: Workshop, stage: str, rows: np.ndarray, episodes: Episodes) -> Reader:
@@ -99,7 +103,7 @@ def _fit(workshop: Workshop, stage: str, rows: np.ndarray, episodes: Episodes) -
         }
         code = reader(used)["code"]
         return _means(
-            _unit(code) if recipe.distance == "cosine" else code, among_used, recipe.distance
+            unit_rows(code) if recipe.distance == "cosine" else code, among_used, recipe.distance
         )
 
     return workshop.fit(
@@ -152,43 +156,46 @@ def _means(embeddings: np.ndarray, episodes: dict[str, Any], metric: str) -> dic
     }
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
-
-
 @dataclasses.dataclass(frozen=True)
 class _Deployment:
     """All classes at once. Of a new class's groups, every other one is its support."""
 
     classes: np.ndarray
     table: ClassTable
+    familiarity: Familiarity
     queries: np.ndarray
     labels: np.ndarray
 
     @classmethod
-    def of(cls, images: ImageSet, split: str, embeddings: np.ndarray, metric: str) -> "_Deployment":
+    def of(cls, images: ImageSet, split: str, read: Arrays, metric: str) -> "_Deployment":
         rows = images.rows(split)
         shown = np.zeros(len(rows), bool)
         for label in splits.novel_classes(images, split):
             own = images.labels[rows] == label
             shown[own] = np.unique(images.groups[rows[own]], return_inverse=True)[1] % 2 == 0
         support, queries = np.concatenate([_earlier(images, split), rows[shown]]), rows[~shown]
-        classes = images.classes_in(support)
-        table = ClassTable.of_means(embeddings[support], images.labels[support], metric)
+        classes, taught = images.classes_in(support), images.labels[support]
         return cls(
-            classes, table, embeddings[queries], np.searchsorted(classes, images.labels[queries])
+            classes,
+            ClassTable.of_means(read["embedding"][support], taught, metric),
+            Familiarity.of(read["summary"][support], taught),
+            queries,
+            np.searchsorted(classes, images.labels[queries]),
         )
 
 
-def _calibrate(images: ImageSet, embeddings: np.ndarray, recipe: Any) -> dict[str, Any]:
-    trial = _Deployment.of(images, VALIDATION, embeddings, recipe.distance)
-    return confidence.calibrate(trial.table, trial.queries, trial.labels, recipe.scale)
+def _calibrate(images: ImageSet, read: Arrays, recipe: Any) -> dict[str, Any]:
+    trial = _Deployment.of(images, VALIDATION, read, recipe.distance)
+    if not len(trial.queries):
+        return {"scale": recipe.scale, "unknown_below": None}
+    return {
+        "scale": confidence.fit_scale(trial.table, read["embedding"][trial.queries], trial.labels),
+        "unknown_below": trial.familiarity.fit_threshold(read["summary"][trial.queries]),
+    }
 
 
-def _score(
-    job: Job, reader: Reader, read: Arrays, embeddings: np.ndarray, calibration: dict[str, Any]
-) -> dict[str, Any]:
-    images, recipe = reader.workshop.images, job.recipe
+def _score(job: Job, reader: Reader, read: Arrays, calibration: dict[str, Any]) -> dict[str, Any]:
+    images, recipe, embeddings = reader.workshop.images, job.recipe, read["embedding"]
     metrics, details, figures, notes = {}, dict[str, Any](), {}, []
     episodes = _episodes(job, images, TEST, recipe.episodes)
     for name, (support, queries) in episodes.items():
@@ -199,13 +206,18 @@ def _score(
     elif not len(splits.novel_classes(images, TEST)):
         notes.append("Episodes ask about held-out images of classes that were trained on.")
     if not recipe.fine_tune:
-        details["baseline"] = _means(_unit(read["summary"]), episodes, "cosine")
+        details["baseline"] = _means(unit_rows(read["summary"]), episodes, "cosine")
 
-    served = _Deployment.of(images, TEST, embeddings, recipe.distance)
+    served = _Deployment.of(images, TEST, read, recipe.distance)
     if len(served.labels):
-        predictions = served.table.best(served.queries)[0]
+        asked = embeddings[served.queries]
+        predictions = served.table.best(asked)[0]
         metrics["all_classes"] = class_average_accuracy(served.labels, predictions)
-        metrics |= confidence.honesty(served.table, served.queries, served.labels, **calibration)
+        metrics["calibration_error"] = confidence.calibration_error(
+            served.table, asked, served.labels, calibration["scale"]
+        )
+        familiarity = Familiarity(served.familiarity.anchors, calibration["unknown_below"])
+        metrics["flagged_unknown"] = familiarity.percent_flagged(read["summary"][served.queries])
         names = [images.classes[label] for label in served.classes]
         details |= class_details(names, served.labels, predictions)
         figures["Parts on test images"] = reader.overlays(images.rows(TEST))

@@ -17,6 +17,7 @@ from keras_attr.class_vectors import ClassVectorTransform
 from keras_attr.layers import SemanticHead
 from keras_attr.metrics import class_average_accuracy, confidence, keypoint_error
 from keras_attr.metrics.class_table import ClassTable
+from keras_attr.metrics.familiarity import Familiarity
 from keras_attr.metrics.stacking import Contest
 from keras_attr.serving.manifest import Manifest
 from train import pictures
@@ -48,12 +49,14 @@ def run(job: Job, data: Data) -> Outcome:
     rows = images.rows(TRAIN, VALIDATION)
     reader, classes = _fit(workshop, "train", rows)
     with job.timed("score"):
-        findings = _score(reader, classes, calibration)
+        familiarity = _familiarity(reader, rows, calibration["unknown_below"])
+        findings = _score(reader, classes, calibration, familiarity)
     findings["details"]["validation"] = validation_scores
 
     if job.recipe.refit:
         rows = np.arange(len(images))
         reader, classes = _fit(workshop, "refit", rows)
+        familiarity = _familiarity(reader, rows)
     manifest = Manifest(
         "gzsl",
         list(images.classes),
@@ -65,7 +68,13 @@ def run(job: Job, data: Data) -> Outcome:
     )
     trained: Any = reader.model.head
     head = trained.with_classes(classes.vectors, images.classes, -np.array(manifest.penalties()))
-    return Outcome(reader.portable(head), manifest, images.digests[rows], **findings)
+    return Outcome(
+        reader.portable(head),
+        manifest,
+        images.digests[rows],
+        anchors=familiarity.anchors,
+        **findings,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,20 +126,29 @@ def _calibrate(workshop: Workshop) -> tuple[dict[str, Any], dict[str, float]]:
         return contest.scores(contest.best_penalty())
 
     reader, _ = _fit(workshop, "calibrate", train, validate)
-    embeddings = reader(validation)["embedding"]
+    read = reader(validation)
+    embeddings = read["embedding"]
     contest = Contest.of(table, embeddings, labels, seen)
     penalty = contest.best_penalty()
     penalised = table.shifted(-penalty * seen)
     calibration = {
         "seen_penalty": penalty,
         "scale": confidence.fit_scale(penalised, embeddings, labels),
-        "unknown_below": confidence.fit_unknown_threshold(table, embeddings),
+        "unknown_below": _familiarity(reader, train).fit_threshold(read["summary"]),
         "example_bias": confidence.fit_example_bias(penalised, embeddings, labels, ~seen),
     }
     return calibration, contest.scores(penalty)
 
 
-def _score(reader: Reader, classes: _Classes, calibration: dict[str, Any]) -> dict[str, Any]:
+def _familiarity(reader: Reader, rows: np.ndarray, threshold: float | None = None) -> Familiarity:
+    labels = reader.workshop.images.labels
+    rows = batches.few_of_each(rows, labels)
+    return Familiarity.of(reader(rows)["summary"], labels[rows], threshold)
+
+
+def _score(
+    reader: Reader, classes: _Classes, calibration: dict[str, Any], familiarity: Familiarity
+) -> dict[str, Any]:
     images, penalty = reader.workshop.images, calibration["seen_penalty"]
     test, table = images.rows(TEST), classes.table()
     metrics, details, figures, notes = {}, {}, {}, []
@@ -154,9 +172,13 @@ def _score(reader: Reader, classes: _Classes, calibration: dict[str, Any]) -> di
                 images.keypoints[test[unseen]],
             )
         predictions = contest.predictions(penalty)
-        metrics |= part_quality(read) | confidence.honesty(
-            table, embeddings, labels, penalties=penalty * classes.seen, **calibration
-        )
+        penalised = table.shifted(-penalty * classes.seen)
+        metrics |= part_quality(read) | {
+            "calibration_error": confidence.calibration_error(
+                penalised, embeddings, labels, calibration["scale"]
+            ),
+            "flagged_unknown": familiarity.percent_flagged(read["summary"]),
+        }
         details |= class_details(images.classes, labels, predictions)
         if "h" in metrics:
             curve = [contest.scores(candidate) for candidate in contest.candidates()]
