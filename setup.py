@@ -22,7 +22,7 @@ setup(
         f"tensorboard{TENSORFLOW}",
         # tensorflow-datasets imports this without declaring it.
         "importlib-resources>=6",
-        "charset-normalizer>=3.4",
+        "beautifulsoup4>=4.13",
         "filelock>=3.16",
         "huggingface-hub>=1",
         "jinja2>=3.1",

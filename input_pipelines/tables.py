@@ -9,8 +9,8 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import charset_normalizer
 import openpyxl
+from bs4 import UnicodeDammit
 
 from input_pipelines.errors import InputError, did_you_mean
 
@@ -128,10 +128,8 @@ def _workbook(path: Path) -> list[list[str]]:
 
 
 def _delimited(path: Path) -> tuple[str, list[list[str]]]:
-    text = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if text is None or "\0" in (content := str(text)):
+    content = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if content is None or "\0" in content:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.")
 
     def parse(source: str, delimiter: str) -> list[list[str]]:

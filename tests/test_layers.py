@@ -119,7 +119,7 @@ def test_classifier_head_trains_on_scaled_cosines():
     head, encoded = layers.ClassifierHead(2, scale=10), {"code": array([[3, 4]])}
     head(encoded)
     head.class_vectors.assign(array([[2, 0], [0, 5]]))
-    assert head.task_loss([0], head(encoded))[0] == pytest.approx(np.log(1 + np.exp(2)))
+    assert float(head.task_loss([0], head(encoded))[0]) == pytest.approx(np.log(1 + np.exp(2)))
 
 
 def test_nearest_mean_head_gives_minus_the_squared_distance():

@@ -11,29 +11,31 @@ ATTENTION = np.array([[[[0.6, 0.2, 0.0]], [[0.0, 0.1, 0.4]]]], np.float32)
 
 
 def test_compactness_as_printed_counts_cells_from_the_peak():
-    assert losses.compactness_loss(ATTENTION, normalize=False)[0] == pytest.approx(0.2 + 0.1)
+    assert float(losses.compactness_loss(ATTENTION, normalize=False)[0]) == pytest.approx(0.2 + 0.1)
 
 
 def test_normalised_compactness_uses_shares_and_unit_coordinates():
-    assert losses.compactness_loss(ATTENTION)[0] == pytest.approx(0.25 * 0.25 + 0.2 * 0.25)
+    assert float(losses.compactness_loss(ATTENTION)[0]) == pytest.approx(0.25 * 0.25 + 0.2 * 0.25)
 
 
 def test_compactness_treats_rows_as_it_treats_columns():
-    assert losses.compactness_loss(ATTENTION.swapaxes(2, 3))[0] == pytest.approx(0.1125)
+    assert float(losses.compactness_loss(ATTENTION.swapaxes(2, 3))[0]) == pytest.approx(0.1125)
 
 
 def test_diversity_as_printed():
     expected = 0.2 * 0.1 + 0.1 * 0.2 - 0.02 * (0.8 + 0.5)
-    assert losses.diversity_loss(ATTENTION, 0.02, False)[0] == pytest.approx(expected, abs=1e-7)
+    assert float(losses.diversity_loss(ATTENTION, 0.02, False)[0]) == pytest.approx(
+        expected, abs=1e-7
+    )
 
 
 def test_normalised_diversity_scales_rivals_to_a_peak_of_one():
     expected = 0.25 * 0.25 + 0.2 / 3 - 2 * 0.02
-    assert losses.diversity_loss(ATTENTION, 0.02)[0] == pytest.approx(expected, abs=1e-6)
+    assert float(losses.diversity_loss(ATTENTION, 0.02)[0]) == pytest.approx(expected, abs=1e-6)
 
 
 def test_part_loss_weights_diversity_by_lambda():
-    assert losses.part_loss(ATTENTION, 5, 0.02, False)[0] == pytest.approx(0.3 + 5 * 0.014)
+    assert float(losses.part_loss(ATTENTION, 5, 0.02, False)[0]) == pytest.approx(0.3 + 5 * 0.014)
 
 
 def test_dimming_the_maps_pays_only_as_printed():
@@ -49,13 +51,13 @@ def test_reconstruction_sums_parts_and_holds_its_target_fixed():
     with tf.GradientTape() as tape:
         tape.watch(features)
         loss = losses.reconstruction_loss(features, tf.constant([[[0.0, 0.0], [3.0, 1.0]]]))
-    assert loss[0] == pytest.approx(2.5 + 5)
+    assert float(loss[0]) == pytest.approx(2.5 + 5)
     assert tape.gradient(loss, features) is None
 
 
 def test_margin_loss_sums_each_rivals_violation():
     scores = np.array([[0.5, 0.4, 0.9, -1.0]], np.float32)
-    assert losses.margin_loss([0], scores, 0.3)[0] == pytest.approx(0.2 + 0.7)
+    assert float(losses.margin_loss([0], scores, 0.3)[0]) == pytest.approx(0.2 + 0.7)
 
 
 def test_masked_loss_averages_annotated_cells_and_ignores_the_rest():

@@ -36,6 +36,9 @@ SERVABLE = {
     "gif": (encoded(RGB, "GIF"), RGB),
     "palette png": (encoded(PICTURE.quantize(3)), RGB),
     "alpha png": (encoded(CUT_OUT), RGB),
+    "palette png with transparency": (encoded(Image.fromarray(CUT_OUT).quantize(3)), RGB),
+    "grey png with alpha": (encoded(Image.fromarray(CUT_OUT).convert("LA")), GREY),
+    "1-bit png": (encoded(GREY > 128), 255 * (GREY > 128)),
     "grey png": (encoded(GREY), GREY),
     "16-bit png": (encoded(GREY.astype(np.uint16) * 257), GREY),
 }

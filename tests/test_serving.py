@@ -12,6 +12,9 @@ from keras_attr.metrics import class_average_accuracy
 from tests.support import CLASSES, UNPHOTOGRAPHED, draw_class, python, read_csv
 from train import evaluate, predict
 
+# Cached features are float16, which can tip a near tie.
+ONE_IMAGE = 5.01
+
 # As TF Serving does it: a graph, run by its SignatureDef, with none of our code at hand.
 AS_A_SERVER = """
 import json, pathlib, sys
@@ -53,7 +56,7 @@ def test_a_server_without_this_package_gives_the_reported_scores(served, zero_sh
     unseen = np.isin(truth, zero_shot.results["zsl_classes"])
     for name, rows in (("unseen", unseen), ("seen", ~unseen)):
         assert class_average_accuracy(truth[rows], guesses[rows]) == pytest.approx(
-            zero_shot.metrics[name]
+            zero_shot.metrics[name], abs=ONE_IMAGE
         )
     flagged = 100 * np.mean(served["serving_default"]["unknown"][:-2])
     assert flagged == pytest.approx(zero_shot.metrics["flagged_unknown"])
@@ -133,7 +136,9 @@ def test_evaluate_repeats_the_runs_scores_and_warns_of_training_images(
         shutil.copy(path, tmp_path / "test" / path.parent.name)
     assert evaluate.main([str(zero_shot.export), "test", "--format", "json"]) == 0
     printed = capsys.readouterr()
-    assert json.loads(printed.out)["metrics"]["h"] == pytest.approx(zero_shot.metrics["h"])
+    assert json.loads(printed.out)["metrics"]["h"] == pytest.approx(
+        zero_shot.metrics["h"], abs=ONE_IMAGE
+    )
     assert "warning" not in printed.err
     assert evaluate.main([str(zero_shot.export), str(zoo)]) == 0
     assert f"trained on {100 - len(held_out)} of these 100 images" in capsys.readouterr().err

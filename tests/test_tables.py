@@ -1,4 +1,5 @@
 import codecs
+import csv
 import unicodedata
 
 import openpyxl
@@ -110,7 +111,7 @@ def test_a_table_past_the_limits_is_refused(limit, tmp_path, monkeypatch):
 @given(st.text("=+-@'\",;é猫a", min_size=1))
 def test_written_names_are_no_formulas_and_read_back(tmp_path_factory, name):
     text = tables.to_csv([("image", "split"), (name, "train"), ("other", "test")])
-    assert text.splitlines()[1].lstrip('"')[0] not in "=+-@"
+    assert next(csv.reader(text.splitlines()[1:]))[0][0] not in "=+-@"
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
     path.write_text(text, "utf-8")
     assert tables.read_table(path, "image").keys == [name, "other"]

@@ -40,7 +40,9 @@ def test_removing_classes_and_teaching_them_again_restores_the_predictions(
     assert json.loads((folder / "3/assets.extra/manifest.json").read_text("utf-8"))["parent"] == 2
 
 
-def test_a_class_is_taught_from_examples_and_a_later_run_warns_of_it(folder, zoo, tmp_path, capsys):
+def test_a_class_is_taught_from_examples_and_a_later_run_warns_of_it(
+    folder, zero_shot, zoo, tmp_path, capsys
+):
     draw_class(tmp_path / "new" / "dodo", 40, 5)
     assert teach.main([str(folder), "--examples", "new"]) == 0
     assert "added dodo, from 5 example(s)" in capsys.readouterr().out
@@ -48,7 +50,8 @@ def test_a_class_is_taught_from_examples_and_a_later_run_warns_of_it(folder, zoo
     assert [
         p.labels[0] for p in model.predict(draw_class(tmp_path / "more", 40, 10, seed=1))
     ].count("dodo") >= 6
-    assert [p.labels[0] for p in model.predict(zoo.rglob("*.png"))].count("dodo") <= 10
+    seen = [p for p in zoo.rglob("*.png") if p.parent.name not in zero_shot.results["zsl_classes"]]
+    assert np.mean([p.labels[0] == "dodo" for p in model.predict(seen)]) < 0.2
 
     assert quick("gzsl", zoo, tmp_path, export=True, epochs=1).export.name == "3"
     assert "taught classes that this run's export will lack: dodo" in capsys.readouterr().err

@@ -36,6 +36,11 @@ class Backbone(keras.layers.Layer):
         self.image_size = image_size
         self.pixel_norm = pixel_norm
         self.built = True
+        # KerasHub resamples trained position embeddings when it saves, which would change them,
+        # and the mask token is never used.
+        for weight in network.weights:
+            if weight.name in ("interpolated_position_embeddings", "mask_token"):
+                weight.trainable = False
 
     @property
     def is_transformer(self) -> bool:

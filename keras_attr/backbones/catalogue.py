@@ -94,8 +94,6 @@ def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> keras
                 f"{name} needs an image size that is a multiple of {network.patch_size}. "
                 f"Received: {image_size}"
             )
-        # KerasHub resamples trained position embeddings when it saves, which would change them.
-        network.embeddings.interpolated_position_embeddings.trainable = False
     elif not isinstance(network, keras_hub.models.ResNetBackbone):
         raise UsageError(f"{name} is a {type(network).__name__}, not a ResNet or a DINOv2.")
     return network

@@ -35,7 +35,7 @@ class ChannelGrouping(keras.layers.Layer):
         # Dividing by C makes one optimiser step on the kernel no larger than one on the bias.
         pooled = standardize(ops.mean(maps, axis=(1, 2))) / channels
         offsets = ops.reshape(ops.matmul(pooled, self.kernel), (-1, self.parts, channels))
-        return self.part_vectors + offsets
+        return offsets + self.part_vectors
 
     def get_config(self) -> Config:
         return super().get_config() | {"parts": self.parts}

@@ -5,28 +5,43 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_attr._replicas import share_of_mean
+from keras_attr._replicas import share_of_mean, sum_over_replicas
 from keras_attr._types import Tensor
 from keras_attr.models.ldva import LDVA
 from keras_attr.models.tracked import TrackedModel
+
+_MOMENTUM = 0.9
 
 
 class SelfTraining(TrackedModel):
     """Trains a compiled `LDVA` on Eq. 11: source labels, and its own guesses on the target.
 
     A batch is a dict: `source` and its `labels`; `target`, which is labelled by the model; and
-    `distorted_target`, the same images as they are trained on. Nothing pushes the guesses towards
-    any class shares. Save `model`, not this wrapper.
+    `distorted_target`, the same images as they are trained on. Save `model`, not this wrapper.
 
     Args:
         model: trained on the source.
         threshold: the probability from which a guess counts; 0 keeps them all.
+        debias: take this multiple of each class's log share of recent guesses off its logit.
+            A model that trains on its own guesses learns their frequencies as a prior, so a class
+            that starts out under-guessed dies out. This cancels that prior. It sets no target
+            for the shares: clear images keep their class, however common it is.
     """
 
-    def __init__(self, model: LDVA, threshold: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, model: LDVA, threshold: float = 0.0, debias: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(("confident",), **kwargs)
         self.model = model
         self.threshold = threshold
+        self.debias = debias
+        classes = model.head.class_table()[0].shape[0]
+        self.shares = self.add_weight(
+            (classes,),
+            keras.initializers.Constant(1 / classes),
+            trainable=False,
+            aggregation="only_first_replica",
+        )
         self.built = True
 
     @property
@@ -37,7 +52,10 @@ class SelfTraining(TrackedModel):
         return self.model(inputs)
 
     def train_step(self, data: dict[str, Any]) -> dict[str, Tensor]:
-        probabilities = ops.softmax(self.model(data["target"]) * self.model.head.scale)
+        logits = self.model(data["target"]) * self.model.head.scale
+        probabilities = ops.softmax(logits - self.debias * ops.log(self.shares + 1e-6))
+        totals = sum_over_replicas(ops.sum(ops.softmax(logits), axis=0))
+        self.shares.assign(_MOMENTUM * self.shares + (1 - _MOMENTUM) * totals / ops.sum(totals))
         guesses = ops.argmax(probabilities, axis=-1)
         confident = ops.cast(ops.max(probabilities, axis=-1) >= self.threshold, "float32")
 

@@ -69,14 +69,11 @@ def _within_limits(encoded: Tensor) -> Tensor:
 
 def _decode(encoded: Tensor) -> Tensor:
     def other() -> Tensor:
-        pixels = tf.cond(
-            _starts(encoded, b"\x89PNG"),
-            lambda: tf.io.decode_png(encoded, channels=4),
-            lambda: tf.io.decode_image(encoded, expand_animations=False),
-        )
+        # Asked for four channels, TensorFlow makes a PNG with a small palette transparent.
+        pixels = tf.io.decode_image(encoded, channels=0, expand_animations=False)
         channels = tf.shape(pixels)[-1]
-        colour = tf.gather(pixels, tf.minimum(tf.range(3), channels - 1), axis=-1)
-        alpha = tf.where(channels == 4, tf.cast(pixels[..., -1:], tf.float32) / 255, 1.0)
+        colour = tf.gather(pixels, tf.range(3) * tf.cast(channels >= 3, tf.int32), axis=-1)
+        alpha = tf.where(channels % 2 == 0, tf.cast(pixels[..., -1:], tf.float32) / 255, 1.0)
         return tf.cast(tf.round(tf.cast(colour, tf.float32) * alpha + 255 * (1 - alpha)), tf.uint8)
 
     pixels = tf.cond(

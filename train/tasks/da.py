@@ -164,7 +164,7 @@ def _adapt(
     with job.timed(stage):
         workshop.compile(model, recipe.adapt_learning_rate, steps * recipe.adapt_epochs)
         with job.cluster.strategy.scope():
-            student = SelfTraining(model, recipe.threshold)
+            student = SelfTraining(model, recipe.threshold, recipe.debias)
         trainer = workshop.trainer(student, model)
         trainer.fit(stage, plan, assemble, recipe.adapt_epochs, [Measure(watch)])
 

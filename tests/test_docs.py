@@ -1,0 +1,60 @@
+import dataclasses
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, draw_class
+from train import api, run
+from train.recipes import TASKS
+from train.request import Request
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_python_examples_run():
+    for number, name in enumerate(("pets/cat", "pets/dog", "dodo")):
+        draw_class(Path(name), number, 8)
+    names = {}
+    page = (ROOT / "docs/python-api.md").read_text("utf-8")
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert names["model"].classes == ["cat", "dog", "dodo"]
+    assert Path("ldva.keras").exists()
+
+
+def test_every_documented_run_command_is_accepted(monkeypatch):
+    accepted = []
+
+    def check(**flags):
+        accepted.append(Request(**flags))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(api, "train", check)
+    monkeypatch.setenv("TF_CONFIG", "{}")
+    Path("my_photos").mkdir()
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    commands = re.findall(r"^python -m train\.run (.*)", text, re.MULTILINE)
+    for command in commands:
+        run.main(shlex.split(command, comments=True))
+    assert len(accepted) == len(commands) > 8
+
+
+def test_every_setting_is_documented():
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/recipes.md").read_text("utf-8")))
+    assert {
+        field.name for kind in TASKS.values() for field in dataclasses.fields(kind)
+    } <= documented
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if heading:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert heading in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ]
