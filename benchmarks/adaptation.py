@@ -83,7 +83,8 @@ def main() -> None:
     write_split(flags.source, flags.target, flags.unequal, out / "slice.csv")
     shutil.rmtree(out / "run", ignore_errors=True)
 
-    for variant in [contextlib.nullcontext, *[separate_passes, balance_term] * flags.ablate]:
+    variants: list[Any] = [contextlib.nullcontext, *[separate_passes, balance_term] * flags.ablate]
+    for variant in variants:
         # Every variant resumes from the same source-only checkpoint.
         for name in ("results.json", "checkpoints/adapt.npz"):
             (out / "run" / name).unlink(missing_ok=True)

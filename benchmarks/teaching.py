@@ -69,7 +69,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         teach(results["export"], scratch / "removed", "--remove", *unseen)
-        rows = [["class", *table[unseen[0]]], *([bird, *table[bird].values()] for bird in unseen)]
+        rows: Any = [
+            ["class", *table[unseen[0]]],
+            *([bird, *table[bird].values()] for bird in unseen),
+        ]
         (scratch / "unseen.csv").write_text(to_csv(rows), "utf-8")
         teach(scratch / "removed", scratch / "again", "--attributes", str(scratch / "unseen.csv"))
         same = predictions(scratch / "again", embeddings) == predictions(

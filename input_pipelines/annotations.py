@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.cells import read_cells
+from input_pipelines.cells import holds_flags, read_cells
 from input_pipelines.errors import InputError, did_you_mean, first_few
 from input_pipelines.image_set import UNKNOWN, Cell, ImageSet
 from input_pipelines.splits import regrouped
@@ -19,12 +19,12 @@ _LOG = logging.getLogger(__name__)
 
 def read_class_attributes(path: Path) -> dict[str, dict[str, Cell]]:
     table = read_table(path, "class")
-    refuse_repeats(table, [name_key(name) for name in table.keys])
+    _refuse_repeats(table, [name_key(name) for name in table.keys])
     cells = read_cells(table)
     if not cells:
         raise InputError(f"{path} has no attribute column.")
     rows = [{column: cells[column][row] for column in cells} for row in range(len(table.keys))]
-    refuse_repeats(
+    _refuse_repeats(
         table,
         [tuple(name_key(c) if isinstance(c, str) else c for c in row.values()) for row in rows],
         "has the same attributes as",
@@ -57,6 +57,8 @@ def with_image_attributes(
     """Keeps the images that the table lists."""
     table = read_table(path, "image")
     group = table.find("group")
+    # AwA has an attribute of that name, and two groups would be of no use for splitting.
+    group = None if group and holds_flags(table.columns[group]) else group
     cells = read_cells(table, skip=group)
     if not cells:
         raise InputError(f"{path} has no attribute column.")
@@ -65,26 +67,16 @@ def with_image_attributes(
             if cell not in (0, 1, None):
                 text = table.columns[name][row]
                 raise InputError(f"{table.where(row, name)}: {text!r} is not 1, 0 or blank.")
-    rows, missing = match_images(images, table, unreadable, allow_missing)
-    refuse_repeats(
-        table, [row if row >= 0 else key for row, key in zip(rows, table.keys, strict=True)]
-    )
-    listed = np.flatnonzero(rows >= 0)
-    listed = listed[np.argsort(rows[listed])]
+    images, listed = listed_images(images, table, unreadable, allow_missing)
     values = np.nan_to_num(np.array(list(cells.values()), float).T, nan=UNKNOWN).astype(np.int8)
-    images = dataclasses.replace(
-        images.take(rows[listed]),
-        attribute_names=tuple(cells),
-        attributes=values[listed],
-        missing=images.missing + missing,
-    )
+    images = dataclasses.replace(images, attribute_names=tuple(cells), attributes=values[listed])
     return regrouped(images, [table.columns[group][at] for at in listed]) if group else images
 
 
-def match_images(
+def listed_images(
     images: ImageSet, table: Table, unreadable: Collection[str], allow_missing: bool
-) -> tuple[np.ndarray, int]:
-    """The image that each row of the table names, or −1; and how many are missing."""
+) -> tuple[ImageSet, list[int]]:
+    """The images that the table names, in their own order, and each one's row in the table."""
     exact = {name: row for row, name in enumerate(images.images)}
     loose = {_path_key(name): row for row, name in enumerate(images.images)}
     rows = np.array([exact.get(k, loose.get(_path_key(k), -1)) for k in table.keys])
@@ -105,10 +97,13 @@ def match_images(
             "%d images have no row in %s and are not used: %s",
             *(len(unlisted), table.path, first_few(unlisted, 3)),
         )
-    return rows, len(missing)
+    _refuse_repeats(table, [r if r >= 0 else key for r, key in zip(rows, table.keys, strict=True)])
+    listed = [int(at) for at in np.argsort(rows) if rows[at] >= 0]
+    kept = dataclasses.replace(images.take(rows[listed]), missing=images.missing + len(missing))
+    return kept, listed
 
 
-def refuse_repeats(table: Table, keys: Sequence[object], relation: str = "repeats") -> None:
+def _refuse_repeats(table: Table, keys: Sequence[object], relation: str = "repeats") -> None:
     first: dict[object, int] = {}
     for row, key in enumerate(keys):
         if (earlier := first.setdefault(key, row)) != row:

@@ -44,6 +44,13 @@ def read_cells(table: Table, skip: str | None = None) -> dict[str, list[Cell]]:
     return columns
 
 
+def holds_flags(column: list[str]) -> bool:
+    """Whether it has some 1 or 0, however spelled, and otherwise only blanks."""
+    values = {_tidy(text) for text in set(column)} - _BLANKS
+    flags = all(_value(v, v.replace(",", "."), ".") in (0, 1) for v in values)
+    return bool(values) and (flags or values <= {"y", "n"})
+
+
 def _tidy(text: str) -> str:
     return re.sub(r"\s|(?<=\d)['’](?=\d{3})|^'", "", text).replace("−", "-").casefold()
 

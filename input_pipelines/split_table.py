@@ -1,13 +1,12 @@
 """The table of `--splits` and of `splits.csv`."""
 
 import collections
-import dataclasses
 from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.annotations import match_images, refuse_repeats
+from input_pipelines.annotations import listed_images
 from input_pipelines.errors import InputError
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
 from input_pipelines.splits import regrouped
@@ -33,25 +32,23 @@ def apply_split_table(
         row = splits.index(None)
         text = table.columns[column][row]
         raise InputError(f"{table.where(row, column)}: {text!r} is not train, validation or test.")
-    rows, missing = match_images(images, table, unreadable, allow_missing)
-    refuse_repeats(
-        table, [row if row >= 0 else key for row, key in zip(rows, table.keys, strict=True)]
-    )
-    listed = np.flatnonzero(rows >= 0)
-    listed = listed[np.argsort(rows[listed])]
-    groups = table.columns[group] if group else [""] * len(rows)
+    images, listed = listed_images(images, table, unreadable, allow_missing)
+    groups = table.columns[group] if group else [""] * len(splits)
 
     first: dict[tuple[str, str], int] = {}
-    for at in (at for at in listed if splits[at]):
+    for at, content in zip(listed, images.digests, strict=True):
         # A published data set's own duplicates are part of its protocol.
-        digest = images.digests[rows[at]] if images.is_folder else ""
+        digest = content if images.is_folder else ""
         for tie, key in (("is in one group with", groups[at]), ("is the same file as", digest)):
-            if key and splits[other := first.setdefault((tie, key), at)] != splits[at]:
+            if (
+                key
+                and splits[at]
+                and splits[other := first.setdefault((tie, key), at)] != splits[at]
+            ):
                 raise InputError(
                     f"{table.where(at)}: the splits overlap. {table.keys[at]!r} ({splits[at]}) "
                     f"{tie} {table.keys[other]!r} ({splits[other]})."
                 )
-    images = dataclasses.replace(images.take(rows[listed]), missing=images.missing + missing)
     images = images.with_splits(np.array(splits, object)[listed])
     return regrouped(images, [groups[at] for at in listed])
 

@@ -77,6 +77,17 @@ class ClassVectorTransform:
             "float32"
         )
 
+    def check_units(self, table: Mapping[str, Row]) -> None:
+        """Catches fractions given to a model that was trained on percentages, and the reverse."""
+        if self.kind != "shares" or not self.numbers:
+            return
+        largest = np.nan_to_num(self._encode(table)[:, : len(self.numbers)]).max() ** 2
+        if largest > 10 or (self.span[0] > 10 and 0 < largest * self.span[0] <= 1 + 1e-6):
+            raise UsageError(
+                f"These attributes reach {largest * self.span[0]:.3g}, and the training table's "
+                f"reached {self.span[0]:.3g}. Use the same units; 85% is read as 0.85."
+            )
+
     def _encode(self, table: Mapping[str, Row]) -> np.ndarray:
         """NaN stands for unknown."""
         encoded = []

@@ -74,3 +74,11 @@ def test_percentages_and_fractions_give_the_same_vectors_after_storage(seed, wid
 def test_a_new_row_that_does_not_fit_is_refused(row, message):
     with pytest.raises(UsageError, match=message):
         ClassVectorTransform.fit(table(a=[0, 1], wings=[1, 0]))({"new": row})
+
+
+@pytest.mark.parametrize(("trained", "taught"), [(100, 1), (1, 100)])
+def test_fractions_and_percentages_are_not_mixed_up_in_teaching(trained, taught):
+    transform = ClassVectorTransform.fit(table(a=[0.1 * trained, trained], b=[0.9 * trained, 0]))
+    transform.check_units(table(a=[0.5 * trained], b=[0]))
+    with pytest.raises(UsageError, match="Use the same units"):
+        transform.check_units(table(a=[0.5 * taught], b=[0]))

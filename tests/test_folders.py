@@ -119,6 +119,12 @@ def test_image_attributes_join_by_path_however_it_is_written(folder):
     assert len(set(images.groups)) == 2
 
 
+def test_a_column_of_flags_named_group_is_an_attribute(folder):
+    images = image_attributes(folder, [[f"gnu/0-{n}.png", ["yes", 0][n % 2], 1] for n in range(6)])
+    assert images.attribute_names == ("group", "horns")
+    assert len(set(images.groups)) == 6
+
+
 def test_mistakes_in_image_attributes_are_named(folder):
     good, gone = ["gnu/0-0.png", "", 1], ["gnu/gone.png", "", 1]
     for rows, message in (

@@ -28,8 +28,8 @@ def overlay(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray:
     size = pixels.shape[1::-1]
     maps = np.stack(
         [
-            Image.fromarray(np.float32(part)).resize(size, Image.Resampling.BICUBIC)
-            for part in attention
+            np.asarray(Image.fromarray(part).resize(size, Image.Resampling.BICUBIC))
+            for part in attention.astype(np.float32)
         ]
     ).clip(0, 1)
     tint = _PART_COLOURS[maps.argmax(axis=0) % len(_PART_COLOURS)]

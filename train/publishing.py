@@ -38,6 +38,7 @@ def publish(job: Job, config: dict[str, Any], data: Data, outcome: Outcome) -> N
         "devices": job.cluster.replicas,
         "precision": hardware.precision(recipe),
         "examples": dict(collections.Counter(sorted(data.target.splits))),
+        "source_examples": {images.name: len(images) for images in data.sources},
         "missing": sum(images.missing for images in sets),
         "synthetic": any(images.synthetic for images in sets),
         "refit": recipe.refit,

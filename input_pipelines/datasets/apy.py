@@ -30,7 +30,7 @@ _YAHOO = RawFile(
 )
 
 
-class Apy(ZeroShotBuilder, skip_registration=True):
+class Apy(ZeroShotBuilder):
     """aPascal and aYahoo (Farhadi, Endres, Hoiem and Forsyth, 2009). An example is one box."""
 
     SPLIT_NAME = "APY"

@@ -12,7 +12,7 @@ _IMAGES = 37_322
 _FIRST_NUMBER = 10_001
 
 
-class Awa2(ZeroShotBuilder, skip_registration=True):
+class Awa2(ZeroShotBuilder):
     """Animals with Attributes 2 (Lampert, Nickisch and Harmeling, 2009; Xian et al., 2018)."""
 
     SPLIT_NAME = "AWA2"

@@ -41,7 +41,7 @@ class Catalogue:
     unnamed_missing: int = 0  # For data sets that do not list their images.
 
 
-class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Builder(tfds.core.GeneratorBasedBuilder):
     """A subclass lists its `RAW` files and reads them into a `Catalogue`."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -50,6 +50,10 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
 
     contents: Catalogue
     scratch: Path  # Lasts until the records are written.
+
+    def __init_subclass__(cls) -> None:
+        # Registered, ours would take the place of TFDS's own `mnist` and `omniglot`.
+        super().__init_subclass__(skip_registration=True)  # type: ignore[call-arg]
 
     @classmethod
     def raw_files(cls, split_classes: bool) -> tuple[RawFile, ...]:

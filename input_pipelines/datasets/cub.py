@@ -10,7 +10,7 @@ from input_pipelines.datasets.proposed_split import ZeroShotBuilder
 from input_pipelines.datasets.raw_files import RawFile
 
 
-class Cub(ZeroShotBuilder, skip_registration=True):
+class Cub(ZeroShotBuilder):
     """Caltech-UCSD Birds-200-2011 (Wah, Branson, Welinder, Perona and Belongie, 2011)."""
 
     SPLIT_NAME = "CUB"

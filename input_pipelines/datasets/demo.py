@@ -19,7 +19,7 @@ _SEEN_TEST_IMAGES = 5
 _STRAYING = 0.02
 
 
-class Demo(Builder, skip_registration=True):
+class Demo(Builder):
     """Synthetic creatures whose four parts vary in colour and shape, painted on a dark ground."""
 
     SYNTHETIC = True
@@ -60,7 +60,7 @@ class Demo(Builder, skip_registration=True):
         )
 
 
-class DemoSketch(Demo, skip_registration=True):
+class DemoSketch(Demo):
     """The same synthetic species, as other individuals sketched on paper."""
 
     SKETCH = True

@@ -20,7 +20,7 @@ def _content(path: Path) -> bytes:
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
-class _Digits(Builder, skip_registration=True):
+class _Digits(Builder):
     """`RAW` lists the training files and then as many test files."""
 
     def read(self, *paths: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +37,7 @@ class _Digits(Builder, skip_registration=True):
         return Catalogue(list("0123456789"), examples)
 
 
-class Mnist(_Digits, skip_registration=True):
+class Mnist(_Digits):
     """MNIST (LeCun, Cortes and Burges)."""
 
     RAW = _files(
@@ -54,7 +54,7 @@ class Mnist(_Digits, skip_registration=True):
         return images, np.frombuffer(_content(paths[1]), np.uint8, offset=8)
 
 
-class Usps(_Digits, skip_registration=True):
+class Usps(_Digits):
     """USPS (Le Cun et al., 1990; Hull, 1994)."""
 
     RAW = _files(
@@ -67,7 +67,7 @@ class Usps(_Digits, skip_registration=True):
         return images.reshape(-1, 16, 16), table[:, 0]
 
 
-class Svhn(_Digits, skip_registration=True):
+class Svhn(_Digits):
     """Street View House Numbers (Netzer et al., 2011)."""
 
     RAW = _files(

@@ -10,7 +10,7 @@ from input_pipelines.datasets.raw_files import RawFile
 _IMAGES = 4_752
 
 
-class KthTips2(Builder, skip_registration=True):
+class KthTips2(Builder):
     """KTH-TIPS2-b (Mallikarjuna, Targhi, Fritz, Hayman, Caputo and Eklundh).
 
     The attributes are the materials, one-hot.

@@ -14,7 +14,7 @@ _SPLITS = {
 }
 
 
-class MiniImagenet(Builder, skip_registration=True):
+class MiniImagenet(Builder):
     """miniImageNet (Vinyals et al., 2016), split by Ravi and Larochelle (2017).
 
     ImageNet's terms allow no public download.

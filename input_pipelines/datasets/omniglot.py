@@ -24,7 +24,7 @@ _SPLITS = {
 _DRAWINGS = 20
 
 
-class Omniglot(Builder, skip_registration=True):
+class Omniglot(Builder):
     """Omniglot (Lake, Salakhutdinov and Tenenbaum, 2015), split as by Vinyals et al. (2016).
 
     Each of a character's four rotations is a class.

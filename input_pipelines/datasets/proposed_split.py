@@ -16,7 +16,7 @@ XLSA17 = RawFile(
 )
 
 
-class ZeroShotBuilder(Builder, skip_registration=True):
+class ZeroShotBuilder(Builder):
     SPLIT_NAME: ClassVar[str]
 
     @classmethod

@@ -9,7 +9,7 @@ from input_pipelines.datasets.builder import Builder, Catalogue, Example
 from input_pipelines.datasets.raw_files import RawFile
 
 
-class Shoes(Builder, skip_registration=True):
+class Shoes(Builder):
     """Shoes (Kovashka, Parikh and Grauman).
 
     The file ranks the classes on each attribute; an attribute is present in the upper half.

@@ -20,7 +20,7 @@ _IMAGES = RawFile(
 )
 
 
-class Sun(ZeroShotBuilder, skip_registration=True):
+class Sun(ZeroShotBuilder):
     """SUN attributes (Patterson and Hays, 2012)."""
 
     SPLIT_NAME = "SUN"

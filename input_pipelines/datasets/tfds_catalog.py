@@ -13,7 +13,7 @@ from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 _SPLITS = {"train": TRAIN, "validation": VALIDATION, "val": VALIDATION, "test": TEST}
 
 
-class TfdsCopy(Builder, skip_registration=True):
+class TfdsCopy(Builder):
     """A TFDS image classification set, copied into the common record format."""
 
     def point_at(self, name: str, data_dir: Path | None, cache_dir: Path) -> None:
@@ -57,7 +57,7 @@ class TfdsCopy(Builder, skip_registration=True):
     def _keys(self, original: Any) -> tuple[str, str]:
         features, keys = original.info.features, original.info.supervised_keys
         kinds = (tfds.features.Image, tfds.features.ClassLabel)
-        for pair in (keys or (), ("image", "label")):
+        for pair in (list(keys or ()), ["image", "label"]):
             if len(pair) == 2 and all(
                 isinstance(key, str) and key in features and isinstance(features[key], kind)
                 for key, kind in zip(pair, kinds, strict=True)

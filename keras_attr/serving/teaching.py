@@ -60,8 +60,9 @@ def apply_lesson(
         taught.pop(name, None)
         changes.append(f"removed {name}")
     if attributes and manifest.class_vector_transform:
-        vectors = ClassVectorTransform(**manifest.class_vector_transform)(attributes)
-        for name, vector in zip(attributes, vectors, strict=True):
+        transform = ClassVectorTransform(**manifest.class_vector_transform)
+        transform.check_units(attributes)
+        for name, vector in zip(attributes, transform(attributes), strict=True):
             if not vector.any():
                 raise UsageError(f"Class {name!r} has no attribute that sets it apart.")
             put(name, vector, 0.0, "attributes", "its attributes")
@@ -74,9 +75,9 @@ def apply_lesson(
     if not rows:
         raise UsageError("That would leave the model with no class.")
     _refuse_twins({name: vector for name, (vector, _) in rows.items()}, taught)
-    vectors, bias = (np.array(column, np.float32) for column in zip(*rows.values(), strict=True))
+    vectors, offsets = (np.array(column, np.float32) for column in zip(*rows.values(), strict=True))
     edited = dataclasses.replace(manifest, classes=list(rows), taught=taught, changes=changes)
-    return edited, ClassTable(vectors, bias, table.metric)
+    return edited, ClassTable(vectors, offsets, table.metric)
 
 
 def _refuse_twins(vectors: dict[str, np.ndarray], taught: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from input_pipelines.errors import InputError
 from train.recipes import fields
@@ -25,7 +26,9 @@ def resolve(name: str, situation: Situation, overrides: Mapping[str, object]) ->
     given = parse_overrides(kind, overrides)
     situation = situation._replace(backbone=given.get("backbone", situation.backbone))
     # Episodes that were asked for are run as asked, or refused.
-    asked = {"shrink_episodes": False} if given.keys() & {"ways", "shots", "queries"} else {}
+    asked: dict[str, Any] = (
+        {"shrink_episodes": False} if given.keys() & {"ways", "shots", "queries"} else {}
+    )
     recipe = kind(**RECIPES[name](situation) | asked | given)
     _check(recipe)
     return recipe

@@ -196,7 +196,7 @@ def _calibrate(images: ImageSet, read: Arrays, recipe: Any) -> dict[str, Any]:
 
 def _score(job: Job, reader: Reader, read: Arrays, calibration: dict[str, Any]) -> dict[str, Any]:
     images, recipe, embeddings = reader.workshop.images, job.recipe, read["embedding"]
-    metrics, details, figures, notes = {}, dict[str, Any](), {}, []
+    metrics, details, figures, notes = dict[str, float](), dict[str, Any](), {}, []
     episodes = _episodes(job, images, TEST, recipe.episodes)
     for name, (support, queries) in episodes.items():
         accuracies = episode_accuracies(embeddings, support, queries, recipe.distance)

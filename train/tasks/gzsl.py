@@ -32,7 +32,11 @@ _KEYPOINT_FIT_IMAGES = 2000
 
 
 def load(request: Request) -> Data:
-    data = Data(splits.for_zero_shot(open_target(request), request.seed))
+    images = open_target(request)
+    if request.attributes and not request.splits and not len(splits.novel_classes(images, TEST)):
+        # A plain classification set, whose own split holds out no class.
+        images = splits.cleared(images)
+    data = Data(splits.for_zero_shot(images, request.seed))
     recipe: Any = request.settings
     for known in ((TRAIN,), (TRAIN, VALIDATION)):
         # Applying it shows a table's faults before any training.

@@ -56,7 +56,7 @@ def load(request: Request) -> Data:
     if method.own_domain and not method.other_domains and len(target.attribute_names) < 2:
         raise InputError(f"{request.method} needs a second attribute to transfer from.")
 
-    held_out, sources = set(target.digests[target.rows(VALIDATION, TEST)]), []
+    held_out, sources = set(target.digests[target.rows(VALIDATION, TEST)]), list[ImageSet]()
     for name in request.source:
         images = splits.cleared(open_source(request, name))
         rows = dealt(images).rows(SOURCE) if source else np.arange(len(images))

@@ -67,7 +67,7 @@ class Domains:
         labels_of = [loaders.column(labels) for labels in (self.target_labels, self.source_labels)]
 
         def paired(rows: tuple[Any, ...], _: Any) -> dict[str, Any]:
-            batch = {}
+            batch: dict[str, Any] = {}
             for branch, at, labels in zip(("target", "source"), rows, labels_of, strict=False):
                 batch |= {branch: features(at), f"{branch}_labels": labels(at)}
             return batch
