@@ -1,4 +1,4 @@
-"""Runs `--recipe paper` on CUB, cut down: ResNet-18, 224 px, 3 epochs, a sixth of the images.
+"""Runs `--recipe paper` on CUB, cut down: ResNet-18, 224 px, 2 epochs, a sixth of the images.
 
 python -m benchmarks.paper_cut
 """
@@ -21,7 +21,7 @@ def main() -> int:
     table.parent.mkdir(exist_ok=True)
     table.write_text(format_split_table(cub.take(np.arange(0, len(cub), 6))), "utf-8")
     flags = "--task gzsl --dataset cub --recipe paper --backbone resnet18 --no-export"
-    return run.main([*flags.split(), "--splits", str(table), "--set", "image_size=224", "epochs=3"])
+    return run.main([*flags.split(), "--splits", str(table), "--set", "image_size=224", "epochs=2"])
 
 
 if __name__ == "__main__":

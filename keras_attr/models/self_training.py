@@ -1,5 +1,6 @@
 """Domain adaptation on pseudo-labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -22,26 +23,33 @@ class SelfTraining(TrackedModel):
     Args:
         model: trained on the source.
         threshold: the probability from which a guess counts; 0 keeps them all.
-        debias: take this multiple of each class's log share of recent guesses off its logit.
-            A model that trains on its own guesses learns their frequencies as a prior, so a class
-            that starts out under-guessed dies out. This cancels that prior. It sets no target
-            for the shares: clear images keep their class, however common it is.
+        floors: a share of the target for each class, from the source-only model's view. A model that
+            trains on its own guesses learns their frequencies as a prior, so a class that starts
+            out under-guessed dies out. A class whose share of recent guesses falls below its floor
+            has its logit raised. Nothing asks for equal shares.
+        protection: by how much, for each factor of e that it falls short.
     """
 
     def __init__(
-        self, model: LDVA, threshold: float = 0.0, debias: float = 0.0, **kwargs: Any
+        self,
+        model: LDVA,
+        threshold: float = 0.0,
+        floors: Sequence[float] | None = None,
+        protection: float = 3.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(("confident",), **kwargs)
         self.model = model
         self.threshold = threshold
-        self.debias = debias
+        self.protection = protection
         classes = model.head.class_table()[0].shape[0]
+        self.floors = self.add_weight((classes,), "zeros", trainable=False)
         self.shares = self.add_weight(
-            (classes,),
-            keras.initializers.Constant(1 / classes),
-            trainable=False,
-            aggregation="only_first_replica",
+            (classes,), "zeros", trainable=False, aggregation="only_first_replica"
         )
+        if floors is not None:
+            self.floors.assign(floors)
+            self.shares.assign(floors)
         self.built = True
 
     @property
@@ -53,7 +61,8 @@ class SelfTraining(TrackedModel):
 
     def train_step(self, data: dict[str, Any]) -> dict[str, Tensor]:
         logits = self.model(data["target"]) * self.model.head.scale
-        probabilities = ops.softmax(logits - self.debias * ops.log(self.shares + 1e-6))
+        shortfall = ops.relu(ops.log((self.floors + 1e-6) / (self.shares + 1e-6)))
+        probabilities = ops.softmax(logits + self.protection * shortfall)
         totals = sum_over_replicas(ops.sum(ops.softmax(logits), axis=0))
         self.shares.assign(_MOMENTUM * self.shares + (1 - _MOMENTUM) * totals / ops.sum(totals))
         guesses = ops.argmax(probabilities, axis=-1)

@@ -81,10 +81,10 @@ class FewShotRecipe(ClassifierRecipe):
 
 @dataclasses.dataclass(frozen=True)
 class AdaptationRecipe(ClassifierRecipe):
-    adapt_epochs: int = _within(10, 1)
+    adapt_epochs: int = _within(8, 1)
     adapt_learning_rate: float = _within(1e-3, 0)
     threshold: float = _within(0.9, 0, 1)
-    debias: float = _within(1.0, 0)
+    protection: float = _within(3.0, 0)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -73,7 +73,7 @@ def _adaptation(situation: Situation) -> dict[str, Any]:
         "adapt_epochs": 10,
         "adapt_learning_rate": 1e-6,
         "threshold": 0.0,
-        "debias": 0.0,
+        "protection": 0.0,
     }
 
 

@@ -11,6 +11,7 @@ import logging
 from typing import Any
 
 import numpy as np
+import scipy.special
 import scipy.stats
 
 from input_pipelines import batches, loaders, splits
@@ -162,11 +163,24 @@ def _adapt(
         return {"pseudo_labels/balance": balance} | {f"class_share/{n}": s for n, s in charted}
 
     with job.timed(stage):
+        floors = _floors(reader, unlabelled)
         workshop.compile(model, recipe.adapt_learning_rate, steps * recipe.adapt_epochs)
         with job.cluster.strategy.scope():
-            student = SelfTraining(model, recipe.threshold, recipe.debias)
+            student = SelfTraining(model, recipe.threshold, floors, recipe.protection)
         trainer = workshop.trainer(student, model)
         trainer.fit(stage, plan, assemble, recipe.adapt_epochs, [Measure(watch)])
+
+
+def _floors(reader: Reader, unlabelled: np.ndarray) -> np.ndarray:
+    """The shares that adaptation protects: a little less than the model now sees in the target.
+
+    Large classes need no protection, and an overestimate would hold on to others' images, so no
+    floor lies above an even share.
+    """
+    head, sample = reader.model.head, reader(batches.thinned(unlabelled, _WATCHED_IMAGES))
+    scores = np.concatenate(list(ClassTable.of(head).chunks(sample["embedding"])))
+    shares = scipy.special.softmax(head.scale * scores, axis=1).mean(axis=0)
+    return 0.9 * np.minimum(shares, 1 / len(shares))
 
 
 def _calibrate(reader: Reader, validation: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
