@@ -23,10 +23,10 @@ class SelfTraining(TrackedModel):
     Args:
         model: trained on the source.
         threshold: the probability from which a guess counts; 0 keeps them all.
-        floors: a share of the target for each class, from the source-only model's view. A model that
-            trains on its own guesses learns their frequencies as a prior, so a class that starts
-            out under-guessed dies out. A class whose share of recent guesses falls below its floor
-            has its logit raised. Nothing asks for equal shares.
+        floors: a share of the target for each class, from the source-only model's view. A model
+            that trains on its own guesses learns their frequencies as a prior, so a class that
+            starts out under-guessed dies out. A class whose share of recent guesses falls below
+            its floor has its logit raised. Nothing asks for equal shares.
         protection: by how much, for each factor of e that it falls short.
     """
 
