@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +24,16 @@ class Cluster:
         length = int(self.total(np.array([len(content)]))[0])
         words = np.frombuffer(content.ljust(length // 8 * 8 + 8, b"\0"), np.int64)
         return self.total(words).tobytes()[:length]
+
+    def gather(self, shares: Any) -> Any:
+        """Every replica's share of a batch, joined in order, on every worker."""
+        if self.replicas == 1:
+            return shares
+        if self.strategy.experimental_local_results(shares)[0].dtype != tf.uint8:
+            return self.strategy.gather(shares, axis=0)
+        # Collectives carry no bytes, and float16 holds each one exactly.
+        widened = self.strategy.run(lambda share: tf.cast(share, tf.float16), (shares,))
+        return tf.cast(self.strategy.gather(widened, axis=0), tf.uint8)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum of an integer array over the workers."""

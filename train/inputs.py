@@ -79,7 +79,7 @@ def feature_mapper(job: Job, backbone: Backbone, images: ImageSet, keep: tuple[s
         return {name: tf.saturate_cast(features[name], tf.float16) for name in keep}
 
     xla = hardware.use_xla(job.recipe, pays_on_cpu=backbone.is_transformer)
-    batch_size = 64 if tf.config.get_visible_devices("GPU") else 16
+    batch_size = 64 if tf.config.get_visible_devices("GPU") else 8
     return Mapper(job.cluster, encode, decoded(job, images), batch_size, xla)
 
 

@@ -32,7 +32,8 @@ class Mapper:
         @tf.function(autograph=False)
         def step(batch: Any) -> Any:
             outputs = strategy.run(forward, (batch,))
-            return outputs if cluster.replicas == 1 else strategy.gather(outputs, axis=0)
+            # One by one: given a dict, TensorFlow gathers the first replica's share alone.
+            return {name: cluster.gather(value) for name, value in outputs.items()}
 
         self._step = step
 
