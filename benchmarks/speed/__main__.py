@@ -1,6 +1,5 @@
 import argparse
 import csv
-import json
 import os
 import subprocess
 import sys
@@ -10,37 +9,35 @@ from pathlib import Path
 import psutil
 
 from benchmarks import speed
+from benchmarks.speed.timing import Probe, in_turns
 
 _CUB_IMAGES = 11_788
+_SECONDS_BETWEEN_TURNS = 40
 
 
-def probe(module: str, *arguments: str) -> dict[str, float]:
-    command = [sys.executable, "-m", f"benchmarks.speed.{module}", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    rates = json.loads(done.stdout)
-    listed = "; ".join(f"{name}: {value:.1f}" for name, value in rates.items())
-    print(f"  {module} {' '.join(arguments)}, images/s: {listed}", flush=True)
-    return rates
-
-
-def best(module: str, *arguments: str) -> float:
-    return max(probe(module, *arguments).values())
+def best(rates: dict[str, float]) -> float:
+    return max(rates.values())
 
 
 def show(measure: str, ratio: float) -> None:
     print(f"{measure}: {ratio:.2f} ×", flush=True)
 
 
-def timed_run(folder: Path, name: str, *flags: str) -> tuple[float, float]:
-    """Seconds, and peak resident GiB."""
+def timed_run(
+    folder: Path, name: str, *flags: str, rival: Probe | None = None
+) -> tuple[float, float]:
+    """Seconds, and peak resident GiB. The run and its clock stop for the rival's turns."""
     command = [sys.executable, "-m", "train.run", "--task", "gzsl", "--dataset", "cub", *flags]
     places = ["--out", str(folder / name), "--export-dir", str(folder / f"{name}-model")]
-    began, peak = time.monotonic(), 0.0
+    began, peak, turns = time.monotonic(), 0.0, 0
     process = psutil.Popen([*command, *places], stdout=sys.stderr)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss / 2**30)
+        if rival and (paused := time.monotonic()) - began >= turns * _SECONDS_BETWEEN_TURNS:
+            process.suspend()
+            rival.take_turn()
+            process.resume()
+            began, turns = began + time.monotonic() - paused, turns + 1
         time.sleep(0.1)
     if process.returncode:
         sys.exit(process.returncode)
@@ -50,10 +47,9 @@ def timed_run(folder: Path, name: str, *flags: str) -> tuple[float, float]:
 
 
 def runs(folder: Path) -> None:
-    # On both sides of the run, since a shared machine's speed drifts.
-    before = best("ours", "backbone", "dinov2-small")
-    first, peak = timed_run(folder, "first")
-    bare = _CUB_IMAGES / max(before, best("ours", "backbone", "dinov2-small"))
+    backbone = Probe("ours", "backbone", "dinov2-small")
+    first, peak = timed_run(folder, "first", rival=backbone)
+    bare = _CUB_IMAGES / best(backbone.finish())
     show("First CUB run, against the bare backbone's pass", first / bare)
     second, _ = timed_run(folder, "second", "--set", "whole_image=false")
     show("Second run, against the first", second / first)
@@ -70,18 +66,19 @@ def runs(folder: Path) -> None:
 
 def encoding(_: Path) -> None:
     for name in ("dinov2-small", "resnet18"):
-        bare, ours = best("ours", "backbone", name), best("ours", "encoding", name)
-        theirs = best("pytorch", "backbone", name)
+        rivals = (("ours", "backbone"), ("ours", "encoding"), ("pytorch", "backbone"))
+        bare, ours, theirs = map(best, in_turns(*(Probe(*rival, name) for rival in rivals)))
         show(f"Encoding with {name}, against the bare backbone", ours / bare)
         show(f"Encoding with {name}, against PyTorch's bare forward pass", ours / theirs)
 
 
 def head(_: Path) -> None:
-    show("Training the head, against PyTorch", best("ours", "head") / best("pytorch", "head"))
+    ours, theirs = map(best, in_turns(Probe("ours", "head"), Probe("pytorch", "head")))
+    show("Training the head, against PyTorch", ours / theirs)
 
 
 def serving(folder: Path) -> None:
-    rates = probe("ours", "serving", str(folder / "first-model/1"))
+    (rates,) = in_turns(Probe("ours", "serving", str(folder / "first-model/1")))
     for size in (1, 16):
         ratio = rates[f"served {size}"] / rates[f"bare {size}"]
         show(f"The SavedModel at batch {size}, against the float32 backbone", ratio)

@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tqdm import tqdm
 
 from benchmarks.speed import timing
 from input_pipelines.feature_cache import FeatureCache
@@ -25,22 +26,22 @@ from train.ldva_training import Workshop
 from train.request import Request
 from train.run_folder import RunFolder
 
-_ENCODING_SECONDS = 15
+_ENCODED_IMAGES = {"dinov2-small": 96, "resnet18": 384}
 
 
-def _job(scratch: str, images: int, **options: Any) -> tuple[Job, ImageSet]:
+def _job(scratch: Path, images: int, **options: Any) -> tuple[Job, ImageSet]:
     request, cluster = Request("gzsl", "cub", **options), connect("single")
-    job = Job(request, cluster, RunFolder(Path(scratch, "run"), cluster), Board(None))
+    job = Job(request, cluster, RunFolder(scratch / "run", cluster), Board(None))
     return job, open_target(request).take(np.arange(images))
 
 
-def _bare(network: Any, xla: bool, batch_size: int = timing.BATCH_SIZE) -> float:
+def _bare(network: Any, xla: bool, size: int = timing.BATCH_SIZE) -> tuple[Callable[[], Any], int]:
     forward = tf.function(network, jit_compile=xla)
-    pixels = tf.random.uniform((batch_size, timing.IMAGE_SIZE, timing.IMAGE_SIZE, 3), maxval=255)
-    return timing.rate(lambda: forward(pixels)["summary"].numpy(), batch_size)
+    pixels = tf.random.uniform((size, timing.IMAGE_SIZE, timing.IMAGE_SIZE, 3), maxval=255)
+    return lambda: forward(pixels)["summary"].numpy(), size
 
 
-def backbone(name: str) -> dict[str, float]:
+def backbone(_: Path, name: str) -> timing.Variants:
     """With no decoding and no storing."""
     networks = {dtype: load_backbone(name, dtype=dtype) for dtype in ("float32", "mixed_bfloat16")}
     return {
@@ -49,47 +50,47 @@ def backbone(name: str) -> dict[str, float]:
     }
 
 
-def encoding(name: str) -> dict[str, float]:
+def encoding(scratch: Path, name: str) -> timing.Variants:
     """From JPEG bytes on disk to shards on disk."""
-    with tempfile.TemporaryDirectory(dir=".") as scratch:
-        job, images = _job(scratch, 11_788, backbone=name)
-        network, keep = job.frozen_backbone(job.dtype), ("maps", "summary")
-        mapper = inputs.feature_mapper(job, network, images, keep)
-        rough = timing.rate(partial(mapper, np.arange(timing.BATCH_SIZE)), timing.BATCH_SIZE, 1)
-        rows = np.arange(min(int(rough * _ENCODING_SECONDS), len(images)) // 64 * 64)
-        layout = {key: (value.shape[1:], "float16") for key, value in mapper(rows[:1]).items()}
-        cache, began = FeatureCache(Path(scratch), layout), time.monotonic()
-        with job.progress("encode", len(rows), "image") as bar:
-            inputs._store(cache, images.digests[rows], mapper.stream(rows), bar)
-        return {job.dtype: len(rows) / (time.monotonic() - began)}
+    job, images = _job(scratch, _ENCODED_IMAGES[name], backbone=name)
+    network, rows = job.frozen_backbone(job.dtype), np.arange(len(images))
+    mapper = inputs.feature_mapper(job, network, images, ("maps", "summary"))
+    layout = {key: (value.shape[1:], "float16") for key, value in mapper(rows[:1]).items()}
+
+    def encode() -> None:
+        cache = FeatureCache(Path(tempfile.mkdtemp(dir=scratch)), layout)
+        inputs._store(cache, images.digests, mapper.stream(rows), tqdm(disable=True))
+
+    return {job.dtype: (encode, len(rows))}
 
 
-def head() -> dict[str, float]:
+def head(scratch: Path) -> timing.Variants:
     """The training loop itself, fed by tf.data from the cache."""
-    with tempfile.TemporaryDirectory(dir=".") as scratch:
-        overrides = {"epochs": 1, "steps_per_epoch": 1}
-        job, images = _job(scratch, timing.HEAD_IMAGES, overrides=overrides)
-        workshop, rows = Workshop(job, images), np.arange(len(images))
-        vectors = keras.random.normal((timing.HEAD_CLASSES, timing.HEAD_ATTRIBUTES))
-        model = workshop.fit("start", partial(SemanticHead, vectors), rows, images.labels).model
-        trainer, plan = workshop.trainer(model, model), workshop.plan(rows, images.labels, 5000)
-        dataset, _ = trainer.dataset("timed", plan, workshop.assemble(images.labels), range(1))
-        steps = partial(trainer.run, iter(dataset), 20)
-        return {"float32": timing.rate(steps, 20 * timing.HEAD_BATCH_SIZE)}
+    job, images = _job(scratch, timing.HEAD_IMAGES, overrides={"epochs": 1, "steps_per_epoch": 1})
+    workshop, rows = Workshop(job, images), np.arange(len(images))
+    vectors = keras.random.normal((timing.HEAD_CLASSES, timing.HEAD_ATTRIBUTES))
+    model = workshop.fit("start", partial(SemanticHead, vectors), rows, images.labels).model
+    trainer, plan = workshop.trainer(model, model), workshop.plan(rows, images.labels, 5000)
+    dataset, _ = trainer.dataset("timed", plan, workshop.assemble(images.labels), range(1))
+    return {"float32": (partial(trainer.run, iter(dataset), 50), 50 * timing.HEAD_BATCH_SIZE)}
 
 
-def serving(export: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory(dir=".") as scratch:
-        images = _job(scratch, timing.BATCH_SIZE)[1]
-    model, network, rates = tf.saved_model.load(export), load_backbone("dinov2-small"), {}
+def serving(scratch: Path, export: str) -> timing.Variants:
+    images = _job(scratch, timing.BATCH_SIZE)[1]
+    model, network = tf.saved_model.load(export), load_backbone("dinov2-small")
+
+    def serve(uploads: Any) -> None:
+        model.signatures["serving_default"](uploads)
+
+    variants: timing.Variants = {}
     for size in (1, timing.BATCH_SIZE):
         uploads = tf.constant([images.read(row) for row in range(size)])
-        rates[f"served {size}"] = timing.rate(
-            partial(model.signatures["serving_default"], uploads), size
-        )
-        rates[f"bare {size}"] = _bare(network, False, size)
-    return rates
+        variants[f"served {size}"] = (partial(serve, uploads), size)
+        variants[f"bare {size}"] = _bare(network, False, size)
+    return variants
 
 
 if __name__ == "__main__":
-    timing.answer({f.__name__: f for f in (backbone, encoding, head, serving)})
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        probes: list[Any] = [backbone, encoding, head, serving]
+        timing.answer({probe.__name__: partial(probe, Path(folder)) for probe in probes})

@@ -13,7 +13,7 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _CHANNELS, _SIDE, _PARTS, _PROTOTYPES = 384, 16, 4, 64
 
 
-def backbone(name: str) -> dict[str, float]:
+def backbone(name: str) -> timing.Variants:
     if name == "resnet18":
         config: Any = transformers.ResNetConfig(
             layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512]
@@ -21,13 +21,13 @@ def backbone(name: str) -> dict[str, float]:
     else:
         config = transformers.Dinov2Config(hidden_size=_CHANNELS, num_attention_heads=6)
     pixels = torch.rand(timing.BATCH_SIZE, 3, timing.IMAGE_SIZE, timing.IMAGE_SIZE)
-    rates = {}
+    variants: timing.Variants = {}
     for precision, dtype in _PRECISIONS.items():
         layout = {"dtype": dtype, "memory_format": torch.channels_last}
         network = transformers.AutoModel.from_config(config).eval().to(**layout)
-        with torch.inference_mode():
-            rates[precision] = timing.rate(partial(network, pixels.to(**layout)), len(pixels))
-    return rates
+        forward = torch.inference_mode()(network.forward)
+        variants[precision] = (partial(forward, pixels.to(**layout)), len(pixels))
+    return variants
 
 
 class Head(torch.nn.Module):
@@ -71,7 +71,7 @@ def _standardized(values: Any) -> Any:
     return F.layer_norm(values, values.shape[-1:])
 
 
-def head() -> dict[str, float]:
+def head() -> timing.Variants:
     cells = torch.randn(timing.HEAD_IMAGES, _SIDE**2, _CHANNELS).half()
     summaries = torch.randn(timing.HEAD_IMAGES, _CHANNELS).half()
     labels = torch.randint(timing.HEAD_CLASSES, (timing.HEAD_IMAGES,))
@@ -84,7 +84,7 @@ def head() -> dict[str, float]:
         model(cells[rows].float(), summaries[rows].float(), labels[rows]).backward()
         optimizer.step()
 
-    return {"float32": timing.rate(step, timing.HEAD_BATCH_SIZE)}
+    return {"float32": (step, timing.HEAD_BATCH_SIZE)}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,11 @@
-"""What the probes of both frameworks share."""
+"""Times rivals in turns, because a shared machine's speed can change by half within a minute.
+
+Each probe has a process to itself, so that the frameworks' thread pools never compete.
+"""
 
 import json
+import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -11,18 +16,61 @@ HEAD_BATCH_SIZE = 64
 HEAD_IMAGES = 1024
 HEAD_CLASSES, HEAD_ATTRIBUTES = 150, 312
 
+_TURN_SECONDS = 0.7
 
-def rate(work: Callable[[], object], images: int, seconds: float = 3.0) -> float:
-    """Images a second, once two calls have paid for compiling."""
-    work(), work()
+# By name: something to do, and how many images it takes.
+Variants = dict[str, tuple[Callable[[], object], int]]
+
+
+class Probe:
+    def __init__(self, module: str, *arguments: str) -> None:
+        self._name = " ".join([module, *arguments])
+        self._turns: list[dict[str, float]] = []
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", f"benchmarks.speed.{module}", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self._reply()
+
+    def take_turn(self) -> None:
+        print(file=self._process.stdin, flush=True)
+        self._turns.append(self._reply())
+
+    def finish(self) -> dict[str, float]:
+        """Prints and gives each variant's mean images a second."""
+        self._process.communicate()
+        rates = {name: [turn[name] for turn in self._turns] for name in self._turns[0]}
+        for name, each in rates.items():
+            spread = f"{min(each):.1f} to {max(each):.1f} in {len(each)} turns"
+            print(f"  {self._name}, {name}: {statistics.mean(each):.1f}/s ({spread})", flush=True)
+        return {name: statistics.mean(each) for name, each in rates.items()}
+
+    def _reply(self) -> dict[str, float]:
+        assert self._process.stdout
+        return json.loads(self._process.stdout.readline() or sys.exit(f"{self._name} failed."))
+
+
+def in_turns(*probes: Probe, turns: int = 8) -> list[dict[str, float]]:
+    for probe in probes * turns:
+        probe.take_turn()
+    return [probe.finish() for probe in probes]
+
+
+def answer(probes: Mapping[str, Callable[..., Variants]]) -> None:
+    """The probe's side: a first reply pays for compiling, then each line asks for a turn."""
+    name, *arguments = sys.argv[1:]
+    variants = probes[name](*arguments)
+    asked = True
+    while asked:
+        print(json.dumps({key: _rate(*variant) for key, variant in variants.items()}), flush=True)
+        asked = bool(sys.stdin.readline())
+
+
+def _rate(work: Callable[[], object], images: int) -> float:
     calls, began = 0, time.monotonic()
-    while time.monotonic() - began < seconds:
+    while time.monotonic() - began < _TURN_SECONDS:
         work()
         calls += 1
     return calls * images / (time.monotonic() - began)
-
-
-def answer(probes: Mapping[str, Callable[..., dict[str, float]]]) -> None:
-    """Each probe has a process to itself, so that the frameworks' thread pools never compete."""
-    name, *arguments = sys.argv[1:]
-    print(json.dumps(probes[name](*arguments)))
