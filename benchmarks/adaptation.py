@@ -63,7 +63,8 @@ def balance_term() -> Iterator[None]:
 
     def balanced(head: ClassHead, labels: Any, scores: Any) -> Any:
         shares = ops.mean(ops.softmax(ops.split(scores, 2)[1] * head.scale), axis=0)
-        return plain(head, labels, scores) + ops.sum(shares * ops.log(shares * len(shares) + 1e-8))
+        unevenness = ops.sum(shares * ops.log(shares * scores.shape[-1] + 1e-8))
+        return plain(head, labels, scores) + unevenness
 
     with mock.patch.object(ClassHead, "task_loss", balanced):
         yield

@@ -1,9 +1,9 @@
 """Domain adaptation on pseudo-labels."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attr._replicas import share_of_mean, sum_over_replicas
@@ -34,7 +34,7 @@ class SelfTraining(TrackedModel):
         self,
         model: LDVA,
         threshold: float = 0.0,
-        floors: Sequence[float] | None = None,
+        floors: np.ndarray | None = None,
         protection: float = 3.0,
         **kwargs: Any,
     ) -> None:
