@@ -28,7 +28,11 @@ def name_key(name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class ClassVectorTransform:
-    """Fitted on the seen classes alone, and stored in the export so that `teach` can repeat it."""
+    """Fitted on the seen classes alone, and stored in the export so that `teach` can repeat it.
+
+    `emphasis` is a matrix F, `[attributes, rank]`, or empty. Vectors are multiplied by I + F·Fᵀ,
+    which stretches the combinations of attributes that show in images, and can be undone.
+    """
 
     kind: str
     numbers: list[str]
@@ -36,6 +40,7 @@ class ClassVectorTransform:
     span: list[float]
     categories: dict[str, list[str]]
     mean: list[float]
+    emphasis: list[list[float]] = dataclasses.field(default_factory=list)
 
     @classmethod
     def fit(cls, seen: Mapping[str, Row], kind: str = "auto") -> "ClassVectorTransform":
@@ -72,10 +77,15 @@ class ClassVectorTransform:
         return "; ".join([*steps, "blanks take the seen classes' mean; centred; unit length"])
 
     def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
-        vectors = np.nan_to_num(self._encode(table) - self.mean)
+        vectors = np.nan_to_num(self._encode(table) - self.mean) @ self.stretch()
         return (vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)).astype(
             "float32"
         )
+
+    def stretch(self) -> np.ndarray:
+        """I + F·Fᵀ."""
+        emphasis = np.array(self.emphasis).reshape(len(self.mean), -1 if self.emphasis else 0)
+        return np.eye(len(self.mean)) + emphasis @ emphasis.T
 
     def check_units(self, table: Mapping[str, Row]) -> None:
         """Catches fractions given to a model that was trained on percentages, and the reverse."""

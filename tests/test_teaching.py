@@ -47,9 +47,8 @@ def test_a_class_is_taught_from_examples_and_a_later_run_warns_of_it(
     assert teach.main([str(folder), "--examples", "new"]) == 0
     assert "added dodo, from 5 example(s)" in capsys.readouterr().out
     model = keras_attr.load(folder)
-    assert [
-        p.labels[0] for p in model.predict(draw_class(tmp_path / "more", 40, 10, seed=1))
-    ].count("dodo") >= 6
+    answers = [p.labels[0] for p in model.predict(draw_class(tmp_path / "more", 40, 40, seed=1))]
+    assert answers.count("dodo") >= 20  # Of twelve classes, from a random backbone at 16 px.
     seen = [p for p in zoo.rglob("*.png") if p.parent.name not in zero_shot.results["zsl_classes"]]
     assert np.mean([p.labels[0] == "dodo" for p in model.predict(seen)]) < 0.2
 

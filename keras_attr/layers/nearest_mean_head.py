@@ -3,11 +3,13 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.layers._norms import unit_length
 from keras_attr.layers.class_head import ClassHead
+from keras_attr.whitening import within_class_whitening
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
@@ -18,8 +20,8 @@ class NearestMeanHead(ClassHead):
         classes: how many classes there are.
         metric: `"euclidean"`, as in the paper, or `"cosine"`.
         summary_share: under cosine, the share of the score that comes from the backbone's own
-            summary, less `summary_mean`, and not from the code. A code that was trained on few
-            classes forgets some of what a pre-trained backbone knows about others.
+            summary, and not from the code. A code that was trained on few classes forgets some
+            of what a pre-trained backbone knows about others.
     """
 
     def __init__(
@@ -37,20 +39,29 @@ class NearestMeanHead(ClassHead):
         self.summary_share = summary_share
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:
-        summary_width = encoded_shape["summary"][-1]
-        width = encoded_shape["code"][-1] + (summary_width if self.summary_share else 0)
-        self.class_means = self.add_weight((self.classes, width), "zeros", trainable=False)
-        self.summary_mean = self.add_weight((summary_width,), "zeros", trainable=False)
+        widths = [encoded_shape[name][-1] for name in self._shares()]
+        self.class_means = self.add_weight((self.classes, sum(widths)), "zeros", trainable=False)
+        self.centres = [self.add_weight((w,), "zeros", trainable=False) for w in widths]
+        self.whitenings = [self.add_weight((w, w), "identity", trainable=False) for w in widths]
+
+    def adapt(self, encoded: dict[str, np.ndarray], labels: np.ndarray) -> None:
+        """Learns from labelled images to centre its inputs, and to whiten them within classes."""
+        if not self.built:
+            self.build({name: value.shape for name, value in encoded.items()})
+        for at, name in enumerate(self._shares()):
+            self.centres[at].assign(encoded[name].mean(axis=0))
+            self.whitenings[at].assign(within_class_whitening(encoded[name], labels))
 
     def embed(self, encoded: dict[str, Tensor]) -> Tensor:
-        if self.metric == "euclidean":
-            return ops.convert_to_tensor(encoded["code"])
-        code = unit_length(encoded["code"])
-        if not self.summary_share:
-            return code
-        summary = unit_length(ops.subtract(encoded["summary"], self.summary_mean))
-        share = self.summary_share
-        return ops.concatenate([code * (1 - share) ** 0.5, summary * share**0.5], axis=-1)
+        pieces = []
+        for at, (name, share) in enumerate(self._shares().items()):
+            piece = ops.matmul(ops.subtract(encoded[name], self.centres[at]), self.whitenings[at])
+            pieces.append(unit_length(piece) * share**0.5 if self.metric == "cosine" else piece)
+        return ops.concatenate(pieces, axis=-1)
+
+    def _shares(self) -> dict[str, float]:
+        shares = {"code": 1 - self.summary_share, "summary": self.summary_share}
+        return {name: share for name, share in shares.items() if share}
 
     def class_table(self) -> tuple[Tensor, Tensor]:
         means = ops.convert_to_tensor(self.class_means)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_attr.layers.class_head import ClassHead, similarity
+from keras_attr.whitening import class_means
 
 _CELLS_PER_CHUNK = 2**22
 
@@ -24,12 +25,10 @@ class ClassTable:
     @classmethod
     def of_means(cls, embeddings: np.ndarray, labels: np.ndarray, metric: str) -> "ClassTable":
         """A row for each class among `labels`, in ascending order."""
-        _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        sums = np.zeros((len(counts), embeddings.shape[1]), np.float32)
-        np.add.at(sums, inverse, embeddings)
-        lengths = np.linalg.norm(sums, axis=1) + 1e-12 if metric == "cosine" else counts
-        vectors = (sums / lengths[:, None]).astype(np.float32)
-        return cls(vectors, np.zeros(len(counts), np.float32), metric)
+        vectors = class_means(embeddings, labels)
+        if metric == "cosine":
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
+        return cls(vectors, np.zeros(len(vectors), np.float32), metric)
 
     def shifted(self, offsets: np.ndarray) -> "ClassTable":
         return dataclasses.replace(self, bias=(self.bias + offsets).astype(np.float32))

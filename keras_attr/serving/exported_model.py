@@ -107,7 +107,8 @@ class ExportedModel:
         if names and len(ranked) == 2:
             predicted = shown["attributes"][0]
             winner, rival = self._table().vectors[[self.classes.index(name) for name in ranked]]
-            lead = predicted * (winner - rival)
+            # Unstretched, the vectors are the table's own attributes again.
+            lead = predicted * np.linalg.solve(self._manifest.transform().stretch(), winner - rival)
             best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
             reasons = [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]
         return Explanation(ranked[0], next(iter(ranked[1:]), None), shown["attention"][0], reasons)

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from keras_attr.class_vectors import ClassVectorTransform
 from keras_attr.errors import UsageError
 
 FORMAT = 1
@@ -30,6 +31,10 @@ class Manifest:
     taught: dict[str, str] = dataclasses.field(default_factory=dict)  # "attributes" or "examples"
     changes: list[str] = dataclasses.field(default_factory=list)
     format: int = FORMAT
+
+    def transform(self) -> ClassVectorTransform:
+        """A zero-shot model's."""
+        return ClassVectorTransform(**self.class_vector_transform or {})
 
     def penalties(self) -> list[float]:
         # A class taught from examples has a bias of its own in place of the penalty.

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attr._types import Tensor
-from keras_attr.layers import SemanticHead
 from keras_attr.layers.class_head import similarity
 from keras_attr.metrics.class_table import ClassTable
 from keras_attr.models import LDVA, AttributePredictor
@@ -91,8 +90,11 @@ def _class_signatures(
 
     def explain(image_bytes: Tensor) -> Outputs:
         seen = see(image_bytes)
-        semantic = {"attributes": seen["embedding"]} if isinstance(model.head, SemanticHead) else {}
-        return {"attention": seen["attention"], "valid": seen["valid"]} | semantic
+        shown = {"attention": seen["attention"], "valid": seen["valid"]}
+        if manifest.class_vector_transform:
+            stretch = manifest.transform().stretch().astype(np.float32)
+            shown["attributes"] = seen["embedding"] @ stretch
+        return shown
 
     return {f.__name__: f for f in (serving_default, scores, encode, explain)}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from keras_attr.class_vectors import ClassVectorTransform, Row, name_key
+from keras_attr.class_vectors import Row, name_key
 from keras_attr.errors import UsageError
 from keras_attr.metrics.class_table import ClassTable
 from keras_attr.serving.manifest import Manifest
@@ -59,8 +59,8 @@ def apply_lesson(
         del rows[name]
         taught.pop(name, None)
         changes.append(f"removed {name}")
-    if attributes and manifest.class_vector_transform:
-        transform = ClassVectorTransform(**manifest.class_vector_transform)
+    if attributes:
+        transform = manifest.transform()
         transform.check_units(attributes)
         for name, vector in zip(attributes, transform(attributes), strict=True):
             if not vector.any():

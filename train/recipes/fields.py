@@ -57,6 +57,7 @@ class ZeroShotRecipe(LdvaRecipe):
     loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
     margin: float = _within(0.3, 0)
     class_vectors: Literal["auto", "shares", "signed", "mixed"] = "auto"
+    align: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +72,7 @@ class FewShotRecipe(ClassifierRecipe):
     pretrain_epochs: int = _within(0, 0)
     pretrain_learning_rate: float = _within(1e-3, 0)
     distance: Literal["cosine", "euclidean"] = "cosine"
+    whiten: bool = True
     summary_shares: tuple[float, ...] = _within((0.0, 0.25, 0.5, 0.75, 1.0), 0, 1)
     ways: tuple[int, ...] = _within((5,), 2)
     shots: tuple[int, ...] = _within((1, 5), 1)

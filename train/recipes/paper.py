@@ -41,6 +41,7 @@ def _zero_shot(situation: Situation) -> dict[str, Any]:
         "diversity_weight": 5.0,
         "hidden_units": 32,
         "loss": "hinge",
+        "align": False,
         "epochs": {"awa2": 100, "apy": 110}.get(situation.dataset, 120),
     }
 
@@ -49,6 +50,7 @@ def _few_shot(situation: Situation) -> dict[str, Any]:
     values = _LDVA | {
         "classifier": "dense",
         "distance": "euclidean",
+        "whiten": False,
         "summary_shares": (0.0,),
         "epochs": 30,
     }

@@ -122,7 +122,9 @@ def _embed(
     names = [images.classes[label] for label in np.unique(images.labels)]
     head = NearestMeanHead(len(names), recipe.distance, share, class_names=names)
     head.build({name: read[name].shape for name in ("code", "summary")})
-    head.summary_mean.assign(read["summary"][trained_on].mean(axis=0))
+    if recipe.whiten:
+        known = {name: read[name][trained_on] for name in ("code", "summary")}
+        head.adapt(known, images.labels[trained_on])
     return head, np.asarray(head.embed(read))
 
 

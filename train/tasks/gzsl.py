@@ -21,6 +21,7 @@ from keras_attr.metrics.familiarity import Familiarity
 from keras_attr.metrics.stacking import Contest
 from keras_attr.serving.manifest import Manifest
 from train import pictures
+from train.alignment import align
 from train.data import Data, open_target
 from train.job import Job
 from train.ldva_training import Reader, Workshop, part_quality
@@ -95,6 +96,13 @@ class _Classes:
         seen = np.isin(np.arange(len(images.classes)), images.labels[rows])
         names = [images.classes[label] for label in np.flatnonzero(seen)]
         transform = ClassVectorTransform.fit({name: table[name] for name in names}, kind)
+        return cls.under(transform, images, seen)
+
+    @classmethod
+    def under(
+        cls, transform: ClassVectorTransform, images: ImageSet, seen: np.ndarray
+    ) -> "_Classes":
+        table = images.class_attributes or {}
         return cls(seen, transform, transform({name: table[name] for name in images.classes}))
 
     def table(self, among: np.ndarray | slice = slice(None)) -> ClassTable:
@@ -113,7 +121,23 @@ def _fit(
         return SemanticHead(vectors, recipe.hidden_units, margin, scale=recipe.scale)
 
     among_seen = (np.cumsum(classes.seen) - 1)[workshop.images.labels]
-    return workshop.fit(stage, new_head, rows, among_seen, validate), classes
+    reader = workshop.fit(stage, new_head, rows, among_seen, validate)
+    if recipe.align:
+        with workshop.job.timed(stage):
+            classes = _aligned(reader, classes, rows, among_seen[rows])
+    return reader, classes
+
+
+def _aligned(reader: Reader, classes: _Classes, rows: np.ndarray, labels: np.ndarray) -> _Classes:
+    """Changes the reader's head to suit the classes that it gives."""
+    head: Any = reader.model.head
+    images, codes = reader.workshop.images, reader(rows)["code"]
+    for hidden in head.projection[:-1]:
+        codes = np.asarray(hidden(codes))
+    found = align(codes, labels, classes.vectors[classes.seen], head.projection[-1].get_weights())
+    head.projection[-1].set_weights([found.kernel, found.bias])
+    transform = dataclasses.replace(classes.transform, emphasis=found.emphasis.round(6).tolist())
+    return _Classes.under(transform, images, classes.seen)
 
 
 def _calibrate(workshop: Workshop) -> tuple[dict[str, Any], dict[str, float]]:
@@ -129,8 +153,8 @@ def _calibrate(workshop: Workshop) -> tuple[dict[str, Any], dict[str, float]]:
         contest = Contest.of(table, reader(validation)["embedding"], labels, seen)
         return contest.scores(contest.best_penalty())
 
-    reader, _ = _fit(workshop, "calibrate", train, validate)
-    read = reader(validation)
+    reader, classes = _fit(workshop, "calibrate", train, validate)
+    table, read = classes.table(present), reader(validation)
     embeddings = read["embedding"]
     contest = Contest.of(table, embeddings, labels, seen)
     penalty = contest.best_penalty()
