@@ -1,11 +1,15 @@
 """Reads a table's text as numbers, flags, words and blanks."""
 
+import dataclasses
+import logging
 import math
 import re
 
 from input_pipelines.errors import InputError
 from input_pipelines.image_set import Cell
-from input_pipelines.tables import Table
+from input_pipelines.tables import Table, name_key
+
+_LOG = logging.getLogger(__name__)
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—"}
 _FLAGS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -14,11 +18,19 @@ _LETTER_FLAGS = {"y": 1.0, "t": 1.0, "n": 0.0, "f": 0.0}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _DIGITS_AND_MARKS = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?%?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
+_WITH_UNIT = re.compile(r"([$€£¥]?)\s*([+−-]?\d(?:[\d.,'’\s]*\d)?)\s*((?:[^\W\d_]|[$€£¥°/²³])*)")
+_REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
 
 
 def read_cells(table: Table, skip: str | None = None) -> dict[str, list[Cell]]:
     """Each column is all numbers or all words; `None` is a blank."""
-    texts = {name: column for name, column in table.columns.items() if name != skip}
+    texts = {}
+    for name, column in table.columns.items():
+        if name_key(name) in _REMARKS and not holds_flags(column):
+            _LOG.info("%s: the column %r is for people, and not used.", table.path, name)
+        elif name != skip:
+            texts[name] = _without_unit(table, name)
+    table = dataclasses.replace(table, columns=texts)
     # Tables repeat few values, so each is read once.
     tidy = {text: _tidy(text) for column in texts.values() for text in set(column)}
     decimal = _decimal_mark(table, tidy)
@@ -49,6 +61,23 @@ def holds_flags(column: list[str]) -> bool:
     values = {_tidy(text) for text in set(column)} - _BLANKS
     flags = all(_value(v, v.replace(",", "."), ".") in (0, 1) for v in values)
     return bool(values) and (flags or values <= {"y", "n"})
+
+
+def _without_unit(table: Table, name: str) -> list[str]:
+    """A column such as "4 kg", "350 kg" holds numbers, and not a word for each weight."""
+    column = table.columns[name]
+    found = {t: _WITH_UNIT.fullmatch(t) for t in dict.fromkeys(column) if _tidy(t) not in _BLANKS}
+    measures = {text: match for text, match in found.items() if match}
+    units = {text: (m[1] + m[3]).casefold() for text, m in measures.items() if m[1] or m[3]}
+    if len(measures) < len(found) or not units:
+        return column
+    first = next(iter(units))
+    if other := next((text for text in units if units[text] != units[first]), None):
+        raise InputError(
+            f"{table.where(column.index(other), name)}: {other!r} is in another unit than "
+            f"{first!r}. Use one unit, or start these with a letter if they are names."
+        )
+    return [measures[text][2] if text in measures else text for text in column]
 
 
 def _tidy(text: str) -> str:

@@ -4,6 +4,7 @@ import collections
 import csv
 import dataclasses
 import io
+import logging
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -14,9 +15,12 @@ from bs4 import UnicodeDammit
 
 from input_pipelines.errors import InputError, did_you_mean
 
+_LOG = logging.getLogger(__name__)
+
 MAX_BYTES = 256 * 2**20
 MAX_CELLS = 50_000_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FOOTERS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
 def name_key(name: str) -> str:
@@ -75,6 +79,11 @@ def read_table(path: Path, key: str) -> Table:
     for name, count in collections.Counter(name_key(header[at]) for at in (key_at, *named)).items():
         if count > 1:
             raise InputError(f"{path} has the column {name!r} {count} times.")
+    while len(lines) > 1 and name_key(cells[key_at][-1]).removesuffix(":") in _FOOTERS:
+        _LOG.warning(
+            "%s, row %d: %r is a summary, and not used.", path, lines[-1], cells[key_at][-1]
+        )
+        cells, lines = [column[:-1] for column in cells], lines[:-1]
     if "" in cells[key_at]:
         raise InputError(f"{path}, row {lines[cells[key_at].index('')]}: the {key} is empty.")
     columns = {

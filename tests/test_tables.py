@@ -39,6 +39,10 @@ SAVED = {
     "percentages": CLEAN.replace("0.125", "12.5%").replace("0.5", "50 %"),
     "not available": CLEAN.replace(",,", ",N/A,"),
     "columns moved": "diet,share,Class,flies\nfish,0.125,café,1\ngrass,.5,gnu,0\nseeds,,hen,0",
+    "units": CLEAN.replace("0.125", "0.125 kg").replace("0.5", "0.5KG"),
+    "currency": CLEAN.replace("0.125", "$0.125").replace("0.5", "$ 0.5"),
+    "totals": CLEAN + "Total:,1,0.625,\nAverage,0.33,0.31,\n",
+    "remarks": CLEAN.replace("diet", "diet,Remarks").replace("fish", 'fish,"1,5 checked"'),
     "data frame index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -87,6 +91,10 @@ def test_thousands_separators_are_read_where_the_table_settles_them(text, tmp_pa
         ('class,kg\na,"1,234"\nb,5', "row 2, column 'kg': is the comma in '1,234' a decimal mark"),
         (CLEAN + unicodedata.normalize("NFD", "CAFÉ,1,1,x"), "row 5: .* repeats 'café' in row 2"),
         (CLEAN + "yak,0,0.5,Grass", "'yak' has the same attributes as 'gnu'"),
+        (
+            "class,weight\na,4 kg\nb,90 g",
+            "row 3, column 'weight': '90 g' is in another unit than '4 kg'",
+        ),
         (CLEAN + "yak,,,", "'yak' has no attributes"),
         (CLEAN + ",1,1,x", "row 5: the class is empty"),
         (CLEAN + "yak,1,0,5,x", "row 5: column 5 has a value and no header"),
