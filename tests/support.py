@@ -123,9 +123,11 @@ def checkpoint(out, stage):
 
 
 def assert_same_weights(first, second, tolerance=0.0):
+    """Relative to each array's size, so that the optimiser's small moments check the gradients."""
     assert first.keys() == second.keys()
     for name in first:
-        np.testing.assert_allclose(first[name], second[name], rtol=tolerance, atol=tolerance)
+        gap = np.linalg.norm(np.ravel(first[name] - second[name]))
+        assert gap <= tolerance * (np.linalg.norm(np.ravel(first[name])) + 1e-6), name
 
 
 def start_python(*arguments, env=None, **options):

@@ -1,9 +1,12 @@
 import shutil
 
+import keras
 import numpy as np
 import pytest
 
 import keras_attr
+from keras_attr.layers import ClassifierHead, PartEncoder
+from keras_attr.models import LDVA, SelfTraining
 from tests.support import CLASSES, assert_same_weights, board_tags, checkpoint, draw_class, quick
 
 
@@ -59,3 +62,21 @@ def test_an_unlabelled_and_very_unequal_target_keeps_its_shares(tmp_path):
         p.labels[0] for p in keras_attr.load(result.export).predict((tmp_path / "target").iterdir())
     ]
     assert [guesses.count(name) for name in "012"] == pytest.approx([90, 5, 5], abs=2)
+
+
+def test_the_teacher_guesses_with_a_running_average_of_the_weights():
+    keras.utils.set_random_seed(0)
+    rng = np.random.default_rng(0)
+    features = {"maps": rng.normal(size=(8, 3, 3, 4)), "summary": rng.normal(size=(8, 4))}
+    features = {name: values.astype("float32") for name, values in features.items()}
+    model = LDVA(PartEncoder(2, 3), ClassifierHead(3))
+    guessed = np.asarray(keras.ops.softmax(model(features) * model.head.scale)).mean(axis=0)
+    model.compile(keras.optimizers.Adam(0.1))
+    student, start = SelfTraining(model, teacher_momentum=0.75), model.get_weights()
+    model.head.class_vectors.assign(-model.head.class_vectors)
+    batch = dict.fromkeys(("source", "target", "distorted_target"), features)
+    student.train_step(batch | {"labels": np.arange(8) % 3})
+
+    np.testing.assert_allclose(student.shares, 0.1 * guessed, rtol=1e-5)
+    for average, before, after in zip(student.averages, start, model.get_weights(), strict=True):
+        np.testing.assert_allclose(average, 0.75 * before + 0.25 * after, atol=1e-6)

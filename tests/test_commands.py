@@ -59,3 +59,9 @@ def test_the_two_libraries_know_neither_each_other_nor_train():
 @pytest.mark.parametrize("package", ["keras_attr", "input_pipelines", "train"])
 def test_nothing_imports_pickle_or_what_only_posix_has(package):
     assert not {"pickle", "joblib", "fcntl", "resource", "pwd", "termios"} & set(imports(package))
+
+
+def test_names_are_printed_as_utf_8_whatever_the_locale():
+    program = "from train import console; console.run_command(lambda: print(chr(0x732B)))"
+    done = python("-c", program, env={"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
+    assert done.stdout == "猫\n"

@@ -17,8 +17,8 @@ from train.cluster import connect
 from train.mapper import Mapper
 
 # Randomness is off, and the batch does not divide between two replicas.
-STILL = {"batch_size": 15, "epochs": 1}
-LDVA = STILL | {"dropout": 0, "learning_rate": 1e-3}
+STILL = {"batch_size": 15, "epochs": 1, "dropout": 0}
+LDVA = STILL | {"learning_rate": 1e-3}
 CASES = {
     "gzsl": ("train", LDVA | {"alternate": True}),
     "fsl": ("train", LDVA | {"fine_tune": True, "learning_rate": 1e-5}),
@@ -47,7 +47,7 @@ def single(zoo, sketches, tmp_path_factory):
 
 def assert_like_one_device(out, expected, task):
     stage = CASES[task][0]
-    assert_same_weights(checkpoint(out, stage), checkpoint(expected.out, stage), 2e-3)
+    assert_same_weights(checkpoint(out, stage), checkpoint(expected.out, stage), 1e-3)
     results = json.loads((out / "results.json").read_text("utf-8"))
     assert results["devices"] == 2
     assert results["metrics"].keys() == expected.metrics.keys()

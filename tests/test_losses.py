@@ -83,3 +83,9 @@ def test_masked_loss_of_a_batch_without_labels_is_zero():
 def test_confusion_is_least_for_an_even_guess():
     loss = losses.confusion_loss(np.log([[0.5, 0.5], [0.9, 0.1]]))
     np.testing.assert_allclose(loss, [math.log(2), -math.log(0.09) / 2], rtol=1e-6)
+
+
+def test_weights_make_the_masked_loss_a_weighted_mean_of_the_known_cells():
+    logits, weights = np.array([[0, np.log(3), 5]], "float32"), np.array([[3, 1, 9]], "float32")
+    loss = losses.masked_multilabel_loss(np.array([[1, 0, -1]]), logits, weights)
+    assert float(loss) == pytest.approx((3 * np.log(2) + np.log(4)) / 4)

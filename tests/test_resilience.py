@@ -27,6 +27,8 @@ def wait_for(process, pattern):
 
 
 def test_a_run_killed_at_every_stage_ends_as_an_undisturbed_one(sketches, zoo, tmp_path):
+    # A shell's background job ignores SIGINT, and its children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = [
         *quick_flags("da", sketches, **LONG),
         "--source",

@@ -5,6 +5,7 @@ import shutil
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_attr
 from keras_attr.metrics.attributes import mean_attribute_scores
@@ -12,7 +13,7 @@ from tests import support
 from tests.support import ATTRIBUTES, board_tags, image_set, quick, read_csv
 from train import evaluate, study
 from train.methods import METHODS
-from train.transfer.domains import Domains
+from train.transfer.domains import Domains, balancing
 
 
 def domain(name, splits, attributes):
@@ -116,3 +117,8 @@ def test_the_study_writes_the_papers_tables_and_resumes(zoo, sketches, tmp_path,
     assert study.main(flags) == 0
     assert capsys.readouterr().err.count("This run is finished") == 5
     assert read_csv("study/table2_f_measure.csv") == table
+
+
+def test_balancing_raises_only_the_positives_of_rare_attributes():
+    weigh = balancing(np.array([[1, 1, -1], *[[0, 1, -1]] * 5]))
+    assert weigh(tf.constant([[1, 1, 1], [0, 0, 0]])).numpy().tolist() == [[3, 1, 1], [1, 1, 1]]

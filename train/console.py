@@ -1,5 +1,6 @@
 """What all commands share: quiet start-up, messages and exit codes."""
 
+import io
 import logging
 import os
 import signal
@@ -36,6 +37,9 @@ def import_tensorflow() -> None:
 def run_command(command: Callable[[], int | None]) -> int:
     """Exit 2 is a mistake in the input, and exit 1 a failed run."""
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A locale's own encoding may lack the letters of a class name.
+        sys.stdout.reconfigure(encoding="utf-8")
     # SIGTERM then unwinds as Ctrl-C does, and removes what is half written.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -54,9 +54,9 @@ class AttentionTransfer(AttributeModel):
     def _terms(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
         target, source = self.embedding(data["target"]), self.embedding(data["source"])
         terms = {
-            "combined": masked_multilabel_loss(data["target_labels"], self._classify(target)),
+            "combined": self._target_loss(data, self._classify(target)),
             "source": masked_multilabel_loss(data["source_labels"], self.source(source)),
-            "target": masked_multilabel_loss(data["target_labels"], self.target(target)),
+            "target": self._target_loss(data, self.target(target)),
         }
         sides = terms["source"] + terms["target"]
         return terms | {"loss": terms["combined"] + self.side_weight * sides}

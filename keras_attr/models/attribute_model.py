@@ -10,6 +10,7 @@ from keras import ops
 from keras_attr._replicas import replica_count
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.layers import AttributeClassifiers, SharedEmbedding
+from keras_attr.losses import masked_multilabel_loss
 from keras_attr.models.tracked import TrackedModel
 
 
@@ -17,8 +18,9 @@ class AttributeModel(TrackedModel):
     """Features `[N, D]` to target attribute logits `[N, K]`, through a shared embedding.
 
     A training batch is a dict of `target` and `source` features, and `target_labels` and
-    `source_labels` of 1, 0, or −1 for unknown. `l2`, the weight of a penalty on W_shared, is a
-    variable, so that a search can assign it without tracing the step again.
+    `source_labels` of 1, 0, or −1 for unknown, and optionally `target_weights` for each target
+    label. `l2`, the weight of a penalty on W_shared, is a variable, so that a search can assign it
+    without tracing the step again.
     """
 
     def __init__(
@@ -59,6 +61,9 @@ class AttributeModel(TrackedModel):
     def _classify(self, embedding: Tensor) -> Tensor:
         """Linear and without a bias, which is what lets `fold` work."""
         return self.target(embedding)
+
+    def _target_loss(self, data: dict[str, Tensor], logits: Tensor) -> Tensor:
+        return masked_multilabel_loss(data["target_labels"], logits, data.get("target_weights"))
 
     def _terms(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
         raise NotImplementedError

@@ -19,9 +19,10 @@ from keras_attr.models.tracked import TrackedModel
 class AttributePredictor(TrackedModel):
     """Pixels to attribute probabilities `[N, K]`: a backbone and one matrix.
 
-    With several `members` it averages their probabilities. Fitting it on (pixels, labels)
-    fine-tunes the backbone with the masked loss; batch norm keeps its statistics, because scarce
-    labels make small batches. `l2` is a variable that weights a penalty on the matrix.
+    With several `members` it averages their probabilities. Fitting it on (pixels, labels) or
+    (pixels, labels, weights) fine-tunes the backbone with the masked loss; batch norm keeps its
+    statistics, because scarce labels make small batches. `l2` is a variable that weights a penalty
+    on the matrix.
     """
 
     def __init__(
@@ -50,11 +51,12 @@ class AttributePredictor(TrackedModel):
         logits = self.member_logits(self.backbone(pixels, training=False)["summary"])
         return ops.mean(ops.sigmoid(logits), axis=1)
 
-    def train_step(self, data: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
-        pixels, labels = data
+    def train_step(self, data: tuple[Tensor, ...]) -> dict[str, Tensor]:
+        pixels, *by_label = data
+        labels, *weights = (ops.repeat(x[:, None], self.members, axis=1) for x in by_label)
         with tf.GradientTape() as tape:
             logits = self.member_logits(self.backbone(pixels, training=False)["summary"])
-            loss = masked_multilabel_loss(ops.repeat(labels[:, None], self.members, axis=1), logits)
+            loss = masked_multilabel_loss(labels, logits, *weights)
             loss += self.l2 * ops.sum(ops.square(self.kernel)) / replica_count()
         variables = self.trainable_weights
         gradients = tape.gradient(loss, variables, unconnected_gradients="zero")

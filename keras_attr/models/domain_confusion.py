@@ -47,7 +47,7 @@ class DomainConfusion(AttributeModel):
         kernel, bias, fixed = self.domain_kernel, self.domain_bias, ops.stop_gradient
         guessed = ops.log_softmax(ops.matmul(fixed(both), kernel) + bias)
         terms = {
-            "target": masked_multilabel_loss(data["target_labels"], self.target(target)),
+            "target": self._target_loss(data, self.target(target)),
             "source": masked_multilabel_loss(data["source_labels"], self.source(source)),
             "domain": share_of_mean(-ops.where(is_target > 0, guessed[:, 1], guessed[:, 0])),
             "confusion": share_of_mean(

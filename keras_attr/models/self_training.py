@@ -28,6 +28,8 @@ class SelfTraining(TrackedModel):
             starts out under-guessed dies out. A class whose share of recent guesses falls below
             its floor has its logit raised. Nothing asks for equal shares.
         protection: by how much, for each factor of e that it falls short.
+        teacher_momentum: guess with a running average of the model's weights, which keeps this
+            share of itself at each step. 0 guesses with the model as it is.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class SelfTraining(TrackedModel):
         threshold: float = 0.0,
         floors: np.ndarray | None = None,
         protection: float = 3.0,
+        teacher_momentum: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(("confident",), **kwargs)
@@ -50,6 +53,10 @@ class SelfTraining(TrackedModel):
         if floors is not None:
             self.floors.assign(floors)
             self.shares.assign(floors)
+        self.teacher_momentum = teacher_momentum
+        self.averages = [self.add_weight(w.shape, "zeros", trainable=False) for w in self._moving()]
+        for average, weight in zip(self.averages, self._moving(), strict=True):
+            average.assign(weight)
         self.built = True
 
     @property
@@ -60,7 +67,9 @@ class SelfTraining(TrackedModel):
         return self.model(inputs)
 
     def train_step(self, data: dict[str, Any]) -> dict[str, Tensor]:
-        logits = self.model(data["target"]) * self.model.head.scale
+        averaged = list(zip(self._moving(), self.averages, strict=True))
+        with keras.StatelessScope([(weight, average.value) for weight, average in averaged]):
+            logits = self.model(data["target"]) * self.model.head.scale
         shortfall = ops.relu(ops.log((self.floors + 1e-6) / (self.shares + 1e-6)))
         probabilities = ops.softmax(logits + self.protection * shortfall)
         totals = sum_over_replicas(ops.sum(ops.softmax(logits), axis=0))
@@ -79,4 +88,12 @@ class SelfTraining(TrackedModel):
         # Eq. 11 adds the two domains' means, and the model averages over both together.
         weights = 2 * ops.concatenate([ops.ones_like(data["labels"], "float32"), confident])
         logs = self.model.train_step((inputs, labels, weights))
+        for weight, average in averaged:
+            average.assign(weight + self.teacher_momentum * (average - weight))
         return self._report({"confident": share_of_mean(confident)}) | logs
+
+    def _moving(self) -> list[keras.Variable]:
+        """The weights that the teacher keeps an average of."""
+        layers = [self.model.backbone, self.model.encoder, self.model.head]
+        moving = [w for layer in layers if layer and layer.trainable for w in layer.weights]
+        return moving if self.teacher_momentum else []

@@ -5,7 +5,6 @@ from typing import Any
 import keras
 
 from keras_attr._types import Tensor
-from keras_attr.losses import masked_multilabel_loss
 from keras_attr.models.attribute_model import AttributeModel
 
 
@@ -19,5 +18,5 @@ class TargetOnly(AttributeModel):
         super().__init__(("target",), target_attributes, units, l2, **kwargs)
 
     def _terms(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
-        loss = masked_multilabel_loss(data["target_labels"], self(data["target"]))
+        loss = self._target_loss(data, self(data["target"]))
         return {"loss": loss, "target": loss}

@@ -87,6 +87,7 @@ class AdaptationRecipe(ClassifierRecipe):
     adapt_learning_rate: float = _within(1e-3, 0)
     threshold: float = _within(0.9, 0, 1)
     protection: float = _within(3.0, 0)
+    teacher_momentum: float = _within(0.97, 0, 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +95,8 @@ class TransferRecipe(Recipe):
     target_split: tuple[float, ...] = _within((0.0, 0.7, 0.15, 0.15), 0, 1)
     embedding_units: int = _within(128, 1)
     side_weight: float = _within(0.1, 0)
+    dropout: float = _within(0.5, 0, 0.99)
+    balance_attributes: bool = True
     trials: int = _within(20, 1)
     trial_epochs: int = _within(5, 1)
     learning_rates: tuple[float, ...] = _within((3e-4, 1e-1), 1e-12)

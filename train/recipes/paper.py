@@ -76,6 +76,7 @@ def _adaptation(situation: Situation) -> dict[str, Any]:
         "adapt_learning_rate": 1e-6,
         "threshold": 0.0,
         "protection": 0.0,
+        "teacher_momentum": 0.0,
     }
 
 
@@ -84,6 +85,8 @@ def _transfer(_: Situation) -> dict[str, Any]:
         "backbone": "alexnet",
         "target_split": (0.4, 0.1, 0.1, 0.4),
         "side_weight": 0.1,
+        "dropout": 0.0,
+        "balance_attributes": False,
         "trials": 70,
         "trial_epochs": 5,
         "epochs": 150,

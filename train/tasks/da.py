@@ -166,7 +166,9 @@ def _adapt(
         floors = _floors(reader, unlabelled)
         workshop.compile(model, recipe.adapt_learning_rate, steps * recipe.adapt_epochs)
         with job.cluster.strategy.scope():
-            student = SelfTraining(model, recipe.threshold, floors, recipe.protection)
+            student = SelfTraining(
+                model, recipe.threshold, floors, recipe.protection, recipe.teacher_momentum
+            )
         trainer = workshop.trainer(student, model)
         trainer.fit(stage, plan, assemble, recipe.adapt_epochs, [Measure(watch)])
 

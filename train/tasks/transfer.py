@@ -8,6 +8,7 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from train.transfer.linear import Linear, logistic_regression
 from train.transfer.on_features import Member, fit_member, summaries
 
 _STRONGEST_SOURCES = 5
-_LOGISTIC_STRENGTHS = (0.01, 0.1, 1.0, 10.0)
+_LOGISTIC_STRENGTHS = (0.001, 0.01, 0.1, 1.0, 10.0)
 
 
 def load(request: Request) -> Data:
@@ -129,18 +130,21 @@ def _present(members: list[Linear], features: np.ndarray) -> np.ndarray:
 def _logistic_baselines(
     features: np.ndarray, domains: Domains, validation: np.ndarray, test: np.ndarray
 ) -> dict[str, float]:
-    """Logistic regression at C = 1, and at the C with the best validation F-measure."""
+    """Logistic regression at C = 1, and with the C and class weights that validation favours."""
     rows, labels = domains.target_rows, domains.target_labels
-    fitted = {c: logistic_regression(features[rows], labels[rows], c) for c in _LOGISTIC_STRENGTHS}
+    fitted = {
+        setting: logistic_regression(features[rows], labels[rows], *setting)
+        for setting in itertools.product(_LOGISTIC_STRENGTHS, (False, True))
+    }
 
-    def scores(c: float, on: np.ndarray) -> dict[str, float]:
-        return mean_attribute_scores(labels[on], _present([fitted[c]], features[on]))
+    def scores(setting: tuple[float, bool], on: np.ndarray) -> dict[str, float]:
+        return mean_attribute_scores(labels[on], _present([fitted[setting]], features[on]))
 
-    best = max(fitted, key=lambda c: scores(c, validation).get("f1", 0))
+    best = max(fitted, key=lambda setting: scores(setting, validation).get("f1", 0))
     return {
         f"{prefix}_{name}": score
-        for prefix, c in (("logistic", 1.0), ("tuned_logistic", best))
-        for name, score in scores(c, test).items()
+        for prefix, setting in (("logistic", (1.0, False)), ("tuned_logistic", best))
+        for name, score in scores(setting, test).items()
     }
 
 

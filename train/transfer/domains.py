@@ -1,10 +1,11 @@
 """The target and its sources under one numbering, as a method sees them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from input_pipelines import batches, loaders
 from input_pipelines.image_set import SOURCE, UNKNOWN, ImageSet, concatenate
@@ -63,13 +64,24 @@ class Domains:
         pools = (self.target_rows, self.source_rows)[: 1 + with_source]
         return lambda rng: tuple(batches.shuffled(rows, steps, batch_size, rng) for rows in pools)
 
-    def assemble(self, features: loaders.Loader) -> batches.Assemble:
+    def assemble(
+        self, features: loaders.Loader, dropout: float = 0.0, balance: bool = False
+    ) -> batches.Assemble:
         labels_of = [loaders.column(labels) for labels in (self.target_labels, self.source_labels)]
+        weigh = balancing(self.target_labels[self.target_rows])
 
-        def paired(rows: tuple[Any, ...], _: Any) -> dict[str, Any]:
+        def paired(rows: tuple[Any, ...], seed: Any) -> dict[str, Any]:
             batch: dict[str, Any] = {}
-            for branch, at, labels in zip(("target", "source"), rows, labels_of, strict=False):
-                batch |= {branch: features(at), f"{branch}_labels": labels(at)}
-            return batch
+            for number, (branch, at) in enumerate(zip(("target", "source"), rows, strict=False)):
+                own_seed = seed + np.array([number, 0])
+                kept = tf.nn.experimental.stateless_dropout(features(at), dropout, own_seed)
+                batch |= {branch: kept, f"{branch}_labels": labels_of[number](at)}
+            return batch | ({"target_weights": weigh(batch["target_labels"])} if balance else {})
 
         return paired
+
+
+def balancing(labels: np.ndarray) -> Callable[[Any], Any]:
+    """Weights a batch's labels so that a rare attribute's positives match its negatives."""
+    rarity = ((labels == 0).sum(axis=0) + 1) / ((labels == 1).sum(axis=0) + 1)
+    return lambda batch: tf.where(batch == 1, rarity.clip(min=1).astype(np.float32), 1.0)

@@ -14,7 +14,7 @@ from train.inputs import pixel_inputs
 from train.job import Job
 from train.loop import Trainer
 from train.mapper import Mapper
-from train.transfer.domains import Domains
+from train.transfer.domains import Domains, balancing
 from train.transfer.linear import logistic_regression
 from train.transfer.on_features import Member
 from train.transfer.search import Choice, Fitting
@@ -45,7 +45,11 @@ class FineTuner:
         self.backbone.set_weights(self._after_sources)
         stage = "refit-finetune" if isinstance(guide, Choice) else "finetune"
         fitting = self._fitting(
-            stage, domains.target_names, domains.target_rows, domains.target_labels
+            stage,
+            domains.target_names,
+            domains.target_rows,
+            domains.target_labels,
+            self.job.recipe.balance_attributes,
         )
         model = fitting.trainer.model
 
@@ -66,20 +70,30 @@ class FineTuner:
         return {"summary": self.backbone(pixels, training=False)["summary"]}
 
     def _fitting(
-        self, stage: str, names: Sequence[str], rows: np.ndarray, labels: np.ndarray
+        self,
+        stage: str,
+        names: Sequence[str],
+        rows: np.ndarray,
+        labels: np.ndarray,
+        balance: bool = False,
     ) -> Fitting:
         job, size = self.job, self.job.recipe.fine_tune_batch_size
         # A random head would spend the few steps on itself, and wreck the backbone meanwhile.
-        start = logistic_regression(self.features(rows), labels[rows])
+        start = logistic_regression(self.features(rows), labels[rows], balance=balance)
         with job.cluster.strategy.scope():
             model = AttributePredictor(self.backbone, names)
             model.set_members([start])
             model.compile(keras.optimizers.Adam())
             model.optimizer.build(model.trainable_weights)
         steps, label_of = job.steps_per_epoch(len(rows), size), loaders.column(labels)
+        weigh = balancing(labels[rows])
+
+        def assemble(at: Any, _: Any) -> tuple[Any, ...]:
+            return self.load(at), label_of(at), *[weigh(label_of(at))] * balance
+
         return Fitting(
             stage,
             Trainer(job, model, [model.optimizer], self.xla),
             lambda rng: batches.shuffled(rows, steps, size, rng),
-            lambda at, _: (self.load(at), label_of(at)),
+            assemble,
         )

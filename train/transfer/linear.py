@@ -32,7 +32,9 @@ class Scaler:
         return kernel, linear[1] - self.mean @ kernel
 
 
-def logistic_regression(features: np.ndarray, labels: np.ndarray, c: float = 1.0) -> Linear:
+def logistic_regression(
+    features: np.ndarray, labels: np.ndarray, c: float = 1.0, balance: bool = False
+) -> Linear:
     """One classifier an attribute, on its annotated rows. Takes and suits raw features."""
     scaler = Scaler.fit(features)
     scaled = scaler(features)
@@ -42,7 +44,8 @@ def logistic_regression(features: np.ndarray, labels: np.ndarray, c: float = 1.0
         positives, negatives = (column == 1).sum(), (column == 0).sum()
         if positives and negatives:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = LogisticRegression(C=c).fit(scaled[column >= 0], column[column >= 0])
+                model = LogisticRegression(C=c, class_weight="balanced" if balance else None)
+                fitted = model.fit(scaled[column >= 0], column[column >= 0])
             kernel[:, at], bias[at] = fitted.coef_[0], fitted.intercept_[0]
         else:
             bias[at] = np.log((positives + 0.5) / (negatives + 0.5))

@@ -64,7 +64,8 @@ def fit_member(
         model.optimizer.build(model.trainable_weights)
     trainer = Trainer(job, model, [model.optimizer], hardware.use_xla(recipe, pays_on_cpu=True))
     plan = domains.plan(steps, recipe.batch_size, with_source)
-    fitting = Fitting(stage, trainer, plan, domains.assemble(scaled))
+    assemble = domains.assemble(scaled, recipe.dropout, recipe.balance_attributes)
+    fitting = Fitting(stage, trainer, plan, assemble)
     if isinstance(guide, Choice):
         fitting.repeat(choice := guide)
     else:

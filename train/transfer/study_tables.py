@@ -19,7 +19,7 @@ Rows = list[list[Any]]
 
 _BASELINES = {
     "logistic": "logistic regression, C = 1",
-    "tuned_logistic": "logistic regression, tuned C",
+    "tuned_logistic": "logistic regression, tuned C and class weights",
 }
 
 
