@@ -1,11 +1,11 @@
 """Validates adaptation on a labelled slice of the target's training split, never on its test split.
 
-python -m benchmarks.adaptation usps mnist [--ablate] [--unequal] [--set KEY=VALUE ...]
+python -m benchmarks.adaptation usps mnist [--ablate NAME ...] [--unequal] [--set KEY=VALUE ...]
 """
 
 import argparse
 import contextlib
-import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -71,38 +71,33 @@ def balance_term() -> Iterator[None]:
 
 
 def main() -> None:
+    ablations = {ablation.__name__: ablation for ablation in (separate_passes, balance_term)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("target")
-    parser.add_argument("--ablate", action="store_true", help="also adapt in two other ways")
+    parser.add_argument("--ablate", nargs="+", choices=ablations, default=[])
     parser.add_argument("--unequal", action="store_true", help="make the target's classes unequal")
     add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
     flags = parser.parse_args()
     console.import_tensorflow()
-    out = Path("runs", f"validate-{flags.source}-{flags.target}" + "-unequal" * flags.unequal)
-    out.mkdir(parents=True, exist_ok=True)
-    write_split(flags.source, flags.target, flags.unequal, out / "slice.csv")
-    shutil.rmtree(out / "run", ignore_errors=True)
 
-    variants: list[Any] = [contextlib.nullcontext, *[separate_passes, balance_term] * flags.ablate]
-    for variant in variants:
-        # Every variant resumes from the same source-only checkpoint.
-        for name in ("results.json", "checkpoints/adapt.npz"):
-            (out / "run" / name).unlink(missing_ok=True)
-        with variant():
-            result = api.train(
-                "da",
-                flags.target,
-                source=flags.source,
-                overrides=dict(flags.overrides),
-                splits=out / "slice.csv",
-                out=out / "run",
-                export=False,
-            )
-        label = "as built" if variant is contextlib.nullcontext else variant.__name__
-        recalls = [round(row["recall"] or 0) for row in result.results["classes"]]
-        scores = "{source_only:.2f} -> {adapted:.2f}".format(**result.metrics)
-        print(f"{out.name}, {label}: {scores}; recall by class {recalls}", flush=True)
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        write_split(flags.source, flags.target, flags.unequal, scratch / "slice.csv")
+        for name in flags.ablate:
+            stack.enter_context(ablations[name]())
+        result = api.train(
+            "da",
+            flags.target,
+            source=flags.source,
+            overrides=dict(flags.overrides),
+            splits=scratch / "slice.csv",
+            out=scratch / "run",
+            export=False,
+        )
+    recalls = [round(row["recall"] or 0) for row in result.results["classes"]]
+    scores = "{source_only:.2f} -> {adapted:.2f}".format(**result.metrics)
+    print(f"Accuracy {scores}; recall by class {recalls}")
 
 
 if __name__ == "__main__":
