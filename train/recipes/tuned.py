@@ -49,6 +49,8 @@ def _from_scratch(task: str, kind: str | None) -> dict[str, Any]:
         values |= {"steps_per_epoch": 30, "batch_size": 32}
     if kind == "omniglot":
         values |= {"epochs": 8, "steps_per_epoch": 0, "batch_size": 128}
+    if kind == "digits" and task == "da":
+        values |= {"epochs": 20, "adapt_epochs": 14}
     if task == "fsl":
         # A network that was trained with the code knows nothing that the code lacks.
         values["summary_shares"] = (0.0,)
