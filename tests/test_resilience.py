@@ -97,6 +97,14 @@ def test_a_run_killed_after_its_export_does_not_export_twice(finished, zero_shot
     assert (again.metrics, again.export.name) == (zero_shot.metrics, "1")
 
 
+@pytest.mark.parametrize("name", ["convnet", "pretrained"])
+def test_a_folder_named_like_a_built_in_is_not_taken_for_weights(finished, zoo, tmp_path, name):
+    Path(name).mkdir()
+    Path(name, "notes.txt").write_text("mine")
+    before = json.loads((finished / "results.json").read_text("utf-8"))
+    assert quick("gzsl", zoo, tmp_path, steps_per_epoch=30).results == before
+
+
 def test_another_runs_folder_is_refused_and_overwriting_spares_the_users_files(
     finished, zoo, tmp_path
 ):

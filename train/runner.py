@@ -13,6 +13,7 @@ from typing import Any
 from input_pipelines.errors import InputError, first_few
 from input_pipelines.image_set import TRAIN, ImageSet
 from input_pipelines.split_table import format_split_table
+from keras_attr.backbones.catalogue import BUILT_IN
 from train import hardware, recipes
 from train.board import Board
 from train.cluster import connect
@@ -80,7 +81,8 @@ def _config(request: Request, data: Data) -> dict[str, Any]:
 def _digest_of_files(*names: str) -> list[str]:
     """Of those names that are local weights, so that changing them makes a new run."""
     digests = []
-    for path in map(Path, names):
+    # Built-in names win, as in `load_backbone`: `--out resnet18` holds no weights.
+    for path in (Path(name) for name in names if name not in (*BUILT_IN, "pretrained", "random")):
         for file in filter(Path.is_file, (path, *sorted(path.rglob("*")))):
             with file.open("rb") as content:
                 digests.append(hashlib.file_digest(content, "sha256").hexdigest()[:16])

@@ -15,6 +15,7 @@ PRESETS = {
     "resnet34": "hf://timm/resnet34.tv_in1k",
     "resnet50": "hf://timm/resnet50.a1_in1k",
 }
+BUILT_IN = (*PRESETS, "convnet", "alexnet")
 _RESNETS = {
     "resnet18": ((2, 2, 2, 2), "basic_block"),
     "resnet34": ((3, 4, 6, 3), "basic_block"),
@@ -82,11 +83,10 @@ def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> keras
             PRESETS.get(name, name), load_weights=pretrained, image_shape=shape, dtype=dtype
         )
     except Exception as error:  # Each hub client has exceptions of its own.
-        known = ", ".join([*PRESETS, "convnet", "alexnet"])
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
         raise UsageError(
             f"Cannot load the backbone {name!r} from {PRESETS.get(name, name)}: {cause}\n"
-            f"Backbones: {known}, or a KerasHub preset or preset folder."
+            f"Backbones: {', '.join(BUILT_IN)}, or a KerasHub preset or preset folder."
         ) from error
     if isinstance(network, keras_hub.models.DINOV2Backbone):
         if image_size % network.patch_size:
