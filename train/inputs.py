@@ -97,18 +97,22 @@ def _fill(job: Job, cache: FeatureCache, images: ImageSet, mapper: Callable[[], 
     needed, free = len(rows) * cache.row_bytes, shutil.disk_usage(cache.folder).free
     if job.cluster.total(np.array([int(needed + _SPARE_DISK_BYTES > free)]))[0]:
         _LOG.warning(
-            "Storing the features takes %.2f GB, and %s has %.2f GB free. They will be computed "
+            "Storing the features takes %s, and %s has %s free. They will be computed "
             "again in every epoch, which is much slower.",
-            *(needed / 1e9, job.request.cache, free / 1e9),
+            *(_size(needed), job.request.cache, _size(free)),
         )
         return False
     _LOG.info(
-        "Encoding %d new images of %d: %.2f GB in %s.",
-        *(len(rows), len(distinct), needed / 1e9, job.request.cache),
+        "Encoding %d new images of %d: %s in %s.",
+        *(len(rows), len(distinct), _size(needed), job.request.cache),
     )
     with job.timed("encode"), job.progress("encode", len(rows), "image") as bar:
         _store(cache, images.digests[rows], mapper().stream(rows), bar)
     return True
+
+
+def _size(count: int) -> str:
+    return str(tqdm.format_sizeof(count, "B"))
 
 
 def _store(cache: FeatureCache, digests: np.ndarray, stream: Any, bar: tqdm) -> None:
