@@ -40,7 +40,14 @@ setup(
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
         "heic": ["pillow-heif>=1"],
         "benchmarks": ["psutil>=6", "torch>=2.9", "transformers>=5"],
-        "dev": ["hypothesis>=6", "mypy>=2,<3", "pillow-heif>=1", "pytest>=9", "ruff>=0.17,<0.18"],
+        "dev": [
+            "hypothesis>=6",
+            "mypy>=2,<3",
+            "pillow-heif>=1",
+            "pytest>=9",
+            "pytest-xdist>=3.6",
+            "ruff>=0.17,<0.18",
+        ],
     },
     entry_points={"console_scripts": ["keras-attr=train.cli:main"]},
 )

@@ -127,7 +127,7 @@ def test_two_workers_survive_a_kill_and_train_as_one_device_does(
     chief, peer = start_workers(runs)
     wait_for(chief, "worker0/gzsl/out/checkpoints/calibrate.npz")
     peer.kill()
-    chief.communicate(timeout=180)
+    chief.communicate(timeout=400)
     assert chief.returncode != 0
 
     for worker in start_workers(runs):

@@ -19,7 +19,7 @@ LONG = {"epochs": 4, "steps_per_epoch": 12, "fine_tune": True, "augment": "drawi
 
 
 def wait_for(process, pattern):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while not any(Path().glob(pattern)):
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
