@@ -73,6 +73,20 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
     assert len({resolve("tuned", Situation("da", *pair), {}) for pair in pairs}) == 1
 
 
+@pytest.mark.parametrize(
+    ("situation", "size"),
+    [
+        (("gzsl", "cub"), 224),
+        (("fsl", "pets", "", "resnet18", True), 448),
+        (("fsl", "omniglot"), 28),
+        (("transfer", "sun", "awa2", "resnet18"), 224),
+    ],
+)
+def test_accurate_differs_from_tuned_in_a_resnets_image_size_alone(situation, size):
+    tuned = resolve("tuned", Situation(*situation), {"image_size": size})
+    assert resolve("accurate", Situation(*situation), {}) == tuned
+
+
 def test_overrides_are_typed_and_a_backbone_brings_its_settings():
     given = {
         "ways": "5, 10",

@@ -7,12 +7,13 @@ from typing import Any
 
 from input_pipelines.errors import InputError
 from train.recipes import fields
+from train.recipes.accurate import accurate
 from train.recipes.overrides import parse_overrides
 from train.recipes.paper import paper
 from train.recipes.situation import Situation
 from train.recipes.tuned import tuned
 
-RECIPES = {"tuned": tuned, "paper": paper}
+RECIPES = {"tuned": tuned, "accurate": accurate, "paper": paper}
 TASKS: dict[str, type[fields.Recipe]] = {
     "gzsl": fields.ZeroShotRecipe,
     "fsl": fields.FewShotRecipe,
