@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint scores
 
 demo: $(VENV)/installed
 	$(BIN)/python -m train.run --task gzsl --dataset demo
@@ -14,6 +14,28 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Every score in docs/results.md. It takes hours, and finished runs are not repeated.
+DOMAINS = $(KERAS_ATTR_DATA)/attribute_domains
+ANIMALS = "$(DOMAINS)/animals"
+NO_BIRDS = "$(DOMAINS)/scenes" "$(DOMAINS)/textures"
+OTHERS = "$(DOMAINS)/objects" $(NO_BIRDS)
+
+scores: $(VENV)/installed
+	$(if $(KERAS_ATTR_DATA),,$(error Set KERAS_ATTR_DATA to the data folder))
+	$(BIN)/python -m benchmarks.scores --seeds 0 1 2
+	$(BIN)/python -m benchmarks.paper_cut
+	$(BIN)/python -m benchmarks.adaptation usps mnist --unequal
+	$(BIN)/python -m train.study --domains $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2 \
+	  --fine-tune-seeds 0 --fine-tune-set trials=3 epochs=5 image_size=112 source_epochs=2
+	$(BIN)/python -m benchmarks.scarce $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2
+	$(BIN)/python -m train.run --task gzsl --dataset $(ANIMALS)
+	$(BIN)/python -m train.run --task fsl --dataset $(ANIMALS)
+	$(BIN)/python -m train.run --task transfer --dataset $(ANIMALS) --source $(OTHERS) --backbone resnet18
+	$(BIN)/python -m benchmarks.small_folder "$(KERAS_ATTR_DATA)"
+	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
+	$(BIN)/python -m benchmarks.teaching runs/served-cub
+	$(BIN)/python benchmarks/saved_model.py runs/served-cub "$(KERAS_ATTR_DATA)" $(NO_BIRDS)
 
 $(VENV)/installed: setup.py
 	$(PYTHON) -m venv $(VENV)

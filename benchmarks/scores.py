@@ -4,16 +4,27 @@ python -m benchmarks.scores [NAME ...] [--seeds 0 1 2]
 """
 
 import argparse
+import contextlib
 import statistics
 import sys
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 from train import api, console
 
+_CUB = {"task": "gzsl", "dataset": "cub"}
+_ZERO_SHOT = {
+    "gzsl-cub": _CUB,
+    "gzsl-cub-resnet18": _CUB | {"backbone": "resnet18"},
+    "gzsl-cub-resnet18-accurate": _CUB | {"backbone": "resnet18", "recipe": "accurate"},
+}
+# Two slots, whose code is as wide as the default five's.
+_PLAIN = {"parts": 1, "prototypes": 160, "compactness_weight": 0, "diversity_weight": 0}
 RUNS: dict[str, dict[str, Any]] = {
-    "gzsl-cub": {"task": "gzsl", "dataset": "cub"},
-    "gzsl-cub-parts": {"task": "gzsl", "dataset": "cub", "overrides": {"whole_image": False}},
-    "gzsl-cub-resnet18": {"task": "gzsl", "dataset": "cub", "backbone": "resnet18"},
+    **_ZERO_SHOT,
+    **{f"{name}-plain": {**flags, "overrides": _PLAIN} for name, flags in _ZERO_SHOT.items()},
+    "gzsl-cub-parts": {**_CUB, "overrides": {"whole_image": False}},
     "fsl-omniglot": {"task": "fsl", "dataset": "omniglot"},
     "fsl-cub": {"task": "fsl", "dataset": "cub"},
     "fsl-mini_imagenet": {"task": "fsl", "dataset": "mini_imagenet"},
@@ -23,13 +34,36 @@ RUNS: dict[str, dict[str, Any]] = {
 }
 
 
+@contextlib.contextmanager
+def without_attention() -> Iterator[None]:
+    """The plain baseline: the one part is the mean of the whole map."""
+    from keras_attr.layers import PartAttention
+
+    attend = PartAttention.call
+
+    def evenly(layer: PartAttention, maps: Any, grouping: Any) -> tuple[Any, Any]:
+        return attend(layer, maps, 0 * grouping)
+
+    with mock.patch.object(PartAttention, "call", evenly):
+        yield
+
+
+def run(name: str, seed: int) -> dict[str, Any]:
+    if not name.endswith("-plain"):
+        return api.train(**RUNS[name], seed=seed, export=False).results
+    console.import_tensorflow()
+    with without_attention():
+        # A run's identity knows nothing of the patch, so it gets a folder of its own.
+        return api.train(**RUNS[name], seed=seed, out=f"runs/{name}/{seed}", export=False).results
+
+
 def report(names: list[str], seeds: list[int]) -> None:
     for name in names:
-        runs = [api.train(**RUNS[name], seed=seed, export=False).results for seed in seeds]
-        print(f"{name}: {statistics.mean(run['seconds']['total'] for run in runs):.0f} s a run")
+        runs = [run(name, seed) for seed in seeds]
+        print(f"{name}: {statistics.mean(one['seconds']['total'] for one in runs):.0f} s a run")
         for section in ("metrics", "baseline"):
             for key in runs[0].get(section, ()):
-                values = [run[section][key] for run in runs]
+                values = [one[section][key] for one in runs]
                 spread = f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else ""
                 print(f"  {section}/{key}: {statistics.mean(values):.3f}{spread}", flush=True)
 
