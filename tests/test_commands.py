@@ -1,6 +1,7 @@
 """What holds before any work starts."""
 
 import ast
+import platform
 
 import pytest
 
@@ -65,3 +66,14 @@ def test_names_are_printed_as_utf_8_whatever_the_locale():
     program = "from train import console; console.run_command(lambda: print(chr(0x732B)))"
     done = python("-c", program, env={"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
     assert done.stdout == "猫\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other CPUs keep TensorFlow's choice")
+def test_onednn_is_on_even_for_an_older_cpu(monkeypatch):
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    program = (
+        "from train import console; console.import_tensorflow(); "
+        "from tensorflow.python.framework import test_util; print(test_util.IsMklEnabled())"
+    )
+    done = python("-c", program)
+    assert (done.stdout, done.stderr) == ("True\n", "")

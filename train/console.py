@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import platform
 import signal
 import sys
 import tempfile
@@ -21,6 +22,9 @@ def import_tensorflow() -> None:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    if platform.machine() in ("x86_64", "AMD64"):
+        # TensorFlow leaves it off on older CPUs, where convolutions then train at half the speed.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     sys.stderr.flush()
     stderr = os.dup(2)
     with tempfile.TemporaryFile() as noise:
