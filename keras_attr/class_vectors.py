@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from keras_attr.errors import UsageError
+from keras_attr.rows import unit_rows
 
 Row = Mapping[str, float | str | None]
 
@@ -78,9 +79,7 @@ class ClassVectorTransform:
 
     def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
         vectors = np.nan_to_num(self._encode(table) - self.mean) @ self.stretch()
-        return (vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)).astype(
-            "float32"
-        )
+        return unit_rows(vectors).astype("float32")
 
     def stretch(self) -> np.ndarray:
         """I + F·Fᵀ."""

@@ -2,16 +2,10 @@
 
 import numpy as np
 
+from keras_attr.rows import class_means
+
 # Chosen on validation classes. Less follows the training classes too closely.
 _SHRINKAGE = 2.5
-
-
-def class_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A row for each class among `labels`, in ascending order."""
-    _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    sums = np.zeros((len(counts), values.shape[1]), np.float32)
-    np.add.at(sums, inverse, values)
-    return sums / counts[:, None].astype(np.float32)
 
 
 def within_class_whitening(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

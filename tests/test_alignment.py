@@ -5,7 +5,7 @@ import pytest
 
 from keras_attr.class_vectors import ClassVectorTransform
 from keras_attr.layers import NearestMeanHead
-from keras_attr.metrics.familiarity import unit_rows
+from keras_attr.rows import unit_rows
 from keras_attr.whitening import within_class_whitening
 from train.alignment import align
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_attr.metrics.familiarity import unit_rows
-from keras_attr.whitening import class_means, within_class_whitening
+from keras_attr.rows import class_means, unit_rows
+from keras_attr.whitening import within_class_whitening
 
 # Chosen on validation classes of CUB, under two backbones, and of a folder of animals.
 _RIDGE = 0.3

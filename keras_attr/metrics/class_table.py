@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_attr.layers.class_head import ClassHead, similarity
-from keras_attr.whitening import class_means
+from keras_attr.rows import class_means, unit_rows
 
 _CELLS_PER_CHUNK = 2**22
 
@@ -27,7 +27,7 @@ class ClassTable:
         """A row for each class among `labels`, in ascending order."""
         vectors = class_means(embeddings, labels)
         if metric == "cosine":
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
+            vectors = unit_rows(vectors)
         return cls(vectors, np.zeros(len(vectors), np.float32), metric)
 
     def shifted(self, offsets: np.ndarray) -> "ClassTable":

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from keras_attr.rows import unit_rows
+
 _EPISODES_PER_CHUNK = 50
 
 
@@ -18,7 +20,7 @@ def episode_accuracies(
         chunk = slice(start, start + _EPISODES_PER_CHUNK)
         means = embeddings[support[chunk]].mean(axis=2)
         if metric == "cosine":
-            means /= np.linalg.norm(means, axis=-1, keepdims=True) + 1e-12
+            means = unit_rows(means)
         asked = embeddings[queries[chunk].reshape(len(means), -1)]
         nearness = 2 * asked @ means.swapaxes(1, 2) - np.square(means).sum(axis=-1)[:, None]
         accuracies.append(100 * (nearness.argmax(axis=-1) == truth).mean(axis=1))

@@ -9,6 +9,7 @@ import dataclasses
 import numpy as np
 
 from keras_attr.metrics.class_table import ClassTable
+from keras_attr.rows import unit_rows
 
 UNKNOWN_SHARE = 0.05
 
@@ -42,7 +43,3 @@ class Familiarity:
     def _nearest(self, summaries: np.ndarray) -> np.ndarray:
         table = ClassTable(self.anchors, np.zeros(len(self.anchors), np.float32))
         return table.best(unit_rows(summaries))[1]
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)

@@ -21,7 +21,8 @@ from keras_attr.layers import NearestMeanHead
 from keras_attr.metrics import class_average_accuracy, confidence
 from keras_attr.metrics.class_table import ClassTable
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
-from keras_attr.metrics.familiarity import Familiarity, unit_rows
+from keras_attr.metrics.familiarity import Familiarity
+from keras_attr.rows import unit_rows
 from keras_attr.serving.manifest import Manifest
 from train.classifiers import new_classifier, pretrained_backbone
 from train.data import Data, open_target
