@@ -20,6 +20,7 @@ from train.request import Request
 _SCORES = {
     "attention-dd": ("attention-dd", "metrics", "f1"),
     "target-only": ("target-only", "metrics", "f1"),
+    "balanced logistic regression": ("target-only", "baseline", "balanced_logistic_f1"),
     "tuned logistic regression": ("target-only", "baseline", "tuned_logistic_f1"),
 }
 

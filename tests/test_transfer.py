@@ -13,6 +13,7 @@ from tests import support
 from tests.support import ATTRIBUTES, board_tags, image_set, quick, read_csv
 from train import evaluate, study
 from train.methods import METHODS
+from train.transfer.baselines import logistic_baselines
 from train.transfer.domains import Domains, balancing
 
 
@@ -122,3 +123,13 @@ def test_the_study_writes_the_papers_tables_and_resumes(zoo, sketches, tmp_path,
 def test_balancing_raises_only_the_positives_of_rare_attributes():
     weigh = balancing(np.array([[1, 1, -1], *[[0, 1, -1]] * 5]))
     assert weigh(tf.constant([[1, 1, 1], [0, 0, 0]])).numpy().tolist() == [[3, 1, 1], [1, 1, 1]]
+
+
+@pytest.mark.parametrize("validation", [[1, 2], [10, 1]], ids=["no positive", "all settings miss"])
+def test_the_tuned_baseline_stays_strong_when_validation_cannot_choose(validation):
+    labels = (np.arange(100) % 10 == 0).astype(np.int8)[:, None]
+    features = 4.0 * labels + np.random.default_rng(0).normal(size=(100, 8))
+    features[10] = -4
+    rows = np.arange(20, 60), np.array(validation), np.arange(60, 100)
+    scores = logistic_baselines(features, labels, *rows)
+    assert scores["tuned_logistic_f1"] == scores["balanced_logistic_f1"] == 100

@@ -8,11 +8,9 @@
 
 import dataclasses
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from input_pipelines import splits
 from input_pipelines.errors import InputError
@@ -26,13 +24,13 @@ from train.job import Job
 from train.methods import METHODS
 from train.outcome import Outcome
 from train.request import Request
+from train.transfer.baselines import logistic_baselines
 from train.transfer.domains import Domains
 from train.transfer.fine_tuning import FineTuner
-from train.transfer.linear import Linear, logistic_regression
+from train.transfer.linear import predicted
 from train.transfer.on_features import Member, fit_member, summaries
 
 _STRONGEST_SOURCES = 5
-_LOGISTIC_STRENGTHS = (0.001, 0.01, 0.1, 1.0, 10.0)
 
 
 def load(request: Request) -> Data:
@@ -96,12 +94,14 @@ def run(job: Job, data: Data) -> Outcome:
         labels, present = domains.target_labels[test], np.zeros((0, len(target.attribute_names)))
         if len(test):
             seen = tuner.features(test) if tuner else features()[test]
-            present = _present([member.linear for member in members], seen)
+            present = predicted([member.linear for member in members], seen)
             metrics = mean_attribute_scores(labels, present)
         if "f1" not in metrics:
             notes.append("F-measure is left out: no test image has a positive label.")
         elif method.models == ("target-only",):
-            details["baseline"] = _logistic_baselines(features(), domains, validation, test)
+            details["baseline"] = logistic_baselines(
+                features(), domains.target_labels, domains.target_rows, validation, test
+            )
         details |= _attribute_details(domains, labels, present, members[0].attention)
         if (attention := members[0].attention) is not None:
             columns = [domain for domain, _ in domains.source_columns]
@@ -120,32 +120,6 @@ def run(job: Job, data: Data) -> Outcome:
     manifest = Manifest("transfer", list(target.attribute_names), recipe.image_size)
     trained_on = domains.images.digests[domains.trained_rows]
     return Outcome(model, manifest, trained_on, metrics, details, figures, notes)
-
-
-def _present(members: list[Linear], features: np.ndarray) -> np.ndarray:
-    features = features.astype(np.float32)
-    return np.mean([scipy.special.expit(features @ k + b) for k, b in members], axis=0) > 0.5
-
-
-def _logistic_baselines(
-    features: np.ndarray, domains: Domains, validation: np.ndarray, test: np.ndarray
-) -> dict[str, float]:
-    """Logistic regression at C = 1, and with the C and class weights that validation favours."""
-    rows, labels = domains.target_rows, domains.target_labels
-    fitted = {
-        setting: logistic_regression(features[rows], labels[rows], *setting)
-        for setting in itertools.product(_LOGISTIC_STRENGTHS, (False, True))
-    }
-
-    def scores(setting: tuple[float, bool], on: np.ndarray) -> dict[str, float]:
-        return mean_attribute_scores(labels[on], _present([fitted[setting]], features[on]))
-
-    best = max(fitted, key=lambda setting: scores(setting, validation).get("f1", 0))
-    return {
-        f"{prefix}_{name}": score
-        for prefix, setting in (("logistic", (1.0, False)), ("tuned_logistic", best))
-        for name, score in scores(setting, test).items()
-    }
 
 
 def _attribute_details(

@@ -4,6 +4,7 @@ import dataclasses
 import warnings
 
 import numpy as np
+import scipy.special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -30,6 +31,12 @@ class Scaler:
         """The same classifier, for features as they come."""
         kernel = linear[0] / self.deviation[:, None]
         return kernel, linear[1] - self.mean @ kernel
+
+
+def predicted(members: list[Linear], features: np.ndarray) -> np.ndarray:
+    """Which attributes are present, by the members' mean probability."""
+    features = features.astype(np.float32)
+    return np.mean([scipy.special.expit(features @ k + b) for k, b in members], axis=0) > 0.5
 
 
 def logistic_regression(
