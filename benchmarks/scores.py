@@ -12,23 +12,34 @@ from typing import Any
 from unittest import mock
 
 from train import api, console
+from train.request import Request
 
 _CUB = {"task": "gzsl", "dataset": "cub"}
-_ZERO_SHOT = {
+_RESNET = _CUB | {"backbone": "resnet18"}
+_WITH_PLAIN = {
     "gzsl-cub": _CUB,
-    "gzsl-cub-resnet18": _CUB | {"backbone": "resnet18"},
-    "gzsl-cub-resnet18-accurate": _CUB | {"backbone": "resnet18", "recipe": "accurate"},
-}
-# Two slots, whose code is as wide as the default five's.
-_PLAIN = {"parts": 1, "prototypes": 160, "compactness_weight": 0, "diversity_weight": 0}
-RUNS: dict[str, dict[str, Any]] = {
-    **_ZERO_SHOT,
-    **{f"{name}-plain": {**flags, "overrides": _PLAIN} for name, flags in _ZERO_SHOT.items()},
-    "gzsl-cub-parts": {**_CUB, "overrides": {"whole_image": False}},
+    "gzsl-cub-resnet18": _RESNET,
+    "gzsl-cub-resnet18-accurate": _RESNET | {"recipe": "accurate"},
     "fsl-omniglot": {"task": "fsl", "dataset": "omniglot"},
+    "da-mnist-usps": {"task": "da", "source": "mnist", "dataset": "usps"},
+}
+
+
+def _plain(flags: dict[str, Any]) -> dict[str, Any]:
+    """Two slots, one part and the summary, whose code is as wide as the recipe's."""
+    source = (flags["source"],) if "source" in flags else ()
+    recipe: Any = Request(**{**flags, "source": source}).settings
+    prototypes = recipe.prototypes * (recipe.parts + 1) // 2
+    no_part_losses = {"compactness_weight": 0, "diversity_weight": 0}
+    return flags | {"overrides": {"parts": 1, "prototypes": prototypes, **no_part_losses}}
+
+
+RUNS: dict[str, dict[str, Any]] = {
+    **_WITH_PLAIN,
+    **{f"{name}-plain": _plain(flags) for name, flags in _WITH_PLAIN.items()},
+    "gzsl-cub-parts": {**_CUB, "overrides": {"whole_image": False}},
     "fsl-cub": {"task": "fsl", "dataset": "cub"},
     "fsl-mini_imagenet": {"task": "fsl", "dataset": "mini_imagenet"},
-    "da-mnist-usps": {"task": "da", "source": "mnist", "dataset": "usps"},
     "da-usps-mnist": {"task": "da", "source": "usps", "dataset": "mnist"},
     "da-svhn-mnist": {"task": "da", "source": "svhn", "dataset": "mnist"},
 }
