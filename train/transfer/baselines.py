@@ -1,7 +1,5 @@
 """Logistic regression on the same features and labels, for transfer to be measured against."""
 
-import itertools
-
 import numpy as np
 
 from keras_attr.metrics.attributes import mean_attribute_scores
@@ -9,9 +7,7 @@ from train.transfer.linear import logistic_regression, predicted
 
 # C, and whether classes are weighted. A few validation images often tie, and the first then wins,
 # so the order matters: an unweighted model with a small C calls every rare attribute absent.
-_SETTINGS = [
-    (c, balance) for balance, c in itertools.product((True, False), (1.0, 0.1, 10.0, 0.01, 0.001))
-]
+_SETTINGS = [(c, balance) for balance in (True, False) for c in (1.0, 0.1, 10.0, 0.01, 0.001)]
 
 
 def logistic_baselines(

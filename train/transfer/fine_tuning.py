@@ -15,7 +15,7 @@ from train.job import Job
 from train.loop import Trainer
 from train.mapper import Mapper
 from train.transfer.domains import Domains, balancing
-from train.transfer.linear import logistic_regression
+from train.transfer.linear import Linear, logistic_regression, predicted
 from train.transfer.on_features import Member
 from train.transfer.search import Choice, Fitting
 
@@ -53,14 +53,14 @@ class FineTuner:
         )
         model = fitting.trainer.model
 
-        def linear() -> tuple[np.ndarray, np.ndarray]:
+        def linear() -> Linear:
             return model.kernel.numpy()[0], model.bias.numpy()[0]
 
         if isinstance(guide, Choice):
             fitting.repeat(choice := guide)
         else:
             choice = fitting.select(
-                lambda: self.features(guide) @ linear()[0] + linear()[1] > 0,
+                lambda: predicted([linear()], self.features(guide)),
                 domains.target_labels[guide],
                 self.job.recipe.fine_tune_learning_rates,
             )
