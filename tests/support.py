@@ -6,6 +6,7 @@ import io
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +137,14 @@ def start_python(*arguments, env=None, **options):
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)], env=environment, **pipes | options
     )
+
+
+def wait_for(process, pattern):
+    deadline = time.monotonic() + 300
+    while not any(Path().glob(pattern)):
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.003)
 
 
 def python(*arguments, **options):

@@ -11,8 +11,7 @@ import tensorflow as tf
 from input_pipelines import batches
 from keras_attr.layers import PartEncoder
 from keras_attr.losses import masked_multilabel_loss
-from tests.support import QUICK, assert_same_weights, checkpoint, quick, start_python
-from tests.test_resilience import wait_for
+from tests.support import QUICK, assert_same_weights, checkpoint, quick, start_python, wait_for
 from train.cluster import connect
 from train.mapper import Mapper
 

@@ -3,7 +3,7 @@ import errno
 import json
 import shutil
 import signal
-import time
+import sys
 from pathlib import Path
 
 import filelock
@@ -12,20 +12,20 @@ import pytest
 
 from input_pipelines.errors import InputError
 from keras_attr.serving import versions
-from tests.support import assert_same_weights, checkpoint, quick, quick_flags, start_python
+from tests.support import (
+    assert_same_weights,
+    checkpoint,
+    quick,
+    quick_flags,
+    start_python,
+    wait_for,
+)
 from train import api, run
 
 LONG = {"epochs": 4, "steps_per_epoch": 12, "fine_tune": True, "augment": "drawings"}
 
 
-def wait_for(process, pattern):
-    deadline = time.monotonic() + 300
-    while not any(Path().glob(pattern)):
-        assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.003)
-
-
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")
 def test_a_run_killed_at_every_stage_ends_as_an_undisturbed_one(sketches, zoo, tmp_path):
     # A shell's background job ignores SIGINT, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
