@@ -22,6 +22,8 @@ _WITH_PLAIN = {
     "gzsl-cub-resnet18-accurate": _RESNET | {"recipe": "accurate"},
     "fsl-omniglot": {"task": "fsl", "dataset": "omniglot"},
     "da-mnist-usps": {"task": "da", "source": "mnist", "dataset": "usps"},
+    "da-usps-mnist": {"task": "da", "source": "usps", "dataset": "mnist"},
+    "da-svhn-mnist": {"task": "da", "source": "svhn", "dataset": "mnist"},
 }
 
 
@@ -40,8 +42,6 @@ RUNS: dict[str, dict[str, Any]] = {
     "gzsl-cub-parts": {**_CUB, "overrides": {"whole_image": False}},
     "fsl-cub": {"task": "fsl", "dataset": "cub"},
     "fsl-mini_imagenet": {"task": "fsl", "dataset": "mini_imagenet"},
-    "da-usps-mnist": {"task": "da", "source": "usps", "dataset": "mnist"},
-    "da-svhn-mnist": {"task": "da", "source": "svhn", "dataset": "mnist"},
 }
 
 
