@@ -22,8 +22,26 @@ def test_resnets_have_their_published_size(name, parameters):
     assert backbone(PIXELS)["maps"].shape == (2, 2, 2, 512)
 
 
-def test_folding_batch_norm_changes_no_feature():
-    backbone = load_backbone("resnet18", 64, weights="random")
+@pytest.mark.parametrize(("size", "side"), [(64, 2), (75, 3)])
+def test_two_stages_add_channels_to_the_last_and_survive_saving(size, side):
+    pixels = RNG.integers(0, 255, (2, size, size, 3)).astype("uint8")
+    one = load_backbone("resnet18", size, weights="random")
+    two = load_backbone("resnet18", size, weights="random", two_stages=True)
+    two.set_weights(one.get_weights())
+    maps = two(pixels)["maps"]
+    assert maps.shape == (2, side, side, 256 + 512)
+    np.testing.assert_array_equal(maps[..., 256:], one(pixels)["maps"])
+    assert two.fingerprint() != one.fingerprint()
+
+    model = LDVA(PartEncoder(), ClassifierHead(2), two)
+    model(pixels)
+    model.save("model.keras")
+    np.testing.assert_array_equal(keras.saving.load_model("model.keras")(pixels), model(pixels))
+
+
+@pytest.mark.parametrize("two_stages", [False, True])
+def test_folding_batch_norm_changes_no_feature(two_stages):
+    backbone = load_backbone("resnet18", 64, weights="random", two_stages=two_stages)
     for layer in backbone.network.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.set_weights([RNG.uniform(0.5, 1, weight.shape) for weight in layer.weights])

@@ -74,16 +74,16 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
 
 
 @pytest.mark.parametrize(
-    ("situation", "size"),
+    ("situation", "changes"),
     [
-        (("gzsl", "cub"), 224),
-        (("fsl", "pets", "", "resnet18", True), 448),
-        (("fsl", "omniglot"), 28),
-        (("transfer", "sun", "awa2", "resnet18"), 224),
+        (("gzsl", "cub"), {}),
+        (("fsl", "pets", "", "resnet18", True), {"image_size": 448, "two_stages": True}),
+        (("fsl", "omniglot"), {}),
+        (("transfer", "sun", "awa2", "resnet18"), {}),
     ],
 )
-def test_accurate_differs_from_tuned_in_a_resnets_image_size_alone(situation, size):
-    tuned = resolve("tuned", Situation(*situation), {"image_size": size})
+def test_accurate_differs_from_tuned_in_a_resnets_maps_alone(situation, changes):
+    tuned = resolve("tuned", Situation(*situation), changes)
     assert resolve("accurate", Situation(*situation), {}) == tuned
 
 

@@ -57,6 +57,7 @@ class Job:
             recipe.image_size,
             weights=recipe.weights,
             grey=recipe.grey,
+            two_stages=recipe.two_stages,
             dtype=dtype or self.dtype,
         )
 
@@ -64,7 +65,9 @@ class Job:
         recipe = self.recipe
         if recipe.backbone in PRESETS and recipe.weights == "pretrained":
             strategy = tf.distribute.get_strategy()
-            return _shared_backbone(recipe.backbone, recipe.image_size, dtype, strategy)
+            return _shared_backbone(
+                recipe.backbone, recipe.image_size, recipe.two_stages, dtype, strategy
+            )
         backbone = self.new_backbone(dtype)
         backbone.trainable = False
         return backbone
@@ -105,8 +108,10 @@ class Job:
 
 
 @functools.lru_cache(maxsize=2)
-def _shared_backbone(name: str, image_size: int, dtype: str, _strategy: object) -> Backbone:
+def _shared_backbone(
+    name: str, image_size: int, two_stages: bool, dtype: str, _strategy: object
+) -> Backbone:
     """A study makes a hundred short runs in one process, and loading would be most of each."""
-    backbone = load_backbone(name, image_size, dtype=dtype)
+    backbone = load_backbone(name, image_size, two_stages=two_stages, dtype=dtype)
     backbone.trainable = False
     return backbone

@@ -72,8 +72,10 @@ class Backbone(keras.layers.Layer):
         return {name: (input_shape[0], *value.shape[1:]) for name, value in features.items()}
 
     def fingerprint(self) -> str:
-        """A hash of the weights, size and preprocessing: all that decides the features."""
-        digest = hashlib.sha256(f"{self.image_size} {self.pixel_norm}".encode())
+        """A hash of the weights, sizes and preprocessing: all that decides the features."""
+        # The same weights can be tapped at more stages, which only the output's shape tells.
+        shapes = [tuple(output.shape[1:]) for output in self.network.outputs]
+        digest = hashlib.sha256(f"{self.image_size} {self.pixel_norm} {shapes}".encode())
         for weight in self.network.weights:
             digest.update(str(weight.shape).encode() + weight.numpy().tobytes())
         return digest.hexdigest()

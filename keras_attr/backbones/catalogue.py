@@ -29,6 +29,7 @@ def load_backbone(
     *,
     weights: str = "pretrained",
     grey: bool = False,
+    two_stages: bool = False,
     dtype: str = "float32",
 ) -> Backbone:
     """Builds a `Backbone`, downloading its weights if need be.
@@ -40,6 +41,8 @@ def load_backbone(
         weights: `"pretrained"`, `"random"`, or for `alexnet` a safetensors file with torchvision's
             names. `convnet` always starts at random.
         grey: have `convnet` see one channel, standardised image by image.
+        two_stages: put a ResNet's last stage but one beside its last, which adds finer detail.
+            Other backbones ignore it.
         dtype: a Keras dtype policy, such as `"mixed_bfloat16"`.
     """
     if image_size < 8:
@@ -59,7 +62,16 @@ def load_backbone(
         return Backbone(network, image_size)
     if weights not in ("pretrained", "random"):
         raise UsageError(f"{name} takes weights 'pretrained' or 'random'. Received: {weights!r}")
-    return Backbone(_from_hub(name, image_size, weights == "pretrained", dtype), image_size)
+    network = _from_hub(name, image_size, weights == "pretrained", dtype)
+    if two_stages and hasattr(network, "stackwise_num_blocks"):
+        network = _with_earlier_stage(network, dtype)
+    return Backbone(network, image_size)
+
+
+def _with_earlier_stage(resnet: keras.Model, dtype: str) -> keras.Model:
+    *_, earlier, _ = resnet.pyramid_outputs.values()
+    pooled = keras.layers.AveragePooling2D(2, padding="same", dtype=dtype)(earlier)
+    return keras.Model(resnet.input, keras.layers.Concatenate(dtype=dtype)([pooled, resnet.output]))
 
 
 def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> keras.Model:

@@ -12,5 +12,5 @@ _COARSE_BACKBONES = ("resnet18", "resnet34", "resnet50")
 def accurate(situation: Situation) -> dict[str, Any]:
     values = tuned(situation)
     if situation.task != "transfer" and values["backbone"] in _COARSE_BACKBONES:
-        values["image_size"] = 448
+        values |= {"image_size": 448, "two_stages": True}
     return values

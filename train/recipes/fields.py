@@ -16,6 +16,7 @@ class Recipe:
     weights: str = "pretrained"
     image_size: int = _within(224, 8)
     grey: bool = False
+    two_stages: bool = False
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     xla: Literal["auto", "on", "off"] = "auto"
     cache_features: bool = True
