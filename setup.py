@@ -12,7 +12,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["keras_attr*", "input_pipelines*", "train*"]),
-    package_data={"train": ["*.html"], "keras_attr": ["py.typed"]},
+    package_data={"train.reporting": ["*.html"], "keras_attr": ["py.typed"]},
     install_requires=[
         f"tensorflow{TENSORFLOW}",
         # keras-hub 0.32 cannot be imported under Keras 3.16.
@@ -35,6 +35,7 @@ setup(
         "scikit-learn>=1.6",
         "scipy>=1.14",
         "tqdm>=4.66",
+        "wrapt>=1.17",
     ],
     extras_require={
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],

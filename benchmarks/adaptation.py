@@ -13,17 +13,18 @@ from unittest import mock
 
 import numpy as np
 
-from input_pipelines.split_table import format_split_table
-from train import api, console
-from train.flags import add_settings_flag
-from train.request import Request
+from input_pipelines.tables.split_table import format_split_table
+from train import api
+from train.commands import console
+from train.commands.flags import add_settings_flag
+from train.experiment.request import Request
 
 _SLICE = 3000
 
 
 def write_split(source: str, target: str, unequal: bool, path: Path) -> None:
     """With `unequal`, each digit is two thirds as common as the one before."""
-    from train.data import open_target
+    from train.experiment.data import open_target
 
     images, rng = open_target(Request("da", target, (source,))), np.random.default_rng(0)
     rows = rng.permutation(images.rows("train"))

@@ -6,16 +6,17 @@ python -m benchmarks.paper_cut
 import sys
 from pathlib import Path
 
-from input_pipelines.split_table import format_split_table
-from train import console, run
-from train.request import Request
+from input_pipelines.tables.split_table import format_split_table
+from train import run
+from train.commands import console
+from train.experiment.request import Request
 
 
 def main() -> int:
     console.import_tensorflow()
     import numpy as np
 
-    from train.data import open_target
+    from train.experiment.data import open_target
 
     cub, table = open_target(Request("gzsl", "cub")), Path("runs", "cub-sixth.csv")
     table.parent.mkdir(exist_ok=True)

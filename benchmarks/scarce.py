@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.split_table import format_split_table
 from input_pipelines.splits import draw
-from train import api, console
-from train.flags import add_settings_flag
-from train.request import Request
+from input_pipelines.tables.split_table import format_split_table
+from train import api
+from train.commands import console
+from train.commands.flags import add_settings_flag
+from train.experiment.request import Request
 
 _SCORES = {
     "attention-dd": ("attention-dd", "metrics", "f1"),
@@ -26,7 +27,7 @@ _SCORES = {
 
 
 def write_split(target: Path, share: float, seed: int, validate: bool) -> Path:
-    from train.data import open_target
+    from train.experiment.data import open_target
 
     images = open_target(Request("transfer", str(target), method="target-only"))
     held_out = np.array([draw(group, -1) < 0.4 for group in images.groups])

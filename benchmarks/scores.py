@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-from train import api, console
-from train.request import Request
+from train import api
+from train.commands import console
+from train.experiment.request import Request
 
 _CUB = {"task": "gzsl", "dataset": "cub"}
 _RESNET = _CUB | {"backbone": "resnet18"}

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines.tables import to_csv
-from train import console
-from train.request import Request
+from input_pipelines.tables.table import to_csv
+from train.commands import console
+from train.experiment.request import Request
 
 _SHOTS = 5
 
@@ -32,12 +32,12 @@ def test_embeddings(run: Path, request: Request, images: Any) -> np.ndarray:
     """From the cached features, which is minutes faster than through the SavedModel."""
     import keras
 
-    from train.board import Board
-    from train.cluster import connect
-    from train.inputs import feature_inputs
-    from train.job import Job
-    from train.mapper import Mapper
-    from train.run_folder import RunFolder
+    from train.engine.cluster import connect
+    from train.engine.inputs import feature_inputs
+    from train.engine.mapper import Mapper
+    from train.experiment.job import Job
+    from train.experiment.run_folder import RunFolder
+    from train.reporting.board import Board
 
     cluster, model = connect("single"), keras.saving.load_model(run / "model.keras")
     load = feature_inputs(Job(request, cluster, RunFolder(run, cluster), Board(None)), images).load
@@ -59,7 +59,7 @@ def main() -> None:
     run = parser.parse_args().run
     console.import_tensorflow()
     from keras_attr.metrics import class_average_accuracy
-    from train.data import open_target
+    from train.experiment.data import open_target
 
     results, request = json.loads((run / "results.json").read_text("utf-8")), Request("gzsl", "cub")
     cub, unseen = open_target(request), results["zsl_classes"]

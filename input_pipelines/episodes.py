@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from input_pipelines.errors import InputError, first_few
 from input_pipelines.image_set import ImageSet
+from keras_attr.errors import InputError, first_few
 
 
 @dataclasses.dataclass(frozen=True)

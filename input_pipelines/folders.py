@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from input_pipelines.errors import InputError, first_few
 from input_pipelines.image_files import class_folders, image_files
-from input_pipelines.image_set import UNKNOWN, ImageSet, content_digest
-from input_pipelines.tables import name_key
+from input_pipelines.image_set import UNKNOWN, ImageSet
+from keras_attr.errors import InputError, first_few
+from keras_attr.names import content_digest, name_key
 
 _LOG = logging.getLogger(__name__)
 _MOST_SKIPPED = 0.05

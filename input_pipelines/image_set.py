@@ -12,10 +12,6 @@ UNKNOWN = -1
 Cell = float | str | None
 
 
-def content_digest(encoded: bytes) -> str:
-    return hashlib.sha256(encoded).hexdigest()[:32]
-
-
 @dataclasses.dataclass(frozen=True)
 class ImageSet:
     """An index of images, one row each; the images themselves stay on disk."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from input_pipelines.feature_cache import FeatureCache
 from input_pipelines.image_set import ImageSet
+from keras_attr.features.cache import FeatureCache
 
 Loader = Callable[[Any], Any]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from input_pipelines.errors import InputError
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.errors import InputError
 
 BY_IMAGE = {TEST: 0.2, VALIDATION: 0.2, TRAIN: 0.6}
 _HELD_OUT_CLASSES = 0.2

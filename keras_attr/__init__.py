@@ -1,11 +1,18 @@
 """Image recognition when labels are scarce: layers, losses, models and exported models.
 
-Importing the package registers its layers, so that `keras.saving.load_model` finds them.
+Importing the package lets `keras.saving.load_model` find its layers. TensorFlow itself is imported
+only when something needs it, since that takes seconds.
 """
 
-from keras_attr import backbones, layers, losses, metrics, models, preprocessing
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from keras_attr import _registration
 from keras_attr.errors import UsageError
-from keras_attr.serving import Explanation, ExportedModel, Prediction, load
+
+if TYPE_CHECKING:
+    from keras_attr import backbones, layers, losses, metrics, models, preprocessing
+    from keras_attr.serving.exported_model import Explanation, ExportedModel, Prediction, load
 
 __all__ = [
     "Explanation",
@@ -20,3 +27,22 @@ __all__ = [
     "models",
     "preprocessing",
 ]
+
+_PACKAGES = ("backbones", "layers", "losses", "metrics", "models", "preprocessing")
+_HOMES = dict.fromkeys(
+    ("Explanation", "ExportedModel", "Prediction", "load"), "keras_attr.serving.exported_model"
+)
+
+_registration.register_with_keras()
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"keras_attr.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'keras_attr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

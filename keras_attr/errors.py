@@ -1,4 +1,7 @@
-"""Errors that name a mistake in what the caller gave."""
+"""Errors that name a mistake in what the caller gave, and helpers to word them."""
+
+import difflib
+from collections.abc import Iterable
 
 
 class UsageError(ValueError):
@@ -7,3 +10,18 @@ class UsageError(ValueError):
 
 class UnreadableImage(UsageError):
     """Bytes that are no image, or an image past the limits."""
+
+
+class InputError(ValueError):
+    """A mistake in flags, files or tables. The message names the cause."""
+
+
+def first_few(names: Iterable[object], limit: int = 5) -> str:
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name, list(choices), n=3, cutoff=0.5)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""

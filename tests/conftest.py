@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests import support
-from train import console
+from train.commands import console
 
 console.import_tensorflow()
 
@@ -62,7 +62,7 @@ def zero_shot(zoo, tmp_path_factory):
 @pytest.fixture
 def logged(caplog):
     """Gives all that has been logged, whether or not a command has set up its own handlers."""
-    loggers = [logging.getLogger(name) for name in ("train", "input_pipelines")]
+    loggers = [logging.getLogger(name) for name in ("train", "input_pipelines", "keras_attr")]
     for logger in loggers:
         logger.handlers, logger.propagate = [], True
         logger.setLevel(logging.INFO)

@@ -3,11 +3,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from keras_attr.class_vectors import ClassVectorTransform
+from keras_attr.classify.alignment import align
+from keras_attr.classify.class_vectors import ClassVectorTransform
+from keras_attr.classify.whitening import within_class_whitening
 from keras_attr.layers import NearestMeanHead
 from keras_attr.rows import unit_rows
-from keras_attr.whitening import within_class_whitening
-from train.alignment import align
 
 
 def test_whitening_shrinks_only_what_varies_within_a_class():

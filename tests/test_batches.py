@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from input_pipelines import batches, loaders
 from input_pipelines.augmentation import DISTORTIONS, Distortion, distort
 from input_pipelines.episodes import EpisodeSource
-from input_pipelines.errors import InputError
-from input_pipelines.feature_cache import FeatureCache
+from keras_attr.errors import InputError
+from keras_attr.features.cache import FeatureCache
 from tests.support import image_set
 
 RNG = np.random.default_rng(0)

@@ -52,9 +52,9 @@ def imports(package):
                 yield node.module.split(".")[0]
 
 
-def test_the_two_libraries_know_neither_each_other_nor_train():
+def test_the_model_library_knows_no_data_set_and_neither_library_knows_train():
     assert not {"input_pipelines", "train"} & set(imports("keras_attr"))
-    assert not {"keras_attr", "train"} & set(imports("input_pipelines"))
+    assert "train" not in set(imports("input_pipelines"))
 
 
 @pytest.mark.parametrize("package", ["keras_attr", "input_pipelines", "train"])
@@ -63,7 +63,7 @@ def test_nothing_imports_pickle_or_what_only_posix_has(package):
 
 
 def test_names_are_printed_as_utf_8_whatever_the_locale():
-    program = "from train import console; console.run_command(lambda: print(chr(0x732B)))"
+    program = "from train.commands import console; console.run_command(lambda: print(chr(0x732B)))"
     done = python("-c", program, env={"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
     assert done.stdout == "猫\n"
 
@@ -72,7 +72,7 @@ def test_names_are_printed_as_utf_8_whatever_the_locale():
 def test_onednn_is_on_even_for_an_older_cpu(monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     program = (
-        "from train import console; console.import_tensorflow(); "
+        "from train.commands import console; console.import_tensorflow(); "
         "from tensorflow.python.framework import test_util; print(test_util.IsMklEnabled())"
     )
     done = python("-c", program)

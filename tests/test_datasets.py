@@ -9,8 +9,8 @@ import scipy.io
 
 from input_pipelines.datasets import records
 from input_pipelines.datasets.raw_files import RawFiles
-from input_pipelines.errors import InputError
-from keras_attr.class_vectors import ClassVectorTransform
+from keras_attr.classify.class_vectors import ClassVectorTransform
+from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
 from tests.support import encoded
 

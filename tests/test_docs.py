@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import ROOT, draw_class
 from train import api, run
+from train.experiment.request import Request
 from train.recipes import TASKS
-from train.request import Request
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

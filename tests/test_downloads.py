@@ -14,7 +14,7 @@ import tensorflow_datasets as tfds
 
 from input_pipelines.datasets import records
 from input_pipelines.datasets.cub import Cub
-from input_pipelines.errors import InputError
+from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
 from tests.support import encoded
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import keras_attr
-from input_pipelines.errors import InputError
+from keras_attr.errors import InputError
 from tests.support import CLASSES, board_tags, draw_class, quick
 
 

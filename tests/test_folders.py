@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from input_pipelines import annotations, splits
-from input_pipelines.errors import InputError
+from input_pipelines import splits
 from input_pipelines.folders import read_folder
-from input_pipelines.split_table import apply_split_table, format_split_table
+from input_pipelines.tables import annotations
+from input_pipelines.tables.split_table import apply_split_table, format_split_table
+from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import inspect
 from tests.support import draw_class, encoded, write_csv
 

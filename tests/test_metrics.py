@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from keras_attr import metrics
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.classify.familiarity import Familiarity
+from keras_attr.classify.stacking import Contest
 from keras_attr.metrics import confidence
 from keras_attr.metrics.attributes import mean_attribute_scores
-from keras_attr.metrics.class_table import ClassTable
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
-from keras_attr.metrics.familiarity import Familiarity
-from keras_attr.metrics.stacking import Contest
 
 
 def identity_table(classes):

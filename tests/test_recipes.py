@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from input_pipelines.errors import InputError
+from keras_attr.errors import InputError
 from train.recipes import resolve
 from train.recipes.situation import Situation
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipelines import splits
-from input_pipelines.errors import InputError
+from keras_attr.errors import InputError
 from tests.support import image_set
 
 SEEDS = st.integers(0, 10**6)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from input_pipelines import tables
-from input_pipelines.annotations import read_class_attributes
-from input_pipelines.errors import InputError
+from input_pipelines.tables import table as tables
+from input_pipelines.tables.annotations import read_class_attributes
+from keras_attr.errors import InputError
 
 CLEAN = "class,flies,share,diet\ncafé,1,0.125,fish\ngnu,0,0.5,grass\nhen,0,,seeds\n"
 EXPECTED = {

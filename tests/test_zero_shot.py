@@ -10,8 +10,8 @@ from keras_attr.preprocessing import load_image
 from tests import support
 from tests.support import assert_same_weights, checkpoint, quick, read_csv
 from train import run
-from train.request import Request
-from train.tasks import gzsl
+from train.experiment.request import Request
+from train.tasks.ldva import gzsl
 
 
 def test_a_run_writes_its_folder_and_results(zero_shot):

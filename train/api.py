@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from input_pipelines.errors import InputError
-from train import console
-from train.console import RunFailed
-from train.request import Request
+from keras_attr.errors import InputError
+from train.commands import console
+from train.commands.console import RunFailed
+from train.experiment.request import Request
 
 __all__ = ["InputError", "Result", "RunFailed", "train"]
 
@@ -77,7 +77,7 @@ def train(
         strategy=strategy,
     )
     console.import_tensorflow()
-    from train.runner import execute
+    from train.experiment.runner import execute
 
     results, folder = execute(request)
     return Result(results, folder, _path(results["export"]))

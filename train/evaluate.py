@@ -9,9 +9,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipelines.errors import InputError
-from train import console
-from train.exports import command_parser, open_model, printable
+from keras_attr.errors import InputError
+from train.commands import console
+from train.commands.exports import command_parser, open_model, printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +32,7 @@ def _evaluate(flags: argparse.Namespace) -> None:
     if not flags.folder.is_dir():
         raise InputError(f"{flags.folder} is not a folder.")
     model = open_model(flags.model)
-    from train.evaluation import evaluate
+    from train.commands.evaluation import evaluate
 
     results = evaluate(model, flags.folder)
     if flags.format == "json":

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from input_pipelines.errors import InputError
 from input_pipelines.image_files import image_files
-from train import console
-from train.exports import command_parser, open_model, printable
+from keras_attr.errors import InputError
+from train.commands import console
+from train.commands.exports import command_parser, open_model, printable
 
 _LOG = logging.getLogger("train.predict")
 _EXPLAINED_SIDE = 512
@@ -70,7 +70,7 @@ def _explained(model: Any, path: Path, picture: Path) -> Answer:
     from PIL import Image, ImageOps
 
     from keras_attr.preprocessing.files import decode
-    from train.pictures import overlay
+    from train.reporting.pictures import overlay
 
     explanation = model.explain(path)
     pixels = np.asarray(ImageOps.contain(Image.fromarray(decode(path)), (_EXPLAINED_SIDE,) * 2))
@@ -100,7 +100,7 @@ def _print_table(answers: list[Answer]) -> None:
 
 
 def _print_csv(answers: list[Answer]) -> None:
-    from input_pipelines.tables import to_csv
+    from input_pipelines.tables.table import to_csv
 
     rows: list[Any] = [("image", "rank", "label", "probability", "unknown", "reasons", "error")]
     for answer in answers:

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from train import api, console
-from train.flags import add_training_flags
-from train.methods import DEFAULT_METHOD, METHODS
+from train import api
+from train.commands import console
+from train.commands.flags import add_training_flags
 from train.recipes import TASKS
+from train.tasks.transfer.methods import DEFAULT_METHOD, METHODS
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from input_pipelines.errors import InputError
-from train import api, console
-from train.flags import add_settings_flag, add_training_flags
-from train.methods import METHODS
-from train.request import short_name
+from keras_attr.errors import InputError
+from train import api
+from train.commands import console
+from train.commands.flags import add_settings_flag, add_training_flags
+from train.experiment.request import short_name
+from train.tasks.transfer.methods import METHODS
 
 _LOG = logging.getLogger("train.study")
 _SHARED_FLAGS = ("recipe", "backbone", "data_dir", "cache_dir", "allow_missing", "strategy")
@@ -58,8 +59,8 @@ def _study(flags: argparse.Namespace) -> None:
         _LOG.info("Run %d of %d: %s on %s, seed %d.", number, len(planned), method, target, seed)
         runs.append(_run(flags, method, seed, target))
 
-    from train.cluster import connect
-    from train.transfer.study_tables import write_tables
+    from train.engine.cluster import connect
+    from train.tasks.transfer.study_tables import write_tables
 
     if connect(flags.strategy).is_chief:
         print(write_tables(runs, flags.out))

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipelines.errors import InputError
-from train import console
-from train.exports import command_parser, open_model, printable
+from keras_attr.errors import InputError
+from train.commands import console
+from train.commands.exports import command_parser, open_model, printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,8 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _teach(flags: argparse.Namespace) -> None:
-    from input_pipelines.annotations import read_class_attributes
     from input_pipelines.folders import read_folder
+    from input_pipelines.tables.annotations import read_class_attributes
 
     attributes = read_class_attributes(flags.attributes) if flags.attributes else {}
     if flags.examples and not flags.examples.is_dir():

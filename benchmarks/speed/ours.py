@@ -13,18 +13,18 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from benchmarks.speed import timing
-from input_pipelines.feature_cache import FeatureCache
 from input_pipelines.image_set import ImageSet
 from keras_attr.backbones import load_backbone
+from keras_attr.features.cache import FeatureCache
 from keras_attr.layers import SemanticHead
-from train import inputs
-from train.board import Board
-from train.cluster import connect
-from train.data import open_target
-from train.job import Job
-from train.ldva_training import Workshop
-from train.request import Request
-from train.run_folder import RunFolder
+from train.engine import inputs
+from train.engine.cluster import connect
+from train.experiment.data import open_target
+from train.experiment.job import Job
+from train.experiment.request import Request
+from train.experiment.run_folder import RunFolder
+from train.reporting.board import Board
+from train.tasks.ldva.training import Workshop
 
 _ENCODED_IMAGES = {"dinov2-small": 96, "resnet18": 384}
 

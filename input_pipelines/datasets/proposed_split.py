@@ -8,8 +8,8 @@ import scipy.io
 
 from input_pipelines.datasets.builder import Builder, Catalogue, class_table, lines
 from input_pipelines.datasets.raw_files import RawFile
-from input_pipelines.errors import InputError
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
+from keras_attr.errors import InputError
 
 XLSA17 = RawFile(
     "xlsa17", "xlsa17.zip", "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip", "data"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import tensorflow_datasets as tfds
 
-from input_pipelines.errors import InputError
+from keras_attr.errors import InputError
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz")
 

@@ -14,13 +14,14 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from input_pipelines import atomic
 from input_pipelines.datasets import BUILDERS, TFDS_PREFIX
 from input_pipelines.datasets.builder import UNSPLIT, Builder
 from input_pipelines.datasets.raw_files import RawFiles
 from input_pipelines.datasets.tfds_catalog import TfdsCopy
-from input_pipelines.errors import InputError, first_few
-from input_pipelines.image_set import ImageSet, content_digest
+from input_pipelines.image_set import ImageSet
+from keras_attr import atomic
+from keras_attr.errors import InputError, first_few
+from keras_attr.names import content_digest
 
 
 def load(

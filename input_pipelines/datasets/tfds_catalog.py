@@ -7,8 +7,8 @@ import tensorflow_datasets as tfds
 
 from input_pipelines.datasets.builder import Builder, Catalogue, Example
 from input_pipelines.datasets.raw_files import RawFile
-from input_pipelines.errors import InputError
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
+from keras_attr.errors import InputError
 
 _SPLITS = {"train": TRAIN, "validation": VALIDATION, "val": VALIDATION, "test": TEST}
 

@@ -7,9 +7,9 @@ import numpy as np
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
+from keras_attr.classify.whitening import within_class_whitening
 from keras_attr.layers._norms import unit_length
 from keras_attr.layers.class_head import ClassHead
-from keras_attr.whitening import within_class_whitening
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")

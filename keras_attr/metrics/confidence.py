@@ -4,8 +4,8 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from keras_attr.metrics.class_table import ClassTable
-from keras_attr.metrics.stacking import Contest
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.classify.stacking import Contest
 
 _MOST_CELLS = 2**22
 _SHOTS = (1, 2, 5, 10)

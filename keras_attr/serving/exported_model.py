@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,10 +11,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_attr.class_vectors import Row
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.classify.class_vectors import Row
+from keras_attr.classify.familiarity import Familiarity
 from keras_attr.errors import UnreadableImage, UsageError
-from keras_attr.metrics.class_table import ClassTable
-from keras_attr.metrics.familiarity import Familiarity
+from keras_attr.names import content_digest
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.serving import teaching, versions
 from keras_attr.serving.export import save_version
@@ -214,5 +214,4 @@ def _listed(images: Images) -> list[ImageLike]:
 
 
 def _digest(image: ImageLike) -> str:
-    content = image if isinstance(image, bytes) else Path(image).read_bytes()
-    return hashlib.sha256(content).hexdigest()[:32]
+    return content_digest(image if isinstance(image, bytes) else Path(image).read_bytes())

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from keras_attr.class_vectors import ClassVectorTransform
+from keras_attr.classify.class_vectors import ClassVectorTransform
 from keras_attr.errors import UsageError
 
 FORMAT = 1

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attr._types import Tensor
+from keras_attr.classify.class_table import ClassTable
 from keras_attr.layers.class_head import similarity
-from keras_attr.metrics.class_table import ClassTable
 from keras_attr.models import LDVA, AttributePredictor
 from keras_attr.preprocessing.uploads import decode_batch
 from keras_attr.serving.manifest import Manifest

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from keras_attr.class_vectors import Row, name_key
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.classify.class_vectors import Row
 from keras_attr.errors import UsageError
-from keras_attr.metrics.class_table import ClassTable
+from keras_attr.names import name_key
 from keras_attr.serving.manifest import Manifest
 
 

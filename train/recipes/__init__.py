@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from input_pipelines.errors import InputError
+from keras_attr.errors import InputError
 from train.recipes import fields
 from train.recipes.accurate import accurate
 from train.recipes.overrides import parse_overrides

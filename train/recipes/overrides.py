@@ -6,7 +6,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from input_pipelines.errors import InputError, did_you_mean
+from keras_attr.errors import InputError, did_you_mean
 from train.recipes.fields import Recipe
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

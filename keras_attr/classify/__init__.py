@@ -1,0 +1,1 @@
+"""Fits and calibrates classifiers on features, in NumPy."""

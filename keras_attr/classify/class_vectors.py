@@ -1,0 +1,149 @@
+"""Turns a table of class attributes, of whatever kind, into unit vectors."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_attr.errors import UsageError
+from keras_attr.names import name_key
+from keras_attr.rows import unit_rows
+
+Row = Mapping[str, float | str | None]
+
+_TREATMENTS = {
+    "shares": "non-negative, in one unit: square root",
+    "signed": "signed, in one unit: kept as they are",
+    "mixed": "in mixed units: each scaled to its range",
+}
+# With this many columns, a rare attribute is likelier than another unit.
+_MANY_COLUMNS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassVectorTransform:
+    """Fitted on the seen classes alone, and stored in the export so that `teach` can repeat it.
+
+    `emphasis` is a matrix F, `[attributes, rank]`, or empty. Vectors are multiplied by I + F·Fᵀ,
+    which stretches the combinations of attributes that show in images, and can be undone.
+    """
+
+    kind: str
+    numbers: list[str]
+    low: list[float]
+    span: list[float]
+    categories: dict[str, list[str]]
+    mean: list[float]
+    emphasis: list[list[float]] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def fit(cls, seen: Mapping[str, Row], kind: str = "auto") -> "ClassVectorTransform":
+        rows = list(seen.values())
+        # Sorted, so that the order of a table's columns does not change the model.
+        cells = {c: [row[c] for row in rows if row[c] is not None] for c in sorted(rows[0])}
+        categories = {
+            column: sorted({name_key(str(cell)) for cell in known})
+            for column, known in cells.items()
+            if any(isinstance(cell, str) for cell in known)
+        }
+        numbers = [column for column in cells if column not in categories]
+        columns = [np.array(cells[column] or [0], float) for column in numbers]
+        low, high = (np.array([f(column) for column in columns]) for f in (np.min, np.max))
+        kind = _kind(columns, low, high) if kind == "auto" else kind
+        if kind == "mixed":
+            span = np.where(high > low, high - low, 1)
+        else:
+            low, span = 0 * low, np.full(len(low), np.abs([*low, *high]).max(initial=0) or 1)
+        raw = cls(kind, numbers, low.tolist(), span.tolist(), categories, [])
+        mean = np.ma.masked_invalid(raw._encode(seen)).mean(axis=0).filled(0)
+        return dataclasses.replace(raw, mean=mean.tolist())
+
+    @property
+    def attribute_names(self) -> list[str]:
+        one_hot = [f"{c}: {value}" for c, values in self.categories.items() for value in values]
+        return [*self.numbers, *one_hot]
+
+    def describe(self) -> str:
+        steps = [f"{len(self.numbers)} columns of numbers, {_TREATMENTS[self.kind]}"]
+        steps = steps if self.numbers else []
+        if self.categories:
+            steps.append(f"{', '.join(self.categories)}: one-hot")
+        return "; ".join([*steps, "blanks take the seen classes' mean; centred; unit length"])
+
+    def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
+        vectors = np.nan_to_num(self._encode(table) - self.mean) @ self.stretch()
+        return unit_rows(vectors).astype("float32")
+
+    def stretch(self) -> np.ndarray:
+        """I + F·Fᵀ."""
+        emphasis = np.array(self.emphasis).reshape(len(self.mean), -1 if self.emphasis else 0)
+        return np.eye(len(self.mean)) + emphasis @ emphasis.T
+
+    def check_units(self, table: Mapping[str, Row]) -> None:
+        """Catches fractions given to a model that was trained on percentages, and the reverse."""
+        if self.kind != "shares" or not self.numbers:
+            return
+        largest = np.nan_to_num(self._encode(table)[:, : len(self.numbers)]).max() ** 2
+        if largest > 10 or (self.span[0] > 10 and 0 < largest * self.span[0] <= 1 + 1e-6):
+            raise UsageError(
+                f"These attributes reach {largest * self.span[0]:.3g}, and the training table's "
+                f"reached {self.span[0]:.3g}. Use the same units; 85% is read as 0.85."
+            )
+
+    def _encode(self, table: Mapping[str, Row]) -> np.ndarray:
+        """NaN stands for unknown."""
+        encoded = []
+        for name, given in table.items():
+            row = _by_column(name, given, [*self.numbers, *self.categories])
+            values = (
+                np.array([_number(name, c, row[c]) for c in self.numbers]) - self.low
+            ) / self.span
+            if self.kind == "shares":
+                if (values < 0).any():
+                    column = self.numbers[int(np.argmax(values < 0))]
+                    raise UsageError(
+                        f"Class {name!r}, column {column!r}: {row[column]} is negative, but these "
+                        "attributes are shares. Leave an unknown value blank."
+                    )
+                values = np.sqrt(values)
+            one_hot = [
+                np.nan if row[column] is None else name_key(str(row[column])) == value
+                for column, choices in self.categories.items()
+                for value in choices
+            ]
+            encoded.append([*values, *one_hot])
+        return np.array(encoded, float)
+
+
+def _kind(columns: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> str:
+    varied = high > low
+    if not varied.any():
+        return "mixed"
+    reach = np.maximum(abs(low), abs(high))[varied]
+    many = len(columns) >= _MANY_COLUMNS
+    if low.min() < 0:
+        alike = reach.max() <= (10 * np.median(reach) if many else 3 * reach.min())
+        return "signed" if alike and np.mean(low[varied] < 0) >= 0.5 else "mixed"
+    flags_among_others = reach.max() > 1 and any(set(column) == {0, 1} for column in columns)
+    alike = reach.max() <= (min(100, 10 * np.median(reach)) if many else 3 * reach.min())
+    return "shares" if alike and not flags_among_others else "mixed"
+
+
+def _by_column(name: str, row: Row, columns: Iterable[str]) -> Row:
+    if row.keys() == set(columns):
+        return row
+    given = {name_key(column): column for column in row}
+    for column in columns:
+        if name_key(column) not in given:
+            near = difflib.get_close_matches(column, list(row), n=1)
+            hint = f" Is it {near[0]!r}?" if near and near[0] not in columns else ""
+            raise UsageError(f"Class {name!r} lacks the attribute {column!r}.{hint}")
+    return {column: row[given[name_key(column)]] for column in columns}
+
+
+def _number(name: str, column: str, cell: Any) -> float:
+    if isinstance(cell, str) or (cell is not None and np.isinf(cell)):
+        raise UsageError(f"Class {name!r}, column {column!r}: {cell!r} is not a number.")
+    return np.nan if cell is None else float(cell)

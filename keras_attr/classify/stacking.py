@@ -1,0 +1,56 @@
+"""Calibrated stacking (Chao et al., 2016): one penalty on the scores of seen classes."""
+
+import dataclasses
+
+import numpy as np
+
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.metrics.accuracy import class_average_accuracy, harmonic_mean
+
+_CANDIDATES = 201
+
+
+@dataclasses.dataclass(frozen=True)
+class Contest:
+    """Each image's best seen and best unseen class: all that a penalty can choose between."""
+
+    labels: np.ndarray
+    is_seen: np.ndarray
+    best_seen: np.ndarray
+    best_unseen: np.ndarray
+    seen_lead: np.ndarray
+
+    @classmethod
+    def of(
+        cls, table: ClassTable, embeddings: np.ndarray, labels: np.ndarray, seen: np.ndarray
+    ) -> "Contest":
+        best_seen, seen_score = table.best(embeddings, seen)
+        best_unseen, unseen_score = table.best(embeddings, ~seen)
+        return cls(labels, seen[labels], best_seen, best_unseen, seen_score - unseen_score)
+
+    def predictions(self, penalty: float) -> np.ndarray:
+        return np.where(self.seen_lead > penalty, self.best_seen, self.best_unseen)
+
+    def scores(self, penalty: float) -> dict[str, float]:
+        """`unseen`, `seen` and `h`, as far as there are images for them."""
+        predictions = self.predictions(penalty)
+        scores = {
+            name: class_average_accuracy(self.labels[rows], predictions[rows])
+            for name, rows in (("unseen", ~self.is_seen), ("seen", self.is_seen))
+            if rows.any()
+        }
+        return scores | {"h": harmonic_mean(**scores)} if len(scores) == 2 else scores
+
+    def candidates(self) -> np.ndarray:
+        """Penalties that sweep from always answering seen to never doing so."""
+        penalties = np.quantile(self.seen_lead, np.linspace(0, 1, _CANDIDATES))
+        return np.concatenate([[penalties[0] - 1e-6], penalties])
+
+    def best_penalty(self) -> float:
+        """The penalty with the highest H; the middle one among equals."""
+        if self.is_seen.all() or not self.is_seen.any():
+            return 0.0
+        penalties = self.candidates()
+        h = np.array([self.scores(penalty)["h"] for penalty in penalties])
+        best = penalties[h == h.max()]
+        return float(best[len(best) // 2])

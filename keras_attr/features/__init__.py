@@ -1,0 +1,1 @@
+"""Images to features, through a cache."""

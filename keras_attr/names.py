@@ -1,0 +1,13 @@
+"""When two names, or two files, count as the same."""
+
+import hashlib
+import unicodedata
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case, spacing or Unicode form."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+
+
+def content_digest(encoded: bytes) -> str:
+    return hashlib.sha256(encoded).hexdigest()[:32]

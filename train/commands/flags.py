@@ -1,0 +1,44 @@
+"""The flags that `run` and `study` share."""
+
+import argparse
+from pathlib import Path
+
+from train.experiment.request import STRATEGIES
+from train.recipes import RECIPES
+
+
+def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
+    add = parser.add_argument
+    add("--recipe", choices=RECIPES, default=recipe, help=f"default: {recipe}")
+    add(
+        "--backbone",
+        metavar="NAME",
+        help="dinov2-small, resnet18, resnet34, resnet50, convnet, alexnet or a KerasHub preset",
+    )
+    add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
+    add("--data-dir", type=Path, metavar="DIR", help="raw downloads; default: $KERAS_ATTR_DATA")
+    add(
+        "--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache"
+    )
+    add("--allow-missing", action="store_true", help="go on without images that are absent")
+    add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
+
+
+def add_settings_flag(parser: argparse.ArgumentParser, flag: str, dest: str, help: str) -> None:
+    parser.add_argument(
+        flag,
+        dest=dest,
+        type=_setting,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help=help,
+    )
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, received {text!r}")
+    return key.strip(), value

@@ -1,0 +1,1 @@
+"""The training loop, and the devices and inputs that it runs on."""

@@ -1,0 +1,1 @@
+"""One run: what was asked, its data, its folder and its stages."""

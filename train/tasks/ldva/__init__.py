@@ -1,0 +1,1 @@
+"""LDVA's three tasks, and the training and scoring that they share."""

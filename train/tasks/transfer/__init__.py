@@ -1,0 +1,1 @@
+"""Attribute transfer: the task, its methods and its study."""

@@ -1,0 +1,88 @@
+"""The methods that train on a frozen backbone's features."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from input_pipelines import loaders
+from input_pipelines.image_set import ImageSet
+from keras_attr.models import AttentionTransfer, DomainConfusion, TargetOnly
+from train.engine import hardware
+from train.engine.inputs import feature_inputs, feature_mapper
+from train.engine.loop import Trainer
+from train.engine.mapper import Mapper
+from train.experiment.job import Job
+from train.tasks.transfer.domains import Domains
+from train.tasks.transfer.linear import Linear, Scaler
+from train.tasks.transfer.search import Choice, Fitting
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    linear: Linear
+    choice: Choice
+    attention: np.ndarray | None
+
+
+def summaries(job: Job, images: ImageSet) -> np.ndarray:
+    """Every image's backbone summary, in float16."""
+    inputs = feature_inputs(job, images, keep=("summary",))
+    with job.timed("encode"):
+        if inputs.needs_backbone:
+            with job.cluster.strategy.scope():
+                mapper = feature_mapper(job, job.frozen_backbone(job.dtype), images, ("summary",))
+        else:
+            mapper = Mapper(job.cluster, lambda features: features, inputs.load, 1024)
+        return mapper(np.arange(len(images)))["summary"]
+
+
+def fit_member(
+    job: Job,
+    kind: str,
+    domains: Domains,
+    features: np.ndarray,
+    steps: int,
+    guide: np.ndarray | Choice,
+) -> Member:
+    """`guide` is the validation rows to choose by, or a choice to refit with."""
+    recipe, with_source = job.recipe, kind != "target-only"
+    stage = f"refit-{kind}" if isinstance(guide, Choice) else kind
+    scaler = Scaler.fit(features[domains.trained_rows if with_source else domains.target_rows])
+    raw = loaders.column(features)
+
+    def scaled(rows: Any) -> Any:
+        return scaler(tf.cast(raw(rows), tf.float32))
+
+    keras.utils.set_random_seed(job.seed(kind))
+    with job.cluster.strategy.scope():
+        model = _new_model(kind, recipe, domains)
+        model(scaled(tf.constant([0])))
+        model.compile(keras.optimizers.Adam())
+        model.optimizer.build(model.trainable_weights)
+    trainer = Trainer(job, model, [model.optimizer], hardware.use_xla(recipe, pays_on_cpu=True))
+    plan = domains.plan(steps, recipe.batch_size, with_source)
+    assemble = domains.assemble(scaled, recipe.dropout, recipe.balance_attributes)
+    fitting = Fitting(stage, trainer, plan, assemble)
+    if isinstance(guide, Choice):
+        fitting.repeat(choice := guide)
+    else:
+        validation = scaled(tf.constant(guide))
+        present = tf.function(lambda: model(validation) > 0, autograph=False)
+        labels = domains.target_labels[guide]
+        choice = fitting.select(lambda: present().numpy(), labels, recipe.learning_rates)
+    attention = np.asarray(model.attention_weights()) if hasattr(model, "attention") else None
+    return Member(scaler.absorbed(model.fold()), choice, attention)
+
+
+def _new_model(kind: str, recipe: Any, domains: Domains) -> Any:
+    targets, sources = len(domains.target_names), len(domains.source_columns)
+    units, side_weight = recipe.embedding_units, recipe.side_weight
+    if kind == "target-only":
+        return TargetOnly(targets, units)
+    if kind == "confusion":
+        return DomainConfusion(targets, sources, units, side_weight)
+    uniform = kind == "uniform"
+    return AttentionTransfer(targets, sources, units, domains.own_columns, uniform, side_weight)

@@ -1,1 +1,0 @@
-"""The parts of attribute transfer that `train.tasks.transfer` and `train.study` put together."""
