@@ -29,7 +29,7 @@ setup(
         "matplotlib>=3.9",
         "numpy>=2",
         "openpyxl>=3.1",
-        "pillow>=11",
+        "pillow>=11.3",
         "platformdirs>=4",
         "safetensors>=0.5",
         "scikit-learn>=1.6",

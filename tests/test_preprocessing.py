@@ -47,6 +47,10 @@ PILLOW_ONLY = {
     "16-bit tiff": (encoded(GREY.astype(np.uint16) * 257, "TIFF"), GREY),
     "float tiff": (encoded(GREY.astype(np.float32) / 255, "TIFF"), GREY),
     "exif rotation": (rotated(), RGB),
+    "avif": (encoded(GREY, "AVIF", quality=100), GREY),
+    "ppm": (encoded(RGB, "PPM"), RGB),
+    "pgm": (encoded(GREY, "PPM"), GREY),
+    "jpeg 2000": (encoded(RGB, "JPEG2000"), RGB),
     "heic": (encoded(GREY, "HEIF", quality=100), GREY),
 }
 

@@ -14,13 +14,29 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from keras_attr.errors import UnreadableImage
 from keras_attr.preprocessing.resizing import MAX_PIXELS, resize
 
+_SUFFIXES_OF = {
+    "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
+    "PNG": ".png .apng",
+    "WEBP": ".webp",
+    "AVIF": ".avif",
+    "BMP": ".bmp .dib",
+    "GIF": ".gif",
+    "TIFF": ".tif .tiff",
+    "PPM": ".ppm .pgm .pbm .pnm",
+    "JPEG2000": ".jp2 .j2k .jpf .jpx",
+    "HEIF": ".heic .heif .hif",
+}
+# HEIC is here even without its extra, so that such a file is named with the remedy.
+SUFFIXES = frozenset(" ".join(_SUFFIXES_OF.values()).split())
+
 # Naming the formats keeps Pillow from handing a disguised EPS file to Ghostscript.
-_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"]
-with contextlib.suppress(ImportError):
+_FORMATS = list(_SUFFIXES_OF)
+try:
     import pillow_heif
 
     pillow_heif.register_heif_opener()
-    _FORMATS.append("HEIF")
+except ImportError:
+    _FORMATS.remove("HEIF")
 
 # MAX_PIXELS is the limit, and it lies above the size at which Pillow starts to warn.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -64,7 +80,7 @@ def _opened(image: ImageLike) -> Iterator[Image.Image]:
     except UnidentifiedImageError:
         hint = "" if "HEIF" in _FORMATS else " (HEIC needs the `heic` extra)"
         raise UnreadableImage(f"not a {', '.join(_FORMATS)} image{hint}") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise UnreadableImage(str(error)) from error
 
 
