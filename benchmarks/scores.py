@@ -4,16 +4,14 @@ python -m benchmarks.scores [NAME ...] [--seeds 0 1 2]
 """
 
 import argparse
-import contextlib
 import statistics
 import sys
-from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 from train import api
 from train.commands import console
 from train.experiment.request import Request
+from train.recipes.fields import LdvaRecipe
 
 _CUB = {"task": "gzsl", "dataset": "cub"}
 _RESNET = _CUB | {"backbone": "resnet18"}
@@ -29,12 +27,12 @@ _WITH_PLAIN = {
 
 
 def _plain(flags: dict[str, Any]) -> dict[str, Any]:
-    """Two slots, one part and the summary, whose code is as wide as the recipe's."""
+    """Two slots, the map's mean and the summary, whose code is as wide as the recipe's."""
     source = (flags["source"],) if "source" in flags else ()
-    recipe: Any = Request(**{**flags, "source": source}).settings
+    recipe = Request(**{**flags, "source": source}).settings
+    assert isinstance(recipe, LdvaRecipe)
     prototypes = recipe.prototypes * (recipe.parts + 1) // 2
-    no_part_losses = {"compactness_weight": 0, "diversity_weight": 0}
-    return flags | {"overrides": {"parts": 1, "prototypes": prototypes, **no_part_losses}}
+    return flags | {"overrides": {"parts": 0, "prototypes": prototypes}}
 
 
 RUNS: dict[str, dict[str, Any]] = {
@@ -46,32 +44,9 @@ RUNS: dict[str, dict[str, Any]] = {
 }
 
 
-@contextlib.contextmanager
-def without_attention() -> Iterator[None]:
-    """The plain baseline: the one part is the mean of the whole map."""
-    from keras_attr.layers import PartAttention
-
-    attend = PartAttention.call
-
-    def evenly(layer: PartAttention, maps: Any, grouping: Any) -> tuple[Any, Any]:
-        return attend(layer, maps, 0 * grouping)
-
-    with mock.patch.object(PartAttention, "call", evenly):
-        yield
-
-
-def run(name: str, seed: int) -> dict[str, Any]:
-    if not name.endswith("-plain"):
-        return api.train(**RUNS[name], seed=seed, export=False).results
-    console.import_tensorflow()
-    with without_attention():
-        # A run's identity knows nothing of the patch, so it gets a folder of its own.
-        return api.train(**RUNS[name], seed=seed, out=f"runs/{name}/{seed}", export=False).results
-
-
 def report(names: list[str], seeds: list[int]) -> None:
     for name in names:
-        runs = [run(name, seed) for seed in seeds]
+        runs = [api.train(**RUNS[name], seed=seed, export=False).results for seed in seeds]
         print(f"{name}: {statistics.mean(one['seconds']['total'] for one in runs):.0f} s a run")
         for section in ("metrics", "baseline"):
             for key in runs[0].get(section, ()):

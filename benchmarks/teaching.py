@@ -28,21 +28,21 @@ def teach(model: Path | str, into: Path, *flags: str) -> None:
     print(f"teach {flags[0]}: {time.monotonic() - began:.0f} s, start-up included", flush=True)
 
 
-def test_embeddings(run: Path, request: Request, images: Any) -> np.ndarray:
+def test_embeddings(run: Path, images: Any) -> np.ndarray:
     """From the cached features, which is minutes faster than through the SavedModel."""
     import keras
 
-    from train.engine.cluster import connect
-    from train.engine.inputs import feature_inputs
-    from train.engine.mapper import Mapper
-    from train.experiment.job import Job
-    from train.experiment.run_folder import RunFolder
-    from train.reporting.board import Board
+    from keras_attr import FeatureExtractor
 
-    cluster, model = connect("single"), keras.saving.load_model(run / "model.keras")
-    load = feature_inputs(Job(request, cluster, RunFolder(run, cluster), Board(None)), images).load
-    embed = Mapper(cluster, lambda x: {"embedding": model.head.embed(model.encode(x))}, load, 64)
-    return embed(np.arange(len(images)))["embedding"]
+    model, extractor, embeddings = (
+        keras.saving.load_model(run / "model.keras"),
+        FeatureExtractor(),
+        [],
+    )
+    for rows in np.array_split(np.arange(len(images)), 5):
+        features = extractor.extract([images.read(row) for row in rows], maps=True)
+        embeddings.append(model.head.embed(model.encode(features._asdict())))
+    return np.concatenate(embeddings)
 
 
 def predictions(export: Path | str, embeddings: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ def main() -> None:
     results, request = json.loads((run / "results.json").read_text("utf-8")), Request("gzsl", "cub")
     cub, unseen = open_target(request), results["zsl_classes"]
     test, table = cub.take(cub.rows("test")), cub.class_attributes or {}
-    truth, embeddings = np.array(cub.classes)[test.labels], test_embeddings(run, request, test)
+    truth, embeddings = np.array(cub.classes)[test.labels], test_embeddings(run, test)
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

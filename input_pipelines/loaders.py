@@ -1,5 +1,6 @@
 """Loaders turn a batch of row numbers into model inputs, inside tf.data."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,11 @@ def decoding(
         return resize(tf.ensure_shape(pixels, (None, None, 3)), size)
 
     signature = tf.TensorSpec((size, size, 3), tf.uint8)
-    return lambda rows: tf.map_fn(one, rows, fn_output_signature=signature, parallel_iterations=1)
+    # One image a core, or decoding would starve a GPU.
+    at_once = os.cpu_count() or 1
+    return lambda rows: tf.map_fn(
+        one, rows, fn_output_signature=signature, parallel_iterations=at_once
+    )
 
 
 def cached(images: ImageSet, cache: FeatureCache) -> Loader:

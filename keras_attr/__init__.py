@@ -12,11 +12,18 @@ from keras_attr.errors import UsageError
 
 if TYPE_CHECKING:
     from keras_attr import backbones, layers, losses, metrics, models, preprocessing
+    from keras_attr.classify.calibration import Calibration
+    from keras_attr.features.extractor import FeatureExtractor, Features
+    from keras_attr.models.classifier import Classifier
     from keras_attr.serving.exported_model import Explanation, ExportedModel, Prediction, load
 
 __all__ = [
+    "Calibration",
+    "Classifier",
     "Explanation",
     "ExportedModel",
+    "FeatureExtractor",
+    "Features",
     "Prediction",
     "UsageError",
     "backbones",
@@ -29,9 +36,16 @@ __all__ = [
 ]
 
 _PACKAGES = ("backbones", "layers", "losses", "metrics", "models", "preprocessing")
-_HOMES = dict.fromkeys(
-    ("Explanation", "ExportedModel", "Prediction", "load"), "keras_attr.serving.exported_model"
-)
+_HOMES = {
+    "Calibration": "keras_attr.classify.calibration",
+    "Classifier": "keras_attr.models.classifier",
+    "Explanation": "keras_attr.serving.exported_model",
+    "ExportedModel": "keras_attr.serving.exported_model",
+    "FeatureExtractor": "keras_attr.features.extractor",
+    "Features": "keras_attr.features.extractor",
+    "Prediction": "keras_attr.serving.exported_model",
+    "load": "keras_attr.serving.exported_model",
+}
 
 _registration.register_with_keras()
 

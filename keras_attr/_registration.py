@@ -22,6 +22,7 @@ SAVED_CLASSES = {
         "SemanticHead",
         "SharedEmbedding",
     ],
+    "keras_attr.models.classifier": ["Classifier"],
     "keras_attr.models": [
         "AttentionTransfer",
         "AttributePredictor",

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import contextlib
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -19,6 +20,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    except OSError as error:
+        # A failed write names no file, or the temporary one.
+        raise OSError(error.errno, os.strerror(error.errno or errno.EIO), str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -25,3 +25,7 @@ def first_few(names: Iterable[object], limit: int = 5) -> str:
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     near = difflib.get_close_matches(name, list(choices), n=3, cutoff=0.5)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]

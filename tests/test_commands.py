@@ -12,7 +12,7 @@ WITHOUT_TENSORFLOW = (
 )
 
 
-@pytest.mark.parametrize("command", ["run", "predict", "teach", "evaluate", "study"])
+@pytest.mark.parametrize("command", ["run", "predict", "teach", "evaluate", "export", "study"])
 def test_help_answers_without_tensorflow(command):
     done = python("-c", WITHOUT_TENSORFLOW, command, "--help")
     assert (done.returncode, done.stderr) == (0, "")
@@ -34,6 +34,7 @@ def test_help_answers_without_tensorflow(command):
         ("predict . nothing.jpg", "nothing.jpg does not exist"),
         ("teach . --remove cat", "holds no exported model"),
         ("evaluate . .", "holds no exported model"),
+        ("export .", "neither a run's folder nor an exported model"),
         ("study --domains sun", "at least two domains"),
     ],
 )
@@ -77,3 +78,14 @@ def test_onednn_is_on_even_for_an_older_cpu(monkeypatch):
     )
     done = python("-c", program)
     assert (done.stdout, done.stderr) == ("True\n", "")
+
+
+def test_a_crash_while_tensorflow_loads_is_shown_and_its_notices_are_not(tmp_path):
+    (tmp_path / "tensorflow.py").write_text(
+        "import os\n"
+        "os.write(2, b'I0000 00:00:1 port.cc] oneDNN is on\\nW0000 00:00:1 gpu.cc] no cuDNN\\n')\n"
+        "os.write(2, b'F0000 00:00:1 guard.cc] needs AVX\\n')\n"
+        "os._exit(134)\n"
+    )
+    done = python("-c", "from train.commands import console; console.import_tensorflow()")
+    assert done.stderr == "W0000 00:00:1 gpu.cc] no cuDNN\nF0000 00:00:1 guard.cc] needs AVX\n"

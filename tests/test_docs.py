@@ -8,7 +8,8 @@ import pytest
 from tests.support import ROOT, draw_class
 from train import api, run
 from train.experiment.request import Request
-from train.recipes import TASKS
+from train.recipes.situation import Situation
+from train.tasks import tasks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -43,9 +44,8 @@ def test_every_documented_run_command_is_accepted(monkeypatch):
 
 def test_every_setting_is_documented():
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/recipes.md").read_text("utf-8")))
-    assert {
-        field.name for kind in TASKS.values() for field in dataclasses.fields(kind)
-    } <= documented
+    recipes = [task.recipes.tuned(Situation("demo")) for task in tasks().values()]
+    assert {field.name for recipe in recipes for field in dataclasses.fields(recipe)} <= documented
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

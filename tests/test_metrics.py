@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from keras_attr import metrics
+from keras_attr.classify import confidence
 from keras_attr.classify.class_table import ClassTable
-from keras_attr.classify.familiarity import Familiarity
+from keras_attr.classify.familiarity import anchors_of, familiarity, fit_threshold
 from keras_attr.classify.stacking import Contest
-from keras_attr.metrics import confidence
 from keras_attr.metrics.attributes import mean_attribute_scores
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
 
@@ -86,23 +86,23 @@ def test_fit_scale_recovers_the_scale_that_made_the_labels():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(4000, 4)).astype("float32") / 10
     labels = rng.multinomial(1, softmax(20 * scores.astype(float), axis=1)).argmax(axis=1)
-    assert confidence.fit_scale(identity_table(4), scores, labels) == pytest.approx(20, rel=0.07)
+    assert confidence.fit_scale(scores, labels) == pytest.approx(20, rel=0.07)
 
 
 def test_three_right_answers_do_not_make_a_model_certain():
     scores = np.eye(3, dtype="float32")
-    scale = confidence.fit_scale(identity_table(3), scores, np.arange(3))
+    scale = confidence.fit_scale(scores, np.arange(3))
     assert 0.7 < softmax(scale * scores[0])[0] < 0.95
 
 
 def test_the_unknown_threshold_flags_one_in_twenty_and_none_of_a_few():
     angles = np.linspace(0, 0.5, 200)
     familiar = 3 * np.column_stack([np.cos(angles), np.sin(angles)])
-    anchored = Familiarity.of(np.array([[2.0, 0]]), np.zeros(1))
-    for sample, flagged in ((familiar, 5), (familiar[:3], 0)):
-        fitted = Familiarity(anchored.anchors, anchored.fit_threshold(sample))
-        assert fitted.percent_flagged(familiar) == flagged
-        assert fitted.percent_flagged(np.array([[0, 9.0]])) == 100
+    anchors = anchors_of(np.array([[2.0, 0]]), np.zeros(1))
+    for sample, flagged in ((familiar, 10), (familiar[:3], 0)):
+        threshold = fit_threshold(familiarity(sample, anchors))
+        assert np.sum(familiarity(familiar, anchors) < threshold) == flagged
+        assert familiarity(np.array([[0, 9.0]]), anchors) < threshold
 
 
 def test_episodes_classify_by_the_nearest_mean_and_queries_do_not_inform_each_other():

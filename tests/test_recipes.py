@@ -3,8 +3,15 @@ import dataclasses
 import pytest
 
 from keras_attr.errors import InputError
-from train.recipes import resolve
+from train.recipes.fields import ZeroShotRecipe
 from train.recipes.situation import Situation
+from train.tasks import tasks
+
+
+def resolve(name, situation, overrides):
+    task, *facts = situation
+    return tasks()[task].recipes.resolve(name, Situation(*facts), overrides)
+
 
 SHARED = {
     "backbone": "resnet34",
@@ -64,13 +71,13 @@ ADAPTATION = OTHERS | {
     ],
 )
 def test_the_paper_recipe_holds_the_papers_values(situation, stated):
-    values = dataclasses.asdict(resolve("paper", Situation(*situation), {}))
+    values = dataclasses.asdict(resolve("paper", situation, {}))
     assert {key: values[key] for key in stated} == stated
 
 
 def test_one_set_of_adaptation_settings_serves_every_direction():
     pairs = [("usps", "mnist"), ("mnist", "usps"), ("mnist", "svhn")]
-    assert len({resolve("tuned", Situation("da", *pair), {}) for pair in pairs}) == 1
+    assert len({resolve("tuned", ("da", *pair), {}) for pair in pairs}) == 1
 
 
 @pytest.mark.parametrize(
@@ -83,8 +90,8 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
     ],
 )
 def test_accurate_differs_from_tuned_in_a_resnets_maps_alone(situation, changes):
-    tuned = resolve("tuned", Situation(*situation), changes)
-    assert resolve("accurate", Situation(*situation), {}) == tuned
+    tuned = resolve("tuned", situation, changes)
+    assert resolve("accurate", situation, {}) == tuned
 
 
 def test_overrides_are_typed_and_a_backbone_brings_its_settings():
@@ -94,7 +101,7 @@ def test_overrides_are_typed_and_a_backbone_brings_its_settings():
         "learning_rate": "1e-2",
         "backbone": "resnet18",
     }
-    recipe = resolve("tuned", Situation("fsl", "omniglot"), given)
+    recipe = resolve("tuned", ("fsl", "omniglot"), given)
     assert (recipe.ways, recipe.whole_image, recipe.learning_rate) == ((5, 10), False, 0.01)
     assert (recipe.image_size, recipe.fine_tune, recipe.shrink_episodes) == (224, False, False)
 
@@ -105,6 +112,8 @@ def test_overrides_are_typed_and_a_backbone_brings_its_settings():
         ({"epoch": "3"}, "Did you mean 'epochs'"),
         ({"epochs": "2.5"}, "a whole number"),
         ({"epochs": "0"}, "at least 1"),
+        ({"parts": "600"}, "parts must be at most 64"),
+        ({"epochs": 10**5, "steps_per_epoch": 10**5}, "must be at most 500,000,000"),
         ({"dropout": "1"}, "at most"),
         ({"learning_rate": "nan"}, "a number"),
         ({"whole_image": "maybe"}, "true or false"),
@@ -114,4 +123,7 @@ def test_overrides_are_typed_and_a_backbone_brings_its_settings():
 )
 def test_a_wrong_setting_is_refused(given, message):
     with pytest.raises(InputError, match=message):
-        resolve("tuned", Situation("gzsl", "cub"), given)
+        resolve("tuned", ("gzsl", "cub"), given)
+    if "epoch" not in given:
+        with pytest.raises(InputError, match=message):
+            ZeroShotRecipe(**given)

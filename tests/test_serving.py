@@ -69,12 +69,19 @@ def test_signatures_have_their_documented_shapes(served, held_out):
         for name in ("serving_default", "scores", "encode", "explain")
     }
     assert shapes == {
-        "serving_default": {"labels": (5,), "probabilities": (5,), "unknown": (), "valid": ()},
+        "serving_default": {
+            "labels": (5,),
+            "probabilities": (5,),
+            "unknown": (),
+            "unknown_score": (),
+            "valid": (),
+        },
         "scores": {
             "labels": (11,),
             "scores": (11,),
             "probabilities": (11,),
             "unknown": (),
+            "unknown_score": (),
             "valid": (),
         },
         "encode": {"code": (160,), "embedding": (28,), "summary": (128,), "valid": ()},
@@ -146,6 +153,6 @@ def test_evaluate_repeats_the_runs_scores_and_warns_of_training_images(
 
 def test_a_newer_export_format_is_refused(zero_shot, tmp_path):
     manifest = shutil.copytree(zero_shot.export, tmp_path / "1") / "assets.extra/manifest.json"
-    manifest.write_text('{"format": 2, "novelty": true}')
-    with pytest.raises(keras_attr.UsageError, match="has format 2.*Upgrade"):
+    manifest.write_text('{"format": 3, "novelty": true}')
+    with pytest.raises(keras_attr.UsageError, match="has format 3.*Upgrade"):
         keras_attr.load(tmp_path)

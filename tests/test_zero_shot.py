@@ -11,7 +11,6 @@ from tests import support
 from tests.support import assert_same_weights, checkpoint, quick, read_csv
 from train import run
 from train.experiment.request import Request
-from train.tasks.ldva import gzsl
 
 
 def test_a_run_writes_its_folder_and_results(zero_shot):
@@ -44,12 +43,19 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(zero_shot):
     assert len(page) < 500_000
 
 
-def test_model_keras_agrees_with_the_saved_model(zero_shot, zoo):
-    paths = sorted(zoo.glob("images/*/0-0.png"))
+def test_model_keras_gives_the_saved_models_calibrated_answers(zero_shot, zoo):
+    noise = np.random.default_rng(0).integers(0, 2, (16, 16, 3), "uint8") * 255
+    images = [*sorted(zoo.glob("images/*/0-0.png")), support.encoded(noise)]
     model = keras.saving.load_model(zero_shot.out / "model.keras")
-    best = model(np.stack([load_image(path, 16) for path in paths])).numpy().argmax(axis=1)
-    served = keras_attr.load(zero_shot.export).predict(paths)
-    assert [model.head.class_names[at] for at in best] == [p.labels[0] for p in served]
+    pixels = np.stack([load_image(image, 16) for image in images])
+    answer, served = model.answer(pixels), keras_attr.load(zero_shot.export).predict(images)
+    best = [model.classes[at] for at in model(pixels).numpy().argmax(axis=1)]
+    assert best == [prediction.labels[0] for prediction in served]
+    np.testing.assert_allclose(
+        -np.sort(-answer["probabilities"])[:, :5], [p.probabilities for p in served], atol=1e-5
+    )
+    assert answer["unknown"].numpy().tolist() == [prediction.unknown for prediction in served]
+    assert served[-1].unknown and not all(prediction.unknown for prediction in served)
 
 
 def test_test_images_and_unseen_attributes_choose_nothing(zero_shot, zoo, tmp_path):
@@ -113,6 +119,7 @@ def test_the_paper_recipe_trains_end_to_end_and_only_the_printed_form_vanishes(
 def test_a_table_replaces_a_built_in_sets_attributes_and_its_transform_is_printed(tmp_path, logged):
     rows = [[f"Synthetic Creature {n:02d}", 1000 + n, ["forest", "sea"][n % 2]] for n in range(52)]
     table = support.write_csv(tmp_path / "own.csv", [["class", "grams", "home"], *rows])
-    data = gzsl.load(Request("gzsl", "demo", attributes=table))
+    request = Request("gzsl", "demo", attributes=table)
+    data = request.definition.load(request, request.settings)
     assert data.target.class_attributes["synthetic creature 01"] == {"grams": 1001, "home": "sea"}
     assert "home: one-hot" in logged()

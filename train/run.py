@@ -11,14 +11,16 @@ from pathlib import Path
 from train import api
 from train.commands import console
 from train.commands.flags import add_training_flags
-from train.recipes import TASKS
+from train.tasks import tasks
 from train.tasks.transfer.methods import DEFAULT_METHOD, METHODS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("keras-attr run", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--task", required=True, choices=TASKS, help="zero-shot, few-shot, adaptation or transfer")
+    add(
+        "--task", required=True, choices=tasks(), help="zero-shot, few-shot, adaptation or transfer"
+    )
     add("--dataset", required=True, help="the target: a built-in name, tfds:NAME or a folder")
     add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
     add(

@@ -8,13 +8,11 @@ import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from keras_attr.errors import InputError
-from train import api
 from train.commands import console
 from train.commands.flags import add_settings_flag, add_training_flags
-from train.experiment.request import short_name
+from train.experiment.request import Request, short_name
 from train.tasks.transfer.methods import METHODS
 
 _LOG = logging.getLogger("train.study")
@@ -54,14 +52,21 @@ def _study(flags: argparse.Namespace) -> None:
         for seed in ((_fine_tunes(method) and flags.fine_tune_seeds) or flags.seeds)
         for target in flags.domains
     ]
-    runs = []
-    for number, (method, seed, target) in enumerate(planned, 1):
-        _LOG.info("Run %d of %d: %s on %s, seed %d.", number, len(planned), method, target, seed)
-        runs.append(_run(flags, method, seed, target))
-
+    requests = [_request(flags, *plan) for plan in planned]
+    console.import_tensorflow()
+    from train.engine.backbones import Shelf
     from train.engine.cluster import connect
+    from train.experiment.runner import execute
     from train.tasks.transfer.study_tables import write_tables
 
+    # A study is a hundred short runs, and loading the backbone would be most of each.
+    runs, shelf = [], Shelf()
+    for number, request in enumerate(requests, 1):
+        _LOG.info(
+            "Run %d of %d: %s on %s, seed %d.",
+            *(number, len(requests), request.method, request.dataset, request.seed),
+        )
+        runs.append(execute(request, shelf)[0])
     if connect(flags.strategy).is_chief:
         print(write_tables(runs, flags.out))
         print(f"Tables: {flags.out}")
@@ -71,18 +76,19 @@ def _fine_tunes(method: str) -> bool:
     return "finetune" in METHODS[method].models
 
 
-def _run(flags: argparse.Namespace, method: str, seed: int, target: str) -> dict[str, Any]:
-    return api.train(
+def _request(flags: argparse.Namespace, method: str, seed: int, target: str) -> Request:
+    tuning = flags.fine_tune_overrides if _fine_tunes(method) else []
+    return Request(
         "transfer",
         target,
-        source=[domain for domain in flags.domains if domain != target],
+        source=tuple(domain for domain in flags.domains if domain != target),
         method=method,
         seed=seed,
-        overrides=dict(flags.overrides + flags.fine_tune_overrides * _fine_tunes(method)),
+        overrides=dict(flags.overrides + tuning),
         out=flags.out / "runs" / short_name(target) / method / str(seed),
         export=False,
         **{name: getattr(flags, name) for name in _SHARED_FLAGS},
-    ).results
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Probes of this project's own code paths, on CUB's files."""
 
 import itertools
+import shutil
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -10,29 +11,30 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
 from benchmarks.speed import timing
 from input_pipelines.image_set import ImageSet
+from keras_attr import FeatureExtractor
 from keras_attr.backbones import load_backbone
-from keras_attr.features.cache import FeatureCache
 from keras_attr.layers import SemanticHead
-from train.engine import inputs
+from train.engine.backbones import Backbones
 from train.engine.cluster import connect
+from train.engine.loop import Trainer
+from train.experiment.context import RunContext
 from train.experiment.data import open_target
-from train.experiment.job import Job
 from train.experiment.request import Request
 from train.experiment.run_folder import RunFolder
 from train.reporting.board import Board
-from train.tasks.ldva.training import Workshop
+from train.tasks.ldva.training import LdvaTraining
 
 _ENCODED_IMAGES = {"dinov2-small": 96, "resnet18": 384}
 
 
-def _job(scratch: Path, images: int, **options: Any) -> tuple[Job, ImageSet]:
+def _context(scratch: Path, images: int, **options: Any) -> tuple[RunContext[Any], ImageSet]:
     request, cluster = Request("gzsl", "cub", **options), connect("single")
-    job = Job(request, cluster, RunFolder(scratch / "run", cluster), Board(None))
-    return job, open_target(request).take(np.arange(images))
+    folder, backbones = RunFolder(scratch / "run", cluster), Backbones(request.settings, 0, {})
+    context = RunContext(request, request.settings, cluster, folder, Board(None), backbones)
+    return context, open_target(request).take(np.arange(images))
 
 
 def _bare(network: Any, xla: bool, size: int = timing.BATCH_SIZE) -> tuple[Callable[[], Any], int]:
@@ -52,31 +54,32 @@ def backbone(_: Path, name: str) -> timing.Variants:
 
 def encoding(scratch: Path, name: str) -> timing.Variants:
     """From JPEG bytes on disk to shards on disk."""
-    job, images = _job(scratch, _ENCODED_IMAGES[name], backbone=name)
-    network, rows = job.frozen_backbone(job.dtype), np.arange(len(images))
-    mapper = inputs.feature_mapper(job, network, images, ("maps", "summary"))
-    layout = {key: (value.shape[1:], "float16") for key, value in mapper(rows[:1]).items()}
+    images = _context(scratch, _ENCODED_IMAGES[name])[1]
+    files = [images.read(row) for row in range(len(images))]
+    extractor = FeatureExtractor(name, cache_dir=scratch / "cache")
 
     def encode() -> None:
-        cache = FeatureCache(Path(tempfile.mkdtemp(dir=scratch)), layout)
-        inputs._store(cache, images.digests, mapper.stream(rows), tqdm(disable=True))
+        shutil.rmtree(scratch / "cache", ignore_errors=True)
+        extractor.extract(files, maps=True)
 
-    return {job.dtype: (encode, len(rows))}
+    return {"the default precision": (encode, len(files))}
 
 
 def head(scratch: Path) -> timing.Variants:
     """The training loop itself, fed by tf.data from the cache."""
-    job, images = _job(scratch, timing.HEAD_IMAGES, overrides={"epochs": 1, "steps_per_epoch": 1})
-    workshop, rows = Workshop(job, images), np.arange(len(images))
+    context, images = _context(
+        scratch, timing.HEAD_IMAGES, overrides={"epochs": 1, "steps_per_epoch": 1}
+    )
+    training, rows = LdvaTraining(context, images), np.arange(len(images))
     vectors = keras.random.normal((timing.HEAD_CLASSES, timing.HEAD_ATTRIBUTES))
-    model = workshop.fit("start", partial(SemanticHead, vectors), rows, images.labels).model
-    trainer, plan = workshop.trainer(model, model), workshop.plan(rows, images.labels, 5000)
-    dataset, _ = trainer.dataset("timed", plan, workshop.assemble(images.labels), range(1))
+    model = training.fit("start", partial(SemanticHead, vectors), rows, images.labels).model
+    trainer, plan = Trainer(context, model, xla=False), training.plan(rows, images.labels, 5000)
+    dataset, _ = trainer.dataset("timed", plan, training.assemble(images.labels), range(1))
     return {"float32": (partial(trainer.run, iter(dataset), 50), 50 * timing.HEAD_BATCH_SIZE)}
 
 
 def serving(scratch: Path, export: str) -> timing.Variants:
-    images = _job(scratch, timing.BATCH_SIZE)[1]
+    images = _context(scratch, timing.BATCH_SIZE)[1]
     model, network = tf.saved_model.load(export), load_backbone("dinov2-small")
 
     def serve(uploads: Any) -> None:

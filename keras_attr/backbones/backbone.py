@@ -7,10 +7,15 @@ import keras
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
+from keras_attr.backbones.dinov2 import Dinov2
+from keras_attr.backbones.family import Family, MapsAndSummary
+from keras_attr.backbones.resnet import ResNet
+
+FAMILIES = (Dinov2(), ResNet(), Family(), MapsAndSummary())
 
 _IMAGENET_MEAN = (123.675, 116.28, 103.53)
 _IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
-_PIXEL_NORMS = ("imagenet", "grey")
+_PIXEL_NORMS = ("imagenet", "signed", "grey")
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
@@ -23,49 +28,63 @@ class Backbone(keras.layers.Layer):
     Args:
         network: gives maps, `[maps, summary]`, or tokens with the class token first.
         image_size: the side of the input in pixels.
-        pixel_norm: `"imagenet"`, or `"grey"` for one channel standardised image by image.
+        pixel_norm: `"imagenet"`, `"signed"` for −1…1, or `"grey"` for one channel standardised
+            image by image.
+        family: the name of the `Family` that reads the network's outputs. By default their
+            number and rank say which of the three forms above they have.
+        origin: where the weights came from.
     """
 
     def __init__(
-        self, network: keras.Model, image_size: int, pixel_norm: str = "imagenet", **kwargs: Any
+        self,
+        network: keras.Model,
+        image_size: int,
+        pixel_norm: str = "imagenet",
+        *,
+        family: str | None = None,
+        origin: str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if pixel_norm not in _PIXEL_NORMS:
             raise ValueError(f"pixel_norm must be one of {_PIXEL_NORMS}. Received: {pixel_norm!r}")
+        families = {known.name: known for known in FAMILIES}
+        family = family or _form_of_outputs(network)
+        if family not in families:
+            raise ValueError(f"family must be one of {tuple(families)}. Received: {family!r}")
         self.network = network
         self.image_size = image_size
         self.pixel_norm = pixel_norm
+        self.family = families[family]
+        self.origin = origin
         self.built = True
-        # KerasHub resamples trained position embeddings when it saves, which would change them,
-        # and the mask token is never used.
-        for weight in network.weights:
-            if weight.name in ("interpolated_position_embeddings", "mask_token"):
-                weight.trainable = False
+        self.family.freeze_constants(network)
 
     @property
     def is_transformer(self) -> bool:
-        return hasattr(self.network, "patch_size")
+        return self.family.is_transformer
 
     def call(self, pixels: Tensor, training: bool | None = None) -> dict[str, Tensor]:
-        pixels = ops.cast(pixels, "float32")
+        images = self._normalized(ops.cast(pixels, "float32"))
+        inputs = {self.family.input_name: images} if self.family.input_name else images
+        outputs = self.network(inputs, training=training)
+        maps, summary = self.family.features(self.network, outputs, self.image_size)
+        return {"maps": ops.cast(maps, "float32"), "summary": ops.cast(summary, "float32")}
+
+    def with_network(self, network: keras.Model) -> "Backbone":
+        """This backbone around another network that gives the same outputs."""
+        return Backbone(
+            network, self.image_size, self.pixel_norm, family=self.family.name, origin=self.origin
+        )
+
+    def _normalized(self, pixels: Tensor) -> Tensor:
         if self.pixel_norm == "grey":
             grey = ops.mean(pixels, axis=-1, keepdims=True)
             mean, variance = ops.moments(grey, axes=(1, 2), keepdims=True)
-            images = (grey - mean) * ops.rsqrt(ops.maximum(variance, 0.0) + 1.0)
-        else:
-            images = (pixels - ops.array(_IMAGENET_MEAN)) / ops.array(_IMAGENET_DEVIATION)
-
-        if self.is_transformer:
-            tokens = self.network({"images": images}, training=training)
-            side = self.image_size // self.network.patch_size
-            maps = ops.reshape(tokens[:, -side * side :], (-1, side, side, tokens.shape[-1]))
-            summary = tokens[:, 0]
-        elif len(self.network.outputs) == 2:
-            maps, summary = self.network(images, training=training)
-        else:
-            maps = self.network(images, training=training)
-            summary = ops.mean(ops.cast(maps, "float32"), axis=(1, 2))
-        return {"maps": ops.cast(maps, "float32"), "summary": ops.cast(summary, "float32")}
+            return (grey - mean) * ops.rsqrt(ops.maximum(variance, 0.0) + 1.0)
+        if self.pixel_norm == "signed":
+            return pixels / 127.5 - 1
+        return (pixels - ops.array(_IMAGENET_MEAN)) / ops.array(_IMAGENET_DEVIATION)
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
         features = self.call(ops.zeros((1, *input_shape[1:])))
@@ -85,8 +104,17 @@ class Backbone(keras.layers.Layer):
             "network": keras.saving.serialize_keras_object(self.network),
             "image_size": self.image_size,
             "pixel_norm": self.pixel_norm,
+            "family": self.family.name,
+            "origin": self.origin,
         }
 
     @classmethod
     def from_config(cls, config: Config) -> "Backbone":
         return cls(**config | {"network": keras.saving.deserialize_keras_object(config["network"])})
+
+
+def _form_of_outputs(network: keras.Model) -> str:
+    if len(network.outputs) == 2:
+        return MapsAndSummary.name
+    gives_tokens = len(network.outputs[0].shape) == 3
+    return Dinov2.name if gives_tokens else Family.name

@@ -4,23 +4,13 @@ from pathlib import Path
 
 import keras
 
+from keras_attr.backbones import presets
 from keras_attr.backbones.alexnet import alexnet, load_torchvision_weights
-from keras_attr.backbones.backbone import Backbone
+from keras_attr.backbones.backbone import FAMILIES, Backbone
 from keras_attr.backbones.convnet import convnet
-from keras_attr.errors import UsageError
-
-PRESETS = {
-    "dinov2-small": "hf://facebook/dinov2-small",
-    "resnet18": "hf://timm/resnet18.a1_in1k",
-    "resnet34": "hf://timm/resnet34.tv_in1k",
-    "resnet50": "hf://timm/resnet50.a1_in1k",
-}
-BUILT_IN = (*PRESETS, "convnet", "alexnet")
-_RESNETS = {
-    "resnet18": ((2, 2, 2, 2), "basic_block"),
-    "resnet34": ((3, 4, 6, 3), "basic_block"),
-    "resnet50": ((3, 4, 6, 3), "bottleneck_block"),
-}
+from keras_attr.backbones.family import Family, MapsAndSummary
+from keras_attr.backbones.resnet import LAYOUTS, random_resnet
+from keras_attr.errors import UsageError, first_line
 
 
 def load_backbone(
@@ -35,8 +25,9 @@ def load_backbone(
     """Builds a `Backbone`, downloading its weights if need be.
 
     Args:
-        name: `dinov2-small`, `resnet18`, `resnet34`, `resnet50`, `convnet`, `alexnet`, or a
-            KerasHub preset (or preset folder) of the ResNet or DINOv2 families.
+        name: `dinov2-small`, `dinov2-base`, `resnet18`, `resnet34`, `resnet50`, `convnet`,
+            `alexnet`, or a ResNet or DINOv2 given as Hugging Face's `owner/name`, a KerasHub
+            preset or a preset's folder.
         image_size: the side of the input in pixels.
         weights: `"pretrained"`, `"random"`, or for `alexnet` a safetensors file with torchvision's
             names. `convnet` always starts at random.
@@ -49,7 +40,9 @@ def load_backbone(
         raise UsageError(f"The image size must be at least 8. Received: {image_size}")
     if name == "convnet":
         network = convnet(image_size, 1 if grey else 3, dtype)
-        return Backbone(network, image_size, "grey" if grey else "imagenet")
+        return Backbone(
+            network, image_size, "grey" if grey else "imagenet", family=Family.name, origin="random"
+        )
     if name == "alexnet":
         if weights == "pretrained":
             raise UsageError(
@@ -59,53 +52,41 @@ def load_backbone(
         network = alexnet(image_size, dtype)
         if weights != "random":
             load_torchvision_weights(network, Path(weights))
-        return Backbone(network, image_size)
+        return Backbone(network, image_size, family=MapsAndSummary.name, origin=weights)
     if weights not in ("pretrained", "random"):
         raise UsageError(f"{name} takes weights 'pretrained' or 'random'. Received: {weights!r}")
-    network = _from_hub(name, image_size, weights == "pretrained", dtype)
-    if two_stages and hasattr(network, "stackwise_num_blocks"):
-        network = _with_earlier_stage(network, dtype)
-    return Backbone(network, image_size)
+
+    network, origin = _from_hub(name, image_size, weights == "pretrained", dtype)
+    family = next((family for family in FAMILIES if family.owns(network)), None)
+    if family is None:
+        raise UsageError(f"{name} is a {type(network).__name__}, not a ResNet or a DINOv2.")
+    if image_size % family.stride(network):
+        raise UsageError(
+            f"{name} needs an image size that is a multiple of {family.stride(network)}. "
+            f"Received: {image_size}"
+        )
+    pixel_norm = family.pixel_norm(network)
+    if two_stages:
+        network = family.with_two_stages(network, dtype)
+    return Backbone(network, image_size, pixel_norm, family=family.name, origin=origin)
 
 
-def _with_earlier_stage(resnet: keras.Model, dtype: str) -> keras.Model:
-    *_, earlier, _ = resnet.pyramid_outputs.values()
-    pooled = keras.layers.AveragePooling2D(2, padding="same", dtype=dtype)(earlier)
-    return keras.Model(resnet.input, keras.layers.Concatenate(dtype=dtype)([pooled, resnet.output]))
-
-
-def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> keras.Model:
+def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> tuple[keras.Model, str]:
+    if name in LAYOUTS and not pretrained:
+        return random_resnet(name, image_size, dtype), "random"
+    preset = presets.locate(name, with_weights=pretrained)
     import keras_hub  # Slow to import, and the small backbones do without it.
 
-    shape = (image_size, image_size, 3)
-    if name in _RESNETS and not pretrained:
-        blocks, block_type = _RESNETS[name]
-        return keras_hub.models.ResNetBackbone(
-            input_conv_filters=[64],
-            input_conv_kernel_sizes=[7],
-            stackwise_num_filters=[64, 128, 256, 512],
-            stackwise_num_blocks=list(blocks),
-            stackwise_num_strides=[1, 2, 2, 2],
-            block_type=block_type,
-            image_shape=shape,
-            dtype=dtype,
-        )
     try:
         network = keras_hub.models.Backbone.from_preset(
-            PRESETS.get(name, name), load_weights=pretrained, image_shape=shape, dtype=dtype
+            preset.location,
+            load_weights=pretrained,
+            image_shape=(image_size, image_size, 3),
+            dtype=dtype,
         )
     except Exception as error:  # Each hub client has exceptions of its own.
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
         raise UsageError(
-            f"Cannot load the backbone {name!r} from {PRESETS.get(name, name)}: {cause}\n"
-            f"Backbones: {', '.join(BUILT_IN)}, or a KerasHub preset or preset folder."
+            f"Cannot load the backbone {name!r} from {preset.origin}: "
+            f"{first_line(error)}\n{presets.CHOICES}"
         ) from error
-    if isinstance(network, keras_hub.models.DINOV2Backbone):
-        if image_size % network.patch_size:
-            raise UsageError(
-                f"{name} needs an image size that is a multiple of {network.patch_size}. "
-                f"Received: {image_size}"
-            )
-    elif not isinstance(network, keras_hub.models.ResNetBackbone):
-        raise UsageError(f"{name} is a {type(network).__name__}, not a ResNet or a DINOv2.")
-    return network
+    return network, preset.origin if pretrained else "random"

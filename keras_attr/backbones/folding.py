@@ -1,5 +1,6 @@
 """Speeds up a frozen convolutional backbone by folding batch norm into the convolutions."""
 
+import collections
 from typing import Any
 
 import keras
@@ -11,12 +12,14 @@ from keras_attr.backbones.backbone import Backbone
 def fold_batch_norm(backbone: Backbone) -> Backbone:
     """An inference-only copy with the same outputs; the backbone itself if nothing folds."""
     network = backbone.network
+    convolutions = [layer for layer in network.layers if isinstance(layer, keras.layers.Conv2D)]
     norms = {}
-    for layer in network.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            producer = layer.input._keras_history.operation
-            if isinstance(producer, keras.layers.Conv2D) and len(producer._outbound_nodes) == 1:
-                norms[producer.name] = layer
+    if convolutions:
+        readers = _readers(network)
+        for convolution in convolutions:
+            first, *others = readers[id(convolution.output)] or [None]
+            if isinstance(first, keras.layers.BatchNormalization) and not others:
+                norms[convolution.name] = first
     if not norms:
         return backbone
 
@@ -36,4 +39,15 @@ def fold_batch_norm(backbone: Backbone) -> Backbone:
     # A plain functional view, because KerasHub's subclass cannot be cloned layer by layer.
     plain = keras.Model(network.input, network.output)
     folded = keras.models.clone_model(plain, clone_function=lambda layer: layer, call_function=call)
-    return Backbone(folded, backbone.image_size, backbone.pixel_norm)
+    return backbone.with_network(folded)
+
+
+def _readers(network: keras.Model) -> dict[int, list[keras.Operation | None]]:
+    """By a tensor's id, the operations that take it; `None` stands for the network's output."""
+    readers: dict[int, list[keras.Operation | None]] = collections.defaultdict(list)
+    for operation in network.operations:
+        for tensor in keras.tree.flatten(operation.input):
+            readers[id(tensor)].append(operation)
+    for tensor in network.outputs:
+        readers[id(tensor)].append(None)
+    return readers

@@ -50,6 +50,8 @@ class ClassTable:
         self, embeddings: np.ndarray, among: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each embedding's best class and its score, among the classes that a mask allows."""
+        if not len(embeddings):
+            return np.zeros(0, int), np.zeros(0, np.float32)
         table = self if among is None else self.shifted(np.where(among, 0, -np.inf))
         found = [(scores.argmax(axis=1), scores.max(axis=1)) for scores in table.chunks(embeddings)]
         return np.concatenate([c for c, _ in found]), np.concatenate([s for _, s in found])

@@ -4,8 +4,6 @@ The test uses the backbone's summary and not the class scores: a head that was t
 alone maps any image to some bird, while the backbone keeps other things far away.
 """
 
-import dataclasses
-
 import numpy as np
 
 from keras_attr.classify.class_table import ClassTable
@@ -14,32 +12,22 @@ from keras_attr.rows import unit_rows
 UNKNOWN_SHARE = 0.05
 
 
-@dataclasses.dataclass(frozen=True)
-class Familiarity:
-    anchors: np.ndarray  # Each photographed class's mean summary, at unit length.
-    threshold: float | None = None  # An image whose best cosine is lower is unknown.
+def anchors_of(summaries: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each photographed class's mean summary, at unit length."""
+    return ClassTable.of_means(unit_rows(summaries), labels, "cosine").vectors
 
-    @classmethod
-    def of(
-        cls, summaries: np.ndarray, labels: np.ndarray, threshold: float | None = None
-    ) -> "Familiarity":
-        return cls(ClassTable.of_means(unit_rows(summaries), labels, "cosine").vectors, threshold)
 
-    def fit_threshold(self, summaries: np.ndarray) -> float | None:
-        """What flags `UNKNOWN_SHARE` of these familiar images, which shaped no anchor."""
-        if not len(summaries):
-            return None
-        nearest = self._nearest(summaries)
-        if len(nearest) >= 1 / UNKNOWN_SHARE:
-            return float(np.quantile(nearest, UNKNOWN_SHARE))
-        # Too few for that quantile, so stay well below the worst of them.
-        return float(nearest.min() - abs(nearest.min()) / 2)
+def familiarity(summaries: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """Each summary's best cosine with an anchor."""
+    table = ClassTable(anchors, np.zeros(len(anchors), np.float32))
+    return table.best(unit_rows(summaries))[1]
 
-    def percent_flagged(self, summaries: np.ndarray) -> float:
-        if self.threshold is None:
-            return 0.0
-        return float(100 * np.mean(self._nearest(summaries) < self.threshold))
 
-    def _nearest(self, summaries: np.ndarray) -> np.ndarray:
-        table = ClassTable(self.anchors, np.zeros(len(self.anchors), np.float32))
-        return table.best(unit_rows(summaries))[1]
+def fit_threshold(familiar: np.ndarray) -> float | None:
+    """What flags `UNKNOWN_SHARE` of images with this familiarity, which shaped no anchor."""
+    if not len(familiar):
+        return None
+    if len(familiar) >= 1 / UNKNOWN_SHARE:
+        return float(np.quantile(familiar, UNKNOWN_SHARE))
+    # Too few for that quantile, so stay well below the worst of them.
+    return float(familiar.min() - abs(familiar.min()) / 2)

@@ -1,6 +1,7 @@
 """Calibrated stacking (Chao et al., 2016): one penalty on the scores of seen classes."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class Contest:
         best_seen, seen_score = table.best(embeddings, seen)
         best_unseen, unseen_score = table.best(embeddings, ~seen)
         return cls(labels, seen[labels], best_seen, best_unseen, seen_score - unseen_score)
+
+    @classmethod
+    def joined(cls, contests: Sequence["Contest"]) -> "Contest":
+        """Of contests that number their classes alike, such as the folds of a cross-validation."""
+        columns = zip(*(vars(contest).values() for contest in contests), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def predictions(self, penalty: float) -> np.ndarray:
         return np.where(self.seen_lead > penalty, self.best_seen, self.best_unseen)

@@ -1,15 +1,29 @@
 """Arrays computed from images, kept on disk under each image's content digest."""
 
 import itertools
+import os
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 
 from keras_attr import atomic
 
 Layout = Mapping[str, tuple[tuple[int, ...], str]]
+
+# Raise it whenever decoding, resizing or a backbone's code changes what an image gives.
+CACHE_VERSION = "v2"
+
+
+def default_cache_dir() -> Path:
+    chosen = os.environ.get("KERAS_ATTR_CACHE")
+    return Path(chosen) if chosen else platformdirs.user_cache_path("keras-attr")
+
+
+def features_folder(cache_dir: Path, *key: object) -> Path:
+    return cache_dir / "features" / "-".join(map(str, (CACHE_VERSION, *key)))
 
 
 class FeatureCache:

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_attr._types import Config, Tensor
+from keras_attr.classify.class_table import ClassTable
 
 
 def similarity(embedding: Tensor, vectors: Tensor, metric: str) -> Tensor:
@@ -44,6 +45,10 @@ class ClassHead(keras.layers.Layer):
 
     def class_table(self) -> tuple[Tensor, Tensor]:
         """The class vectors `[classes, D]` and each class's bias `[classes]`."""
+        raise NotImplementedError
+
+    def with_table(self, table: ClassTable, class_names: Sequence[str]) -> "ClassHead":
+        """A copy that embeds alike and scores other classes. `Classifier` needs it."""
         raise NotImplementedError
 
     def call(self, encoded: dict[str, Tensor]) -> Tensor:

@@ -1,11 +1,13 @@
 """The head that few-shot training and domain adaptation use."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
+from keras_attr.classify.class_table import ClassTable
 from keras_attr.layers._norms import unit_length
 from keras_attr.layers.class_head import ClassHead
 
@@ -47,6 +49,22 @@ class ClassifierHead(ClassHead):
     def class_table(self) -> tuple[Tensor, Tensor]:
         vectors = ops.convert_to_tensor(self.class_vectors)
         return unit_length(vectors) if self.cosine else vectors, self.class_bias
+
+    def with_table(self, table: ClassTable, class_names: Sequence[str]) -> "ClassifierHead":
+        head = ClassifierHead(
+            len(class_names),
+            self.hidden_units,
+            self.cosine,
+            scale=self.scale,
+            class_names=class_names,
+        )
+        width = self.hidden.kernel.shape[0] if self.hidden_units else table.vectors.shape[1]
+        head.build({"code": (None, width)})
+        if self.hidden_units:
+            head.hidden.set_weights(self.hidden.get_weights())
+        head.class_vectors.assign(table.vectors)
+        head.class_bias.assign(table.bias)
+        return head
 
     def get_config(self) -> Config:
         return super().get_config() | {

@@ -1,5 +1,6 @@
 """The few-shot head."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -7,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
+from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.whitening import within_class_whitening
 from keras_attr.layers._norms import unit_length
 from keras_attr.layers.class_head import ClassHead
@@ -67,6 +69,21 @@ class NearestMeanHead(ClassHead):
         means = ops.convert_to_tensor(self.class_means)
         vectors = unit_length(means) if self.metric == "cosine" else means
         return vectors, ops.zeros((self.classes,), means.dtype)
+
+    def with_table(self, table: ClassTable, class_names: Sequence[str]) -> "NearestMeanHead":
+        if table.bias.any():
+            raise ValueError(f"The nearest mean has no biases. Received: {table.bias}")
+        head = NearestMeanHead(
+            len(class_names),
+            self.metric,
+            self.summary_share,
+            scale=self.scale,
+            class_names=class_names,
+        )
+        widths = [centre.shape[0] for centre in self.centres]
+        head.build({name: (None, w) for name, w in zip(self._shares(), widths, strict=True)})
+        head.set_weights([table.vectors, *self.get_weights()[1:]])
+        return head
 
     def get_config(self) -> Config:
         return super().get_config() | {

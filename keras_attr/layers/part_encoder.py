@@ -26,7 +26,7 @@ class PartEncoder(keras.layers.Layer):
     `part_features` and their `reconstruction` `[N, slots, C]`, and the `summary` as it came.
 
     Args:
-        parts: M.
+        parts: M. With 0 nothing is attended to, and the mean of the map takes one slot.
         prototypes: K.
         whole_image: encode the summary too, as one more slot beside the parts.
         normalize: see `PartAttention`. Also centres each z_m on a running training mean and
@@ -49,10 +49,13 @@ class PartEncoder(keras.layers.Layer):
         super().__init__(**kwargs)
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must lie in [0, 1). Received: {dropout}")
+        if parts < 0:
+            raise ValueError(f"parts must not be negative. Received: {parts}")
+        self.parts = parts
         self.whole_image = whole_image
         self.normalize = normalize
         self.dropout = dropout
-        self.grouping = ChannelGrouping(parts, dtype=self.dtype_policy)
+        self.grouping = ChannelGrouping(parts, dtype=self.dtype_policy) if parts else None
         self.attention = PartAttention(normalize, dtype=self.dtype_policy)
         self.autoencoder = PartAutoencoder(prototypes, softmax, l2, dtype=self.dtype_policy)
         self.seeds = keras.random.SeedGenerator()
@@ -64,8 +67,9 @@ class PartEncoder(keras.layers.Layer):
                 "whole_image needs a summary as wide as the maps. "
                 f"Received: {features_shape['summary'][-1]} and {channels}"
             )
-        slots = self.grouping.parts + self.whole_image
-        self.grouping.build(features_shape["maps"])
+        slots = max(self.parts, 1) + self.whole_image
+        if self.grouping:
+            self.grouping.build(features_shape["maps"])
         self.autoencoder.build((None, slots, channels))
         self.mean = self.add_weight(
             (slots, channels), "zeros", trainable=False, aggregation="only_first_replica"
@@ -75,9 +79,8 @@ class PartEncoder(keras.layers.Layer):
         """Starts G and the training mean from a few hundred images' features."""
         if not self.built:
             self.build({name: value.shape for name, value in features.items()})
-        self.grouping.part_vectors.assign(
-            discover_parts(features["maps"], self.grouping.parts, seed)
-        )
+        if self.grouping:
+            self.grouping.part_vectors.assign(discover_parts(features["maps"], self.parts, seed))
         self.mean.assign(ops.mean(self._pool(features)[1], axis=0))
 
     def call(self, features: dict[str, Tensor], training: bool | None = None) -> dict[str, Tensor]:
@@ -101,8 +104,14 @@ class PartEncoder(keras.layers.Layer):
             "summary": features["summary"],
         }
 
+    def attend(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 1–2: the attention `[N, parts, H, W]`, and what it pools, `[N, parts, C]`."""
+        if self.grouping:
+            return self.attention(maps, self.grouping(maps))
+        return no_attention(maps), ops.mean(maps, axis=(1, 2))[:, None]
+
     def _pool(self, features: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        attention, slots = self.attention(features["maps"], self.grouping(features["maps"]))
+        attention, slots = self.attend(features["maps"])
         if self.whole_image:
             summary = ops.cast(features["summary"], slots.dtype)
             slots = ops.concatenate([slots, summary[:, None]], axis=1)
@@ -117,7 +126,7 @@ class PartEncoder(keras.layers.Layer):
 
     def get_config(self) -> Config:
         return super().get_config() | {
-            "parts": self.grouping.parts,
+            "parts": self.parts,
             "prototypes": self.autoencoder.prototypes,
             "whole_image": self.whole_image,
             "normalize": self.normalize,
@@ -125,3 +134,8 @@ class PartEncoder(keras.layers.Layer):
             "softmax": self.autoencoder.softmax,
             "l2": self.autoencoder.l2,
         }
+
+
+def no_attention(maps: Tensor) -> Tensor:
+    """The attention of no parts, `[N, 0, H, W]`."""
+    return ops.zeros((ops.shape(maps)[0], 0, *maps.shape[1:3]), maps.dtype)

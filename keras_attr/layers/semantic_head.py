@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_attr._types import Config, Shape, Tensor
+from keras_attr.classify.class_table import ClassTable
 from keras_attr.layers._norms import unit_length
 from keras_attr.layers.class_head import ClassHead
 from keras_attr.losses import margin_loss
@@ -84,6 +85,9 @@ class SemanticHead(ClassHead):
         if class_bias is not None:
             head.class_bias.assign(class_bias)
         return head
+
+    def with_table(self, table: ClassTable, class_names: Sequence[str]) -> "SemanticHead":
+        return self.with_classes(table.vectors, class_names, table.bias)
 
     def get_config(self) -> Config:
         return super().get_config() | {

@@ -12,8 +12,9 @@ from keras_attr._replicas import replica_count, share_of_mean
 from keras_attr._types import Config, Tensor
 from keras_attr.backbones import Backbone
 from keras_attr.layers import ClassHead, PartEncoder
+from keras_attr.layers.part_encoder import no_attention
 from keras_attr.losses import compactness_loss, diversity_loss, reconstruction_loss
-from keras_attr.models.tracked import TrackedModel
+from keras_attr.models.tracked import Optimized, TrackedModel
 
 _TERMS = ("task", "compactness", "diversity", "reconstruction", "accuracy")
 
@@ -30,7 +31,7 @@ class LDVA(TrackedModel):
         model.fit(dataset)
 
     Args:
-        encoder: turns features into the code π.
+        encoder: turns features into the code π. With `None`, the code is the backbone's summary.
         head: turns the code into class scores.
         backbone: turns pixels into features; leave it out to train on stored features.
         compactness_weight: the weight of Eq. 4.
@@ -42,7 +43,7 @@ class LDVA(TrackedModel):
 
     def __init__(
         self,
-        encoder: PartEncoder,
+        encoder: PartEncoder | None,
         head: ClassHead,
         backbone: Backbone | None = None,
         compactness_weight: float = 1.25,
@@ -82,12 +83,13 @@ class LDVA(TrackedModel):
         features = {
             name: np.concatenate([b[name] for b in batches])[:images] for name in batches[0]
         }
-        self.encoder.adapt(features, seed)
+        if self.encoder:
+            self.encoder.adapt(features, seed)
         self(keras.tree.map_structure(lambda x: x[:1], inputs))
 
     def encode(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
         """The `PartEncoder`'s dict, with `code` and `attention`."""
-        return self.encoder(self._features(inputs, training), training=training)
+        return self._encoded(self._features(inputs, training), training)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         return self.head(self.encode(inputs, training))
@@ -117,9 +119,11 @@ class LDVA(TrackedModel):
 
     def step_a(self, inputs: Any) -> None:
         """Moves G alone, to lower ℓ_part."""
+        if not (self.encoder and self.encoder.parts):
+            return
         maps = ops.stop_gradient(self._features(inputs)["maps"])
         with tf.GradientTape() as tape:
-            attention, _ = self.encoder.attention(maps, self.encoder.grouping(maps))
+            attention, _ = self.encoder.attend(maps)
             loss = self._part_terms(attention)["loss"]
         grouping, _ = self._variable_groups()
         _apply(self.grouping_optimizer, tape.gradient(loss, grouping), grouping)
@@ -141,7 +145,7 @@ class LDVA(TrackedModel):
                 # Step A leaves the backbone as it is, so one pass serves both steps.
                 with tape.stop_recording():
                     self.step_a(features)
-            terms = self._terms(self.encoder(features, training=True), labels, weights)
+            terms = self._terms(self._encoded(features, training=True), labels, weights)
         _, others = self._variable_groups()
         _apply(self.optimizer, tape.gradient(terms["loss"], others), others)
         return self._report(terms)
@@ -153,7 +157,21 @@ class LDVA(TrackedModel):
             raise ValueError('Without a backbone, LDVA takes a dict of "maps" and "summary".')
         return self.backbone(inputs, training=bool(training) and self.backbone.trainable)
 
+    def _encoded(self, features: dict[str, Tensor], training: bool | None) -> dict[str, Tensor]:
+        if self.encoder:
+            return self.encoder(features, training=training)
+        summary = features["summary"]
+        return {
+            "code": summary,
+            "attention": no_attention(features["maps"]),
+            "part_features": summary[:, None],
+            "reconstruction": summary[:, None],
+            "summary": summary,
+        }
+
     def _part_terms(self, attention: Tensor) -> dict[str, Tensor]:
+        if not (self.encoder and self.encoder.parts):
+            return dict.fromkeys(("loss", "compactness", "diversity"), 0.0)
         attention, normalize = ops.cast(attention, "float32"), self.encoder.normalize
         compactness = share_of_mean(compactness_loss(attention, normalize))
         diversity = share_of_mean(diversity_loss(attention, self.diversity_margin, normalize))
@@ -179,13 +197,20 @@ class LDVA(TrackedModel):
         return terms
 
     def _variable_groups(self) -> tuple[list[keras.Variable], list[keras.Variable]]:
-        grouping = self.encoder.grouping.trainable_weights
+        layer = self.encoder and self.encoder.grouping
+        grouping = layer.trainable_weights if layer else []
         taken = {id(weight) for weight in grouping}
         return grouping, [weight for weight in self.trainable_weights if id(weight) not in taken]
 
+    def optimized(self) -> dict[str, Optimized]:
+        grouping, others = self._variable_groups()
+        return {
+            "optimizer": Optimized(self.optimizer, others),
+            "grouping_optimizer": Optimized(self.grouping_optimizer, grouping),
+        }
+
     def _build_optimizers(self) -> None:
-        optimizers = (self.grouping_optimizer, self.optimizer)
-        for optimizer, variables in zip(optimizers, self._variable_groups(), strict=True):
+        for optimizer, variables in self.optimized().values():
             if not optimizer.built:
                 optimizer.build(variables)
 
@@ -205,8 +230,11 @@ class LDVA(TrackedModel):
             name: keras.saving.serialize_keras_object(getattr(self, name))
             for name in ("encoder", "head", "backbone")
         }
-        return parts | {
-            "name": self.name,
+        return parts | {"name": self.name} | self.objective()
+
+    def objective(self) -> Config:
+        """The constructor's arguments that shape the loss."""
+        return {
             "compactness_weight": self.compactness_weight,
             "diversity_weight": self.diversity_weight,
             "diversity_margin": self.diversity_margin,

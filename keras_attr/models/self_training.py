@@ -9,7 +9,7 @@ from keras import ops
 from keras_attr._replicas import share_of_mean, sum_over_replicas
 from keras_attr._types import Tensor
 from keras_attr.models.ldva import LDVA
-from keras_attr.models.tracked import TrackedModel
+from keras_attr.models.tracked import Optimized, TrackedModel
 
 _MOMENTUM = 0.9
 
@@ -62,6 +62,9 @@ class SelfTraining(TrackedModel):
     @property
     def metrics(self) -> list[keras.Metric]:
         return [*self.model.metrics, self.trackers[1]]
+
+    def optimized(self) -> dict[str, Optimized]:
+        return self.model.optimized()
 
     def call(self, inputs: Any) -> Tensor:
         return self.model(inputs)

@@ -1,36 +1,57 @@
 """Writes a version of a SavedModel."""
 
-from collections.abc import Iterable
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-import keras
-import numpy as np
 import tensorflow as tf
 
-from keras_attr.serving.manifest import TRAINED_ON, Manifest
+from keras_attr.models import AttributePredictor
+from keras_attr.models.classifier import Classifier
+from keras_attr.serving.manifest import EXTRA, Manifest
 from keras_attr.serving.signatures import serving_module
+from keras_attr.serving.training_record import TrainingRecord
 from keras_attr.serving.versions import publish
+
+Exportable = Classifier | AttributePredictor
 
 
 def export(
-    model: keras.Model,
-    manifest: Manifest,
-    folder: Path,
-    trained_on: Iterable[str],
-    anchors: np.ndarray | None,
+    model: Exportable, record: TrainingRecord, task: str, run: dict[str, Any], folder: Path
 ) -> Path:
-    """Exports a float32 `LDVA`, with its `Familiarity` anchors, or an `AttributePredictor`."""
-    return save_version(*serving_module(model, manifest, anchors), manifest, folder, trained_on)
+    """Exports a float32 model as the next version in `folder`. `run` goes into the manifest."""
+    manifest = _manifest(model, task, run)
+    return save_version(*serving_module(model, manifest), manifest, record, folder)
 
 
 def save_version(
-    module: Any, signatures: Any, manifest: Manifest, folder: Path, trained_on: Iterable[str]
+    module: Any, signatures: Any, manifest: Manifest, record: TrainingRecord, folder: Path
 ) -> Path:
     def write(version: Path) -> None:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(version), signatures, options)
         manifest.write(version)
-        (version / TRAINED_ON).write_text("\n".join(sorted(set(trained_on))), "ascii")
+        record.write(version / EXTRA)
 
     return publish(folder, write)
+
+
+def _manifest(model: Exportable, task: str, run: dict[str, Any]) -> Manifest:
+    size = model.backbone.image_size
+    if isinstance(model, AttributePredictor):
+        return Manifest(task, list(model.attribute_names), size, run, tags=True)
+    calibration, transform = model.calibration, model.transform
+    return Manifest(
+        task,
+        model.classes,
+        size,
+        run,
+        metric=model.head.metric,
+        seen=list(model.seen),
+        seen_penalty=calibration.seen_penalty,
+        scale=calibration.scale,
+        unknown_below=calibration.unknown_below,
+        example_bias=list(calibration.example_bias),
+        attribute_names=transform.attribute_names if transform else [],
+        class_vector_transform=dataclasses.asdict(transform) if transform else None,
+    )

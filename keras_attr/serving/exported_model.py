@@ -13,19 +13,19 @@ import tensorflow as tf
 
 from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.class_vectors import Row
-from keras_attr.classify.familiarity import Familiarity
-from keras_attr.errors import UnreadableImage, UsageError
+from keras_attr.classify.familiarity import anchors_of
+from keras_attr.errors import UnreadableImage, UsageError, first_line
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.files import ImageLike, load_image
+from keras_attr.preprocessing.sources import Images, content_of, listed, name_of
 from keras_attr.serving import teaching, versions
 from keras_attr.serving.export import save_version
-from keras_attr.serving.manifest import TRAINED_ON, Manifest
+from keras_attr.serving.manifest import EXTRA, Manifest
 from keras_attr.serving.signatures import TOP_K, class_state
+from keras_attr.serving.training_record import TrainingRecord
 
 _BATCH_SIZE = 16
 _REASONS = 5
-
-Images = ImageLike | Iterable[ImageLike]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ class ExportedModel:
         """One prediction an image: by default its best five classes, or all attributes."""
         if top_k is not None and top_k < 1:
             raise UsageError(f"top_k must be at least 1. Received: {top_k}")
-        top_k = top_k or (None if self.task == "transfer" else TOP_K)
+        top_k = top_k or (None if self._manifest.tags else TOP_K)
         names, predictions = self.classes, []
         for outputs in self._run("scores", images):
             if isinstance(outputs, UnreadableImage):
@@ -99,7 +99,7 @@ class ExportedModel:
         return self._collect("encode", images)["code"]
 
     def explain(self, image: ImageLike) -> Explanation:
-        if self.task == "transfer":
+        if self._manifest.tags:
             raise UsageError("A transfer model has no parts to show.")
         shown = self._collect("explain", image)
         ranked = self.predict(image, top_k=2)[0].labels
@@ -115,8 +115,8 @@ class ExportedModel:
 
     def trained_on(self, images: Images) -> list[bool]:
         """Whether each file, byte for byte, was trained on or taught from."""
-        known = self._digests()
-        return [_digest(image) in known for image in _listed(images)]
+        known = self._record.digests
+        return [content_digest(content_of(image)) in known for image in listed(images)]
 
     def teach(
         self,
@@ -135,63 +135,50 @@ class ExportedModel:
             export_dir: the model's folder to write to; by default this version's.
         """
         attributes, remove = attributes or {}, [remove] if isinstance(remove, str) else list(remove)
-        shown = {name: _listed(images) for name, images in (examples or {}).items()}
+        shown = {name: listed(images) for name, images in (examples or {}).items()}
         teaching.check_lesson(self._manifest, attributes, shown, remove)
+        folder = Path(export_dir or versions.model_folder(self.path))
         encoded = {name: self._collect("encode", images) for name, images in shown.items()}
         embeddings = {name: outputs["embedding"] for name, outputs in encoded.items()}
-        before, anchors = self._table(), self._module.anchors.numpy()
-        familiar = [
-            Familiarity.of(o["summary"], np.zeros(len(o["summary"]))).anchors
-            for o in encoded.values()
-        ]
         manifest, table = teaching.apply_lesson(
-            self._manifest, before, attributes, embeddings, remove
+            self._manifest, self._table(), attributes, embeddings, remove
         )
-        own = self.path.resolve()
-        manifest = dataclasses.replace(
-            manifest, parent=int(own.name) if own.name.isdecimal() else None
-        )
-        digests = self._digests() | {_digest(image) for s in shown.values() for image in s}
-        module = self._module
-        try:
-            self._assign(manifest, table, np.concatenate([anchors, *familiar]))
-            folder = Path(export_dir or own.parent)
-            return ExportedModel(save_version(module, module.signatures, manifest, folder, digests))
-        finally:
-            self._assign(self._manifest, before, anchors)
+        manifest = dataclasses.replace(manifest, parent=versions.number(self.path))
+        anchors = [self._module.anchors.numpy()]
+        anchors += [anchors_of(o["summary"], np.zeros(len(o["summary"]))) for o in encoded.values()]
+        digests = {content_digest(content_of(image)) for s in shown.values() for image in s}
+        record = TrainingRecord(self._record.digests | digests)
+
+        # A copy of its own, since other threads may be predicting with this one.
+        module = _load_module(self.path)
+        for name, value in class_state(manifest, table, np.concatenate(anchors)).items():
+            getattr(module, name).assign(value)
+        return ExportedModel(save_version(module, module.signatures, manifest, record, folder))
 
     @functools.cached_property
     def _module(self) -> Any:
-        try:
-            return tf.saved_model.load(str(self.path))
-        except (OSError, ValueError, tf.errors.OpError) as error:
-            raise UsageError(f"{self.path} is damaged: {str(error).splitlines()[0]}") from error
+        return _load_module(self.path)
+
+    @functools.cached_property
+    def _record(self) -> TrainingRecord:
+        return TrainingRecord.read(self.path / EXTRA)
 
     def _table(self) -> ClassTable:
         module = self._module
         return ClassTable(module.vectors.numpy(), module.bias.numpy(), self._manifest.metric)
 
-    def _assign(self, manifest: Manifest, table: ClassTable, anchors: np.ndarray) -> None:
-        for name, value in class_state(manifest, table, anchors).items():
-            getattr(self._module, name).assign(value)
-
-    def _digests(self) -> set[str]:
-        return set((self.path / TRAINED_ON).read_text("ascii").split())
-
     def _collect(self, signature: str, images: Images) -> dict[str, np.ndarray]:
-        listed, values = _listed(images), []
-        if not listed:
+        given, values = listed(images), []
+        if not given:
             raise UsageError("At least one image is needed. Received none.")
-        for image, outputs in zip(listed, self._run(signature, listed), strict=True):
+        for image, outputs in zip(given, self._run(signature, given), strict=True):
             if isinstance(outputs, UnreadableImage):
-                raise UnreadableImage(
-                    f"{'bytes' if isinstance(image, bytes) else image}: {outputs}"
-                )
+                raise UnreadableImage(f"{name_of(image)}: {outputs}")
             values.append(outputs)
         return {name: np.array([outputs[name] for outputs in values]) for name in values[0]}
 
     def _run(self, signature: str, images: Images) -> Iterator[dict[str, Any] | UnreadableImage]:
-        remaining = iter(_listed(images))
+        remaining = iter(listed(images))
         while batch := [self._upload(image) for image in itertools.islice(remaining, _BATCH_SIZE)]:
             uploads = [b"" if isinstance(one, UnreadableImage) else one for one in batch]
             outputs = self._module.signatures[signature](image_bytes=tf.constant(uploads))
@@ -209,9 +196,11 @@ class ExportedModel:
         return tf.io.encode_png(pixels, compression=0).numpy()
 
 
-def _listed(images: Images) -> list[ImageLike]:
-    return [images] if isinstance(images, bytes | str | os.PathLike) else list(images)
-
-
-def _digest(image: ImageLike) -> str:
-    return content_digest(image if isinstance(image, bytes) else Path(image).read_bytes())
+def _load_module(version: Path) -> Any:
+    try:
+        return tf.saved_model.load(str(version))
+    except Exception as error:  # Each file of a SavedModel has a reader with errors of its own.
+        raise UsageError(
+            f"{version} is damaged: {first_line(error)}\n"
+            "`keras-attr export RUN_FOLDER` writes the model again."
+        ) from error

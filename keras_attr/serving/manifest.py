@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from keras_attr import atomic
 from keras_attr.classify.class_vectors import ClassVectorTransform
 from keras_attr.errors import UsageError
 
-FORMAT = 1
-MANIFEST = Path("assets.extra", "manifest.json")
-TRAINED_ON = Path("assets.extra", "trained_on.txt")
+FORMAT = 2
+EXTRA = "assets.extra"
+MANIFEST = Path(EXTRA, "manifest.json")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Manifest:
     parent: int | None = None
     taught: dict[str, str] = dataclasses.field(default_factory=dict)  # "attributes" or "examples"
     changes: list[str] = dataclasses.field(default_factory=list)
+    tags: bool = False  # An image has any number of `classes`, and not just one.
     format: int = FORMAT
 
     def transform(self) -> ClassVectorTransform:
@@ -42,17 +44,22 @@ class Manifest:
         return [self.seen_penalty * (name in seen) for name in self.classes]
 
     def write(self, version: Path) -> None:
-        (version / MANIFEST).parent.mkdir(exist_ok=True)
-        (version / MANIFEST).write_text(json.dumps(dataclasses.asdict(self), indent=1), "utf-8")
+        atomic.write_bytes(
+            version / MANIFEST, json.dumps(dataclasses.asdict(self), indent=1).encode()
+        )
 
     @classmethod
     def read(cls, version: Path) -> "Manifest":
         try:
             fields = json.loads((version / MANIFEST).read_text("utf-8"))
-            if fields["format"] <= FORMAT:
+            if fields["format"] == 1:
+                fields |= {"tags": fields["task"] == "transfer", "format": FORMAT}
+            if fields["format"] == FORMAT:
                 return cls(**fields)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"{version} is not a keras-attr export: {error}") from error
+            raise UsageError(
+                f"{version} is not a keras-attr export, or its {MANIFEST} is damaged: {error}"
+            ) from error
         raise UsageError(
             f"{version} has format {fields['format']}, and this keras-attr reads up to {FORMAT}. "
             "Upgrade keras-attr."

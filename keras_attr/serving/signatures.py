@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from keras_attr._types import Tensor
 from keras_attr.classify.class_table import ClassTable
 from keras_attr.layers.class_head import similarity
-from keras_attr.models import LDVA, AttributePredictor
+from keras_attr.models import AttributePredictor
+from keras_attr.models.classifier import Classifier, calibrated_answer
 from keras_attr.preprocessing.uploads import decode_batch
 from keras_attr.serving.manifest import Manifest
 
@@ -24,13 +24,13 @@ Signatures = dict[str, Callable[[Tensor], Outputs]]
 
 
 def serving_module(
-    model: keras.Model, manifest: Manifest, anchors: Any
+    model: Classifier | AttributePredictor, manifest: Manifest
 ) -> tuple[tf.Module, dict[str, Any]]:
     module = tf.Module()
     # Bare variables: tracking the Keras model would store the weights twice.
     module.weights = [variable.value for variable in model.variables]
-    if isinstance(model, LDVA):
-        signatures = _class_signatures(module, model, manifest, anchors)
+    if isinstance(model, Classifier):
+        signatures = _class_signatures(module, model, manifest)
     else:
         signatures = _attribute_signatures(model, manifest)
     return module, {n: _traced(f) for n, f in signatures.items()}
@@ -47,13 +47,10 @@ def class_state(manifest: Manifest, table: ClassTable, anchors: np.ndarray) -> d
     }
 
 
-def _class_signatures(
-    module: tf.Module, model: LDVA, manifest: Manifest, anchors: np.ndarray
-) -> Signatures:
-    table = ClassTable.of(model.head).shifted(np.array(manifest.penalties()))
-    for name, value in class_state(manifest, table, anchors).items():
+def _class_signatures(module: tf.Module, model: Classifier, manifest: Manifest) -> Signatures:
+    state = class_state(manifest, ClassTable.of(model.head), model.anchors.numpy())
+    for name, value in state.items():
         setattr(module, name, tf.Variable(value, False, shape=[None, *value.shape[1:]], name=name))
-    threshold = -np.inf if manifest.unknown_below is None else manifest.unknown_below
 
     @_traced
     def see(image_bytes: Tensor) -> Outputs:
@@ -65,11 +62,14 @@ def _class_signatures(
     def scores(image_bytes: Tensor) -> Outputs:
         seen = see(image_bytes)
         raw = similarity(seen["embedding"], module.vectors, manifest.metric) + module.bias
-        probabilities = tf.nn.softmax(manifest.scale * (raw - module.penalties))
-        likeness = similarity(tf.math.l2_normalize(seen["summary"], 1), module.anchors, "cosine")
-        return _blanked({"scores": raw, "probabilities": probabilities}, seen["valid"]) | {
+        answer = calibrated_answer(
+            raw, module.penalties, seen["summary"], module.anchors, model.calibration
+        )
+        valid = seen["valid"]
+        return _blanked({name: answer[name] for name in ("scores", "probabilities")}, valid) | {
             "labels": tf.broadcast_to(module.labels, tf.shape(raw)),
-            "unknown": (tf.reduce_max(likeness, axis=1) < threshold) | ~seen["valid"],
+            "unknown": answer["unknown"] | ~valid,
+            "unknown_score": answer["unknown_score"],
         }
 
     def serving_default(image_bytes: Tensor) -> Outputs:
@@ -81,6 +81,7 @@ def _class_signatures(
             ),
             "probabilities": best.values,
             "unknown": scored["unknown"],
+            "unknown_score": scored["unknown_score"],
             "valid": scored["valid"],
         }
 

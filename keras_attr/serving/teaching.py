@@ -18,7 +18,7 @@ def check_lesson(
 ) -> None:
     """Refuses what cannot be taught, before any image is encoded."""
     attributes, examples, remove = list(attributes), list(examples), list(remove)
-    if manifest.task == "transfer":
+    if manifest.tags:
         raise UsageError("A transfer model has attributes and no classes, so it cannot be taught.")
     if not (attributes or examples or remove):
         raise UsageError("Nothing to teach: give attributes, examples or classes to remove.")

@@ -25,10 +25,35 @@ def resolve(path: Path) -> Path:
     )
 
 
-def publish(folder: Path, write: Callable[[Path], None]) -> Path:
-    """Writes under a name that TF Serving ignores, then renames to the next free number."""
+def number(version: Path) -> int | None:
+    """None for a version's folder that was renamed."""
+    name = version.resolve().name
+    return int(name) if name.isdecimal() else None
+
+
+def model_folder(version: Path) -> Path:
+    if number(version) is None:
+        raise UsageError(
+            f"{version} is one version under a name of its own, so no model's folder holds it. "
+            "Say where the new version goes with --export-dir."
+        )
+    return version.resolve().parent
+
+
+def locked(folder: Path) -> filelock.BaseFileLock:
+    """Held while a version is written. A thread that holds it may take it again."""
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / ".lock"):
+    return filelock.FileLock(folder.resolve() / ".lock", is_singleton=True)
+
+
+def copy(version: Path, folder: Path) -> Path:
+    """Makes it the next version in `folder`, as it is."""
+    return publish(folder, lambda partial: shutil.copytree(version, partial, dirs_exist_ok=True))
+
+
+def publish(folder: Path, write: Callable[[Path], object]) -> Path:
+    """Writes under a name that TF Serving ignores, then renames to the next free number."""
+    with locked(folder):
         # Under the lock, a partial version can only be what a killed process left.
         partial = folder / ".partial"
         shutil.rmtree(partial, ignore_errors=True)

@@ -1,15 +1,22 @@
 """What all commands share: quiet start-up, messages and exit codes."""
 
+import contextlib
+import errno
+import faulthandler
 import io
 import logging
 import os
 import platform
+import shutil
 import signal
+import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from keras_attr.errors import InputError, UsageError
+from keras_attr.errors import InputError, UsageError, first_line
+from train.commands import notices
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
 
 class RunFailed(RuntimeError):
@@ -17,30 +24,42 @@ class RunFailed(RuntimeError):
 
 
 def import_tensorflow() -> None:
-    """Imports TensorFlow without its start-up noise, part of which ignores the log level."""
+    """Imports TensorFlow without its start-up notices, some of which ignore the log level."""
     if "tensorflow" in sys.modules:
         return
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Without NVIDIA's driver, its warnings and errors only say that there is no GPU.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1" if shutil.which("nvidia-smi") else "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if platform.machine() in ("x86_64", "AMD64"):
         # TensorFlow leaves it off on older CPUs, where convolutions then train at half the speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    with _filtered_stderr():
+        import tensorflow as tf
+    tf.get_logger().setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def _filtered_stderr() -> Iterator[None]:
+    """The filter is a process of its own, so that it outlives a crash and shows its last words."""
+    program = [sys.executable, "-I", "-S", notices.__file__]
     sys.stderr.flush()
     stderr = os.dup(2)
-    with tempfile.TemporaryFile() as noise:
-        os.dup2(noise.fileno(), 2)
+    with subprocess.Popen(program, stdin=subprocess.PIPE, start_new_session=True) as sieve:
+        assert sieve.stdin
+        os.dup2(sieve.stdin.fileno(), 2)
         try:
-            import tensorflow as tf
+            yield
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
-    tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.ERROR)
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     """Exit 2 is a mistake in the input, and exit 1 a failed run."""
     _log_to_stderr()
+    # A crash inside TensorFlow then says where it happened.
+    faulthandler.enable(sys.__stderr__ or sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A locale's own encoding may lack the letters of a class name.
         sys.stdout.reconfigure(encoding="utf-8")
@@ -55,6 +74,13 @@ def run_command(command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except Exception as error:
+        if full_disk := _full_disk(error):
+            print(
+                f"error: The disk is full: {first_line(full_disk)}\nFree some space and run the "
+                "same command again. What was written before is kept.",
+                file=sys.stderr,
+            )
+            return 1
         mistake = isinstance(error, InputError | UsageError)
         if not mistake and not isinstance(error, RunFailed | OSError):
             raise
@@ -62,6 +88,13 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 2 if mistake else 1
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _full_disk(error: BaseException | None) -> BaseException | None:
+    """By its words, since TensorFlow and HDF5 each wrap it in an error of their own."""
+    while error and not any(os.strerror(code) in str(error) for code in _NO_SPACE):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 class _Handler(logging.Handler):

@@ -13,7 +13,8 @@ def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
     add(
         "--backbone",
         metavar="NAME",
-        help="dinov2-small, resnet18, resnet34, resnet50, convnet, alexnet or a KerasHub preset",
+        help="dinov2-small, dinov2-base, resnet18, resnet34, resnet50, convnet, alexnet, "
+        "owner/name on Hugging Face, or a KerasHub preset",
     )
     add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
     add("--data-dir", type=Path, metavar="DIR", help="raw downloads; default: $KERAS_ATTR_DATA")

@@ -6,8 +6,9 @@ from typing import Any
 
 import keras
 import numpy as np
+from tqdm import tqdm
 
-from train.experiment.job import Job
+from train.reporting.board import Board
 
 
 class Resumable(keras.callbacks.Callback):
@@ -59,9 +60,9 @@ class KeepBest(Resumable):
 class Scalars(keras.callbacks.Callback):
     """Sends each epoch's logs and throughput to TensorBoard."""
 
-    def __init__(self, job: Job, stage: str, steps: int) -> None:
+    def __init__(self, board: Board, stage: str, steps: int) -> None:
         super().__init__()
-        self.job, self.stage, self.steps = job, stage, steps
+        self.board, self.stage, self.steps = board, stage, steps
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.began = time.monotonic()
@@ -72,14 +73,14 @@ class Scalars(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         named = {name if "/" in name else f"train/{name}": value for name, value in logs.items()}
         rate = {"throughput/steps_per_second": self.steps / max(self.trained_for, 1e-6)}
-        self.job.board.scalars(self.stage, named | rate, epoch + 1)
+        self.board.scalars(self.stage, named | rate, epoch + 1)
 
 
 class Progress(keras.callbacks.Callback):
-    def __init__(self, job: Job, stage: str, steps: int, first: int, epochs: int) -> None:
+    def __init__(self, bar: tqdm, steps: int) -> None:
         super().__init__()
         self.steps = steps
-        self.bar = job.progress(stage, epochs * steps, "step", first * steps)
+        self.bar = bar
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.before = epoch * self.steps

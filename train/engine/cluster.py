@@ -1,18 +1,24 @@
 """The devices and workers of a run."""
 
+import contextlib
 import functools
+import logging
 import os
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+_LOG = logging.getLogger(__name__)
+
 
 class Cluster:
     def __init__(self, strategy: tf.distribute.Strategy) -> None:
         self.strategy = strategy
         self.replicas: int = strategy.num_replicas_in_sync
+        self.device_kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
         self.has_peers = isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
         self.is_chief: bool = not self.has_peers or strategy.extended.should_checkpoint
 
@@ -49,8 +55,20 @@ class Cluster:
 
 @functools.cache
 def connect(name: str) -> Cluster:
-    """Call it before any other TensorFlow work, which multi-worker training requires."""
+    """Call it before any other TensorFlow work, which multi-worker training requires.
+
+    A process can join a cluster only once, so later calls get the first one's answer.
+    """
     gpus = tf.config.list_physical_devices("GPU")
+    for gpu in gpus:
+        # Else the first process takes all of a GPU's memory. Too late if the caller has used it.
+        with contextlib.suppress(RuntimeError):
+            tf.config.experimental.set_memory_growth(gpu, True)
+    if not gpus and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        _LOG.warning(
+            "This machine has NVIDIA's driver, but TensorFlow finds no GPU and will use the CPU. "
+            "Install the `gpu` extra, and check that nvidia-smi runs."
+        )
     if name == "multi-worker" or (name == "auto" and os.environ.get("TF_CONFIG")):
         return Cluster(tf.distribute.MultiWorkerMirroredStrategy())
     if name == "mirrored" or (name == "auto" and len(gpus) > 1):

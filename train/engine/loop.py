@@ -1,7 +1,7 @@
 """The one training loop. Keras's `fit` fails under multi-worker, so this drives `train_step`."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,9 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from input_pipelines import batches
+from keras_attr.models.tracked import TrackedModel
 from train.commands.console import RunFailed
 from train.engine.callbacks import Progress, Resumable, Scalars
-from train.experiment.job import Job
+from train.engine.checkpoints import by_name, named_variables
+from train.experiment.context import RunContext
+from train.recipes.fields import Recipe
 
 # Gives one epoch's rows, `[steps, batch]`, or a tuple of such arrays.
 Plan = Callable[[np.random.Generator], Any]
@@ -23,13 +26,13 @@ _CALL_SECONDS = 0.5
 class Trainer:
     """Traces a model's step once, however often it is run or restarted."""
 
-    def __init__(self, job: Job, model: keras.Model, optimizers: Sequence[Any], xla: bool) -> None:
-        self.job = job
+    def __init__(self, context: RunContext[Recipe], model: TrackedModel, xla: bool) -> None:
+        self.context = context
         self.model = model
-        self._variables = [*model.variables, *(v for o in optimizers for v in o.variables)]
-        strategy = job.cluster.strategy
+        self._variables = named_variables(model)
+        strategy = context.cluster.strategy
         # XLA cannot compile the replicas' exchange of gradients.
-        compiled = xla and job.cluster.replicas == 1
+        compiled = xla and context.cluster.replicas == 1
         # The steps have no Python control flow on tensors, and converting them takes seconds.
         step = tf.autograph.experimental.do_not_convert(model.train_step)
         step = tf.function(step, jit_compile=True) if compiled else step
@@ -44,21 +47,21 @@ class Trainer:
 
         self._run_steps = run_steps
 
-    def state(self) -> list[np.ndarray]:
-        return [np.array(variable.numpy()) for variable in self._variables]
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: np.array(variable.numpy()) for name, variable in self._variables.items()}
 
-    def restore(self, state: Sequence[np.ndarray]) -> None:
-        for variable, value in zip(self._variables, state, strict=True):
-            variable.assign(value)
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, variable in self._variables.items():
+            variable.assign(state[name])
 
     def dataset(
         self, stage: str, plan: Plan, assemble: batches.Assemble, epochs: range
     ) -> tuple[Any, int]:
         """The batches of these epochs, and the steps in each."""
-        planned = [plan(self.job.rng(stage, epoch)) for epoch in epochs]
+        planned = [plan(self.context.rng(stage, epoch)) for epoch in epochs]
         steps = len(tf.nest.flatten(planned[0])[0])
         rows = tf.nest.map_structure(lambda *epoch_rows: np.concatenate(epoch_rows), *planned)
-        strategy, seed = self.job.cluster.strategy, self.job.seed(stage)
+        strategy, seed = self.context.cluster.strategy, self.context.seed(stage)
         return batches.distribute(strategy, rows, assemble, seed, epochs.start * steps), steps
 
     def run(self, iterator: Any, steps: int) -> dict[str, float]:
@@ -82,8 +85,8 @@ class Trainer:
         dataset, steps = self.dataset(stage, plan, assemble, range(first, epochs))
         iterator, saved_at = iter(dataset), time.monotonic()
         reporters = [
-            Scalars(self.job, stage, steps),
-            Progress(self.job, stage, steps, first, epochs),
+            Scalars(self.context.board, stage, steps),
+            Progress(self.context.progress(stage, epochs * steps, "step", first * steps), steps),
         ]
         hooks = keras.callbacks.CallbackList([*callbacks, *reporters], model=self.model)
         self.model.stop_training = False
@@ -113,26 +116,32 @@ class Trainer:
             done += stride
             hooks.on_train_batch_end(done - 1, logs)
             # Workers must agree on the length of a call, so only a lone one adapts it.
-            if not self.job.cluster.has_peers:
+            if not self.context.cluster.has_peers:
                 stride = max(1, int(stride * _CALL_SECONDS / (time.monotonic() - start + 1e-6)))
         return logs
 
     def _save(self, stage: str, epoch: int, keepers: Sequence[Resumable]) -> None:
         state = self.state()
-        if not all(np.isfinite(value).all() for value in state):
+        if not all(np.isfinite(value).all() for value in state.values()):
             raise _diverged(stage, "a weight")
-        arrays = {"epoch": np.array(epoch)} | {f"variable_{n}": v for n, v in enumerate(state)}
+        arrays = {"epoch": np.array(epoch)} | state
         for keeper in keepers:
             arrays |= keeper.state()
-        self.job.folder.write_arrays(f"checkpoints/{stage}.npz", arrays)
+        self.context.folder.write_arrays(f"checkpoints/{stage}.npz", arrays)
 
     def _resume(self, stage: str, keepers: Sequence[Resumable]) -> int:
-        arrays = self.job.folder.read_arrays(f"checkpoints/{stage}.npz")
+        name = f"checkpoints/{stage}.npz"
+        arrays = self.context.folder.read_arrays(name)
         if not arrays:
             return 0
-        self.restore([arrays[f"variable_{n}"] for n in range(len(self._variables))])
-        for keeper in keepers:
-            keeper.restore(arrays)
+        try:
+            self.restore(by_name(arrays, list(self._variables)))
+            for keeper in keepers:
+                keeper.restore(arrays)
+        except (KeyError, ValueError) as error:
+            raise self.context.folder.damaged(
+                name, f"it does not fit the model: {error}"
+            ) from error
         return int(arrays["epoch"])
 
 

@@ -8,9 +8,8 @@ import tensorflow as tf
 
 from input_pipelines import batches
 from input_pipelines.loaders import Loader
+from keras_attr.features.filling import Arrays, joined
 from train.engine.cluster import Cluster
-
-Arrays = dict[str, np.ndarray]
 
 
 class Mapper:
@@ -27,7 +26,9 @@ class Mapper:
         strategy = self._strategy = cluster.strategy
         self._load = load
         self._batch_size = replica_batch_size * cluster.replicas
-        forward = tf.function(function, jit_compile=True, autograph=False) if xla else function
+        # Compiled code is tied to one device, and cannot read the other replicas' weights.
+        compiled = xla and cluster.replicas == 1
+        forward = tf.function(function, jit_compile=True, autograph=False) if compiled else function
 
         @tf.function(autograph=False)
         def step(batch: Any) -> Any:
@@ -46,7 +47,3 @@ class Mapper:
 
     def __call__(self, rows: np.ndarray) -> Arrays:
         return joined(list(self.stream(rows)))
-
-
-def joined(parts: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

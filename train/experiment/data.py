@@ -2,25 +2,19 @@
 
 import contextlib
 import dataclasses
-import logging
 import sys
 from pathlib import Path
-from typing import Literal
-
-import tensorflow_datasets as tfds
 
 from input_pipelines import splits
-from input_pipelines.datasets import is_built_in, records
+from input_pipelines.datasets import is_built_in
 from input_pipelines.folders import read_folder
 from input_pipelines.image_set import ImageSet
 from input_pipelines.tables import annotations
 from input_pipelines.tables.split_table import apply_split_table
 from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import inspect
+from train.commands import console
 from train.experiment.request import Request
-
-_LOG = logging.getLogger(__name__)
-_LABELS: dict[str, Literal["required", "ignored"]] = {"transfer": "ignored"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,37 +46,47 @@ def open_source(request: Request, name: str) -> ImageSet:
 
 
 def _open(request: Request, name: str, is_target: bool) -> tuple[ImageSet, list[str]]:
-    task, unreadable = request.task, list[str]()
+    needs, unreadable = request.needs, list[str]()
     table = request.attributes if is_target else None
     if is_built_in(name):
-        if not sys.stderr.isatty():
-            tfds.disable_progress_bar()
-        # TFDS prints its progress where the results belong.
-        with contextlib.redirect_stdout(sys.stderr):
-            images = records.load(
-                name,
-                request.data_dir,
-                request.cache,
-                task in ("gzsl", "fsl"),
-                request.allow_missing,
-            )
+        images = _open_built_in(request, name)
     else:
-        if task in ("gzsl", "transfer"):
-            table = table or own_table(Path(name), "classes" if task == "gzsl" else "attributes")
-        labels = "optional" if task == "da" and is_target else _LABELS.get(task, "required")
+        if needs.table:
+            table = table or own_table(Path(name), needs.table)
+        labels = needs.target_classes if is_target else needs.source_classes
         images, unreadable = read_folder(
             Path(name), inspect, labels, request.settings.burst_seconds
         )
 
-    if table and task == "gzsl":
+    if table and needs.table == "classes":
         images = annotations.with_class_attributes(images, table)
     elif table:
         images = annotations.with_image_attributes(images, table, unreadable, request.allow_missing)
-    if {"gzsl": images.class_attributes, "transfer": images.attributes}.get(task, ()) is None:
+    found = images.class_attributes if needs.table == "classes" else images.attributes
+    if needs.table and found is None:
         raise InputError(
-            f"{name} has no attributes for --task {task}. Give them with --attributes."
+            f"{name} has no attributes for --task {request.task}. Give them with --attributes."
         )
     return images, unreadable
+
+
+def _open_built_in(request: Request, name: str) -> ImageSet:
+    console.import_tensorflow()
+    import tensorflow_datasets as tfds
+
+    from input_pipelines.datasets import records
+
+    if not sys.stderr.isatty():
+        tfds.disable_progress_bar()
+    # TFDS prints its progress where the results belong.
+    with contextlib.redirect_stdout(sys.stderr):
+        return records.load(
+            name,
+            request.data_dir,
+            request.cache,
+            request.needs.published_class_split,
+            request.allow_missing,
+        )
 
 
 def own_table(folder: Path, stem: str) -> Path:

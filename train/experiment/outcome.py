@@ -3,26 +3,33 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 
-from keras_attr.serving.manifest import Manifest
+from keras_attr.serving.training_record import TrainingRecord
+
+if TYPE_CHECKING:
+    from keras_attr.serving.export import Exportable
 
 _CONFUSIONS = 20
 
 
 @dataclasses.dataclass
-class Outcome:
-    model: keras.Model  # In float32, with its backbone.
-    manifest: Manifest
-    trained_on: np.ndarray  # Content digests.
-    metrics: dict[str, float]
-    details: dict[str, Any] = dataclasses.field(default_factory=dict)  # Also in results.json.
+class Findings:
+    """What a run measured, for `results.json`, the report and TensorBoard."""
+
+    metrics: dict[str, float] = dataclasses.field(default_factory=dict)
+    details: dict[str, Any] = dataclasses.field(default_factory=dict)  # More keys of the results.
     pictures: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By caption.
     notes: list[str] = dataclasses.field(default_factory=list)
-    anchors: np.ndarray | None = None  # See `Familiarity`.
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    model: "Exportable"  # In float32, with its backbone.
+    record: TrainingRecord
+    findings: Findings
 
 
 def class_details(

@@ -1,19 +1,21 @@
 """What a run was asked to do, checked before TensorFlow is imported."""
 
 import dataclasses
+import functools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-
-import platformdirs
+from typing import Any
 
 from input_pipelines.datasets import BUILDERS, is_built_in
 from keras_attr.errors import InputError, did_you_mean
+from keras_attr.features.cache import default_cache_dir
 from train import recipes
 from train.recipes.fields import Recipe
 from train.recipes.situation import Situation
-from train.tasks.transfer.methods import DEFAULT_METHOD, METHODS
+from train.tasks import tasks
+from train.tasks.task import Needs, Task
 
 STRATEGIES = ("auto", "single", "mirrored", "multi-worker")
 
@@ -42,33 +44,37 @@ class Request:
     def __post_init__(self) -> None:
         if self.data_dir is None and os.environ.get("KERAS_ATTR_DATA"):
             self.data_dir = Path(os.environ["KERAS_ATTR_DATA"])
-        if self.task == "transfer":
-            self.method = self.method or DEFAULT_METHOD
-        if (
-            self.task in ("da", "transfer")
-            and self.dataset == "demo"
-            and set(self.source) <= {"demo"}
-        ):
-            self.source = ("demo_sketch",)
         self._check_choices()
+        if self.needs.sources != "none" and self.dataset == "demo" and set(self.source) <= {"demo"}:
+            self.source = ("demo_sketch",)
         self._check_sources()
+        self.definition.complete(self)
         self._check_paths()
-        self.settings: Recipe = recipes.resolve(self.recipe, self.situation, self.overrides)
+        self.settings: Recipe = self.definition.recipes.resolve(
+            self.recipe, self.situation, self.overrides
+        )
+
+    @functools.cached_property
+    def definition(self) -> Task[Any]:
+        return tasks()[self.task]
+
+    @property
+    def needs(self) -> Needs:
+        return self.definition.needs
 
     @property
     def cache(self) -> Path:
-        chosen = self.cache_dir or os.environ.get("KERAS_ATTR_CACHE")
-        return Path(chosen) if chosen else platformdirs.user_cache_path("keras-attr")
+        return Path(self.cache_dir or default_cache_dir())
 
     @property
     def situation(self) -> Situation:
         source = self.source[0] if self.source else ""
         is_folder = not is_built_in(self.dataset)
-        return Situation(self.task, self.dataset, source, self.backbone, is_folder)
+        return Situation(self.dataset, source, self.backbone, is_folder)
 
     @property
     def name(self) -> str:
-        sets = (*self.source, self.dataset) if self.task == "da" else (self.dataset,)
+        sets = (*self.source, self.dataset) if self.needs.sources == "one" else (self.dataset,)
         return "-".join([self.task, *map(short_name, sets)])
 
     @property
@@ -77,34 +83,33 @@ class Request:
 
     def _check_choices(self) -> None:
         for flag, value, choices in (
-            ("task", self.task, recipes.TASKS),
+            ("task", self.task, tuple(tasks())),
             ("recipe", self.recipe, recipes.RECIPES),
             ("strategy", self.strategy, STRATEGIES),
-            ("method", self.method or DEFAULT_METHOD, METHODS),
         ):
             if value not in choices:
                 raise InputError(
                     f"--{flag} must be one of {', '.join(choices)}. Received: {value!r}"
                 )
-        if self.method and self.task != "transfer":
-            raise InputError("--method belongs to --task transfer.")
-        if self.attributes and self.task not in ("gzsl", "transfer"):
-            raise InputError("--attributes belongs to --task gzsl and --task transfer.")
+        if self.method and not self.needs.methods:
+            raise _belongs_elsewhere("--method", lambda needs: bool(needs.methods))
+        if self.method and self.method not in self.needs.methods:
+            raise InputError(
+                f"--method must be one of {', '.join(self.needs.methods)}. "
+                f"Received: {self.method!r}"
+            )
+        if self.attributes and not self.needs.table:
+            raise _belongs_elsewhere("--attributes", lambda needs: bool(needs.table))
         if self.seed < 0:
             raise InputError(f"--seed must not be negative. Received: {self.seed}")
         if self.strategy == "multi-worker" and not os.environ.get("TF_CONFIG"):
             raise InputError("--strategy multi-worker needs TF_CONFIG to describe the workers.")
 
     def _check_sources(self) -> None:
-        if self.source and self.task in ("gzsl", "fsl"):
-            raise InputError("--source belongs to --task da and --task transfer.")
-        if self.task == "da" and len(self.source) != 1:
-            raise InputError("--task da needs exactly one --source: the labelled domain.")
-        if self.method and METHODS[self.method].other_domains and not self.source:
-            raise InputError(
-                f"{self.method} needs --source: domains with plenty of labels. "
-                "Without any, use --method target-only."
-            )
+        if self.source and self.needs.sources == "none":
+            raise _belongs_elsewhere("--source", lambda needs: needs.sources != "none")
+        if self.needs.sources == "one" and len(self.source) != 1:
+            raise InputError(f"--task {self.task} needs exactly one --source: the labelled domain.")
         places = [n if is_built_in(n) else Path(n).resolve() for n in (self.dataset, *self.source)]
         if len(set(places)) < len(places):
             raise InputError("--source must name each domain once, and not the --dataset.")
@@ -123,6 +128,11 @@ class Request:
             nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
                 raise InputError(f"Cannot write to {folder}: {nearest} is no writable folder.")
+
+
+def _belongs_elsewhere(flag: str, takes_it: Callable[[Needs], bool]) -> InputError:
+    owners = [f"--task {name}" for name, task in tasks().items() if takes_it(task.needs)]
+    return InputError(f"{flag} belongs to {' and '.join(owners)}.")
 
 
 def short_name(dataset: str) -> str:

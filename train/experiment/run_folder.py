@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import shutil
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,17 @@ import filelock
 import numpy as np
 
 from keras_attr import atomic
-from keras_attr.errors import InputError, first_few
+from keras_attr.errors import InputError, first_few, first_line
 from train.engine.cluster import Cluster
 
-FORMAT = 1
+FORMAT = 2
+RECORD = "training"
 # The results go first and the configuration last, so that a half-cleared folder is still known.
 _WRITTEN = (
     "results.json",
     "report.html",
     "model.keras",
+    RECORD,
     "splits.csv",
     "checkpoints",
     "tensorboard",
@@ -53,24 +56,40 @@ class RunFolder:
                 raise InputError(message.decode())
             yield
 
-    def read(self, name: str) -> bytes:
-        """Empty if there is no such file."""
+    def read(self, name: str) -> bytes | None:
+        """None if there is no such file."""
         path = self.path / name
-        return self.cluster.from_chief(lambda: path.read_bytes() if path.exists() else b"")
+        # The first byte tells an empty file from none.
+        found = self.cluster.from_chief(lambda: b"+" + path.read_bytes() if path.exists() else b"")
+        return found[1:] if found else None
+
+    def damaged(self, name: str, cause: str) -> InputError:
+        return InputError(
+            f"{self.path / name} is damaged ({cause}). Delete it and run the same command again, "
+            "which keeps the rest of the run; or pass --overwrite to start anew."
+        )
 
     def write(self, name: str, content: bytes) -> None:
         if self.cluster.is_chief:
             atomic.write_bytes(self.path / name, content)
 
     def read_json(self, name: str) -> Any:
-        return json.loads(self.read(name) or "null")
+        """None if there is no such file."""
+        content = self.read(name)
+        try:
+            return None if content is None else json.loads(content)
+        except ValueError as error:
+            raise self.damaged(name, str(error)) from error
 
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n")
 
     def read_arrays(self, name: str) -> dict[str, np.ndarray]:
         content = self.read(name)
-        return dict(np.load(io.BytesIO(content), allow_pickle=False)) if content else {}
+        try:
+            return {} if content is None else dict(np.load(io.BytesIO(content), allow_pickle=False))
+        except (ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
+            raise self.damaged(name, first_line(error)) from error
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
         if self.cluster.is_chief:
@@ -79,8 +98,14 @@ class RunFolder:
 
     def _adopt(self, config: Mapping[str, Any], overwrite: bool) -> None:
         found = [name for name in _WRITTEN if (self.path / name).exists()]
-        earlier = self._earlier_config()
-        if found and earlier is None:
+        earlier = _parsed_config(self.path)
+        is_ours = earlier is not None or _has_damaged_config(self.path)
+        if earlier is None and is_ours and not overwrite:
+            raise InputError(
+                f"{self.path / 'config.json'} is damaged or gone, so it is not known which run "
+                "this folder holds. Pass --overwrite to start anew, or choose another --out."
+            )
+        if found and not is_ours:
             raise InputError(
                 f"{self.path} holds {first_few(found)}, which no run wrote. Choose another --out."
             )
@@ -101,17 +126,32 @@ class RunFolder:
         if overwrite or earlier is None:
             self.write_json("config.json", {"format": FORMAT, **config})
 
-    def _earlier_config(self) -> dict[str, Any] | None:
-        try:
-            config = json.loads((self.path / "config.json").read_bytes())
-        except (OSError, ValueError):
-            return None
-        is_ours = isinstance(config, dict) and {"format", "identity"} <= config.keys()
-        return config if is_ours else None
+
+def stored_config(path: Path, cluster: Cluster) -> dict[str, Any] | None:
+    """The configuration of the run that the chief finds in `path`, if this release can read it."""
+    config = json.loads(cluster.from_chief(lambda: json.dumps(_parsed_config(path)).encode()))
+    return config if config and config["format"] <= FORMAT else None
+
+
+def _parsed_config(path: Path) -> dict[str, Any] | None:
+    try:
+        config = json.loads((path / "config.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    is_ours = isinstance(config, dict) and {"format", "identity"} <= config.keys()
+    return config if is_ours else None
+
+
+def _has_damaged_config(path: Path) -> bool:
+    """Every run writes this table next, under this header."""
+    splits = path / "splits.csv"
+    wrote_splits = splits.is_file() and splits.read_bytes().startswith(b"image,split,group\n")
+    return wrote_splits and (path / "checkpoints").is_dir()
 
 
 def _differences(earlier: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
-    old, new = ({**c, **c["settings"]} for c in (earlier, json.loads(json.dumps(config))))
+    new = json.loads(json.dumps({**config, **config["settings"]}))
+    old = new | {**earlier, **earlier["settings"]}
     return [
         "the images, labels or splits differ"
         if key == "data"

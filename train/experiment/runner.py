@@ -1,10 +1,6 @@
 """A run from start to finish: the data, the run folder, the task, and what is published."""
 
 import collections
-import dataclasses
-import hashlib
-import importlib
-import json
 import logging
 import time
 from pathlib import Path
@@ -12,102 +8,98 @@ from typing import Any
 
 from input_pipelines.image_set import TRAIN, ImageSet
 from input_pipelines.tables.split_table import format_split_table
-from keras_attr.backbones.catalogue import BUILT_IN
 from keras_attr.errors import InputError, first_few
-from train import recipes
-from train.engine import hardware
-from train.engine.cluster import connect
-from train.experiment.data import Data
-from train.experiment.job import Job
-from train.experiment.request import Request, short_name
-from train.experiment.run_folder import RunFolder
+from keras_attr.features import hardware
+from train.engine.backbones import Backbones, Shelf
+from train.engine.cluster import Cluster, connect
+from train.experiment import identity
+from train.experiment.context import RunContext, named_seed
+from train.experiment.request import Request
+from train.experiment.run_folder import RunFolder, stored_config
+from train.recipes.fields import LdvaRecipe
+from train.reporting import exporting
 from train.reporting.board import Board
-from train.reporting.publishing import publish, warn_of_taught_classes
+from train.reporting.publishing import publish
 
 _LOG = logging.getLogger(__name__)
 
 
-def execute(request: Request) -> tuple[dict[str, Any], Path]:
+def execute(request: Request, shelf: Shelf | None = None) -> tuple[dict[str, Any], Path]:
     """The results and the run folder. Running, resuming and repeating are all this one path."""
     began = time.monotonic()
     cluster = connect(request.strategy)
-    if request.settings.batch_size < cluster.replicas:
+    _take_stored_settings(request, cluster)
+    task, recipe = request.definition, request.settings
+    if recipe.batch_size < cluster.replicas:
         raise InputError(f"batch_size must be at least the number of devices, {cluster.replicas}.")
-    _announce(request, cluster.replicas)
-    task = importlib.import_module(
-        "train.tasks.transfer.task"
-        if request.task == "transfer"
-        else f"train.tasks.ldva.{request.task}"
-    )
-    data: Data = task.load(request)
+    _announce(request, cluster)
+    data = task.load(request, recipe)
     for images in (data.listed, *data.sources):
         _describe(images)
 
-    config = _config(request, data)
+    config = identity.config_of(request, recipe, data)
     if cluster.from_chief(config["identity"].encode).decode() != config["identity"]:
         raise InputError("This worker's settings or data differ from the chief's.")
     folder = RunFolder(request.out or Path("runs", request.name, config["identity"]), cluster)
     with folder.claim(config, request.overwrite):
-        if results := folder.read_json("results.json"):
-            _LOG.info("This run is finished; --overwrite repeats it.")
-            return results, folder.path
+        if _is_finished(request, folder):
+            return folder.read_json("results.json"), folder.path
         folder.write("splits.csv", format_split_table(data.listed).encode())
-        if request.export and cluster.is_chief:
-            warn_of_taught_classes(request.export_folder, data.listed.classes)
         board = Board(folder.path / "tensorboard" if cluster.is_chief else None)
-        job = Job(request, cluster, folder, board, {"prepare": time.monotonic() - began})
+        backbones = Backbones(
+            recipe,
+            named_seed(request.seed, "backbone"),
+            {} if shelf is None else shelf,
+            always_imagenet=folder.read_json("config.json")["format"] == 1,
+        )
+        seconds = {"prepare": time.monotonic() - began}
+        context = RunContext(request, recipe, cluster, folder, board, backbones, seconds)
         try:
-            with job.timed("other"):
-                outcome = task.run(job, data)
+            with context.timed("other"):
+                outcome = task.run(context, data)
             if cluster.is_chief:
-                publish(job, config, data, outcome)
+                publish(context, config, data, outcome)
         finally:
             board.close()
         return folder.read_json("results.json"), folder.path
 
 
-def _config(request: Request, data: Data) -> dict[str, Any]:
-    settings = request.settings
-    decisive = {
-        "task": request.task,
-        "dataset": short_name(request.dataset),
-        "source": [short_name(name) for name in request.source],
-        "method": request.method,
-        "seed": request.seed,
-        "settings": dataclasses.asdict(settings),
-        "data": [images.fingerprint() for images in (data.listed, *data.sources)],
-        "weight_files": _digest_of_files(settings.backbone, settings.weights),
-    }
-    identity = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:10]
-    overrides = {key: getattr(settings, key) for key in request.overrides}
-    return {"identity": identity, "recipe": request.recipe, "overrides": overrides, **decisive}
+def _take_stored_settings(request: Request, cluster: Cluster) -> None:
+    stored = stored_config(request.out, cluster) if request.out else None
+    recipe = identity.stored_recipe(request, request.settings, stored)
+    if recipe != request.settings:
+        _LOG.info(
+            "%s began under earlier defaults, and keeps them; --overwrite takes today's.",
+            request.out,
+        )
+        request.settings = recipe
 
 
-def _digest_of_files(*names: str) -> list[str]:
-    """Of those names that are local weights, so that changing them makes a new run."""
-    digests = []
-    # Built-in names win, as in `load_backbone`: `--out resnet18` holds no weights.
-    for path in (Path(name) for name in names if name not in (*BUILT_IN, "pretrained", "random")):
-        for file in filter(Path.is_file, (path, *sorted(path.rglob("*")))):
-            with file.open("rb") as content:
-                digests.append(hashlib.file_digest(content, "sha256").hexdigest()[:16])
-    return digests
+def _is_finished(request: Request, folder: RunFolder) -> bool:
+    """A finished run's export is written again if it is gone."""
+    results = folder.read_json("results.json")
+    if not results:
+        return False
+
+    def settled() -> bytes:
+        return b"yes" if exporting.restore_export(request, folder, results) else b""
+
+    if request.export and not folder.cluster.from_chief(settled):
+        _LOG.info("This run's export is gone. Calibrating it again from the checkpoints.")
+        return False
+    _LOG.info("This run is finished; --overwrite repeats it.")
+    return True
 
 
-def _announce(request: Request, replicas: int) -> None:
+def _announce(request: Request, cluster: Cluster) -> None:
     settings = request.settings
     _LOG.info(
-        "Recipe %s; backbone %s at %d px in %s; %d device(s).",
-        *(
-            request.recipe,
-            settings.backbone,
-            settings.image_size,
-            hardware.precision(settings),
-            replicas,
-        ),
+        "Recipe %s; backbone %s at %d px in %s; %d %s device(s).",
+        *(request.recipe, settings.backbone, settings.image_size),
+        *(hardware.precision(settings.precision), cluster.replicas, cluster.device_kind),
     )
-    differences = recipes.departures(settings, request.situation)
-    if getattr(settings, "attention_norm", "none") != "none":
+    differences = request.definition.recipes.departures(settings, request.situation)
+    if isinstance(settings, LdvaRecipe) and settings.attention_norm != "none":
         differences.insert(0, "attention is normalised")
     _LOG.info("Departures from the paper: %s.", ", ".join(differences) or "none")
 

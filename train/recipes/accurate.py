@@ -1,16 +1,28 @@
 """`--recipe accurate`: `tuned`, plus what scores higher but takes longer. Values may improve."""
 
-from typing import Any
+from dataclasses import replace
 
+from train.recipes import tuned
+from train.recipes.fields import AdaptationRecipe, AnyLdvaRecipe, FewShotRecipe, ZeroShotRecipe
 from train.recipes.situation import Situation
-from train.recipes.tuned import tuned
 
 # At 224 px a ResNet's map is 7 by 7, too coarse for parts. DINOv2's is fine enough already.
 _COARSE_BACKBONES = ("resnet18", "resnet34", "resnet50")
 
 
-def accurate(situation: Situation) -> dict[str, Any]:
-    values = tuned(situation)
-    if situation.task != "transfer" and values["backbone"] in _COARSE_BACKBONES:
-        values |= {"image_size": 448, "two_stages": True}
-    return values
+def zero_shot(situation: Situation) -> ZeroShotRecipe:
+    return _with_finer_maps(tuned.zero_shot(situation))
+
+
+def few_shot(situation: Situation) -> FewShotRecipe:
+    return _with_finer_maps(tuned.few_shot(situation))
+
+
+def adaptation(situation: Situation) -> AdaptationRecipe:
+    return _with_finer_maps(tuned.adaptation(situation))
+
+
+def _with_finer_maps(recipe: AnyLdvaRecipe) -> AnyLdvaRecipe:
+    if recipe.backbone in _COARSE_BACKBONES:
+        return replace(recipe, image_size=448, two_stages=True)
+    return recipe

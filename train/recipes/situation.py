@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 
 class Situation(NamedTuple):
-    task: str
     dataset: str
     source: str = ""
     backbone: str | None = None

@@ -1,7 +1,5 @@
 """Builds and trains an LDVA model from a recipe, for all three of its tasks."""
 
-import dataclasses
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,50 +12,64 @@ from input_pipelines.augmentation import DISTORTIONS, distort
 from input_pipelines.image_set import ImageSet
 from keras_attr.backbones import Backbone
 from keras_attr.layers import ClassHead, PartEncoder
-from keras_attr.metrics import part_centroids, part_overlap
 from keras_attr.models import LDVA
-from train.engine import hardware
 from train.engine.callbacks import Measure
-from train.engine.inputs import Inputs, decoded, feature_inputs, pixel_inputs
+from train.engine.inputs import feature_inputs, pixel_inputs
 from train.engine.loop import Plan, Trainer
-from train.engine.mapper import Arrays, Mapper, joined
-from train.experiment.job import Job
-from train.reporting import pictures
+from train.experiment.context import RunContext
+from train.recipes.fields import LdvaRecipe
+from train.tasks.ldva.inference import Inference, use_xla
 
-_LOG = logging.getLogger(__name__)
 _STARTING_IMAGES = 256
-_SHOWN_IMAGES = 8
-_COLLAPSED_PEAK = 0.1
-_COLLAPSED_OVERLAP = 0.6
 
 
-@dataclasses.dataclass
-class Workshop:
-    """A run's images, ready to be trained on."""
+class LdvaTraining:
+    """Trains LDVA models on rows of one set of images."""
 
-    job: Job
-    images: ImageSet
-
-    def __post_init__(self) -> None:
-        make = pixel_inputs if self.job.recipe.fine_tune else feature_inputs
-        self.inputs: Inputs = make(self.job, self.images)
+    def __init__(self, context: RunContext[LdvaRecipe], images: ImageSet) -> None:
+        self.context = context
+        self.images = images
+        make_inputs = pixel_inputs if context.recipe.fine_tune else feature_inputs
+        self.inputs = make_inputs(context, images)
 
     def new_backbone(self) -> Backbone | None:
+        """None where the inputs are features already."""
         if not self.inputs.needs_backbone:
             return None
-        recipe = self.job.recipe
-        with self.job.cluster.strategy.scope():
-            if not recipe.fine_tune:
-                return self.job.frozen_backbone(self.job.dtype)
-            backbone = self.job.new_backbone()
+        context = self.context
+        with context.cluster.strategy.scope():
+            if not context.recipe.fine_tune:
+                return context.backbones.frozen()
+            backbone = context.backbones.new()
         for layer in backbone.network.layers:
             if isinstance(layer, keras.layers.BatchNormalization):
                 # Either way, replicas then compute what one device would.
-                if recipe.weights == "random" or recipe.backbone == "convnet":
-                    layer.synchronized = self.job.cluster.replicas > 1
+                if context.recipe.starts_at_random:
+                    layer.synchronized = context.cluster.replicas > 1
                 else:
                     layer.trainable = False
         return backbone
+
+    def start(
+        self,
+        stage: str,
+        new_head: Callable[[], ClassHead],
+        rows: np.ndarray,
+        backbone: Backbone | None = None,
+    ) -> Inference:
+        """An untrained model whose parts were found by clustering some of `rows`."""
+        context = self.context
+        backbone = backbone or self.new_backbone()
+        keras.utils.set_random_seed(context.seed(stage))
+        with context.cluster.strategy.scope():
+            head = new_head()
+            model = LDVA(new_encoder(context.recipe), head, backbone, **objective(context.recipe))
+            sample = self._sample(stage, rows)
+            pieces = np.array_split(sample, -(-len(sample) // 32))
+            model.adapt(
+                (self.inputs.load(tf.constant(p)) for p in pieces), seed=context.seed(stage)
+            )
+        return Inference(context, self.images, self.inputs, model)
 
     def fit(
         self,
@@ -65,56 +77,42 @@ class Workshop:
         new_head: Callable[[], ClassHead],
         rows: np.ndarray,
         labels: np.ndarray,
-        validate: Callable[["Reader"], Mapping[str, float]] | None = None,
+        validate: Callable[[Inference], Mapping[str, float]] | None = None,
         backbone: Backbone | None = None,
-    ) -> "Reader":
+    ) -> Inference:
         """Trains a new model on `rows`. `labels` has an entry for every image."""
-        job, recipe = self.job, self.job.recipe
-        with job.timed(stage):
-            backbone = backbone or self.new_backbone()
-            keras.utils.set_random_seed(job.seed(stage))
-            with job.cluster.strategy.scope():
-                model = _new_model(recipe, new_head(), backbone)
-                sample = job.rng(stage, "start").permutation(rows)[:_STARTING_IMAGES]
-                pieces = np.array_split(sample, -(-len(sample) // 32))
-                model.adapt(
-                    (self.inputs.load(tf.constant(p)) for p in pieces), seed=job.seed(stage)
-                )
-            steps = job.steps_per_epoch(len(rows))
+        context, recipe = self.context, self.context.recipe
+        with context.timed(stage):
+            inference = self.start(stage, new_head, rows, backbone)
+            model, steps = inference.model, recipe.steps_for(len(rows))
             self.compile(model, recipe.learning_rate, steps * recipe.epochs)
-            reader = Reader(self, model)
 
             def measure(epoch: int) -> dict[str, float]:
-                job.board.image(stage, "parts", reader.overlays(sample), epoch + 1)
-                scores = validate(reader) if validate else {}
+                if recipe.parts:
+                    overlays = inference.overlays(self._sample(stage, rows))
+                    context.board.image(stage, "parts", overlays, epoch + 1)
+                scores = validate(inference) if validate else {}
                 return {f"validation/{name}": value for name, value in scores.items()}
 
-            self.trainer(model, model).fit(
+            Trainer(context, model, use_xla(recipe, model)).fit(
                 stage,
                 self.plan(rows, labels, steps),
                 self.assemble(labels),
                 recipe.epochs,
                 [Measure(measure)],
             )
-        return reader
+        return inference
 
     def compile(self, model: LDVA, learning_rate: float, steps: int) -> None:
-        recipe = self.job.recipe
-        with self.job.cluster.strategy.scope():
+        recipe = self.context.recipe
+        with self.context.cluster.strategy.scope():
             model.compile(
                 new_optimizer(learning_rate, recipe.schedule, steps, recipe.weight_decay),
                 new_optimizer(recipe.grouping_learning_rate, recipe.schedule, steps),
             )
 
-    def trainer(self, stepper: keras.Model, model: LDVA) -> Trainer:
-        optimizers = [model.optimizer, model.grouping_optimizer]
-        return Trainer(self.job, stepper, optimizers, self.use_xla(model.backbone))
-
-    def use_xla(self, backbone: Backbone | None) -> bool:
-        return hardware.use_xla(self.job.recipe, bool(backbone and backbone.is_transformer))
-
     def plan(self, rows: np.ndarray, labels: np.ndarray, steps: int) -> Plan:
-        recipe = self.job.recipe
+        recipe = self.context.recipe
         balance = labels[rows] if recipe.balance_classes else None
         return lambda rng: batches.shuffled(rows, steps, recipe.batch_size, rng, balance)
 
@@ -123,62 +121,11 @@ class Workshop:
         return lambda rows, seed: (self.distorted(self.inputs.load(rows), seed), label_of(rows))
 
     def distorted(self, inputs: Any, seed: Any) -> Any:
-        augment = self.job.recipe.augment
+        augment = self.context.recipe.augment
         return inputs if augment == "none" else distort(inputs, seed, DISTORTIONS[augment])
 
-
-class Reader:
-    """Runs a model over images: what it makes of each, and where it looks."""
-
-    def __init__(self, workshop: Workshop, model: LDVA) -> None:
-        self.workshop = workshop
-        self.model = model
-        job = workshop.job
-
-        def read(inputs: Any) -> dict[str, Any]:
-            encoded = model.encode(inputs, training=False)
-            kept = {name: encoded[name] for name in ("code", "summary", "attention")}
-            return kept | {"embedding": model.head.embed(encoded)}
-
-        large = workshop.inputs.needs_backbone and job.recipe.image_size > 64
-        xla = workshop.use_xla(model.backbone)
-        self._mapper = Mapper(job.cluster, read, workshop.inputs.load, 16 if large else 64, xla)
-        self._pixels = decoded(job, workshop.images)
-
-    def __call__(self, rows: np.ndarray) -> Arrays:
-        """`code`, `summary`, `embedding`, and the parts' `centroids`, `overlap` and `peak`."""
-        parts = []
-        for batch in self._mapper.stream(rows):
-            attention = batch.pop("attention")
-            batch["centroids"], batch["overlap"] = (
-                part_centroids(attention),
-                part_overlap(attention),
-            )
-            parts.append(batch | {"peak": attention.max(axis=(2, 3)).mean(axis=1)})
-        return joined(parts)
-
-    def overlays(self, rows: np.ndarray) -> np.ndarray:
-        rows = batches.thinned(rows, _SHOWN_IMAGES)
-        pixels = self._pixels(tf.constant(rows)).numpy()
-        return pictures.part_sheet(pixels, self._mapper(rows)["attention"])
-
-    def portable(self, head: ClassHead) -> LDVA:
-        """A float32 copy with its backbone and the given head, outside any strategy."""
-        job, trained = self.workshop.job, self.model
-        model = _new_model(job.recipe, head, job.export_backbone(trained.backbone))
-        model.build((None, job.recipe.image_size, job.recipe.image_size, 3))
-        model.encoder.set_weights(trained.encoder.get_weights())
-        return model
-
-
-def part_quality(read: Arrays) -> dict[str, float]:
-    overlap, peak = float(read["overlap"].mean()), float(read["peak"].mean())
-    if peak < _COLLAPSED_PEAK or overlap > _COLLAPSED_OVERLAP:
-        _LOG.warning(
-            "The parts have collapsed: their attention peaks at %.2f, and they overlap by %.2f.",
-            *(peak, overlap),
-        )
-    return {"part_overlap": overlap, "attention_peak": peak}
+    def _sample(self, stage: str, rows: np.ndarray) -> np.ndarray:
+        return self.context.rng(stage, "start").permutation(rows)[:_STARTING_IMAGES]
 
 
 def new_optimizer(rate: float, schedule: str, steps: int, weight_decay: float = 0.0) -> Any:
@@ -190,8 +137,8 @@ def new_optimizer(rate: float, schedule: str, steps: int, weight_decay: float = 
     return keras.optimizers.Adam(learning_rate, weight_decay=weight_decay or None)
 
 
-def _new_model(recipe: Any, head: ClassHead, backbone: Backbone | None) -> LDVA:
-    encoder = PartEncoder(
+def new_encoder(recipe: LdvaRecipe) -> PartEncoder:
+    return PartEncoder(
         recipe.parts,
         recipe.prototypes,
         recipe.whole_image,
@@ -200,13 +147,14 @@ def _new_model(recipe: Any, head: ClassHead, backbone: Backbone | None) -> LDVA:
         softmax=recipe.code_softmax,
         l2=recipe.prototype_l2,
     )
-    return LDVA(
-        encoder,
-        head,
-        backbone,
-        recipe.compactness_weight,
-        recipe.diversity_weight,
-        recipe.diversity_margin,
-        recipe.reconstruction_weight,
-        recipe.alternate,
-    )
+
+
+def objective(recipe: LdvaRecipe) -> dict[str, Any]:
+    """The arguments of `LDVA` that shape its loss."""
+    return {
+        "compactness_weight": recipe.compactness_weight,
+        "diversity_weight": recipe.diversity_weight,
+        "diversity_margin": recipe.diversity_margin,
+        "reconstruction_weight": recipe.reconstruction_weight,
+        "alternate": recipe.alternate,
+    }

@@ -8,12 +8,13 @@ import numpy as np
 
 from input_pipelines import batches, loaders
 from keras_attr.backbones import Backbone
+from keras_attr.features import hardware
 from keras_attr.models import AttributePredictor
-from train.engine import hardware
 from train.engine.inputs import pixel_inputs
 from train.engine.loop import Trainer
 from train.engine.mapper import Mapper
-from train.experiment.job import Job
+from train.experiment.context import RunContext
+from train.recipes.fields import TransferRecipe
 from train.tasks.transfer.domains import Domains, balancing
 from train.tasks.transfer.linear import Linear, logistic_regression, predicted
 from train.tasks.transfer.on_features import Member
@@ -21,20 +22,20 @@ from train.tasks.transfer.search import Choice, Fitting
 
 
 class FineTuner:
-    def __init__(self, job: Job, domains: Domains) -> None:
-        self.job = job
-        self.load = pixel_inputs(job, domains.images).load
-        with job.cluster.strategy.scope():
-            self.backbone: Backbone = job.new_backbone()
-        self.xla = hardware.use_xla(job.recipe, self.backbone.is_transformer)
-        self._mapper = Mapper(job.cluster, self._summary, self.load, 16, self.xla)
+    def __init__(self, context: RunContext[TransferRecipe], domains: Domains) -> None:
+        self.context = context
+        self.load = pixel_inputs(context, domains.images).load
+        with context.cluster.strategy.scope():
+            self.backbone: Backbone = context.backbones.new()
+        self.xla = hardware.use_xla(context.recipe.xla, self.backbone.is_transformer)
+        self._mapper = Mapper(context.cluster, self._summary, self.load, 16, self.xla)
 
         # One rate serves the long source stage: the middle of the range that is searched.
-        rate = float(np.sqrt(np.prod(job.recipe.fine_tune_learning_rates)))
+        rate = float(np.sqrt(np.prod(context.recipe.fine_tune_learning_rates)))
         names = [name for _, name in domains.source_columns]
-        with job.timed("source"):
+        with context.timed("source"):
             fitting = self._fitting("source", names, domains.source_rows, domains.source_labels)
-            fitting.repeat(Choice(rate, 0.0, job.recipe.source_epochs))
+            fitting.repeat(Choice(rate, 0.0, context.recipe.source_epochs))
         self._after_sources = self.backbone.get_weights()
 
     def features(self, rows: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ class FineTuner:
             domains.target_names,
             domains.target_rows,
             domains.target_labels,
-            self.job.recipe.balance_attributes,
+            self.context.recipe.balance_attributes,
         )
         model = fitting.trainer.model
 
@@ -62,7 +63,7 @@ class FineTuner:
             choice = fitting.select(
                 lambda: predicted([linear()], self.features(guide)),
                 domains.target_labels[guide],
-                self.job.recipe.fine_tune_learning_rates,
+                self.context.recipe.fine_tune_learning_rates,
             )
         return Member(linear(), choice, None)
 
@@ -77,23 +78,24 @@ class FineTuner:
         labels: np.ndarray,
         balance: bool = False,
     ) -> Fitting:
-        job, size = self.job, self.job.recipe.fine_tune_batch_size
+        context, size = self.context, self.context.recipe.fine_tune_batch_size
         # A random head would spend the few steps on itself, and wreck the backbone meanwhile.
         start = logistic_regression(self.features(rows), labels[rows], balance=balance)
-        with job.cluster.strategy.scope():
+        with context.cluster.strategy.scope():
             model = AttributePredictor(self.backbone, names)
             model.set_members([start])
             model.compile(keras.optimizers.Adam())
             model.optimizer.build(model.trainable_weights)
-        steps, label_of = job.steps_per_epoch(len(rows), size), loaders.column(labels)
+        steps, label_of = context.recipe.steps_for(len(rows), size), loaders.column(labels)
         weigh = balancing(labels[rows])
 
         def assemble(at: Any, _: Any) -> tuple[Any, ...]:
             return self.load(at), label_of(at), *[weigh(label_of(at))] * balance
 
         return Fitting(
+            context,
             stage,
-            Trainer(job, model, [model.optimizer], self.xla),
+            Trainer(context, model, self.xla),
             lambda rng: batches.shuffled(rows, steps, size, rng),
             assemble,
         )

@@ -8,13 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from input_pipelines import loaders
-from input_pipelines.image_set import ImageSet
+from keras_attr.features import hardware
 from keras_attr.models import AttentionTransfer, DomainConfusion, TargetOnly
-from train.engine import hardware
-from train.engine.inputs import feature_inputs, feature_mapper
 from train.engine.loop import Trainer
-from train.engine.mapper import Mapper
-from train.experiment.job import Job
+from train.experiment.context import RunContext
+from train.recipes.fields import TransferRecipe
 from train.tasks.transfer.domains import Domains
 from train.tasks.transfer.linear import Linear, Scaler
 from train.tasks.transfer.search import Choice, Fitting
@@ -27,20 +25,8 @@ class Member:
     attention: np.ndarray | None
 
 
-def summaries(job: Job, images: ImageSet) -> np.ndarray:
-    """Every image's backbone summary, in float16."""
-    inputs = feature_inputs(job, images, keep=("summary",))
-    with job.timed("encode"):
-        if inputs.needs_backbone:
-            with job.cluster.strategy.scope():
-                mapper = feature_mapper(job, job.frozen_backbone(job.dtype), images, ("summary",))
-        else:
-            mapper = Mapper(job.cluster, lambda features: features, inputs.load, 1024)
-        return mapper(np.arange(len(images)))["summary"]
-
-
 def fit_member(
-    job: Job,
+    context: RunContext[TransferRecipe],
     kind: str,
     domains: Domains,
     features: np.ndarray,
@@ -48,7 +34,7 @@ def fit_member(
     guide: np.ndarray | Choice,
 ) -> Member:
     """`guide` is the validation rows to choose by, or a choice to refit with."""
-    recipe, with_source = job.recipe, kind != "target-only"
+    recipe, with_source = context.recipe, kind != "target-only"
     stage = f"refit-{kind}" if isinstance(guide, Choice) else kind
     scaler = Scaler.fit(features[domains.trained_rows if with_source else domains.target_rows])
     raw = loaders.column(features)
@@ -56,16 +42,16 @@ def fit_member(
     def scaled(rows: Any) -> Any:
         return scaler(tf.cast(raw(rows), tf.float32))
 
-    keras.utils.set_random_seed(job.seed(kind))
-    with job.cluster.strategy.scope():
+    keras.utils.set_random_seed(context.seed(kind))
+    with context.cluster.strategy.scope():
         model = _new_model(kind, recipe, domains)
         model(scaled(tf.constant([0])))
         model.compile(keras.optimizers.Adam())
         model.optimizer.build(model.trainable_weights)
-    trainer = Trainer(job, model, [model.optimizer], hardware.use_xla(recipe, pays_on_cpu=True))
+    trainer = Trainer(context, model, hardware.use_xla(recipe.xla, pays_on_cpu=True))
     plan = domains.plan(steps, recipe.batch_size, with_source)
     assemble = domains.assemble(scaled, recipe.dropout, recipe.balance_attributes)
-    fitting = Fitting(stage, trainer, plan, assemble)
+    fitting = Fitting(context, stage, trainer, plan, assemble)
     if isinstance(guide, Choice):
         fitting.repeat(choice := guide)
     else:
@@ -77,7 +63,7 @@ def fit_member(
     return Member(scaler.absorbed(model.fold()), choice, attention)
 
 
-def _new_model(kind: str, recipe: Any, domains: Domains) -> Any:
+def _new_model(kind: str, recipe: TransferRecipe, domains: Domains) -> Any:
     targets, sources = len(domains.target_names), len(domains.source_columns)
     units, side_weight = recipe.embedding_units, recipe.side_weight
     if kind == "target-only":

@@ -11,6 +11,8 @@ from keras_attr.metrics.attributes import mean_attribute_scores
 from train.commands.console import RunFailed
 from train.engine.callbacks import KeepBest
 from train.engine.loop import Plan, Trainer
+from train.experiment.context import RunContext
+from train.recipes.fields import TransferRecipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Choice:
 class Fitting:
     """A model with an `l2` variable, and its batches."""
 
+    context: RunContext[TransferRecipe]
     stage: str
     trainer: Trainer
     plan: Plan
@@ -36,50 +39,50 @@ class Fitting:
         learning_rates: tuple[float, ...],
     ) -> Choice:
         """Searches and fits. `predict` tells which attributes the validation images have."""
-        job = self.trainer.job
+        context = self.context
 
         def score() -> float:
             scores = mean_attribute_scores(labels, predict())
-            value = scores.get(job.recipe.select_by, scores["accuracy"])
+            value = scores.get(context.recipe.select_by, scores["accuracy"])
             # Workers must agree on when to stop, even if their rounding differs.
-            return float(job.cluster.from_chief(repr(value).encode))
+            return float(context.cluster.from_chief(repr(value).encode))
 
-        with job.timed("search"):
+        with context.timed("search"):
             choice = self._search(score, learning_rates)
-        with job.timed("train"):
+        with context.timed("train"):
             self._set(choice)
-            best = KeepBest(score, job.recipe.patience)
-            self.trainer.fit(self.stage, self.plan, self.assemble, job.recipe.epochs, [best])
+            best = KeepBest(score, context.recipe.patience)
+            self.trainer.fit(self.stage, self.plan, self.assemble, context.recipe.epochs, [best])
             self.trainer.model.set_weights(best.weights)
         return dataclasses.replace(choice, epochs=best.best_epoch + 1)
 
     def repeat(self, choice: Choice) -> None:
         """Fits with values that were chosen before."""
-        with self.trainer.job.timed(self.stage.partition("-")[0]):
+        with self.context.timed(self.stage.partition("-")[0]):
             self._set(choice)
             self.trainer.fit(self.stage, self.plan, self.assemble, choice.epochs)
 
     def _search(self, score: Callable[[], float], learning_rates: tuple[float, ...]) -> Choice:
-        trainer, job = self.trainer, self.trainer.job
-        recipe, log = job.recipe, f"checkpoints/{self.stage}-trials.json"
-        trials: list[dict[str, Any]] = job.folder.read_json(log) or []
+        trainer, context = self.trainer, self.context
+        recipe, log = context.recipe, f"checkpoints/{self.stage}-trials.json"
+        trials: list[dict[str, Any]] = context.folder.read_json(log) or []
         # Every trial starts from the same weights and sees the same batches.
         start = trainer.state()
         dataset, steps = trainer.dataset(
             self.stage, self.plan, self.assemble, range(recipe.trial_epochs)
         )
-        with job.progress(f"{self.stage} search", recipe.trials, "trial", len(trials)) as bar:
+        with context.progress(f"{self.stage} search", recipe.trials, "trial", len(trials)) as bar:
             for number in range(len(trials), recipe.trials):
                 low, high = np.log([learning_rates, recipe.l2_weights]).T
-                choice = Choice(*np.exp(job.rng("trial", number).uniform(low, high)).tolist())
+                choice = Choice(*np.exp(context.rng("trial", number).uniform(low, high)).tolist())
                 self._set(choice)
                 trainer.model.reset_metrics()
                 loss = trainer.run(iter(dataset), steps * recipe.trial_epochs)["loss"]
                 values = {"learning_rate": choice.learning_rate, "l2": choice.l2}
                 trials.append(values | {"score": score() if np.isfinite(loss) else -1.0})
                 scores = {"validation/score": trials[-1]["score"]}
-                job.board.trial(f"{self.stage}-trials/{number}", values, scores)
-                job.folder.write_json(log, trials)
+                context.board.trial(f"{self.stage}-trials/{number}", values, scores)
+                context.folder.write_json(log, trials)
                 trainer.restore(start)
                 bar.update()
         best = max(trials, key=lambda trial: trial["score"])

@@ -1,147 +1,85 @@
-"""Attribute transfer.
+"""The attribute transfer task and its data."""
 
-1. Split the target; take each source's share of images.
-2. For each of the method's models, search on `validation` and fit on `train`.
-3. Score on `test`, with each model folded into one matrix, as it is exported.
-4. If the recipe refits, fit again on every target image with the values chosen.
-"""
+from __future__ import annotations
 
 import dataclasses
-import functools
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from input_pipelines import splits
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
 from keras_attr.errors import InputError
-from keras_attr.metrics.attributes import attribute_scores, mean_attribute_scores
-from keras_attr.models import AttributePredictor
-from keras_attr.serving.manifest import Manifest
 from train.experiment.data import Data, open_source, open_target
-from train.experiment.job import Job
-from train.experiment.outcome import Outcome
 from train.experiment.request import Request
-from train.reporting import pictures
-from train.tasks.transfer.baselines import logistic_baselines
-from train.tasks.transfer.domains import Domains
-from train.tasks.transfer.fine_tuning import FineTuner
-from train.tasks.transfer.linear import predicted
-from train.tasks.transfer.methods import METHODS
-from train.tasks.transfer.on_features import Member, fit_member, summaries
+from train.recipes import Recipes, paper, tuned
+from train.recipes.fields import TransferRecipe
+from train.tasks.task import Needs, Task
+from train.tasks.transfer.methods import DEFAULT_METHOD, METHODS
 
-_STRONGEST_SOURCES = 5
+if TYPE_CHECKING:
+    from train.experiment.context import RunContext
+    from train.experiment.outcome import Outcome
 
 
-def load(request: Request) -> Data:
-    recipe: Any = request.settings
-    source, train, validation, test = recipe.target_split
-    shares = {TEST: test, VALIDATION: validation, SOURCE: source, TRAIN: train}
-    shares = {split: share for split, share in shares.items() if share}
+class Transfer(Task[TransferRecipe]):
+    name = "transfer"
+    recipes = Recipes(tuned.transfer, paper=paper.transfer)
+    needs = Needs("ignored", "ignored", table="attributes", sources="any", methods=tuple(METHODS))
 
-    def dealt(images: ImageSet) -> ImageSet:
-        return splits.by_group(images, shares, request.seed, use_labels=False)
-
-    target: Any = dealt(open_target(request, keep_splits=False))
-    if not target.rows(VALIDATION).size:
-        part = {VALIDATION: validation / (validation + train), TRAIN: train / (validation + train)}
-        target = splits.by_group(target, part, request.seed, target.rows(TRAIN), use_labels=False)
-    for split in (TRAIN, VALIDATION):
-        if (target.attributes[target.rows(split)] == UNKNOWN).all():
+    def complete(self, request: Request) -> None:
+        request.method = request.method or DEFAULT_METHOD
+        if METHODS[request.method].other_domains and not request.source:
             raise InputError(
-                f"{target.name} has too few labelled images: none is left for {split}."
+                f"{request.method} needs --source: domains with plenty of labels. "
+                "Without any, use --method target-only."
             )
-    method = METHODS[request.method or ""]
-    if method.own_domain and not method.other_domains and len(target.attribute_names) < 2:
-        raise InputError(f"{request.method} needs a second attribute to transfer from.")
 
-    held_out, sources = set(target.digests[target.rows(VALIDATION, TEST)]), list[ImageSet]()
-    for name in request.source:
-        images = splits.cleared(open_source(request, name))
-        rows = dealt(images).rows(SOURCE) if source else np.arange(len(images))
-        images = images.take(np.array([r for r in rows if images.digests[r] not in held_out], int))
-        if not len(images):
-            raise InputError(f"{name} has too few images to serve as a source.")
-        # Two folders may share their last component, and tables go by name.
-        taken = images.name in (target.name, *(other.name for other in sources))
-        images = dataclasses.replace(images, name=name if taken else images.name)
-        sources.append(images.with_splits(np.full(len(images), SOURCE, object)))
-    return Data(target, tuple(sources))
+    def load(self, request: Request, recipe: TransferRecipe) -> Data:
+        source, train, validation, test = recipe.target_split
+        shares = {TEST: test, VALIDATION: validation, SOURCE: source, TRAIN: train}
+        shares = {split: share for split, share in shares.items() if share}
 
+        def dealt(images: ImageSet) -> ImageSet:
+            return splits.by_group(images, shares, request.seed, use_labels=False)
 
-def run(job: Job, data: Data) -> Outcome:
-    target, recipe, method = data.target, job.recipe, METHODS[job.request.method or ""]
-    validation, test = target.rows(VALIDATION), target.rows(TEST)
-    domains = Domains.join(target, data.sources, method, target.rows(TRAIN))
-
-    tuner = FineTuner(job, domains) if method.models == ("finetune",) else None
-    features = functools.cache(lambda: summaries(job, domains.images))
-    # An epoch is one pass over the sources given, so that every method has as many steps.
-    steps = job.steps_per_epoch(max(sum(map(len, data.sources)), len(domains.target_rows)))
-
-    def fit(kind: str, on: Domains, guide: Any) -> Member:
-        if tuner:
-            return tuner.fit_member(on, guide)
-        return fit_member(job, kind, on, features(), steps, guide)
-
-    members = [fit(kind, domains, validation) for kind in method.models]
-    details: dict[str, Any] = {
-        "chosen": [dataclasses.asdict(member.choice) for member in members],
-        "target_images_trained_on": int((domains.trained_rows < len(target)).sum()),
-    }
-    metrics, figures, notes = {}, {}, []
-    with job.timed("score"):
-        labels, present = domains.target_labels[test], np.zeros((0, len(target.attribute_names)))
-        if len(test):
-            seen = tuner.features(test) if tuner else features()[test]
-            present = predicted([member.linear for member in members], seen)
-            metrics = mean_attribute_scores(labels, present)
-        if "f1" not in metrics:
-            notes.append("F-measure is left out: no test image has a positive label.")
-        elif method.models == ("target-only",):
-            details["baseline"] = logistic_baselines(
-                features(), domains.target_labels, domains.target_rows, validation, test
+        target = dealt(open_target(request, keep_splits=False))
+        if not target.rows(VALIDATION).size:
+            part = {
+                VALIDATION: validation / (validation + train),
+                TRAIN: train / (validation + train),
+            }
+            target = splits.by_group(
+                target, part, request.seed, target.rows(TRAIN), use_labels=False
             )
-        details |= _attribute_details(domains, labels, present, members[0].attention)
-        if (attention := members[0].attention) is not None:
-            columns = [domain for domain, _ in domains.source_columns]
-            figures["Attention over source attributes"] = pictures.heat_map(
-                attention, target.attribute_names, columns
+        for split in (TRAIN, VALIDATION):
+            if (
+                target.attributes is None
+                or (target.attributes[target.rows(split)] == UNKNOWN).all()
+            ):
+                raise InputError(
+                    f"{target.name} has too few labelled images: none is left for {split}."
+                )
+        method = METHODS[request.method or ""]
+        if method.own_domain and not method.other_domains and len(target.attribute_names) < 2:
+            raise InputError(f"{request.method} needs a second attribute to transfer from.")
+
+        held_out, sources = set(target.digests[target.rows(VALIDATION, TEST)]), list[ImageSet]()
+        for name in request.source:
+            images = splits.cleared(open_source(request, name))
+            rows = dealt(images).rows(SOURCE) if source else np.arange(len(images))
+            images = images.take(
+                np.array([r for r in rows if images.digests[r] not in held_out], int)
             )
-    if method.own_domain and target.rows(SOURCE).size:
-        notes.append("The source branch trained on the target's source split: more of its labels.")
+            if not len(images):
+                raise InputError(f"{name} has too few images to serve as a source.")
+            # Two folders may share their last component, and tables go by name.
+            taken = images.name in (target.name, *(other.name for other in sources))
+            images = dataclasses.replace(images, name=name if taken else images.name)
+            sources.append(images.with_splits(np.full(len(images), SOURCE, object)))
+        return Data(target, tuple(sources))
 
-    if recipe.refit:
-        domains = Domains.join(splits.cleared(target), data.sources, method, np.arange(len(target)))
-        members = [fit(k, domains, m.choice) for k, m in zip(method.models, members, strict=True)]
-    backbone = job.export_backbone(tuner.backbone if tuner else None)
-    model = AttributePredictor(backbone, target.attribute_names, len(members))
-    model.set_members([member.linear for member in members])
-    manifest = Manifest("transfer", list(target.attribute_names), recipe.image_size)
-    trained_on = domains.images.digests[domains.trained_rows]
-    return Outcome(model, manifest, trained_on, metrics, details, figures, notes)
+    def run(self, context: RunContext[TransferRecipe], data: Data) -> Outcome:
+        from train.tasks.transfer.run import run
 
-
-def _attribute_details(
-    domains: Domains, labels: np.ndarray, present: np.ndarray, attention: np.ndarray | None
-) -> dict[str, Any]:
-    scores, columns = attribute_scores(labels, present), domains.source_columns
-    attributes = [
-        {"name": name, "sources": []}
-        | {
-            key: None if np.isnan(values[at]) else values[at].item()
-            for key, values in scores.items()
-        }
-        for at, name in enumerate(domains.target_names)
-    ]
-    if attention is None:
-        return {"attributes": attributes}
-    for attribute, weights in zip(attributes, attention, strict=True):
-        attribute["sources"] = [
-            {"domain": columns[at][0], "name": columns[at][1], "weight": float(weights[at])}
-            for at in np.argsort(-weights, kind="stable")[:_STRONGEST_SOURCES]
-            if weights[at] > 0
-        ]
-    of_column = np.array([domain for domain, _ in columns])
-    by_domain = {d: float(attention[:, of_column == d].sum(axis=1).mean()) for d, _ in columns}
-    return {"attributes": attributes, "attention_by_domain": by_domain}
+        return run(context, data)

@@ -1,27 +1,24 @@
-"""Reads and checks the values of `--set`."""
+"""Reads and checks a setting's value, whether it came from `--set` or from Python."""
 
 import dataclasses
 import math
 import typing
-from collections.abc import Mapping
 from typing import Any, Literal
 
-from keras_attr.errors import InputError, did_you_mean
-from train.recipes.fields import Recipe
+from keras_attr.errors import InputError
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false"}
 
 
-def parse_overrides(kind: type[Recipe], given: Mapping[str, object]) -> dict[str, Any]:
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    parsed = {}
-    for key, value in given.items():
-        if key not in fields:
-            hint = did_you_mean(key, fields) or f" Settings: {', '.join(sorted(fields))}."
-            raise InputError(f"This task has no setting {key!r}.{hint}")
-        parsed[key] = _parse(key, fields[key].type, value, fields[key].metadata.get("range"))
-    return parsed
+def within(default: Any, low: float, high: float = math.inf) -> Any:
+    """Declares a numeric setting with its limits."""
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+def checked(field: dataclasses.Field[Any], kind: Any, value: object) -> Any:
+    """The value as the field's type `kind`, within the field's limits."""
+    return _parse(field.name, kind, value, field.metadata.get("range"))
 
 
 def _parse(key: str, kind: Any, value: object, limits: tuple[float, float] | None) -> Any:

@@ -1,0 +1,35 @@
+"""The DINOv2 family."""
+
+import keras
+from keras import ops
+
+from keras_attr._types import Tensor
+from keras_attr.backbones.family import Family
+
+
+class Dinov2(Family):
+    """Gives tokens: the class token, any registers, and then the patches row by row."""
+
+    name = "dinov2"
+    input_name = "images"
+    is_transformer = True
+
+    def owns(self, network: keras.Model) -> bool:
+        import keras_hub  # Slow to import, and the small backbones do without it.
+
+        return isinstance(network, keras_hub.models.DINOV2Backbone)
+
+    def stride(self, network: keras.Model) -> int:
+        return network.patch_size
+
+    def features(self, network: keras.Model, outputs: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        side = size // self.stride(network)
+        maps = ops.reshape(outputs[:, -side * side :], (-1, side, side, outputs.shape[-1]))
+        return maps, outputs[:, 0]
+
+    def freeze_constants(self, network: keras.Model) -> None:
+        # KerasHub resamples trained position embeddings when it saves, which would change them,
+        # and the mask token is never used.
+        for weight in network.weights:
+            if weight.name in ("interpolated_position_embeddings", "mask_token"):
+                weight.trainable = False

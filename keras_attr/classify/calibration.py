@@ -1,0 +1,23 @@
+"""The numbers that turn class scores into answers."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """
+    Attributes:
+        scale: probabilities are softmax(scale · scores).
+        seen_penalty: taken off the scores of the classes that a zero-shot model was trained on.
+        unknown_below: an image is unknown if its summary's best cosine with an anchor is lower.
+        example_bias: by number of examples, the bias of a class that is taught from them.
+    """
+
+    scale: float = 1.0
+    seen_penalty: float = 0.0
+    unknown_below: float | None = None
+    example_bias: tuple[tuple[int, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        # JSON gives lists back.
+        object.__setattr__(self, "example_bias", tuple(map(tuple, self.example_bias)))

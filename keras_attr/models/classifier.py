@@ -1,0 +1,144 @@
+"""A finished model, from pixels to calibrated answers."""
+
+import dataclasses
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_attr._types import Config, Tensor
+from keras_attr.backbones import Backbone
+from keras_attr.classify.calibration import Calibration
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.classify.class_vectors import ClassVectorTransform
+from keras_attr.layers import ClassHead, PartEncoder
+from keras_attr.layers._norms import unit_length
+from keras_attr.layers.class_head import similarity
+from keras_attr.models.ldva import LDVA
+
+
+@keras.saving.register_keras_serializable(package="keras_attr")
+class Classifier(LDVA):
+    """What a run saves as `model.keras`, and what its SavedModel wraps.
+
+    Calling it gives class scores `[N, classes]`, less the seen penalty. `answer` gives
+    probabilities = softmax(scale · those scores), and tells which images are unknown.
+
+        model = keras.saving.load_model("runs/my-run/model.keras")
+        answer = model.answer(pixels)
+        best = [model.classes[at] for at in np.argmax(answer["probabilities"], axis=1)]
+
+    Args:
+        encoder: turns the backbone's features into a code; `None` uses its summary as it is.
+        head: embeds the code, and holds the class table and the classes' names.
+        backbone: turns pixels into features.
+        calibration: the scale, the seen penalty and the unknown threshold.
+        seen: the classes that take the penalty.
+        anchors: unit vectors `[A, C]`. An image whose summary is near none of them is unknown.
+        transform: how a zero-shot model turns a row of attributes into a class vector.
+    """
+
+    def __init__(
+        self,
+        encoder: PartEncoder | None,
+        head: ClassHead,
+        backbone: Backbone,
+        *,
+        calibration: Calibration | None = None,
+        seen: Collection[str] = (),
+        anchors: np.ndarray | None = None,
+        transform: ClassVectorTransform | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if head.class_names is None:
+            raise ValueError("A Classifier's head needs class_names. Received: None")
+        super().__init__(encoder, head, backbone, **kwargs)
+        self.backbone: Backbone
+        self.calibration = calibration or Calibration(head.scale)
+        self.seen = tuple(seen)
+        self.transform = transform
+        shape = (None, backbone.image_size, backbone.image_size, 3)
+        if anchors is None:
+            anchors = np.zeros((1, backbone.compute_output_shape(shape)["summary"][-1]))
+        self.anchors = self.add_weight(anchors.shape, "zeros", trainable=False, name="anchors")
+        self.anchors.assign(anchors)
+        self.build(shape)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.head.class_names or ())
+
+    def penalties(self) -> np.ndarray:
+        """What is taken off each class's score."""
+        return np.float32(self.calibration.seen_penalty) * np.isin(self.classes, self.seen)
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        return super().call(inputs, training) - self.penalties()
+
+    def answer(self, inputs: Any) -> dict[str, Tensor]:
+        """`scores` and `probabilities` `[N, classes]`; `unknown` and `unknown_score` `[N]`."""
+        encoded = self.encode(inputs)
+        return calibrated_answer(
+            self.head(encoded), self.penalties(), encoded["summary"], self.anchors, self.calibration
+        )
+
+    def with_classes(
+        self, names: Sequence[str], vectors: np.ndarray, bias: np.ndarray | None = None
+    ) -> "Classifier":
+        """A new classifier for other classes. It shares this one's backbone and encoder.
+
+        `vectors` `[classes, D]` lie in the space of `head.embed`. A seen class stays seen.
+        """
+        bias = np.zeros(len(names)) if bias is None else bias
+        if not len(names) == len(vectors) == len(bias):
+            raise ValueError(
+                "Each class needs a name, a vector and a bias. "
+                f"Received: {len(names)}, {len(vectors)} and {len(bias)}"
+            )
+        table = ClassTable(np.asarray(vectors, "float32"), np.asarray(bias, "float32"))
+        return Classifier(
+            self.encoder,
+            self.head.with_table(table, names),
+            self.backbone,
+            calibration=self.calibration,
+            seen=self.seen,
+            anchors=self.anchors.numpy(),
+            transform=self.transform,
+            **self.objective(),
+        )
+
+    def get_config(self) -> Config:
+        return super().get_config() | {
+            "calibration": dataclasses.asdict(self.calibration),
+            "seen": list(self.seen),
+            "anchors_shape": list(self.anchors.shape),
+            # As text, or Keras would walk through each of its many numbers.
+            "transform": self.transform and json.dumps(dataclasses.asdict(self.transform)),
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Classifier":
+        config = keras.saving.deserialize_keras_object(config)
+        config["calibration"] = Calibration(**config["calibration"])
+        # The anchors themselves are stored with the weights.
+        config["anchors"] = np.zeros(config.pop("anchors_shape"))
+        if config["transform"]:
+            config["transform"] = ClassVectorTransform(**json.loads(config["transform"]))
+        return cls(**config)
+
+
+def calibrated_answer(
+    scores: Tensor, penalties: Tensor, summary: Tensor, anchors: Tensor, calibration: Calibration
+) -> dict[str, Tensor]:
+    """Apart from `Classifier`, because a SavedModel keeps its classes in variables of its own."""
+    familiarity = ops.max(similarity(unit_length(summary), anchors, "cosine"), axis=1)
+    threshold = -np.inf if calibration.unknown_below is None else calibration.unknown_below
+    return {
+        "scores": scores,
+        "probabilities": ops.softmax(calibration.scale * (scores - penalties)),
+        "unknown": familiarity < threshold,
+        "unknown_score": 1 - familiarity,
+    }

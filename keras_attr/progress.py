@@ -1,0 +1,17 @@
+"""Progress bars that stay short in a log file."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(name: str, total: int, unit: str, done: int = 0, shown: bool = True) -> tqdm:
+    return tqdm(
+        desc=name,
+        total=total,
+        initial=done,
+        unit=unit,
+        mininterval=0.2 if sys.stderr.isatty() else 30,
+        maxinterval=60,
+        disable=not shown,
+    )

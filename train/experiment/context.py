@@ -1,0 +1,53 @@
+"""What every stage of a run has to hand."""
+
+import contextlib
+import dataclasses
+import hashlib
+import time
+from collections.abc import Iterator
+from typing import Generic
+
+import numpy as np
+from tqdm import tqdm
+
+from keras_attr.progress import progress_bar
+from train.engine.backbones import Backbones
+from train.engine.cluster import Cluster
+from train.experiment.request import Request
+from train.experiment.run_folder import RunFolder
+from train.recipes.fields import RecipeKind
+from train.reporting.board import Board
+
+
+def named_seed(seed: int, *names: object) -> int:
+    """Randomness comes from the run's seed and a name, and never from what ran before."""
+    digest = hashlib.sha256(repr((seed, *names)).encode()).digest()
+    return int.from_bytes(digest[:4]) >> 2
+
+
+@dataclasses.dataclass(frozen=True)
+class RunContext(Generic[RecipeKind]):
+    request: Request
+    recipe: RecipeKind
+    cluster: Cluster
+    folder: RunFolder
+    board: Board
+    backbones: Backbones
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def seed(self, *names: object) -> int:
+        return named_seed(self.request.seed, *names)
+
+    def rng(self, *names: object) -> np.random.Generator:
+        return np.random.default_rng(self.seed(*names))
+
+    @contextlib.contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        """Adds the block's time to the stage's, less that of any stage within it."""
+        start, booked = time.monotonic(), sum(self.seconds.values())
+        yield
+        own = time.monotonic() - start - (sum(self.seconds.values()) - booked)
+        self.seconds[stage] = self.seconds.get(stage, 0) + own
+
+    def progress(self, stage: str, total: int, unit: str, done: int = 0) -> tqdm:
+        return progress_bar(stage, total, unit, done, shown=self.cluster.is_chief)

@@ -1,0 +1,36 @@
+"""What the three LDVA tasks report alike."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_attr.classify.assessment import Marks
+from train.experiment.outcome import Findings, class_details
+from train.tasks.ldva.inference import Encoded, Inference
+
+_LOG = logging.getLogger(__name__)
+_COLLAPSED_PEAK = 0.1
+_COLLAPSED_OVERLAP = 0.6
+
+
+def add_marks(findings: Findings, marks: Marks, names: Sequence[str]) -> None:
+    findings.metrics |= marks.confidence_metrics()
+    findings.details |= class_details(names, marks.labels, marks.predictions)
+
+
+def add_parts(
+    findings: Findings, inference: Inference, encoded: Encoded, caption: str, shown: np.ndarray
+) -> None:
+    """How good the parts are on the `encoded` images, and a picture of them on rows `shown`."""
+    if not encoded.centroids.size:
+        return
+    overlap, peak = float(encoded.overlap.mean()), float(encoded.peak.mean())
+    if peak < _COLLAPSED_PEAK or overlap > _COLLAPSED_OVERLAP:
+        _LOG.warning(
+            "The parts have collapsed: their attention peaks at %.2f, and they overlap by %.2f.",
+            *(peak, overlap),
+        )
+    findings.metrics |= {"part_overlap": overlap, "attention_peak": peak}
+    if len(shown):
+        findings.pictures[caption] = inference.overlays(shown)
