@@ -3,15 +3,20 @@
 import contextlib
 import io
 import os
+import struct
+import sys
 import warnings
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from keras_attr.errors import UnreadableImage
+from keras_attr.preprocessing.contrast import to_8_bits
+from keras_attr.preprocessing.metadata import Metadata, separate
 from keras_attr.preprocessing.resizing import MAX_PIXELS, resize
 
 _SUFFIXES_OF = {
@@ -19,7 +24,7 @@ _SUFFIXES_OF = {
     "PNG": ".png .apng",
     "WEBP": ".webp",
     "AVIF": ".avif",
-    "BMP": ".bmp .dib",
+    "BMP": ".bmp",
     "GIF": ".gif",
     "TIFF": ".tif .tiff",
     "PPM": ".ppm .pgm .pbm .pnm",
@@ -40,6 +45,37 @@ except ImportError:
 
 # MAX_PIXELS is the limit, and it lies above the size at which Pillow starts to warn.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Pillow warns of each broken EXIF tag, without naming the file. The picture is none the worse.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+
+# What Pillow's decoders raise on damaged bytes.
+_DAMAGE = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    TypeError,
+    LookupError,
+    EOFError,
+    OverflowError,
+    RuntimeError,
+    struct.error,
+)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Of 16-bit colour Pillow keeps the high bytes. Told the opposite byte order, it keeps the low ones.
+_OPPOSITE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+_LOW_BYTE_LAYOUTS = {
+    f"{bands};16{order}": f"{bands};16{opposite}"
+    for bands in ("RGB", "RGBA", "RGBX")
+    for order, opposite in _OPPOSITE_ORDER.items()
+} | {"LA;16B": "RGBA"}
 
 ImageLike = bytes | str | os.PathLike[str]
 
@@ -51,47 +87,94 @@ def load_image(image: ImageLike, size: int) -> np.ndarray:
 
 def decode(image: ImageLike) -> np.ndarray:
     """Reads a path or encoded bytes into upright uint8 RGB `[H, W, 3]`."""
-    with _opened(image) as opened:
-        return _to_rgb(ImageOps.exif_transpose(opened))
+    with _refusing_damage():
+        encoded = image if isinstance(image, bytes) else Path(image).read_bytes()
+        picture, metadata = separate(encoded)
+        opened = _open(picture)
+        deep = _deep_samples(opened, picture)
+        shallow = opened if deep is None else _from_deep(deep, opened.info.get("transparency"))
+        rgb = _over_white(shallow)
+        # Pillow turns a TIFF as it loads it.
+        if opened.format != "TIFF":
+            turn = _TURNS.get((metadata or _metadata_of(opened)).orientation())
+            rgb = rgb if turn is None else rgb.transpose(turn)
+        return np.asarray(rgb)
 
 
 def inspect(encoded: bytes) -> float | None:
     """Raises `UnreadableImage` unless the whole image decodes; returns its EXIF time in seconds."""
-    with _opened(encoded) as opened:
+    with _refusing_damage():
+        picture, metadata = separate(encoded)
+        opened = _open(picture)
         opened.draft(None, (64, 64))
         opened.load()
-        taken = opened.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
     try:
+        exif = opened.getexif() if metadata is None else Image.Exif()
+        if metadata is not None:
+            exif.load(metadata.exif)
+        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
         return datetime.strptime(str(taken), "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
-    except ValueError:
+    except _DAMAGE:
         return None
 
 
 @contextlib.contextmanager
-def _opened(image: ImageLike) -> Iterator[Image.Image]:
+def _refusing_damage() -> Iterator[None]:
     try:
-        encoded = image if isinstance(image, bytes) else Path(image).read_bytes()
-        with Image.open(io.BytesIO(encoded), formats=_FORMATS) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield opened
+        yield
     except Image.DecompressionBombError:
         raise UnreadableImage(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         hint = "" if "HEIF" in _FORMATS else " (HEIC needs the `heic` extra)"
         raise UnreadableImage(f"not a {', '.join(_FORMATS)} image{hint}") from None
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise UnreadableImage(str(error)) from error
 
 
-def _to_rgb(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow's own conversion clips deep greys to white.
-        grey = np.asarray(image)
-        scaled = grey * 255 if image.mode == "F" and grey.max() <= 1 else grey
-        if image.mode != "F":
-            scaled = grey >> 8 if image.mode != "I" or grey.max() > 255 else grey
-        image = Image.fromarray(np.clip(scaled, 0, 255).astype(np.uint8))
+def _open(picture: bytes) -> ImageFile.ImageFile:
+    opened = Image.open(io.BytesIO(picture), formats=_FORMATS)
+    if opened.width * opened.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if opened.format == "BMP" and opened.mode == "1" and picture[28] == 8:
+        # Pillow takes a palette of black and white for one bit a pixel. Claim a third colour.
+        return _open(picture[:46] + b"\3" + picture[47:])
+    return opened
+
+
+def _metadata_of(opened: Image.Image) -> Metadata:
+    return Metadata(opened.info.get("exif") or b"", opened.info.get("xmp") or b"")
+
+
+def _deep_samples(opened: ImageFile.ImageFile, picture: bytes) -> np.ndarray | None:
+    """`[H, W, channels]` at full depth, or None for an image of 8 bits."""
+    if opened.mode.startswith("I") or opened.mode == "F":
+        return np.asarray(opened)[..., None]
+    if opened.format not in ("PNG", "TIFF") or not opened.tile:
+        return None
+    # A PNG's decoder takes the layout alone, and a TIFF's takes more after it.
+    arguments: Any = opened.tile[0].args
+    layout = arguments if isinstance(arguments, str) else arguments[0]
+    if layout not in _LOW_BYTE_LAYOUTS:
+        return None
+    other = _LOW_BYTE_LAYOUTS[layout]
+    arguments = other if isinstance(arguments, str) else (other, *arguments[1:])
+    again = _open(picture)
+    again.tile = [tile._replace(args=arguments) for tile in again.tile]
+    low = np.asarray(again)[..., [1, 1, 1, 3]] if layout == "LA;16B" else np.asarray(again)
+    return np.asarray(opened).astype(np.uint16) << 8 | low
+
+
+def _from_deep(samples: np.ndarray, colour_key: int | tuple[int, ...] | None) -> Image.Image:
+    colour = to_8_bits(samples[..., :3])
+    image = Image.fromarray(colour[..., 0] if colour.shape[-1] == 1 else colour)
+    if samples.shape[-1] == 4:
+        image.putalpha(Image.fromarray((samples[..., 3] >> 8).astype(np.uint8)))
+    elif colour_key is not None:
+        image.putalpha(Image.fromarray((samples != colour_key).any(axis=-1)))
+    return image
+
+
+def _over_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image.convert("RGB"))
+    return image.convert("RGB")

@@ -1,0 +1,174 @@
+"""One decoder a format. Each gives the pixels that `files.decode` gives, or fails.
+
+Each reads the image's size from its header first, and returns the pixels with the blocks in which
+the orientation may be.
+"""
+
+import functools
+
+import tensorflow as tf
+
+from keras_attr._types import Tensor
+from keras_attr.preprocessing import metadata
+from keras_attr.preprocessing.graph.binary import first, number, numbers, only_if, part, size, walk
+from keras_attr.preprocessing.graph.contrast import to_8_bits
+from keras_attr.preprocessing.graph.orientation import upright
+from keras_attr.preprocessing.resizing import MAX_PIXELS, MAX_SERVED_BYTES
+
+Decoded = tuple[Tensor, Tensor]
+Step = tuple[Tensor, Tensor, Tensor]
+
+
+# As a function of its own, it is traced once for all signatures and sizes.
+@tf.function(input_signature=[tf.TensorSpec((), tf.string)], autograph=False)
+def decode(encoded: Tensor) -> Tensor:
+    """A scalar string to upright uint8 RGB `[H, W, 3]`."""
+    decoders = {
+        metadata.JPEG: _jpeg,
+        metadata.PNG: _png,
+        b"RIFF": _webp,
+        b"GIF8": _gif,
+        b"BM": _bmp,
+    }
+    matches = tf.stack([tf.strings.substr(encoded, 0, len(magic)) == magic for magic in decoders])
+    accepted = only_if(tf.reduce_any(matches) & (size(encoded) <= MAX_SERVED_BYTES), encoded)
+    pixels, blocks = tf.switch_case(
+        tf.argmax(matches, output_type=tf.int32),
+        [functools.partial(decoder, accepted) for decoder in decoders.values()],
+    )
+    return tf.ensure_shape(upright(pixels, blocks), (None, None, 3))
+
+
+def _jpeg(encoded: Tensor) -> Decoded:
+    def step(at: Tensor) -> Step:
+        marker, length = tf.unstack(numbers(part(encoded, at, 4), 2, tf.uint16, big=True), 2)
+        length = tf.where((marker >= 0xFFC0) & (marker < 0xFFFF), length + 2, 1)
+        is_application = (marker >= 0xFFE1) & (marker <= 0xFFEE)
+        content = only_if(is_application, part(encoded, at + 4, tf.maximum(length - 4, 0)))
+        return content, at + length, marker == 0xFFDA
+
+    height, width, channels = tf.unstack(tf.image.extract_jpeg_shape(encoded, tf.int64), 3)
+    blocks, _ = walk(encoded, 2, step)
+    # Without Adobe's block, TensorFlow and Pillow disagree on whether CMYK is inverted.
+    has_adobe = tf.reduce_any(tf.strings.substr(blocks, 0, 5) == b"Adobe")
+    accepted = only_if(_fits(width, height) & ((channels != 4) | has_adobe), encoded)
+    # The accurate transform is the one that Pillow uses.
+    return tf.io.decode_jpeg(accepted, channels=3, dct_method="INTEGER_ACCURATE"), blocks
+
+
+def _png(encoded: Tensor) -> Decoded:
+    def step(at: Tensor) -> Step:
+        length = number(part(encoded, at, 4), 0, tf.int32, big=True) % 2**32
+        block = part(encoded, at + 4, length + 4)
+        return block, at + 12 + length, tf.strings.substr(block, 0, 4) == b"IEND"
+
+    def with_16_bits() -> Tensor:
+        samples = tf.io.decode_png(accepted, channels=4, dtype=tf.uint16)
+        alpha = tf.cast(tf.bitwise.right_shift(samples[..., 3:], 8), tf.uint8)
+        return tf.concat([to_8_bits(samples[..., :3]), alpha], axis=-1)
+
+    blocks, _ = walk(encoded, 8, step)
+    width, height = tf.unstack(numbers(part(encoded, 16, 8), 2, tf.int32, big=True), 2)
+    bits, has_palette = number(encoded, 24), number(encoded, 25) == 3
+    has_colour_key = tf.reduce_any(tf.strings.substr(blocks, 0, 4) == b"tRNS") & ~has_palette
+    # Pillow misses the key of a grey image with fewer than 8 bits.
+    accepted = only_if(_fits(width, height) & ~(has_colour_key & (bits < 8)), encoded)
+    # A colour key counts only if four channels are asked for, and asking always would make an
+    # image with a small palette transparent.
+    pixels = tf.cond((bits == 16) | has_colour_key, with_16_bits, lambda: _as_stored(accepted))
+    return _over_white(pixels), blocks
+
+
+def _webp(encoded: Tensor) -> Decoded:
+    def step(at: Tensor) -> Step:
+        length = number(part(encoded, at + 4, 4), 0, tf.int32) % 2**32
+        block = part(encoded, at, 4) + part(encoded, at + 8, length)
+        return block, at + 8 + length + length % 2, False
+
+    kind = tf.strings.substr(encoded, 8, 8)
+    is_extended, is_lossless = kind == b"WEBPVP8X", kind == b"WEBPVP8L"
+    lossy = numbers(part(encoded, 26, 4), 2, tf.uint16) % 2**14
+    lossless = number(encoded, 21, tf.int32) // [1, 2**14] % 2**14 + 1
+    extended = tf.stack([number(encoded, at, tf.int32) for at in (24, 27)]) % 2**24 + 1
+    sides = tf.where(is_extended, extended, tf.where(is_lossless, lossless, lossy))
+    # TensorFlow 2.20 and 2.21 crash on an animation.
+    is_still = (is_extended & ~_bit(number(encoded, 20), 1)) | is_lossless | (kind == b"WEBPVP8 ")
+    accepted = only_if(_fits(*tf.unstack(sides, 2)) & is_still, encoded)
+    return _over_white(_as_stored(accepted)), walk(accepted, 12, step)[0]
+
+
+def _gif(encoded: Tensor) -> Decoded:
+    def palette_size(flags: Tensor) -> Tensor:
+        return tf.where(_bit(flags, 7), 2 ** (flags % 8 + 1), 0)
+
+    def step(at: Tensor) -> Step:
+        # A run of blocks ends with a length of 0. Then comes an extension's name, or the frame.
+        head = part(encoded, at, 8)
+        length, following = tf.unstack(numbers(head, 2), 2)
+        starts_run = (at == start) | (length == 0)
+        last = starts_run & (following != ord("!"))
+        return head, tf.where(last, at + 1, tf.where(starts_run, at + 3, at + 1 + length)), last
+
+    width, height = tf.unstack(numbers(part(encoded, 6, 4), 2, tf.uint16), 2)
+    shared_colours = palette_size(number(encoded, 10))
+    start = 12 + 3 * shared_colours
+    heads, frame_at = walk(encoded, start, step)
+    frame = part(encoded, frame_at, 10)
+    fills_screen = part(frame, 0, 9) == b",\0\0\0\0" + part(encoded, 6, 4)
+
+    # TensorFlow paints the transparent colour black. So that colour is made white, and the
+    # extensions, one of which calls it transparent, are cut out.
+    control = numbers(first(heads, tf.strings.substr(heads, 1, 3) == b"!\xf9\x04", b""), 8)
+    has_clear, clear = _bit(control[4], 0), control[7]
+    own_colours = palette_size(number(frame, 9))
+    has_clear &= clear < tf.where(own_colours > 0, own_colours, shared_colours)
+    clear_at = tf.where(own_colours > 0, start + 11, 13) + 3 * clear
+    bare = part(encoded, 0, start + 1) + part(encoded, frame_at, size(encoded))
+    whitened = part(bare, 0, clear_at) + b"\xff\xff\xff" + part(bare, clear_at + 3, size(bare))
+    accepted = only_if(_fits(width, height) & fills_screen, tf.where(has_clear, whitened, bare))
+    return _as_stored(accepted), _no_blocks()
+
+
+def _bmp(encoded: Tensor) -> Decoded:
+    header = numbers(tf.strings.substr(encoded, 14, 56), 14, tf.int32)
+    header_size, width, height, _, compression, _, _, _, colours, *_ = tf.unstack(header, 14)
+    bits = number(encoded, 28)
+    has_usual_masks = (compression == 3) & tf.reduce_all(header[10:13] == [0xFF0000, 0xFF00, 0xFF])
+    is_plain = (header_size >= 40) & ((compression == 0) | has_usual_masks)
+    # A top-down BMP has a negative height.
+    pixels = _as_stored(only_if(_fits(width, tf.abs(height)) & is_plain, encoded))
+
+    def from_palette() -> Tensor:
+        stored = part(encoded, 14 + header_size, 4 * tf.where(colours > 0, colours, 256))
+        palette = tf.reshape(tf.io.decode_raw(stored, tf.uint8), (-1, 4))
+        return tf.gather(palette[:, 2::-1], tf.cast(pixels[..., 0], tf.int32))
+
+    # The fourth byte of a pixel is padding, unless the header gives it a mask.
+    has_alpha = has_usual_masks & (header_size >= 56) & (header[13] != 0)
+    direct = pixels[..., : tf.where(has_alpha, 4, 3)]
+    return tf.cond(bits == 8, from_palette, lambda: _over_white(direct)), _no_blocks()
+
+
+def _no_blocks() -> Tensor:
+    return tf.zeros(0, tf.string)
+
+
+def _bit(flags: Tensor, place: int) -> Tensor:
+    return flags // 2**place % 2 == 1
+
+
+def _fits(width: Tensor, height: Tensor) -> Tensor:
+    return width * height <= MAX_PIXELS
+
+
+def _as_stored(encoded: Tensor) -> Tensor:
+    """uint8 `[H, W, 1 to 4]`, the first frame of a GIF."""
+    pixels = tf.raw_ops.DecodeImage(contents=encoded, expand_animations=False)
+    return tf.ensure_shape(pixels, (None, None, None))
+
+
+def _over_white(pixels: Tensor) -> Tensor:
+    channels = tf.shape(pixels)[-1]
+    colour = tf.gather(pixels, tf.range(3) * tf.cast(channels >= 3, tf.int32), axis=-1)
+    alpha = tf.where(channels % 2 == 0, tf.cast(pixels[..., -1:], tf.float32) / 255, 1.0)
+    return tf.cast(tf.round(tf.cast(colour, tf.float32) * alpha + 255 * (1 - alpha)), tf.uint8)
