@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -115,6 +117,26 @@ def test_predict_answers_for_the_others_and_keeps_csv_cells_as_text(zero_shot, t
     assert {row["label"] for row in answers} == {"'=1+1", *CLASSES[1:], UNPHOTOGRAPHED}
     assert sum(float(row["probability"]) for row in answers) == pytest.approx(1, abs=1e-4)
     assert "not a JPEG" in failure["error"] and "broken.jpg" in printed.err
+
+
+def test_any_file_is_explained_and_only_the_table_escapes_its_path(zero_shot, capsysbinary):
+    names = ["Shot 9.41\u202fAM.png", "=1+1.png", "\x1b[2J.png", "鳥" * 83 + ".png"]
+    if sys.platform == "linux":
+        names.append(os.fsdecode(b"caf\xe9.png"))
+    for name in names:
+        Image.new("RGB", (4096, 3)).save(name)
+
+    def printed(format):
+        flags = ["--format", format, "--top-k", "1", "--explain", "why"]
+        assert predict.main([str(zero_shot.export), *names, *flags]) == 0
+        return os.fsdecode(capsysbinary.readouterr().out)
+
+    answers = json.loads(printed("json"))
+    assert [answer["image"] for answer in answers] == names
+    assert {Image.open(answer["picture"]).size for answer in answers} == {(1024, 64)}
+    rows = csv.DictReader(io.StringIO(printed("csv")))
+    assert [row["image"] for row in rows] == [name.replace("=", "./=") for name in names]
+    assert "\x1b" not in printed("table")
 
 
 def test_explain_draws_the_parts_and_gives_attributes_that_tell_the_two_apart(

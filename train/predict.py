@@ -5,8 +5,10 @@ python -m train.predict saved_models/gzsl-cub bird.jpg
 
 import argparse
 import dataclasses
+import io
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +21,9 @@ from train.commands.exports import command_parser, open_model, printable
 
 _LOG = logging.getLogger("train.predict")
 _EXPLAINED_SIDE = 512
+_LEAST_EXPLAINED_SIDE = 64
+# File systems allow 255 bytes a name, or 143 when encrypted.
+_STEM_BYTES = 100
 
 Answer = dict[str, Any]
 
@@ -43,11 +48,11 @@ def _predict(flags: argparse.Namespace) -> None:
     for number, (path, prediction) in enumerate(
         zip(paths, model.predict(paths, flags.top_k), strict=True), 1
     ):
-        answer = {"image": printable(path), **dataclasses.asdict(prediction)}
+        answer = {"image": str(path), **dataclasses.asdict(prediction)}
         if prediction.error:
-            _LOG.warning("Skipping %s: %s", answer["image"], prediction.error)
+            _LOG.warning("Skipping %s: %s", printable(path), printable(prediction.error))
         elif flags.explain:
-            answer |= _explained(model, path, flags.explain / f"{number}-{path.stem[:100]}.png")
+            answer |= _explained(model, path, flags.explain / _picture_name(number, path))
         answers.append(answer)
     skipped = sum(bool(answer["error"]) for answer in answers)
     if skipped == len(answers):
@@ -65,21 +70,32 @@ def _files(path: Path) -> list[Path]:
     raise InputError(f"{path} holds no images.")
 
 
+def _picture_name(number: int, path: Path) -> str:
+    stem = os.fsencode(path.stem)[:_STEM_BYTES].decode(sys.getfilesystemencoding(), "ignore")
+    return f"{number}-{stem}.png"
+
+
 def _explained(model: Any, path: Path, picture: Path) -> Answer:
     import numpy as np
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     from keras_attr.preprocessing.files import decode
     from train.reporting.pictures import overlay
 
     explanation = model.explain(path)
-    pixels = np.asarray(ImageOps.contain(Image.fromarray(decode(path)), (_EXPLAINED_SIDE,) * 2))
+    image = Image.fromarray(decode(path))
+    # A thin strip is widened, or its parts could not be seen.
+    width, height = (
+        max(round(side * _EXPLAINED_SIDE / max(image.size)), _LEAST_EXPLAINED_SIDE)
+        for side in image.size
+    )
+    pixels = np.asarray(image.resize((width, height)))
     picture.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.hstack([pixels, overlay(pixels, explanation.attention)])).save(picture)
     reasons = [
         dict(zip(("attribute", "lead", "present"), r, strict=True)) for r in explanation.reasons
     ]
-    return {"picture": printable(picture), "runner_up": explanation.runner_up, "reasons": reasons}
+    return {"picture": str(picture), "runner_up": explanation.runner_up, "reasons": reasons}
 
 
 def _reasons(answer: Answer) -> str:
@@ -90,13 +106,13 @@ def _reasons(answer: Answer) -> str:
 
 def _print_table(answers: list[Answer]) -> None:
     for answer in (answer for answer in answers if not answer["error"]):
-        print(answer["image"] + "  (unknown: unlike every class)" * answer["unknown"])
+        print(printable(answer["image"]) + "  (unknown: unlike every class)" * answer["unknown"])
         for label, probability in zip(answer["labels"], answer["probabilities"], strict=True):
             print(f"  {probability:6.1%}  {printable(label)}")
         if reasons := _reasons(answer):
             print(printable(f"  Ahead of {answer['runner_up']} by: {reasons}"))
         if "picture" in answer:
-            print(f"  Parts: {answer['picture']}")
+            print(f"  Parts: {printable(answer['picture'])}")
 
 
 def _print_csv(answers: list[Answer]) -> None:
@@ -104,14 +120,23 @@ def _print_csv(answers: list[Answer]) -> None:
 
     rows: list[Any] = [("image", "rank", "label", "probability", "unknown", "reasons", "error")]
     for answer in answers:
+        image = _not_a_formula(answer["image"])
         if answer["error"]:
-            rows.append((answer["image"], "", "", "", "", "", answer["error"]))
+            rows.append((image, "", "", "", "", "", answer["error"]))
         for rank, (label, p) in enumerate(
             zip(answer["labels"], answer["probabilities"], strict=True), 1
         ):
             reasons = _reasons(answer) if rank == 1 else ""
-            rows.append((answer["image"], rank, label, round(p, 6), answer["unknown"], reasons, ""))
+            rows.append((image, rank, label, round(p, 6), answer["unknown"], reasons, ""))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file name that is not UTF-8 is written as the bytes that it has.
+        sys.stdout.reconfigure(errors="surrogateescape")
     print(to_csv(rows), end="")
+
+
+def _not_a_formula(path: str) -> str:
+    """The apostrophe that guards other cells would make a path name no file."""
+    return os.path.join(os.curdir, path) if path.startswith(tuple("=+-@'\t\r")) else path
 
 
 def _print_json(answers: list[Answer]) -> None:
