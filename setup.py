@@ -22,8 +22,10 @@ setup(
         f"tensorboard{TENSORFLOW}",
         # tensorflow-datasets imports this without declaring it.
         "importlib-resources>=6",
+        "array-record>=0.10",
         "beautifulsoup4>=4.13",
         "filelock>=3.16",
+        "gdown>=7.0.1,<8",
         "huggingface-hub>=1",
         "jinja2>=3.1",
         "matplotlib>=3.9",
@@ -31,6 +33,7 @@ setup(
         "openpyxl>=3.1",
         "pillow>=11.3",
         "platformdirs>=4",
+        "requests>=2.32",
         "safetensors>=0.5",
         "scikit-learn>=1.6",
         "scipy>=1.14",

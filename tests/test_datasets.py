@@ -2,6 +2,7 @@
 
 import collections
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from input_pipelines.datasets import records
 from input_pipelines.datasets.raw_files import RawFiles
 from keras_attr.classify.class_vectors import ClassVectorTransform
 from keras_attr.errors import InputError
+from keras_attr.names import content_digest
 from keras_attr.preprocessing.files import decode
 from tests.support import encoded
 
@@ -184,3 +186,11 @@ def test_the_demo_is_the_same_everywhere_and_its_styles_share_their_classes(cach
     assert demo.class_attributes == sketch.class_attributes
     assert len({tuple(row.values()) for row in demo.class_attributes.values()}) == len(demo.classes)
     assert not set(demo.digests) & set(sketch.digests)
+
+
+def test_many_threads_read_the_right_records(cache):
+    demo = records.load("demo", None, cache)
+    rows = np.random.default_rng(0).integers(0, len(demo), 3000)
+    with ThreadPoolExecutor(8) as threads:
+        digests = [content_digest(content) for content in threads.map(demo.read, rows)]
+    assert digests == demo.digests[rows].tolist()

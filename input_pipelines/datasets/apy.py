@@ -12,7 +12,11 @@ from input_pipelines.datasets.raw_files import RawFile
 
 _SITE = "http://vision.cs.uiuc.edu/attributes"
 _LABELS = RawFile(
-    "apy", "attribute_data.tar.gz", f"{_SITE}/attribute_data.tar.gz", "attribute_data"
+    "apy",
+    "attribute_data.tar.gz",
+    f"{_SITE}/attribute_data.tar.gz",
+    "attribute_data",
+    reported_dead=True,
 )
 _PASCAL = RawFile(
     "apy",
@@ -27,6 +31,7 @@ _YAHOO = RawFile(
     f"{_SITE}/ayahoo_test_images.tar.gz",
     "ayahoo_test_images",
     images_only=True,
+    reported_dead=True,
 )
 
 

@@ -9,13 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 from PIL import Image
-from tensorflow_datasets.core.utils import gcs_utils
 
 from input_pipelines.datasets.raw_files import RawFile
 from input_pipelines.image_set import Cell
-
-# TFDS would otherwise ask Google's bucket about each builder, which stalls without a network.
-gcs_utils._is_gcs_disabled = True
 
 UNSPLIT = "unsplit"
 
@@ -44,7 +40,7 @@ class Catalogue:
 class Builder(tfds.core.GeneratorBasedBuilder):
     """A subclass lists its `RAW` files and reads them into a `Catalogue`."""
 
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")
     RAW: ClassVar[tuple[RawFile, ...]] = ()
     SYNTHETIC = False
 

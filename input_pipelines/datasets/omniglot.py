@@ -11,9 +11,14 @@ from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 
 _IMAGE_SITE = "https://github.com/brendenlake/omniglot/raw/master/python"
 _SPLIT_SITE = "https://github.com/jakesnell/prototypical-networks/raw/master/data/omniglot"
+# As TFDS publishes them for the same addresses.
+_SHA256 = {
+    "images_background": "ad41ab679c8b5d90b271ef46be6987cc81211774a695c29dcc5367b2b26ee640",
+    "images_evaluation": "1f61a8f3366785b057fc117d9228e78a16e3d976c8953b2a10fcc74cf0609cee",
+}
 _IMAGES = tuple(
-    RawFile("omniglot", f"{name}.zip", f"{_IMAGE_SITE}/{name}.zip", name)
-    for name in ("images_background", "images_evaluation")
+    RawFile("omniglot", f"{name}.zip", f"{_IMAGE_SITE}/{name}.zip", name, sha256)
+    for name, sha256 in _SHA256.items()
 )
 _SPLITS = {
     split: RawFile(

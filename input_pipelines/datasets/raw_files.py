@@ -1,20 +1,22 @@
 """Finds a data set's raw files: unpacked, as archives, or by downloading them."""
 
+import contextlib
 import dataclasses
+import gzip
 import hashlib
 import os
 import shutil
 import tarfile
-import tempfile
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import tensorflow_datasets as tfds
-
+from input_pipelines.datasets.download import DownloadFailed, download, is_error_page
 from keras_attr.errors import InputError
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz")
+DAMAGED_ARCHIVE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,7 @@ class RawFile:
     contains: str = ""  # The path that is wanted from an archive, or where else the file may lie.
     sha256: str | None = None
     images_only: bool = False  # A run that allows missing images can do without it.
+    reported_dead: bool = False  # Its address is still tried.
 
 
 class RawFiles:
@@ -36,11 +39,15 @@ class RawFiles:
         self._data_dir = data_dir
         self._downloads = cache_dir / "downloads"
         self._found: dict[RawFile, Path] = {}
+        absent = []
         for raw in wanted:
-            path = self._find(raw)
             partial = allow_missing and data_dir is not None and (data_dir / raw.folder).is_dir()
-            if path or not (raw.images_only and partial):
-                self._found[raw] = path or self._download(raw)
+            if path := self._find(raw):
+                self._found[raw] = path
+            elif not (raw.images_only and partial):
+                absent.append(raw)
+        for at, raw in enumerate(absent):
+            self._found[raw] = self._download(raw, self._advice(absent[at:]))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -54,7 +61,7 @@ class RawFiles:
     def unpack(self, scratch: Path) -> dict[RawFile, Path]:
         """The wanted path of every file that was found."""
         return {
-            raw: _unpacked(raw, path, scratch) if path.name.endswith(_ARCHIVES) else path
+            raw: self._unpacked(raw, path, scratch) if path.name.endswith(_ARCHIVES) else path
             for raw, path in self._found.items()
         }
 
@@ -64,6 +71,9 @@ class RawFiles:
         return self._downloads / raw.folder
 
     def _find(self, raw: RawFile) -> Path | None:
+        cached = self._downloads / raw.folder / raw.filename
+        if cached.is_file() and is_error_page(cached):
+            cached.unlink()
         for root in filter(None, (self._data_dir, self._downloads)):
             folder = root / raw.folder
             for name in filter(None, (raw.contains, raw.filename)):
@@ -71,26 +81,41 @@ class RawFiles:
                     return path
         return None
 
-    def _download(self, raw: RawFile) -> Path:
-        place = (self._data_dir or Path("<data-dir>")) / raw.folder
-        advice = f"Put {raw.filename} in {place}, as it is or unpacked (see --data-dir)."
+    def _advice(self, absent: Sequence[RawFile]) -> str:
+        names: dict[Path, list[str]] = {}
+        for raw in absent:
+            place = (self._data_dir or Path("<data-dir>")) / raw.folder
+            names.setdefault(place, []).append(raw.filename)
+        places = "; ".join(f"{', '.join(files)} in {place}" for place, files in names.items())
+        return f"Put {places}, packed or unpacked (see --data-dir)."
+
+    def _download(self, raw: RawFile, advice: str) -> Path:
         if raw.url is None:
             raise InputError(f"{raw.filename} has no public download. {advice}")
         target = self._downloads / raw.folder / raw.filename
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._downloads) as scratch:
-            try:
-                path = Path(tfds.download.DownloadManager(download_dir=scratch).download(raw.url))
-            except (OSError, tfds.download.DownloadError) as error:
-                raise InputError(
-                    f"Cannot download {raw.filename} from {raw.url} ({type(error).__name__}). "
-                    + advice
-                ) from error
-            with path.open("rb") as file:
-                if raw.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != raw.sha256:
-                    raise InputError(f"{raw.url} gave a file with the wrong checksum. {advice}")
-            path.replace(target)
+        unfinished = self._downloads / ".unfinished" / raw.folder / raw.filename
+        try:
+            download(raw.url, target, raw.sha256, unfinished)
+        except DownloadFailed as error:
+            dead = "That address is reported dead, so a copy must be found. " * raw.reported_dead
+            raise InputError(
+                f"Cannot download {raw.filename} from {raw.url}: {error}. {dead}{advice}"
+            ) from error
         return target
+
+    def _unpacked(self, raw: RawFile, archive: Path, scratch: Path) -> Path:
+        folder = scratch / raw.filename
+        try:
+            _unpack(archive, folder)
+        except DAMAGED_ARCHIVE as error:
+            way_on = "Replace it."
+            if raw.url and archive.is_relative_to(self._downloads):
+                archive.unlink()
+                way_on = "The same command downloads it again."
+            raise InputError(f"{archive} is damaged or incomplete: {error}. {way_on}") from error
+        if path := _within(folder, raw.contains):
+            return path
+        raise InputError(f"{archive} does not hold {raw.contains}.")
 
 
 def _within(folder: Path, name: str) -> Path | None:
@@ -99,15 +124,19 @@ def _within(folder: Path, name: str) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def _unpacked(raw: RawFile, archive: Path, scratch: Path) -> Path:
-    folder = scratch / raw.filename
-    try:
-        if archive.suffix == ".zip":
-            shutil.unpack_archive(archive, folder)
-        else:
-            shutil.unpack_archive(archive, folder, filter="data")
-    except (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-        raise InputError(f"{archive} is damaged or incomplete: {error}") from error
-    if path := _within(folder, raw.contains):
-        return path
-    raise InputError(f"{archive} does not hold {raw.contains}.")
+def _unpack(archive: Path, folder: Path) -> None:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as packed:
+            packed.extractall(folder)
+        return
+    # Before Python 3.11.4, tarfile has no safe way to extract. So only plain files are written.
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if Path(member.name).anchor or ".." in Path(member.name).parts:
+                raise InputError(f"{archive} holds {member.name!r}, which lies outside it.")
+            # A link gives the content that it names, or a KeyError if that is not in the archive.
+            with contextlib.suppress(KeyError):
+                if content := tar.extractfile(member):
+                    (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                    with (folder / member.name).open("wb") as file:
+                        shutil.copyfileobj(content, file)

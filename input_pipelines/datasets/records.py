@@ -1,11 +1,9 @@
 """Prepares a built-in data set once, and opens its TFDS records for random access."""
 
 import importlib
-import os
 import shutil
-import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import filelock
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
+from array_record.python.array_record_data_source import ArrayRecordDataSource
 
 from input_pipelines.datasets import BUILDERS, TFDS_PREFIX
 from input_pipelines.datasets.builder import UNSPLIT, Builder
@@ -44,7 +43,7 @@ def load(
             # Whatever is there was left by a run that was killed.
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-        builder = kind(data_dir=folder)
+        builder = kind(data_dir=folder, file_format="array_record")
         if isinstance(builder, TfdsCopy):
             builder.point_at(name.removeprefix(TFDS_PREFIX), data_dir, cache_dir)
         if not index.exists():
@@ -95,46 +94,38 @@ def _check_complete(name: str, missing: Sequence[str], unnamed: int, allow_missi
         )
 
 
-def _records(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each record of a TFRecord file with its offset, which TensorFlow's readers do not give."""
-    with path.open("rb") as file:
-        while header := file.read(12):
-            yield file.tell(), file.read(struct.unpack_from("<Q", header)[0])
-            file.seek(4, os.SEEK_CUR)
+def _records(builder: Builder, *splits: str) -> ArrayRecordDataSource:
+    """The records of `splits`, numbered in turn. Any number of threads may read them."""
+    files = [name for split in splits for name in builder.info.splits[split].filenames]
+    return ArrayRecordDataSource([Path(builder.data_dir, name) for name in files])
 
 
 def _index(builder: Builder) -> dict[str, Any]:
-    rows = []
-    for split, info in builder.info.splits.items():
-        for filename in info.filenames:
-            for offset, record in _records(Path(builder.data_dir, filename)):
-                feature = tf.train.Example.FromString(record).features.feature
-                rows.append(
-                    {
-                        "images": feature["name"].bytes_list.value[0].decode(),
-                        "digests": content_digest(feature["image"].bytes_list.value[0]),
-                        "labels": feature["label"].int64_list.value[0],
-                        "splits": "" if split == UNSPLIT else split,
-                        "groups": feature["group"].bytes_list.value[0].decode(),
-                        "attributes": np.array(feature["attributes"].int64_list.value, np.int8),
-                        "keypoints": np.array(feature["keypoints"].float_list.value, np.float32),
-                        "files": filename,
-                        "spans": (offset, len(record)),
-                    }
-                )
+    rows: list[dict[str, Any]] = []
+    for split in sorted(builder.info.splits):
+        for record in _records(builder, split):
+            feature = tf.train.Example.FromString(record).features.feature
+            rows.append(
+                {
+                    "images": feature["name"].bytes_list.value[0].decode(),
+                    "digests": content_digest(feature["image"].bytes_list.value[0]),
+                    "labels": feature["label"].int64_list.value[0],
+                    "splits": "" if split == UNSPLIT else split,
+                    "groups": feature["group"].bytes_list.value[0].decode(),
+                    "attributes": np.array(feature["attributes"].int64_list.value, np.int8),
+                    "keypoints": np.array(feature["keypoints"].float_list.value, np.float32),
+                    "positions": len(rows),
+                }
+            )
     rows.sort(key=lambda row: row["images"])
     return {column: np.array([row[column] for row in rows]) for column in rows[0]}
 
 
 def _image_set(name: str, builder: Builder, index: dict[str, np.ndarray]) -> ImageSet:
-    folder, spans = Path(builder.data_dir), index["spans"]
-    filenames, file_of_row = np.unique(index["files"], return_inverse=True)
-    paths = [str(folder / filename) for filename in filenames]
+    records, positions = _records(builder, *sorted(builder.info.splits)), index["positions"]
 
     def read(row: int) -> bytes:
-        with open(paths[file_of_row[row]], "rb") as file:
-            file.seek(spans[row, 0])
-            record = tf.train.Example.FromString(file.read(spans[row, 1]))
+        record = tf.train.Example.FromString(records[positions[row]])
         return record.features.feature["image"].bytes_list.value[0]
 
     notes, keypoints = builder.info.metadata, index["keypoints"]
