@@ -82,3 +82,54 @@ def test_fractions_and_percentages_are_not_mixed_up_in_teaching(trained, taught)
     transform.check_units(table(a=[0.5 * trained], b=[0]))
     with pytest.raises(UsageError, match="Use the same units"):
         transform.check_units(table(a=[0.5 * taught], b=[0]))
+
+
+ANIMALS = table(
+    flies=[1, 0, 0, 1, 0, 0], swims=[0, 0, 1, 1, 1, 0], kg=[1, 30, 12, 3, 120_000, 5_000]
+)
+
+
+def test_one_value_far_outside_the_seen_range_does_not_swamp_the_rest():
+    transform = ClassVectorTransform.fit(dict(list(ANIMALS.items())[:4]))
+    whale, elephant = transform(ANIMALS)[4:]
+    assert transform.kind == "mixed"
+    assert whale @ elephant < 0.9
+
+
+def test_a_transform_stored_by_the_first_release_gives_the_vectors_that_it_did():
+    stored = {"kind": "mixed", "numbers": ["a", "kg"], "low": [0, 0], "span": [1, 10]}
+    stored |= {"categories": {}, "mean": [0.5, 0.5], "emphasis": []}
+    vectors = ClassVectorTransform(**stored)(table(a=[1], kg=[1000]))
+    np.testing.assert_allclose(vectors, unit([[0.5, 99.5]]), atol=1e-6)
+
+
+def test_a_category_that_the_table_never_had_is_refused(logged):
+    rows = table(home=["forest", "sea", "desert"])
+    transform = ClassVectorTransform.fit(dict(list(rows.items())[:2]), table=rows)
+    transform.check_words(table(home=["Desert", None]))
+    older = dataclasses.replace(transform, words=None)
+    for one in (transform, older):
+        with pytest.raises(UsageError, match="does not know 'forrest'. Did you mean 'forest'"):
+            one.check_words(table(home=["forrest"]))
+    older.check_words(table(home=["desert"]))
+    assert "does not know 'desert'" in logged()
+
+
+def test_a_lone_yes_finds_its_category():
+    transform = ClassVectorTransform.fit(table(swims=["yes", "no", "partial"]))
+    np.testing.assert_array_equal(transform(table(swims=[1.0])), transform(table(swims=["yes"])))
+
+
+@pytest.mark.parametrize(
+    ("unseen", "problem"),
+    [
+        ([{"a": 0.0, "home": "sea"}, {"a": 1.0, "home": "land"}], None),
+        ([{"a": 1.0, "home": "ice"}, {"a": 1.0, "home": "air"}], "'u0' and 'u1' get the same"),
+        ([{"a": None, "home": None}], "'u0' has no attribute that sets it apart"),
+    ],
+)
+def test_classes_that_the_transform_cannot_tell_apart_are_named(unseen, problem):
+    seen = table(a=[1.0, 0.0], home=["sea", "land"])
+    rows = seen | {f"u{at}": row for at, row in enumerate(unseen)}
+    found = ClassVectorTransform.fit(seen).dead_classes(rows)
+    assert problem in found if problem else found is None

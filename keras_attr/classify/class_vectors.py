@@ -2,14 +2,17 @@
 
 import dataclasses
 import difflib
+import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_attr.errors import UsageError
+from keras_attr.errors import UsageError, did_you_mean, first_few
 from keras_attr.names import name_key
 from keras_attr.rows import unit_rows
+
+_LOG = logging.getLogger(__name__)
 
 Row = Mapping[str, float | str | None]
 
@@ -20,6 +23,8 @@ _TREATMENTS = {
 }
 # With this many columns, a rare attribute is likelier than another unit.
 _MANY_COLUMNS = 16
+# In a table of one row, "yes" is read as 1 even where its column also has "partly".
+_WORDS_FOR = {1.0: ("yes", "true", "y", "t", "x"), 0.0: ("no", "false", "n", "f")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +33,10 @@ class ClassVectorTransform:
 
     `emphasis` is a matrix F, `[attributes, rank]`, or empty. Vectors are multiplied by I + F·Fᵀ,
     which stretches the combinations of attributes that show in images, and can be undone.
+
+    Scaled numbers beyond `limits` are drawn in, so that one of them cannot swamp all the others.
+    `words` has every category of the training table, where `categories` has the seen classes'.
+    Exports of version 0.1 store neither.
     """
 
     kind: str
@@ -37,17 +46,24 @@ class ClassVectorTransform:
     categories: dict[str, list[str]]
     mean: list[float]
     emphasis: list[list[float]] = dataclasses.field(default_factory=list)
+    limits: list[float] | None = None
+    words: dict[str, list[str]] | None = None
 
     @classmethod
-    def fit(cls, seen: Mapping[str, Row], kind: str = "auto") -> "ClassVectorTransform":
+    def fit(
+        cls, seen: Mapping[str, Row], kind: str = "auto", table: Mapping[str, Row] | None = None
+    ) -> "ClassVectorTransform":
+        """`table` has the unseen classes too. It shapes no vector, and only lends its words."""
         rows = list(seen.values())
         # Sorted, so that the order of a table's columns does not change the model.
         cells = {c: [row[c] for row in rows if row[c] is not None] for c in sorted(rows[0])}
-        categories = {
-            column: sorted({name_key(str(cell)) for cell in known})
-            for column, known in cells.items()
-            if any(isinstance(cell, str) for cell in known)
+        every_row = [*rows, *(table or {}).values()]
+        words = {
+            column: _words(row[column] for row in every_row)
+            for column in cells
+            if any(isinstance(row[column], str) for row in every_row)
         }
+        categories = {column: _words(cells[column]) for column in words}
         numbers = [column for column in cells if column not in categories]
         columns = [np.array(cells[column] or [0], float) for column in numbers]
         low, high = (np.array([f(column) for column in columns]) for f in (np.min, np.max))
@@ -58,7 +74,9 @@ class ClassVectorTransform:
             low, span = 0 * low, np.full(len(low), np.abs([*low, *high]).max(initial=0) or 1)
         raw = cls(kind, numbers, low.tolist(), span.tolist(), categories, [])
         mean = np.ma.masked_invalid(raw._encode(seen)).mean(axis=0).filled(0)
-        return dataclasses.replace(raw, mean=mean.tolist())
+        # Numbers in one unit are compared as they are, up to twice the largest that was seen.
+        limits = [0.0, 1.0] if kind == "mixed" else [-2.0, 2.0]
+        return dataclasses.replace(raw, mean=mean.tolist(), limits=limits, words=words)
 
     @property
     def attribute_names(self) -> list[str]:
@@ -73,7 +91,12 @@ class ClassVectorTransform:
         return "; ".join([*steps, "blanks take the seen classes' mean; centred; unit length"])
 
     def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
-        vectors = np.nan_to_num(self._encode(table) - self.mean) @ self.stretch()
+        encoded = self._encode(table)
+        if self.limits:
+            within = encoded.clip(self.limits[0], self.limits[1])
+            # The order beyond a limit is kept, and no value lies more than 1 past it.
+            encoded = within + (encoded - within) / (1 + abs(encoded - within))
+        vectors = np.nan_to_num(encoded - self.mean) @ self.stretch()
         return unit_rows(vectors).astype("float32")
 
     def stretch(self) -> np.ndarray:
@@ -92,6 +115,37 @@ class ClassVectorTransform:
                 f"reached {self.span[0]:.3g}. Use the same units; 85% is read as 0.85."
             )
 
+    def check_words(self, table: Mapping[str, Row]) -> None:
+        """Catches a misspelled category, which would count as none of the known ones."""
+        for name, given in table.items():
+            row = _by_column(name, given, [*self.numbers, *self.categories])
+            for column, choices in (self.words or self.categories).items():
+                if row[column] is None or (word := _word(row[column], choices)) in choices:
+                    continue
+                problem = f"Class {name!r}, column {column!r}: the model does not know {word!r}."
+                # An older export lacks its unseen classes' words, so this may be one of them.
+                if self.words is None and not difflib.get_close_matches(word, choices, cutoff=0.8):
+                    _LOG.warning("%s It counts as none of %s.", problem, first_few(choices))
+                    continue
+                hint = did_you_mean(word, choices) or f" It knows {first_few(choices, 10)}."
+                raise UsageError(f"{problem}{hint} Leave the cell blank if none fits.")
+
+    def dead_classes(self, table: Mapping[str, Row]) -> str | None:
+        """Names the first class that could never be an answer: its vector is zero, or another's."""
+        plain = dataclasses.replace(self, emphasis=[])
+        lengths = np.linalg.norm(np.nan_to_num(self._encode(table) - self.mean), axis=1)
+        first: dict[bytes, str] = {}
+        for name, length, vector in zip(table, lengths, plain(table), strict=True):
+            if length < 1e-9:
+                return f"Class {name!r} has no attribute that sets it apart from the average class."
+            # Adding zero turns −0 into 0.
+            if (other := first.setdefault((vector.round(6) + 0.0).tobytes(), name)) != name:
+                return (
+                    f"Classes {other!r} and {name!r} get the same vector: they differ only in "
+                    "blanks, in degree, or in words that no trained class has."
+                )
+        return None
+
     def _encode(self, table: Mapping[str, Row]) -> np.ndarray:
         """NaN stands for unknown."""
         encoded = []
@@ -109,12 +163,23 @@ class ClassVectorTransform:
                     )
                 values = np.sqrt(values)
             one_hot = [
-                np.nan if row[column] is None else name_key(str(row[column])) == value
+                np.nan if row[column] is None else _word(row[column], choices) == value
                 for column, choices in self.categories.items()
                 for value in choices
             ]
             encoded.append([*values, *one_hot])
         return np.array(encoded, float)
+
+
+def _words(cells: Iterable[float | str | None]) -> list[str]:
+    return sorted({name_key(str(cell)) for cell in cells if cell is not None})
+
+
+def _word(cell: float | str | None, choices: list[str]) -> str:
+    word = name_key(str(cell))
+    if isinstance(cell, str) or cell is None or word in choices:
+        return word
+    return next((spelled for spelled in _WORDS_FOR.get(cell, ()) if spelled in choices), word)
 
 
 def _kind(columns: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> str:

@@ -63,6 +63,7 @@ def apply_lesson(
     if attributes:
         transform = manifest.transform()
         transform.check_units(attributes)
+        transform.check_words(attributes)
         for name, vector in zip(attributes, transform(attributes), strict=True):
             if not vector.any():
                 raise UsageError(f"Class {name!r} has no attribute that sets it apart.")
