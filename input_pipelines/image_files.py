@@ -1,52 +1,101 @@
-"""Finds the image files in a folder."""
+"""Finds the image files in a folder, and accounts for everything else in it."""
 
+import collections
+import dataclasses
+import logging
 import os
+import unicodedata
 from pathlib import Path
 
-SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".webp",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".heic",
-        ".heif",
+from input_pipelines.image_set import Omission
+from keras_attr.errors import first_few
+from keras_attr.preprocessing.files import SUFFIXES
+
+_LOG = logging.getLogger(__name__)
+
+_CLUTTER = {
+    *("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"),
+    *("lost+found", "Thumbs.db", "desktop.ini", "Icon\r"),
+}
+_OTHER_PICTURES = {
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),
+    *(".dcm", ".dds", ".eps", ".exr", ".fits", ".hdr", ".ico", ".jxl", ".nii", ".pcx", ".psd"),
+    *(".qoi", ".svg", ".svs", ".tga", ".xcf"),
+}
+
+
+@dataclasses.dataclass
+class Listing:
+    """Paths lead from the folder, with `/` between their parts; the folder itself is ""."""
+
+    images: list[str] = dataclasses.field(default_factory=list)
+    other_files: list[str] = dataclasses.field(default_factory=list)
+    # Those that cannot be opened are here too, as if they were empty.
+    sub_folders: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    left_out: list[Omission] = dataclasses.field(default_factory=list)
+
+
+def list_folder(folder: Path) -> Listing:
+    """Sub-folders and links included; hidden files are passed over."""
+    listing, visited = Listing(), set[Path]()
+    problems = collections.defaultdict(list)
+
+    def walk(parent: str, above: tuple[Path, ...]) -> None:
+        visited.add(above[-1])
+        children = listing.sub_folders[parent] = []
+        try:
+            entries = sorted(os.scandir(folder / parent), key=lambda entry: entry.name)
+        except OSError as error:
+            if not parent:
+                raise
+            problems[f"a folder that cannot be opened ({error.strerror})", False].append(parent)
+            return
+        to_walk = []
+        for entry in entries:
+            if entry.name.startswith((".", "~$")) or entry.name in _CLUTTER:
+                continue
+            path = f"{parent}/{entry.name}" if parent else entry.name
+            suffix = os.path.splitext(entry.name)[1].lower()
+            is_link = entry.is_symlink()
+            if os.path.isdir(entry) if is_link else entry.is_dir():
+                real = Path(os.path.realpath(entry))
+                if is_link and any(one.is_relative_to(real) for one in above):
+                    problems["a link to a folder that holds it", False].append(path)
+                elif is_link and real in visited:
+                    problems["a link to a folder that is read already", False].append(path)
+                else:
+                    children.append(path)
+                    to_walk.append((path, (*above, real)))
+            elif suffix in SUFFIXES:
+                listing.images.append(path)
+            elif is_link and not os.path.exists(entry):
+                problems["a broken link", False].append(path)
+                if not suffix:
+                    children.append(path)
+                    listing.sub_folders[path] = []
+            elif suffix in _OTHER_PICTURES:
+                problems[f"{suffix} images cannot be read", True].append(path)
+            else:
+                listing.other_files.append(path)
+        for arguments in to_walk:
+            walk(*arguments)
+
+    walk("", (Path(os.path.realpath(folder)),))
+    listing.left_out = [
+        Omission(reason, tuple(map(as_text, paths)), missing)
+        for (reason, missing), paths in problems.items()
     ]
-)
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"}
-
-
-def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_FOLDERS
+    return listing
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Sub-folders and links included; hidden files and other kinds of file are passed over."""
-    found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not is_clutter(name) and os.path.realpath(Path(parent, name)) not in visited
-        )
-        paths = (Path(parent, name) for name in names if not is_clutter(name))
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-    return sorted(found)
+    """Every image below the folder, with a warning for what may hide others."""
+    listing = list_folder(folder)
+    for omission in listing.left_out:
+        _LOG.warning("%s: left out, %s: %s", folder, omission.reason, first_few(omission.names, 3))
+    return sorted(folder / path for path in listing.images)
 
 
-def class_folders(folder: Path) -> list[Path]:
-    """The sub-folders of `folder/images` if that holds the classes, or else of `folder`."""
-
-    def children(parent: Path) -> list[Path]:
-        return sorted(p for p in parent.iterdir() if p.is_dir() and not is_clutter(p.name))
-
-    direct = children(folder)
-    nested = next((path for path in direct if path.name.lower() == "images"), None)
-    return children(nested) if nested and (children(nested) or len(direct) == 1) else direct
+def as_text(path: str) -> str:
+    """A file name that can be printed and stored, whatever bytes it is made of."""
+    return unicodedata.normalize("NFC", os.fsencode(path).decode(errors="replace"))

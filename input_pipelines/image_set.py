@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ TRAIN, VALIDATION, TEST, SOURCE = "train", "validation", "test", "source"
 UNKNOWN = -1
 
 Cell = float | str | None
+
+
+class Omission(NamedTuple):
+    """Files that were left out for one reason."""
+
+    reason: str
+    names: tuple[str, ...]
+    missing: bool = False  # They are images that should have been used, and could not be.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +40,9 @@ class ImageSet:
     missing: int = 0
     synthetic: bool = False
     is_folder: bool = False
+    own_split: bool = False  # The user chose the test split, so it is to be kept.
+    left_out: tuple[Omission, ...] = ()
+    unlabelled: "ImageSet | None" = None  # The folder's other images, which have no label.
 
     def __len__(self) -> int:
         return len(self.images)
@@ -49,6 +61,23 @@ class ImageSet:
             name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
         return dataclasses.replace(self, read=lambda row: self.read(int(rows[row])), **columns)
+
+    def without(self, unwanted: np.ndarray, reason: str) -> "ImageSet":
+        """Leaves out the rows that a mask marks, and records why."""
+        if not unwanted.any():
+            return self
+        omission = Omission(reason, tuple(sorted(self.images[unwanted])))
+        return self.take(np.flatnonzero(~unwanted)).noting(omission)
+
+    def noting(self, *omissions: Omission) -> "ImageSet":
+        return dataclasses.replace(
+            self,
+            left_out=(*self.left_out, *(one for one in omissions if one.names)),
+            missing=self.missing + sum(len(one.names) for one in omissions if one.missing),
+        )
+
+    def names_left_out(self) -> list[str]:
+        return sorted({name for one in self.left_out for name in one.names} - set(self.images))
 
     def fingerprint(self) -> str:
         """Changes whenever anything that a run reads changes."""

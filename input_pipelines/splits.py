@@ -11,6 +11,11 @@ from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.errors import InputError
 
 BY_IMAGE = {TEST: 0.2, VALIDATION: 0.2, TRAIN: 0.6}
+SPELLINGS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
 _HELD_OUT_CLASSES = 0.2
 _FEWEST_ZERO_SHOT_CLASSES = 5
 _MOST_HELD_OUT_FIRST = (TEST, VALIDATION, TRAIN, SOURCE, "")
@@ -64,13 +69,33 @@ def with_validation(images: ImageSet, seed: int, share: float = 0.2) -> ImageSet
 
 
 def cleared(images: ImageSet) -> ImageSet:
-    return images.with_splits(np.full(len(images), "", object))
+    return dataclasses.replace(images, splits=np.full(len(images), "", object), own_split=False)
 
 
 def novel_classes(images: ImageSet, split: str) -> np.ndarray:
     """The classes of `split` that no less held-out split shows."""
     earlier = images.rows(TRAIN, VALIDATION) if split == TEST else images.rows(TRAIN)
     return np.setdiff1d(images.classes_in(images.rows(split)), images.classes_in(earlier))
+
+
+def without_held_out(source: ImageSet, target: ImageSet, *held_out: str) -> ImageSet:
+    """The source without the images that the target holds out, nor their bursts and copies."""
+    digests = set(target.digests[target.rows(*held_out)])
+    groups = {
+        g for g, digest in zip(source.groups, source.digests, strict=True) if digest in digests
+    }
+    twins = np.array([group in groups for group in source.groups], bool)
+    return source.without(twins, f"{target.name} holds out a copy of it")
+
+
+def without_stray_classes(images: ImageSet) -> ImageSet:
+    """A split holds out either new classes, or images of the trained ones. It cannot do both."""
+    for split in (VALIDATION, TEST):
+        novel = novel_classes(images, split)
+        if len(novel) < len(images.classes_in(images.rows(split))):
+            strays = (images.splits == split) & np.isin(images.labels, novel)
+            images = images.without(strays, "its class has no training image")
+    return images
 
 
 def by_class(images: ImageSet, seed: int) -> ImageSet:
@@ -90,14 +115,16 @@ def by_class(images: ImageSet, seed: int) -> ImageSet:
 
 def for_zero_shot(images: ImageSet, seed: int) -> ImageSet:
     """Completes a split, so that test and validation each have seen and unseen classes."""
-    if not len(images.rows(TEST)):
+    lacks_unseen = images.own_split and not len(novel_classes(images, TEST))
+    if lacks_unseen or not len(images.rows(TEST)):
         photographed = len(images.classes_in(np.arange(len(images))))
         if photographed < _FEWEST_ZERO_SHOT_CLASSES:
             raise InputError(
                 f"{images.name} has photographs of {photographed} classes. Zero-shot needs "
                 f"{_FEWEST_ZERO_SHOT_CLASSES}: two to train, one to calibrate and two to score."
             )
-        images = _hold_out_classes(images, images.rows(""), TEST, 2, seed)
+        rows = images.rows("", TRAIN, VALIDATION) if lacks_unseen else images.rows("")
+        images = _hold_out_classes(images, rows, TEST, 2, seed)
     images = by_group(images, BY_IMAGE, seed)
     if not len(novel_classes(images, VALIDATION)):
         images = _hold_out_classes(images, images.rows(TRAIN), VALIDATION, 1, seed)
@@ -118,17 +145,46 @@ def distinct(images: ImageSet) -> ImageSet:
 
 def regrouped(images: ImageSet, keys: Iterable[str]) -> ImageSet:
     """Also joins the groups of rows that share a non-empty key; the key then names the group."""
+    pairs = [(key, group) for group, key in zip(images.groups, keys, strict=True) if key]
+    return dataclasses.replace(images, groups=np.array(joined(images.groups, pairs), object))
+
+
+def joined(names: Iterable[str], pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Each name's group, once every pair is in one. A pair's first member passes on its name."""
     parents: dict[str, str] = {}
 
     def root(name: str) -> str:
+        chain = []
         while name in parents:
+            chain.append(name)
             name = parents[name]
+        # Without this shortcut, a long burst would be walked again for each of its frames.
+        parents.update(dict.fromkeys(chain, name))
         return name
 
-    for group, key in zip(images.groups, keys, strict=True):
-        if key and root(group) != root(key):
-            parents[root(group)] = root(key)
-    return dataclasses.replace(images, groups=np.array([root(g) for g in images.groups], object))
+    for first, second in pairs:
+        if root(first) != root(second):
+            parents[root(second)] = root(first)
+    return [root(name) for name in names]
+
+
+def cut_groups(images: ImageSet) -> list[list[int]]:
+    """For each group that lies in several splits, one of its rows from each."""
+    found: dict[str, dict[str, int]] = collections.defaultdict(dict)
+    for row, (group, split) in enumerate(zip(images.groups, images.splits, strict=True)):
+        if split:
+            found[group].setdefault(split, row)
+    return [list(rows.values()) for rows in found.values() if len(rows) > 1]
+
+
+def leaking(splits: np.ndarray, keys: Iterable[str]) -> np.ndarray:
+    """Marks the rows whose key is also found in a more held-out split."""
+    ranks = [_MOST_HELD_OUT_FIRST.index(split) for split in splits]
+    keys = list(keys)
+    best: dict[str, int] = {}
+    for key, rank in zip(keys, ranks, strict=True):
+        best[key] = min(rank, best.get(key, rank))
+    return np.array([rank > best[key] for key, rank in zip(keys, ranks, strict=True)], bool)
 
 
 def _shuffled_classes(images: ImageSet, classes: Iterable[int], seed: int) -> list[int]:

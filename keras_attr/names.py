@@ -11,3 +11,8 @@ def name_key(name: str) -> str:
 
 def content_digest(encoded: bytes) -> str:
     return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+def printable(text: object) -> str:
+    """Names cannot then move the cursor or recolour the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

@@ -29,7 +29,7 @@ def test_help_answers_without_tensorflow(command):
         ("run --task gzsl --dataset cub --source mnist", "--source belongs to"),
         ("run --task da --dataset mnist", "exactly one --source"),
         ("run --task da --dataset mnist --source mnist", "not the --dataset"),
-        ("run --task transfer --dataset sun", "attention-dd needs --source"),
+        ("run --task transfer --dataset sun --method attention-dd", "attention-dd needs --source"),
         ("run --task fsl --dataset cub --strategy multi-worker", "needs TF_CONFIG"),
         ("predict . nothing.jpg", "nothing.jpg does not exist"),
         ("teach . --remove cat", "holds no exported model"),

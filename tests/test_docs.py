@@ -28,13 +28,14 @@ def test_the_python_examples_run():
 def test_every_documented_run_command_is_accepted(monkeypatch):
     accepted = []
 
-    def check(**flags):
+    def check(dry_run, **flags):
         accepted.append(Request(**flags))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(api, "train", check)
     monkeypatch.setenv("TF_CONFIG", "{}")
-    Path("my_photos").mkdir()
+    for number, name in enumerate(("cat", "dog")):
+        draw_class(Path("my_photos", name), number, 1)
     text = "\n".join(page.read_text("utf-8") for page in PAGES)
     commands = re.findall(r"^python -m train\.run (.*)", text, re.MULTILINE)
     for command in commands:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from PIL import Image
 import keras_attr
 from keras_attr.metrics import class_average_accuracy
 from tests.support import CLASSES, UNPHOTOGRAPHED, draw_class, python, read_csv
-from train import evaluate, predict
+from train import api, evaluate, predict
 
 # Cached features are float16, which can tip a near tie.
 ONE_IMAGE = 5.01
@@ -171,6 +172,17 @@ def test_evaluate_repeats_the_runs_scores_and_warns_of_training_images(
     assert "warning" not in printed.err
     assert evaluate.main([str(zero_shot.export), str(zoo)]) == 0
     assert f"trained on {100 - len(held_out)} of these 100 images" in capsys.readouterr().err
+
+
+def test_evaluate_reads_split_folders_and_scores_the_rest_when_a_class_is_empty(zero_shot, zoo):
+    for split, name in (("train", "fox"), ("test", "gnu"), ("test", "hen")):
+        shutil.copytree(zoo / "images" / name, Path("more", split, name))
+    Path("more/test/jay").mkdir()
+    for split, expected in ((None, ["gnu", "hen"]), ("all", ["fox", "gnu", "hen"])):
+        results = api.evaluate(zero_shot.export, "more", split=split)
+        assert [row["name"] for row in results["classes"] if row["count"] == 10] == expected
+    results = api.evaluate(zero_shot.export, zoo, splits=zero_shot.out / "splits.csv")
+    assert results["metrics"]["h"] == pytest.approx(zero_shot.metrics["h"], abs=ONE_IMAGE)
 
 
 def test_a_newer_export_format_is_refused(zero_shot, tmp_path):

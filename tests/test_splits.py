@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 
 import numpy as np
 import pytest
@@ -69,3 +70,20 @@ def test_zero_shot_holds_out_classes_both_to_calibrate_and_to_score(classes, see
 def test_too_few_classes_are_refused():
     with pytest.raises(InputError, match="photographs of 4 classes. Zero-shot needs 5"):
         splits.for_zero_shot(of_sizes([9] * 4), 0)
+
+
+def test_regrouping_follows_a_long_chain():
+    # Each key names the next row's group. Walking the chain anew for each row would take minutes.
+    names = [f"g{n}" for n in range(50_000)]
+    images = splits.regrouped(image_set([0] * len(names), names), [*names[1:], ""])
+    assert set(images.groups) == {names[-1]}
+
+
+@given(SEEDS)
+def test_zero_shot_keeps_the_users_test_images_and_still_holds_out_classes(seed):
+    images = of_sizes([8] * 7).with_splits(
+        np.array(["train"] * 6 + ["test"] * 2)[np.arange(56) % 8]
+    )
+    dealt = splits.for_zero_shot(dataclasses.replace(images, own_split=True), seed)
+    assert set(dealt.splits[images.rows("test")]) == {"test"}
+    assert len(splits.novel_classes(dealt, "test")) == 2

@@ -1,15 +1,18 @@
 import codecs
 import csv
 import unicodedata
+from pathlib import Path
 
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from input_pipelines.tables import grids
 from input_pipelines.tables import table as tables
 from input_pipelines.tables.annotations import read_class_attributes
 from keras_attr.errors import InputError
+from tests.support import write_csv
 
 CLEAN = "class,flies,share,diet\ncafé,1,0.125,fish\ngnu,0,0.5,grass\nhen,0,,seeds\n"
 EXPECTED = {
@@ -43,6 +46,12 @@ SAVED = {
     "currency": CLEAN.replace("0.125", "$0.125").replace("0.5", "$ 0.5"),
     "totals": CLEAN + "Total:,1,0.625,\nAverage,0.33,0.31,\n",
     "remarks": CLEAN.replace("diet", "diet,Remarks").replace("fish", 'fish,"1,5 checked"'),
+    "a note of two lines": CLEAN.replace("diet", "diet,notes").replace("fish", 'fish,"a,\nb"'),
+    "row numbers": "".join(f"{n or 'id'},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "saved index": "".join(
+        f"{n - 1 if n else 'Unnamed: 0'},{line}\n" for n, line in enumerate(CLEAN.splitlines())
+    ),
+    "two files joined": CLEAN.replace("hen", "class,flies,share,diet\nhen"),
     "data frame index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
 }
 
@@ -95,6 +104,17 @@ def test_thousands_separators_are_read_where_the_table_settles_them(text, tmp_pa
             "class,weight\na,4 kg\nb,90 g",
             "row 3, column 'weight': '90 g' is in another unit than '4 kg'",
         ),
+        ('class,a,notes\nx,1,\nz,3,"big\nw,4,\nv,5,', "line 3: a quote .* is not closed"),
+        ('class,a,notes\nx,1,"big\nw,4,\nv,5,"small"', "line 2: a quote .* is not closed"),
+        ('class,a,notes\nx,1,"big\nw,4,\nv,5,12"', "line 2: a quote .* is not closed"),
+        ("class,x\na,900\nb,1.2k\nc,5k", "row 3, column 'x': '1.2k' has a unit, and '900'"),
+        ("class,x\na,4\nb,350\nc,120 t", "row 4, column 'x': '120 t' has a unit"),
+        ("class,x\na,85%\nb,40\nc,12", "row 2, column 'x': '85%' has a unit"),
+        ("class;x\na;4\nb;350\nc;2.300", "row 4, column 'x': is the point in '2.300' .* ambig"),
+        ("class,x\na,2 4\nb,4\nc,6", "row 2, column 'x': '2 4' is ambiguous"),
+        ('class,x\na,"2,4,6"\nb,4\nc,6', "row 2, column 'x': '2,4,6' is ambiguous"),
+        ("class,x\na,01.02.2024\nb,4\nc,6", "row 2, column 'x': '01.02.2024'"),
+        ("class,x\na,sea\nb,#REF!", "row 3, column 'x': #REF! is an error"),
         (CLEAN + "yak,,,", "'yak' has no attributes"),
         (CLEAN + ",1,1,x", "row 5: the class is empty"),
         (CLEAN + "yak,1,0,5,x", "row 5: column 5 has a value and no header"),
@@ -109,9 +129,94 @@ def test_a_mistake_is_named_with_its_place(text, message, tmp_path):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("NA EU AS", ["NA", "EU", "AS"]),
+        ("NA Casual Formal", [None, "Casual", "Formal"]),
+        ("NA 2 3", [None, 2, 3]),
+        ("yes no partial", ["yes", "no", "partial"]),
+        ("x y z", ["x", "y", "z"]),
+        ("x - ?", [1, 0, None]),
+        ("✓ ✗ -", [1, 0, None]),
+        ("0 5kg 7kg", [0, 5, 7]),
+        ("-$4 5 $7", [-4, 5, 7]),
+        ("2.300 4 350", [2.3, 4, 350]),
+    ],
+)
+def test_a_column_is_read_as_a_whole(cells, expected, tmp_path):
+    rows = [f"c{at},{cell},{at + 2}" for at, cell in enumerate(cells.split())]
+    table = read(tmp_path, "\n".join(["class,a,weight", *rows]))
+    assert [row["a"] for row in table.values()] == expected
+
+
+@pytest.mark.parametrize("mark", ["x", "X", "✓", "1", "yes"])
+def test_among_marks_and_blanks_a_blank_means_no(mark, tmp_path, logged):
+    table = read(tmp_path, "class,fur,wings\na,#,\nb,,#\nc,#,?".replace("#", mark))
+    assert [list(row.values()) for row in table.values()] == [[1, 0], [0, 1], [1, None]]
+    assert "a blank means no" in logged()
+
+
+def test_where_no_is_written_out_a_blank_stays_unknown(tmp_path):
+    table = read(tmp_path, "class,fur,wings\na,1,0\nb,,1")
+    assert table["b"] == {"fur": None, "wings": 1}
+
+
+def test_a_few_minus_ones_among_many_shares_are_unknown(tmp_path, logged):
+    rows = [["class", *"abcdefghij"], ["x", -1, *range(9)], ["y", *range(10)]]
+    table = read_class_attributes(write_csv(tmp_path / "classes.csv", rows))
+    assert (table["x"]["a"], table["x"]["c"]) == (None, 1)
+    assert "read as unknown" in logged()
+
+
+def test_the_known_classes_find_their_column(tmp_path):
+    path = write_csv(tmp_path / "t.csv", [["no", "Species", "a"], [1, "gnu", 5], [2, "hen", 7]])
+    assert read_class_attributes(path, ["gnu", "hen"]) == {"gnu": {"a": 5}, "hen": {"a": 7}}
+
+
+def test_a_column_known_to_hold_words_does_so_in_a_table_of_one_row(tmp_path):
+    path = write_csv(tmp_path / "t.csv", [["class", "region", "swims"], ["new", "NA", "yes"]])
+    table = read_class_attributes(path, word_columns=["region", "swims"])
+    assert table == {"new": {"region": "NA", "swims": "yes"}}
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def read_workbook(book):
+    book.save("classes.xlsx")
+    return read_class_attributes(Path("classes.xlsx"))
+
+
+def test_each_merged_cell_has_the_value():
+    book = workbook([["Animals"], ["name", "home", "b"], ["x", "sea", 1], ["y", None, 2]])
+    book.active.merge_cells("A1:C1")
+    book.active.merge_cells("B3:B4")
+    assert read_workbook(book) == {"x": {"home": "sea", "b": 1}, "y": {"home": "sea", "b": 2}}
+
+
+def test_the_visible_sheet_that_holds_the_table_is_read():
+    old, new = ([["class", "a"], ["x", number]] for number in (1, 9))
+    book = workbook(old, [["Made by", "Ann"], ["Year", 2024]], new)
+    book.worksheets[0].sheet_state, book.active = "hidden", 1
+    assert read_workbook(book) == {"x": {"a": 9}}
+
+
+def test_a_formula_without_a_result_is_refused():
+    with pytest.raises(InputError, match="cell C2: the formula has no stored result"):
+        read_workbook(workbook([["class", "a", "b"], ["x", 1, "=B2*2"]]))
+
+
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
 def test_a_table_past_the_limits_is_refused(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, limit, 5)
+    monkeypatch.setattr(grids, limit, 5)
     with pytest.raises(InputError, match="too large"):
         read(tmp_path, CLEAN)
 

@@ -1,49 +1,53 @@
-"""Scores an exported model on a labelled folder.
+"""Scores an exported model on labelled images.
 
 python -m train.evaluate saved_models/fsl-birds more_birds
 """
 
-import argparse
 import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from keras_attr.errors import InputError
+from keras_attr.names import printable
+from train import api
 from train.commands import console
-from train.commands.exports import command_parser, open_model, printable
+from train.commands.evaluation import SPLIT_CHOICES
+from train.commands.exports import command_parser
+from train.commands.flags import add_data_flags, add_label_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command_parser("evaluate", __doc__)
     add = parser.add_argument
-    add(
-        "folder",
-        type=Path,
-        metavar="FOLDER",
-        help="class folders, or for transfer an attributes.csv",
-    )
+    add("dataset", metavar="DATASET", help="a folder or a built-in name, as for run")
+    add_label_flags(parser)
+    add("--attributes", dest="labels", type=Path, metavar="TABLE", help="the same as --labels")
+    add("--splits", type=Path, metavar="TABLE", help="image and split, such as a run's splits.csv")
+    add("--split", choices=SPLIT_CHOICES, help="default: test if there is one, or else all")
+    add_data_flags(parser)
     add("--format", choices=("table", "json"), default="table")
-    flags = parser.parse_args(argv)
-    return console.run_command(lambda: _evaluate(flags))
+    flags = vars(parser.parse_args(argv))
+    show = _print_json if flags.pop("format") == "json" else _print_table
+    return console.run_command(lambda: show(api.evaluate(**flags)))
 
 
-def _evaluate(flags: argparse.Namespace) -> None:
-    if not flags.folder.is_dir():
-        raise InputError(f"{flags.folder} is not a folder.")
-    model = open_model(flags.model)
-    from train.commands.evaluation import evaluate
+def _print_json(results: dict[str, Any]) -> None:
+    print(json.dumps(results, indent=2))
 
-    results = evaluate(model, flags.folder)
-    if flags.format == "json":
-        print(json.dumps(results, indent=2))
-        return
+
+def _print_table(results: dict[str, Any]) -> None:
     print(f"{results['images']} images, of which the model has trained on {results['trained_on']}")
     for name, value in results["metrics"].items():
         print(f"  {name:<22}{value:9.2f}")
     for row in results.get("classes", []):
         if row["count"]:
             print(f"  {row['recall']:5.1f}% of {row['count']:<5} {printable(row['name'])}")
+    if "attributes" in results:
+        print(f"  {'f1':>6}{'accuracy':>10}{'positives':>11}")
+    for row in results.get("attributes", []):
+        f1, accuracy = ("–" if row[k] is None else f"{row[k]:.1f}" for k in ("f1", "accuracy"))
+        print(f"  {f1:>6}{accuracy:>10}{row['positives']:>11}  {printable(row['name'])}")
 
 
 if __name__ == "__main__":

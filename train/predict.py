@@ -16,8 +16,9 @@ from typing import Any
 
 from input_pipelines.image_files import image_files
 from keras_attr.errors import InputError
+from keras_attr.names import printable
 from train.commands import console
-from train.commands.exports import command_parser, open_model, printable
+from train.commands.exports import command_parser, open_model
 
 _LOG = logging.getLogger("train.predict")
 _EXPLAINED_SIDE = 512

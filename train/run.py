@@ -1,6 +1,6 @@
 """Trains, scores and exports a model.
 
-python -m train.run --task gzsl --dataset cub
+python -m train.run my_photos
 """
 
 import argparse
@@ -10,24 +10,30 @@ from pathlib import Path
 
 from train import api
 from train.commands import console
-from train.commands.flags import add_training_flags
+from train.commands.flags import add_label_flags, add_training_flags
 from train.tasks import tasks
-from train.tasks.transfer.methods import DEFAULT_METHOD, METHODS
+from train.tasks.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("keras-attr run", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
+    add("positional", nargs="?", metavar="DATASET", help="a folder, a built-in name or tfds:NAME")
+    add("--dataset", help="the same as DATASET")
     add(
-        "--task", required=True, choices=tasks(), help="zero-shot, few-shot, adaptation or transfer"
+        "--task",
+        choices=tasks(),
+        help="zero-shot, few-shot, adaptation or transfer; default: what the data suits",
     )
-    add("--dataset", required=True, help="the target: a built-in name, tfds:NAME or a folder")
+    add("--dry-run", action="store_true", help="say how the data is read and split, and stop")
+    add_label_flags(parser)
     add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
     add(
         "--method",
         choices=METHODS,
         metavar="NAME",
-        help=f"for transfer: {', '.join(METHODS)}; default: {DEFAULT_METHOD}",
+        help=f"for transfer: {', '.join(METHODS)}; default: {DEFAULT_METHOD}, "
+        f"or without --source {DEFAULT_ALONE}",
     )
     add_training_flags(parser, "tuned")
     add("--seed", type=int, default=0, metavar="N")
@@ -43,13 +49,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--splits", type=Path, metavar="TABLE", help="image, split and optionally group")
     flags = vars(parser.parse_args(argv))
-    flags["overrides"] = dict(flags["overrides"])
-    return console.run_command(lambda: _print(api.train(**flags)))
+    flags["overrides"], positional = dict(flags["overrides"]), flags.pop("positional")
+    if (positional is None) == (flags["dataset"] is None):
+        parser.error("give one DATASET. Put it first, since some flags take several values")
+    flags["dataset"] = flags["dataset"] if positional is None else positional
+    return console.run_command(lambda: _print(api.train(**flags), flags["dry_run"]))
 
 
-def _print(result: api.Result) -> None:
+def _print(result: api.Result, dry_run: bool) -> None:
     results = result.results
     print(f"{results['task']} on {results['dataset']}" + " (synthetic data)" * results["synthetic"])
+    if dry_run:
+        print(results["summary"])
+        return
     for name, value in results["metrics"].items():
         print(f"  {name:<22}{value:9.{2 if abs(value) >= 1 else 3}f}")
     for note in results["notes"]:

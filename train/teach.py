@@ -8,16 +8,23 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras_attr.errors import InputError
+from input_pipelines.folders import Reading, read_folder
+from input_pipelines.image_set import TEST
+from input_pipelines.splits import distinct
+from input_pipelines.summary import warn_of_left_out
+from input_pipelines.tables.annotations import read_class_attributes
+from keras_attr.names import printable
 from train.commands import console
-from train.commands.exports import command_parser, open_model, printable
+from train.commands.exports import command_parser, open_model, read_manifest
+from train.commands.flags import add_label_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command_parser("teach", __doc__)
     add = parser.add_argument
     add("--attributes", type=Path, metavar="TABLE", help="class, then one column an attribute")
-    add("--examples", type=Path, metavar="FOLDER", help="one sub-folder of images a class")
+    add("--examples", type=Path, metavar="FOLDER", help="labelled images, as for run")
+    add_label_flags(parser)
     add("--remove", nargs="+", action="extend", default=[], metavar="CLASS")
     add("--export-dir", type=Path, metavar="DIR", help="default: the model's own folder")
     flags = parser.parse_args(argv)
@@ -27,21 +34,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _teach(flags: argparse.Namespace) -> None:
-    from input_pipelines.folders import read_folder
-    from input_pipelines.tables.annotations import read_class_attributes
-
-    attributes = read_class_attributes(flags.attributes) if flags.attributes else {}
-    if flags.examples and not flags.examples.is_dir():
-        raise InputError(f"{flags.examples} is not a folder.")
+    manifest = read_manifest(flags.model)
+    attributes = {}
+    if flags.attributes:
+        words = manifest.transform().categories if manifest.class_vector_transform else {}
+        attributes = read_class_attributes(flags.attributes, word_columns=words)
+    examples = _examples(flags) if flags.examples else {}
     model = open_model(flags.model)
-    examples: dict[str, list[bytes]] = {}
-    if flags.examples:
-        from input_pipelines.splits import distinct
-        from keras_attr.preprocessing.files import inspect
-
-        images = distinct(read_folder(flags.examples, inspect)[0])
-        for row, label in enumerate(images.labels):
-            examples.setdefault(images.classes[label], []).append(images.read(row))
     taught = model.teach(
         attributes=attributes,
         examples=dict(sorted(examples.items())),
@@ -51,6 +50,23 @@ def _teach(flags: argparse.Namespace) -> None:
     for change in taught.changes or ["no class changed"]:
         print(printable(change))
     print(f"SavedModel: {taught.path} ({len(taught.classes)} classes)")
+
+
+def _examples(flags: argparse.Namespace) -> dict[str, list[bytes]]:
+    reading = Reading(
+        flags.labels,
+        tuple(flags.label_column),
+        flags.labels_from_names,
+        flags.labels_from_folders,
+        kind="classes",
+    )
+    images = distinct(read_folder(flags.examples, reading))
+    images = images.without(images.splits == TEST, "in the test split, for evaluate")
+    warn_of_left_out(images)
+    examples: dict[str, list[bytes]] = {}
+    for row, label in enumerate(images.labels):
+        examples.setdefault(images.classes[label], []).append(images.read(row))
+    return examples
 
 
 if __name__ == "__main__":

@@ -1,32 +1,36 @@
-"""Joins users' tables of class attributes and of image attributes to a set of images."""
+"""A user's table of class attributes."""
 
 import dataclasses
 import logging
-import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
-
-from input_pipelines.image_set import UNKNOWN, Cell, ImageSet
-from input_pipelines.splits import regrouped
-from input_pipelines.tables.cells import holds_flags, read_cells
-from input_pipelines.tables.table import Table, read_table
+from input_pipelines.image_set import Cell, ImageSet
+from input_pipelines.tables.cells import read_cells, without_asides
+from input_pipelines.tables.table import read_table
 from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
+_CODES_FOR_UNKNOWN = {-1, -9, -99, -999, -9999}
+# In a narrow table, one negative number may well be a temperature.
+_FEWEST_COLUMNS_FOR_CODES = 8
+_MOST_CODED = 0.1
 
-def read_class_attributes(path: Path) -> dict[str, dict[str, Cell]]:
-    table = read_table(path, "class")
-    _refuse_repeats(table, [name_key(name) for name in table.keys])
-    cells = read_cells(table)
-    if not cells:
+
+def read_class_attributes(
+    path: Path, classes: Collection[str] = (), word_columns: Collection[str] = ()
+) -> dict[str, dict[str, Cell]]:
+    """`classes` help to find the column of names, and `word_columns` are known to hold words."""
+    known = {name_key(name) for name in classes}
+    table = without_asides(read_table(path, "class", lambda name: name_key(name) in known))
+    table.refuse_repeats([name_key(name) for name in table.keys])
+    if not table.columns:
         raise InputError(f"{path} has no attribute column.")
+    cells = _without_code_for_unknown(path, read_cells(table, word_columns))
     rows = [{column: cells[column][row] for column in cells} for row in range(len(table.keys))]
-    _refuse_repeats(
-        table,
+    table.refuse_repeats(
         [tuple(name_key(c) if isinstance(c, str) else c for c in row.values()) for row in rows],
         "has the same attributes as",
     )
@@ -38,7 +42,7 @@ def read_class_attributes(path: Path) -> dict[str, dict[str, Cell]]:
 
 def with_class_attributes(images: ImageSet, path: Path) -> ImageSet:
     """Rows without images become further classes. Photographed classes keep their own spelling."""
-    table = read_class_attributes(path)
+    table = read_class_attributes(path, images.classes)
     spelling = {name_key(name): name for name in table}
     own = {name_key(name) for name in images.classes}
     others = sorted(name for name in table if name_key(name) not in own)
@@ -52,67 +56,24 @@ def with_class_attributes(images: ImageSet, path: Path) -> ImageSet:
     return dataclasses.replace(images, classes=classes, class_attributes=rows)
 
 
-def with_image_attributes(
-    images: ImageSet, path: Path, unreadable: Collection[str], allow_missing: bool
-) -> ImageSet:
-    """Keeps the images that the table lists."""
-    table = read_table(path, "image")
-    group = table.find("group")
-    # AwA has an attribute of that name, and two groups would be of no use for splitting.
-    group = None if group and holds_flags(table.columns[group]) else group
-    cells = read_cells(table, skip=group)
-    if not cells:
-        raise InputError(f"{path} has no attribute column.")
-    for name, column in cells.items():
-        for row, cell in enumerate(column):
-            if cell not in (0, 1, None):
-                text = table.columns[name][row]
-                raise InputError(f"{table.where(row, name)}: {text!r} is not 1, 0 or blank.")
-    images, listed = listed_images(images, table, unreadable, allow_missing)
-    values = np.nan_to_num(np.array(list(cells.values()), float).T, nan=UNKNOWN).astype(np.int8)
-    images = dataclasses.replace(images, attribute_names=tuple(cells), attributes=values[listed])
-    return regrouped(images, [table.columns[group][at] for at in listed]) if group else images
-
-
-def listed_images(
-    images: ImageSet, table: Table, unreadable: Collection[str], allow_missing: bool
-) -> tuple[ImageSet, list[int]]:
-    """The images that the table names, in their own order, and each one's row in the table."""
-    exact = {name: row for row, name in enumerate(images.images)}
-    loose = {_path_key(name): row for row, name in enumerate(images.images)}
-    rows = np.array([exact.get(k, loose.get(_path_key(k), -1)) for k in table.keys])
-    skipped = set(map(_path_key, unreadable))
-    missing = [
-        k
-        for k, row in zip(table.keys, rows, strict=True)
-        if row < 0 and _path_key(k) not in skipped
-    ]
-    if (missing and not allow_missing) or (rows < 0).all():
-        raise InputError(
-            f"{table.path} lists {len(missing):,} images that {images.name} lacks: "
-            f"{first_few(missing)}. Its images have names like {images.images[0]!r}. "
-            "--allow-missing goes on with the rest."
-        )
-    if unlisted := sorted(set(images.images) - set(images.images[rows[rows >= 0]])):
-        _LOG.warning(
-            "%d images have no row in %s and are not used: %s",
-            *(len(unlisted), table.path, first_few(unlisted, 3)),
-        )
-    _refuse_repeats(table, [r if r >= 0 else key for r, key in zip(rows, table.keys, strict=True)])
-    listed = [int(at) for at in np.argsort(rows) if rows[at] >= 0]
-    kept = dataclasses.replace(images.take(rows[listed]), missing=images.missing + len(missing))
-    return kept, listed
-
-
-def _refuse_repeats(table: Table, keys: Sequence[object], relation: str = "repeats") -> None:
-    first: dict[object, int] = {}
-    for row, key in enumerate(keys):
-        if (earlier := first.setdefault(key, row)) != row:
-            raise InputError(
-                f"{table.where(row)}: {table.keys[row]!r} {relation} {table.keys[earlier]!r} "
-                f"in row {table.lines[earlier]}."
-            )
-
-
-def _path_key(name: str) -> str:
-    return name_key(posixpath.normpath(name.replace("\\", "/")))
+def _without_code_for_unknown(path: Path, cells: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
+    """A few −1 in a wide table with no other negative number stand for unknown, as in AwA."""
+    columns = [[cell for cell in column if isinstance(cell, float)] for column in cells.values()]
+    negative = [number for column in columns for number in column if number < 0]
+    if (
+        len(set(negative)) != 1
+        or negative[0] not in _CODES_FOR_UNKNOWN
+        or sum(map(bool, columns)) < _FEWEST_COLUMNS_FOR_CODES
+        or len(negative) > _MOST_CODED * sum(map(len, columns))
+        # Where the only other number is 1, −1 means no.
+        or {number for column in columns for number in column} == {-1, 1}
+    ):
+        return cells
+    _LOG.warning(
+        "%s: %g is its only negative number, so those %d cell(s) are read as unknown.",
+        *(path, negative[0], len(negative)),
+    )
+    return {
+        name: [None if cell == negative[0] else cell for cell in column]
+        for name, column in cells.items()
+    }

@@ -2,119 +2,185 @@
 
 import dataclasses
 import logging
-import math
 import re
+from collections.abc import Collection, Iterable
 
 from input_pipelines.image_set import Cell
-from input_pipelines.tables.table import Table
-from keras_attr.errors import InputError
+from input_pipelines.tables import numbers
+from input_pipelines.tables.table import Table, numbers_rows
+from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—"}
-_FLAGS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_EMPTY = {"", "-", "–", "—"}
+_BLANKS = _EMPTY | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?"}
+_TICKS = {"x", "×", "✓", "✔", "✔️", "✅", "☑", "√", "•", "●", "*", "+"}
+_FLAGS = {
+    **dict.fromkeys(("yes", "true", "wahr", "vrai", "verdadero", "✓", "✔", "✔️", "✅", "☑"), 1.0),
+    **dict.fromkeys(("no", "false", "falsch", "faux", "falso", "✗", "✘", "❌", "☐"), 0.0),
+}
 # Alone these are flags; among other letters, such as sizes or grades, they are words.
 _LETTER_FLAGS = {"y": 1.0, "t": 1.0, "n": 0.0, "f": 0.0}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-_DIGITS_AND_MARKS = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?%?")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
-_WITH_UNIT = re.compile(r"([$€£¥]?)\s*([+−-]?\d(?:[\d.,'’\s]*\d)?)\s*((?:[^\W\d_]|[$€£¥°/²³])*)")
+_SPREADSHEET_ERROR = re.compile(r"#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!)")
 _REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
 
 
-def read_cells(table: Table, skip: str | None = None) -> dict[str, list[Cell]]:
-    """Each column is all numbers or all words; `None` is a blank."""
-    texts = {}
+def without_asides(table: Table) -> Table:
+    """Leaves out the columns that describe no class or image: remarks, and row numbers."""
+    kept = []
     for name, column in table.columns.items():
         if name_key(name) in _REMARKS and not holds_flags(column):
             _LOG.info("%s: the column %r is for people, and not used.", table.path, name)
-        elif name != skip:
-            texts[name] = _without_unit(table, name)
-    table = dataclasses.replace(table, columns=texts)
-    # Tables repeat few values, so each is read once.
-    tidy = {text: _tidy(text) for column in texts.values() for text in set(column)}
-    decimal = _decimal_mark(table, tidy)
-    values = {text: _value(text, tidied, decimal) for text, tidied in tidy.items()}
-    columns = {}
-    for name, column in texts.items():
-        letters = {tidy[text] for text in set(column)} - _BLANKS
-        if letters <= {"y", "n"} or letters == {"t", "f"}:
-            cells: list[Cell] = [_LETTER_FLAGS.get(tidy[text]) for text in column]
+        elif numbers_rows(name, column) and (len(column) > 1 or "index" not in name_key(name)):
+            _LOG.info("%s: the column %r only numbers the rows, and is not used.", table.path, name)
         else:
-            cells = [values[text] for text in column]
-        words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
-        numbers = [row for row, cell in enumerate(cells) if isinstance(cell, float)]
-        if words and numbers:
-            row, others = (
-                (words[0], "numbers") if len(words) <= len(numbers) else (numbers[0], "words")
-            )
-            raise InputError(
-                f"{table.where(row, name)}: {column[row]!r} stands in a column of {others}. "
-                "Correct it, or leave it blank if it is unknown."
-            )
-        columns[name] = cells
-    return columns
+            kept.append(name)
+    return table.only(kept)
+
+
+def read_cells(table: Table, word_columns: Collection[str] = ()) -> dict[str, list[Cell]]:
+    """Each column is all numbers or all words; `None` is a blank.
+
+    `word_columns` are known to hold words, which a table of one row could not show.
+    """
+    known = {name_key(name) for name in word_columns}
+    texts = {
+        name: numbers.without_unit(table, name, _filled(column))
+        for name, column in table.columns.items()
+        if name_key(name) not in known
+    }
+    # Tables repeat few values, so each is read once.
+    tidied = {text: numbers.tidy(text) for column in texts.values() for text in set(column)}
+    measured = dataclasses.replace(table, columns=texts)
+    decimal = numbers.decimal_mark(measured, tidied)
+    values = {text: numbers.number(written, decimal) for text, written in tidied.items()}
+    cells: dict[str, list[Cell]] = {}
+    for name in table.columns:
+        if name in texts:
+            cells[name] = _column(measured, name, tidied, values)
+        else:
+            cells[name] = list(read_words(table, name, na_is_word=True))
+    return _blanks_as_no(table, cells)
+
+
+def read_words(table: Table, name: str, na_is_word: bool = False) -> list[str | None]:
+    """A column's text, with `None` for a blank."""
+    column = table.columns[name]
+    words = set(_filled(column))
+    for text in words:
+        if _SPREADSHEET_ERROR.fullmatch(text):
+            raise InputError(f"{table.where(column.index(text), name)}: {text} is an error.")
+    if "NA" in column:
+        # North America, beside EU and APAC.
+        codes = all(word.isupper() and len(word) <= 5 for word in words)
+        if na_is_word or (codes and any(len(word) > 1 for word in words)):
+            words.add("NA")
+        _LOG.info(
+            "%s: NA in the column %r is read as %s.",
+            *(table.path, name, "a word" if "NA" in words else "a blank"),
+        )
+    spelling = _without_slips(words)
+    return [spelling.get(text) for text in column]
+
+
+def _without_slips(words: Iterable[str]) -> dict[str, str]:
+    """A word with a full stop after it, or in full-width letters, takes its usual spelling."""
+    plain = {word: word.translate(numbers.FULL_WIDTH).removesuffix(".") for word in set(words)}
+    usual = {name_key(word): word for word in sorted(plain) if plain[word] == word}
+    return {
+        word: word if plain[word] == word else usual.get(name_key(plain[word]), word)
+        for word in plain
+    }
+
+
+def is_blank(text: str) -> bool:
+    return numbers.tidy(text) in _BLANKS
+
+
+def is_empty(text: str) -> bool:
+    """A blank that does not say "unknown"."""
+    return text in _EMPTY
+
+
+def is_flag(text: str) -> bool:
+    """Whether it may be a yes or a no, however spelled."""
+    written = numbers.tidy(text)
+    spelled = written in _FLAGS or written in _TICKS or written in _LETTER_FLAGS
+    return spelled or numbers.number(written.replace(",", "."), ".") in (-1, 0, 1)
 
 
 def holds_flags(column: list[str]) -> bool:
     """Whether it has some 1 or 0, however spelled, and otherwise only blanks."""
-    values = {_tidy(text) for text in set(column)} - _BLANKS
-    flags = all(_value(v, v.replace(",", "."), ".") in (0, 1) for v in values)
-    return bool(values) and (flags or values <= {"y", "n"})
+    filled = _filled(column)
+    return bool(filled) and all(map(is_flag, filled))
 
 
-def _without_unit(table: Table, name: str) -> list[str]:
-    """A column such as "4 kg", "350 kg" holds numbers, and not a word for each weight."""
+def one_spelling(names: Iterable[str]) -> list[str]:
+    """Names that differ only in case or spacing all take the first one's spelling."""
+    first: dict[str, str] = {}
+    return [first.setdefault(name_key(name), name) for name in names]
+
+
+def read_groups(table: Table, name: str | None) -> list[str]:
+    """Each row's group, or "" for none."""
+    if name is None:
+        return [""] * len(table.keys)
+    return one_spelling(word or "" for word in read_words(table, name))
+
+
+def _filled(column: list[str]) -> list[str]:
+    return [text for text in dict.fromkeys(column) if not is_blank(text)]
+
+
+def _column(
+    table: Table, name: str, tidied: dict[str, str], values: dict[str, float | None]
+) -> list[Cell]:
     column = table.columns[name]
-    found = {t: _WITH_UNIT.fullmatch(t) for t in dict.fromkeys(column) if _tidy(t) not in _BLANKS}
-    measures = {text: match for text, match in found.items() if match}
-    units = {text: (m[1] + m[3]).casefold() for text, m in measures.items() if m[1] or m[3]}
-    if len(measures) < len(found) or not units:
-        return column
-    first = next(iter(units))
-    if other := next((text for text in units if units[text] != units[first]), None):
-        raise InputError(
-            f"{table.where(column.index(other), name)}: {other!r} is in another unit than "
-            f"{first!r}. Use one unit, or start these with a letter if they are names."
+    filled = [text for text in dict.fromkeys(column) if tidied[text] not in _BLANKS]
+    spellings = {tidied[text] for text in filled}
+    flags = dict(_FLAGS)
+    if spellings - set(_FLAGS) <= {"y", "n"} or spellings == {"t", "f"}:
+        flags |= _LETTER_FLAGS
+    if spellings - {"0"} <= _TICKS and not ("x" in spellings and spellings & set(_FLAGS)):
+        flags |= dict.fromkeys(_TICKS, 1.0)
+    read = {text: flags.get(tidied[text], values[text]) for text in filled}
+    words = {text for text in filled if read[text] is None}
+    if not words:
+        return [read.get(text) for text in column]
+    digits = {text for text in filled if values[text] is not None}
+    if not digits:
+        return list(read_words(table, name))
+
+    word_rows, digit_rows = (
+        [row for row, text in enumerate(column) if text in kind] for kind in (words, digits)
+    )
+    row, others = (digit_rows[0], "words")
+    if len(word_rows) <= len(digit_rows):
+        row, others = (word_rows[0], "numbers")
+    place = f"{table.where(row, name)}: {column[row]!r}"
+    if others == "numbers" and numbers.is_several_numbers(column[row]):
+        raise InputError(f"{place} is ambiguous: is it one number, or several? Write one.")
+    raise InputError(
+        f"{place} stands in a column of {others}. Correct it, or leave it blank if it is unknown."
+    )
+
+
+def _blanks_as_no(table: Table, cells: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
+    """Someone who ticks what holds leaves the rest empty. Someone who writes 0 does not."""
+    found = {name: set(column) - {None} for name, column in cells.items()}
+    marked = [name for name in cells if found[name] == {1}]
+    if any(values & {0, -1} for values in found.values()):
+        marked = [n for n in marked if set(map(numbers.tidy, _filled(table.columns[n]))) <= _TICKS]
+    elif marked and all(values <= {1} for values in found.values()):
+        marked = list(cells)
+    marked = [name for name in marked if any(map(is_empty, table.columns[name]))]
+    if marked:
+        _LOG.info(
+            "%s: only marks and blanks stand in %s, so a blank means no. Write ? for unknown.",
+            *(table.path, first_few(marked)),
         )
-    return [measures[text][2] if text in measures else text for text in column]
-
-
-def _tidy(text: str) -> str:
-    return re.sub(r"\s|(?<=\d)['’](?=\d{3})|^'", "", text).replace("−", "-").casefold()
-
-
-def _decimal_mark(table: Table, tidy: dict[str, str]) -> str:
-    numbers = {text: t for text, t in tidy.items() if _DIGITS_AND_MARKS.fullmatch(t)}
-    votes = set()
-    for tidied in numbers.values():
-        marks = re.findall("[.,]", tidied)
-        if marks and not _EITHER_WAY.fullmatch(tidied):
-            repeated = marks.count(marks[-1]) > 1
-            votes.add({".": ",", ",": "."}[marks[-1]] if repeated else marks[-1])
-    if len(votes) == 1:
-        return votes.pop()
-    doubtful = {
-        text for text, t in numbers.items() if "," in t and (votes or table.delimiter != ";")
-    }
-    for name, column in table.columns.items():
-        for row, text in enumerate(column if doubtful else ()):
-            if text in doubtful:
-                raise InputError(
-                    f"{table.where(row, name)}: is the comma in {text!r} a decimal mark? Use one "
-                    "decimal mark throughout, and no thousands separators."
-                )
-    return "," if any("," in tidied for tidied in numbers.values()) else "."
-
-
-def _value(text: str, tidied: str, decimal: str) -> Cell:
-    if tidied in _BLANKS:
-        return None
-    if tidied in _FLAGS:
-        return _FLAGS[tidied]
-    plain = tidied.removesuffix("%").replace("," if decimal == "." else ".", "").replace(",", ".")
-    if not _NUMBER.fullmatch(plain) or math.isinf(float(plain)):
-        return text
-    # Rounded, so that 7.1% is the very number that 0.071 is.
-    return float(f"{float(plain) / 100:.15g}") if tidied.endswith("%") else float(plain)
+    for name in marked:
+        pairs = zip(table.columns[name], cells[name], strict=True)
+        cells[name] = [0.0 if is_empty(text) else cell for text, cell in pairs]
+    return cells

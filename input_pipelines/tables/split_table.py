@@ -1,40 +1,41 @@
 """The table of `--splits` and of `splits.csv`."""
 
 import collections
-from collections.abc import Collection
+import dataclasses
+import logging
 from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
-from input_pipelines.splits import regrouped
-from input_pipelines.tables.annotations import listed_images
-from input_pipelines.tables.table import read_table, to_csv
-from keras_attr.errors import InputError
+from input_pipelines.image_set import SOURCE, TEST, ImageSet, Omission
+from input_pipelines.splits import SPELLINGS, cut_groups, regrouped
+from input_pipelines.tables.cells import is_blank, read_groups
+from input_pipelines.tables.image_names import ABSENT, ImageNames
+from input_pipelines.tables.table import Table, read_table, to_csv
+from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 
-_SPELLINGS = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("validation", "valid", "val"), VALIDATION),
-    **dict.fromkeys(("test", "testing"), TEST),
-    "source": SOURCE,
-    "": "",
-}
+_LOG = logging.getLogger(__name__)
 
 
-def apply_split_table(
-    images: ImageSet, path: Path, unreadable: Collection[str] = (), allow_missing: bool = False
-) -> ImageSet:
+def apply_split_table(images: ImageSet, path: Path, allow_missing: bool = False) -> ImageSet:
     """Keeps the images that the table lists. Those with a blank split are left to be dealt."""
-    table = read_table(path, "image")
-    column, group = table.require("split"), table.find("group")
-    splits = [_SPELLINGS.get(name_key(text)) for text in table.columns[column]]
-    if None in splits:
-        row = splits.index(None)
-        text = table.columns[column][row]
-        raise InputError(f"{table.where(row, column)}: {text!r} is not train, validation or test.")
-    images, listed = listed_images(images, table, unreadable, allow_missing)
-    groups = table.columns[group] if group else [""] * len(splits)
+    # A row for an image that was left out already is no mistake.
+    names = ImageNames([*images.images, *images.names_left_out()])
+    table = read_table(path, "image", names.knows)
+    splits = read_splits(table, table.require("split"))
+    groups = read_groups(table, table.find("group"))
+    rows = names.rows_of(table)
+    absent = names.absent(table, rows, allow_missing)
+    table.refuse_repeats([table.keys[at] if row == ABSENT else row for at, row in enumerate(rows)])
+    listed = [int(at) for at in np.argsort(rows) if 0 <= rows[at] < len(images)]
+    if not listed:
+        raise InputError(f"{path} lists none of the usable images of {images.name}.")
+    unlisted = sorted(set(images.images) - {names.names[rows[at]] for at in listed})
+    images = images.take(np.array(rows)[listed]).noting(
+        Omission(f"no row in {path.name}", tuple(unlisted)),
+        Omission(f"listed in {path.name}, but not found", tuple(absent), missing=True),
+    )
 
     first: dict[tuple[str, str], int] = {}
     for at, content in zip(listed, images.digests, strict=True):
@@ -51,7 +52,31 @@ def apply_split_table(
                     f"{tie} {table.keys[other]!r} ({splits[other]})."
                 )
     images = images.with_splits(np.array(splits, object)[listed])
+    images = dataclasses.replace(images, own_split=TEST in images.splits)
+    if images.is_folder:
+        warn_of_cut_groups(images, str(path))
     return regrouped(images, [groups[at] for at in listed])
+
+
+def read_splits(table: Table, column: str) -> list[str]:
+    """Each row's split, or "" for a blank."""
+    splits = []
+    for row, text in enumerate(table.columns[column]):
+        split = "" if is_blank(text) else (SPELLINGS | {SOURCE: SOURCE}).get(name_key(text))
+        if split is None:
+            place = table.where(row, column)
+            raise InputError(f"{place}: {text!r} is not train, validation or test.")
+        splits.append(split)
+    return splits
+
+
+def warn_of_cut_groups(images: ImageSet, origin: str) -> None:
+    if cut := cut_groups(images):
+        _LOG.warning(
+            "%s puts images of one burst or group into different splits, so the scores may "
+            "flatter the model: %s.",
+            *(origin, first_few((" and ".join(images.images[rows]) for rows in cut), 3)),
+        )
 
 
 def format_split_table(images: ImageSet) -> str:

@@ -1,27 +1,33 @@
-"""Reads a CSV, TSV or xlsx table as people save it."""
+"""Finds the header and the rows in a table as people save it."""
 
 import collections
 import csv
 import dataclasses
 import io
 import logging
+import re
 import unicodedata
-import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import openpyxl
-from bs4 import UnicodeDammit
-
-from keras_attr.errors import InputError, did_you_mean
+from input_pipelines.tables.grids import Grid, read_grids
+from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
-MAX_BYTES = 256 * 2**20
-MAX_CELLS = 50_000_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _FOOTERS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_ROWS_ABOVE_HEADER = 200
+# The usual headings of the column that names the rows, the likeliest first.
+IMAGE_HEADINGS = (
+    *("image", "filename", "file", "filepath", "path", "imagepath", "imagename", "imagefile"),
+    *("imagefilename", "img", "imgpath", "imgname", "fname", "photo", "picture", "images"),
+    *("filenames", "filepaths", "imageid", "imgid"),
+)
+_KEY_HEADINGS = {"class": ("class", "classname"), "image": (*IMAGE_HEADINGS, "id")}
+
+Rows = list[tuple[int, list[str]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,39 +39,66 @@ class Table:
     lines: list[int]
     columns: dict[str, list[str]]
     delimiter: str | None  # None for a workbook.
+    key_heading: str = ""
+    row_paths: Sequence[Path] = ()  # Each row's own file, where several tables were stacked.
 
     def where(self, row: int, column: str | None = None) -> str:
-        return f"{self.path}, row {self.lines[row]}" + (f", column {column!r}" if column else "")
+        path = self.row_paths[row] if self.row_paths else self.path
+        return f"{path}, row {self.lines[row]}" + (f", column {column!r}" if column else "")
 
     def find(self, name: str) -> str | None:
-        return next((column for column in self.columns if name_key(column) == name), None)
+        return next((column for column in self.columns if name_key(column) == name_key(name)), None)
 
     def require(self, name: str) -> str:
         if column := self.find(name):
             return column
-        raise InputError(f"{self.path} has no column {name!r}.{did_you_mean(name, self.columns)}")
+        hint = did_you_mean(name, self.columns) or f" It has {first_few(self.columns, 12)}."
+        raise InputError(f"{self.path} has no column {name!r}.{hint}")
+
+    def only(self, names: Iterable[str]) -> "Table":
+        return dataclasses.replace(self, columns={name: self.columns[name] for name in names})
+
+    def refuse_repeats(self, values: Sequence[object], relation: str = "repeats") -> None:
+        """`values` has one entry for each row."""
+        first: dict[object, int] = {}
+        for row, value in enumerate(values):
+            if (earlier := first.setdefault(value, row)) != row:
+                raise InputError(
+                    f"{self.where(row)}: {self.keys[row]!r} {relation} {self.keys[earlier]!r} "
+                    f"in row {self.lines[earlier]}."
+                )
 
 
-def read_table(path: Path, key: str) -> Table:
-    """`key` is the column that names the rows; without one of that name, the first does."""
-    if not path.is_file():
-        raise InputError(f"The table {path} does not exist.")
-    _check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
-    delimiter, grid = (None, _workbook(path)) if zipfile.is_zipfile(path) else _delimited(path)
-    rows = [
-        (n, [cell.strip() for cell in row]) for n, row in enumerate(grid, 1) if "".join(row).strip()
-    ]
-    start = _header_row([row for _, row in rows], key)
-    if start is None or start + 1 == len(rows):
+def heading_key(heading: str) -> str:
+    """Equal for `File name`, `file_name` and `filename`."""
+    return re.sub(r"[\s_.-]", "", name_key(heading))
+
+
+def read_table(
+    path: Path, key: str, is_known: Callable[[str], bool] = lambda name: False, quiet: bool = False
+) -> Table:
+    """`key` is the column that names the rows: "class" or "image".
+
+    Under another heading, it is the column whose names `is_known` recognises, or else the first.
+    """
+    warn = _LOG.debug if quiet else _LOG.warning
+    grid, rows, unread = _sheet_with_table(path, key)
+    if unread:
+        warn("%s: the sheet %r is read, and not %s.", path, grid.sheet, first_few(unread))
+    header, body = rows[0][1], rows[1:]
+    width = max(len(row) for _, row in rows)
+    if key == "image" and _lacks_header(path, header, is_known):
+        header, body = ["image", "label"] if is_known(header[0]) else ["label", "image"], rows
+    # Joining files end to end repeats the header.
+    body = [(line, row) for line, row in body if row != header]
+    if not body:
         raise InputError(f"{path} needs a header with {key!r} and more columns, and rows below it.")
-    header, body = rows[start][1], rows[start + 1 :]
-    width = max(len(row) for _, row in rows[start:])
-    header += [""] * (width - len(header))
+    header = header + [""] * (width - len(header))
     cells = [[row[at] if at < len(row) else "" for _, row in body] for at in range(width)]
     lines = [line for line, _ in body]
 
     used = [at for at in range(width) if header[at] or any(cells[at])]
-    key_at = next((at for at in used if name_key(header[at]) == key), used[0])
+    key_at = _key_column({at: (header[at], cells[at]) for at in used}, key, is_known)
     for at in used:
         # A nameless column before the key is a data frame's index.
         if not header[at] and at > key_at:
@@ -75,17 +108,38 @@ def read_table(path: Path, key: str) -> Table:
     for name, count in collections.Counter(name_key(header[at]) for at in (key_at, *named)).items():
         if count > 1:
             raise InputError(f"{path} has the column {name!r} {count} times.")
-    while len(lines) > 1 and name_key(cells[key_at][-1]).removesuffix(":") in _FOOTERS:
-        _LOG.warning(
-            "%s, row %d: %r is a summary, and not used.", path, lines[-1], cells[key_at][-1]
-        )
+    while len(lines) > 1 and _is_footer(cells[key_at][-1] or cells[used[0]][-1], is_known):
+        name = cells[key_at][-1] or cells[used[0]][-1]
+        warn("%s, row %d: %r is a summary, and not used.", path, lines[-1], name)
         cells, lines = [column[:-1] for column in cells], lines[:-1]
     if "" in cells[key_at]:
         raise InputError(f"{path}, row {lines[cells[key_at].index('')]}: the {key} is empty.")
     columns = {
         unicodedata.normalize("NFC", " ".join(header[at].split())): cells[at] for at in named
     }
-    return Table(path, [_unguarded(name) for name in cells[key_at]], lines, columns, delimiter)
+    keys = [unguarded(name) for name in cells[key_at]]
+    return Table(path, keys, lines, columns, grid.delimiter, header[key_at])
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """The rows of all the tables. A column that a table lacks is unknown in its rows."""
+    spelling: dict[str, str] = {}
+    for table in tables:
+        for name in table.columns:
+            spelling.setdefault(name_key(name), name)
+    columns: dict[str, list[str]] = {name: [] for name in spelling.values()}
+    for table in tables:
+        own = {name_key(name): column for name, column in table.columns.items()}
+        for key, name in spelling.items():
+            columns[name] += own.get(key, ["?"] * len(table.keys))
+    return Table(
+        tables[0].path,
+        [key for table in tables for key in table.keys],
+        [line for table in tables for line in table.lines],
+        columns,
+        tables[0].delimiter,
+        row_paths=[table.path for table in tables for _ in table.keys],
+    )
 
 
 def to_csv(rows: Iterable[Sequence[object]]) -> str:
@@ -101,65 +155,103 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def _unguarded(name: str) -> str:
-    return name[1:] if name[0] == "'" and name.lstrip("'").startswith(_FORMULA_STARTS) else name
+def unguarded(name: str) -> str:
+    """Undoes what `to_csv` does to a formula."""
+    guarded = name.startswith("'") and name.lstrip("'").startswith(_FORMULA_STARTS)
+    return name[1:] if guarded else name
 
 
-def _check_size(path: Path, size: int, limit: int, unit: str) -> None:
-    if size > limit:
-        raise InputError(f"{path} is too large: a table may have {limit:,} {unit}.")
+def _sheet_with_table(path: Path, key: str) -> tuple[Grid, Rows, list[str]]:
+    """The grid that holds the table, its rows from the header on, and the other sheets' names."""
+    found = []
+    for grid in read_grids(path):
+        numbered = enumerate(grid.rows, grid.first_line)
+        rows = [(n, [cell.strip() for cell in row]) for n, row in numbered if "".join(row).strip()]
+        start = _header_row([row for _, row in rows[:_ROWS_ABOVE_HEADER]], key)
+        if start is not None:
+            found.append((grid, rows[start:]))
+    if not found:
+        raise InputError(f"{path} needs a header with {key!r} and more columns, and rows below it.")
+    # A cover sheet may come first.
+    grid, rows = max(found, key=lambda one: (_names_key(one[1][0][1], key), len(one[1]) > 1))
+    if grid.fault:
+        raise InputError(grid.fault)
+    return grid, rows, [repr(other.sheet) for other, _ in found if other is not grid]
 
 
-def _workbook(path: Path) -> list[list[str]]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        _check_size(path, unpacked, 4 * MAX_BYTES, "bytes when unpacked")
-        with path.open("rb") as file:
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                # The stored size is often wrong, or inflated by formatting.
-                sheet.reset_dimensions()
-                grid, cells = [], 0
-                for row in sheet.iter_rows(values_only=True):
-                    grid.append(["" if cell is None else str(cell) for cell in row])
-                    _check_size(path, cells := cells + len(row) + 1, MAX_CELLS, "cells")
-                if any(map(any, grid)):
-                    return grid
-    except (KeyError, OSError, SyntaxError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} is not a readable xlsx workbook. Save it as xlsx or CSV."
-        ) from error
-    return []
-
-
-def _delimited(path: Path) -> tuple[str, list[list[str]]]:
-    content = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if content is None or "\0" in content:
-        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.")
-
-    def parse(source: str, delimiter: str) -> list[list[str]]:
-        lines = io.StringIO(source, newline="")
-        try:
-            return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{path} is not a readable table: {error}") from error
-
-    def regularity(delimiter: str) -> int:
-        # csv.Sniffer is misled by titles and by decimal commas.
-        sample = "\n".join(content.split("\n", 200)[:200])
-        widths = collections.Counter(len(row) for row in parse(sample, delimiter) if len(row) > 1)
-        return max(widths.values(), default=0)
-
-    delimiter = max("\t;,|", key=regularity)
-    _check_size(path, content.count(delimiter), MAX_CELLS, "cells")
-    return delimiter, parse(content, delimiter)
+def _names_key(row: list[str], key: str) -> bool:
+    return any(heading_key(cell) in _KEY_HEADINGS[key] for cell in row)
 
 
 def _header_row(rows: list[list[str]], key: str) -> int | None:
     """The first row that names the key or, failing that, is as full as the table."""
-    filled = [sum(map(bool, row)) for row in rows[:200]]
-    candidates = [at for at, count in enumerate(filled) if count > 1 or len(rows[at]) > 1]
+    # A title in merged cells fills its row with one text.
+    filled = [sum(map(bool, row)) if len(set(row) - {""}) > 1 else 1 for row in rows]
     fullest = max(filled, default=0)
-    with_key = [at for at in candidates if filled[at] > 1 and key in map(name_key, rows[at])]
+    candidates = [at for at, row in enumerate(rows) if len(row) > 1 or fullest == 1]
+    wide = [at for at in candidates if filled[at] >= min(fullest, 2)]
+    exact = [at for at in wide if key in map(name_key, rows[at])]
+    usual = [at for at in wide if 2 * filled[at] > fullest and _names_key(rows[at], key)]
     full = [at for at in candidates if filled[at] >= fullest - (not rows[at][0])]
-    return next(iter(with_key or full), None)
+    # A heading such as "photo" may also be a label, further down.
+    at = next(iter(exact or sorted(usual[:1] + full[:1])), None)
+    if at is None or at + 1 not in usual:
+        return at
+    # Headings in two tiers, of which the lower one names the columns.
+    tiers = zip(rows[at], rows[at + 1], strict=False)
+    stacked_keys = any(_names_key([a], key) and _names_key([b], key) for a, b in tiers)
+    starts_with_key = at not in usual and _names_key(rows[at + 1][:1], key)
+    return at + 1 if stacked_keys or starts_with_key else at
+
+
+def _lacks_header(path: Path, first_row: list[str], is_known: Callable[[str], bool]) -> bool:
+    if _names_key(first_row, "image") or not any(
+        is_known(cell) for cell in first_row if "." in cell or cell is first_row[0]
+    ):
+        return False
+    if len(first_row) != 2:
+        raise InputError(f"{path} has no header. Add a first row that names the columns.")
+    return True
+
+
+def _key_column(
+    columns: dict[int, tuple[str, list[str]]], key: str, is_known: Callable[[str], bool]
+) -> int:
+    def known(at: int) -> int:
+        return sum(map(is_known, set(columns[at][1]) - {""}))
+
+    by_heading = {heading_key(heading): at for at, (heading, _) in reversed(columns.items())}
+    usual = [by_heading[heading] for heading in _KEY_HEADINGS[key] if heading in by_heading]
+    if key in by_heading and len(usual) == 1:
+        return usual[0]
+    if (at := next((at for at in usual if known(at)), None)) is not None:
+        return at
+    if key in by_heading:
+        return by_heading[key]
+    # Row numbers would match files that are named by number, so they come last.
+    numbers = [at for at, (heading, cells) in columns.items() if numbers_rows(heading, cells)]
+    for among in ([at for at in columns if at not in numbers], numbers):
+        counts = {at: known(at) for at in among}
+        best = max(counts, key=counts.__getitem__, default=None)
+        if best is not None and 2 * counts[best] > len(set(columns[best][1])) > 1:
+            rows = len(columns[best][1])
+            if best == next(iter(columns)) or 2 * counts[best] > rows:
+                return best
+    return next(iter(usual or columns))
+
+
+def numbers_rows(heading: str, cells: list[str]) -> bool:
+    """Whether a column merely identifies its rows, by its heading and by never repeating."""
+    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", heading).casefold()
+    pattern = r"|#|unnamed: ?\d+|(.*[\s_])?(id|idx|index)|row|(row |s\.? ?)?(no|nr|num|number)\.?"
+    if not re.fullmatch(pattern, words) or len(set(cells)) < len(cells):
+        return False
+    if re.fullmatch(r"#|unnamed: ?\d+|(.*[\s_])?id", words):
+        return True
+    # A "body mass index" is an attribute, unless it counts the rows.
+    numbers = sorted(int(cell) for cell in cells if cell.isdecimal())
+    return len(numbers) == len(cells) and numbers[0] <= 1 and numbers[-1] <= 2 * len(cells)
+
+
+def _is_footer(name: str, is_known: Callable[[str], bool]) -> bool:
+    return name_key(name).removesuffix(":") in _FOOTERS and not is_known(name)

@@ -1,40 +1,63 @@
-"""Compares an exported model's answers with a folder's labels."""
+"""Compares an exported model's answers with the labels of some images."""
+
+from __future__ import annotations
 
 import logging
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from input_pipelines.folders import read_folder
-from input_pipelines.image_set import ImageSet
-from input_pipelines.splits import distinct
-from input_pipelines.tables.annotations import with_image_attributes
-from keras_attr import ExportedModel, Prediction
+from input_pipelines.image_set import TEST, UNKNOWN, ImageSet
+from input_pipelines.labels import Kind
+from input_pipelines.splits import SPELLINGS, distinct
 from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.metrics import class_average_accuracy, expected_calibration_error, harmonic_mean
-from keras_attr.metrics.attributes import mean_attribute_scores
+from keras_attr.metrics.attributes import attribute_scores, mean_attribute_scores
 from keras_attr.names import name_key
-from keras_attr.preprocessing.files import inspect
 from keras_attr.serving.manifest import Manifest
-from train.experiment.data import own_table
 from train.experiment.outcome import class_details
+
+if TYPE_CHECKING:
+    from keras_attr import ExportedModel, Prediction
 
 _LOG = logging.getLogger(__name__)
 _IMAGES_AT_ONCE = 64
+SPLIT_CHOICES = ("train", "validation", "test", "all")
 
 
-def evaluate(model: ExportedModel, folder: Path) -> dict[str, Any]:
-    if model.task == "transfer":
-        images, unreadable = read_folder(folder, inspect, "ignored")
-        images = with_image_attributes(images, own_table(folder, "attributes"), unreadable, False)
-        own = _positions(images.attribute_names, model)
-    else:
-        images = read_folder(folder, inspect)[0]
-        own = _positions(images.classes, model)
-        images = images.take(np.flatnonzero(own[images.labels] >= 0))
-    images = distinct(images)
+def images_to_score(images: ImageSet, split: str | None) -> ImageSet:
+    """By default the test split, if there is one."""
+    if split is None and images.rows(TEST).size:
+        split = TEST
+        _LOG.info("%s: only the test split is scored; --split all scores the rest.", images.name)
+    if split not in (None, "all"):
+        rows = images.rows(SPELLINGS.get(split or "", "?"))
+        if not rows.size:
+            found = first_few([*sorted(set(images.splits) - {""}), "all"])
+            raise InputError(f"{images.name} has no split {split!r}. --split may be: {found}.")
+        images = images.take(rows)
+    return distinct(images)
 
+
+def positions(images: ImageSet, kind: Kind, model_names: list[str]) -> np.ndarray:
+    """The place of each of the images' classes or tags among the model's, or −1."""
+    names = images.attribute_names if kind == "tags" else images.classes
+    index = {name_key(name): at for at, name in enumerate(model_names)}
+    places = np.array([index.get(name_key(name), UNKNOWN) for name in names])
+    used = range(len(names)) if kind == "tags" else images.classes_in(np.arange(len(images)))
+    if strangers := [names[at] for at in used if places[at] == UNKNOWN]:
+        message = f"The model does not know {first_few(strangers)}."
+        message += did_you_mean(strangers[0], model_names)
+        if len(strangers) == len(used):
+            raise InputError(message)
+        _LOG.warning("%s These are not scored.", message)
+    return places
+
+
+def score(model: ExportedModel, images: ImageSet, kind: Kind, own: np.ndarray) -> dict[str, Any]:
+    """`own` is what `positions` gives."""
+    if kind == "classes":
+        images = images.take(np.flatnonzero(own[images.labels] != UNKNOWN))
     predictions, known = [], []
     for start in range(0, len(images), _IMAGES_AT_ONCE):
         files = [images.read(row) for row in range(len(images))[start : start + _IMAGES_AT_ONCE]]
@@ -45,31 +68,30 @@ def evaluate(model: ExportedModel, folder: Path) -> dict[str, Any]:
             "The model was trained on %d of these %d images, so the scores flatter it: %s.",
             *(sum(known), len(known), first_few(sorted(images.images[known]), 3)),
         )
-    score = _attribute_results if model.task == "transfer" else _class_results
-    return {"images": len(images), "trained_on": sum(known)} | score(
-        model, images, own, predictions
-    )
+    results = (_tag_results if kind == "tags" else _class_results)(model, images, own, predictions)
+    return {"images": len(images), "trained_on": sum(known)} | results
 
 
-def _positions(names: tuple[str, ...], model: ExportedModel) -> np.ndarray:
-    """Each name's place among the model's, or −1."""
-    index = {name_key(name): at for at, name in enumerate(model.classes)}
-    if strangers := [name for name in names if name_key(name) not in index]:
-        message = f"The model does not know {first_few(strangers)}."
-        message += did_you_mean(strangers[0], model.classes)
-        if len(strangers) == len(names):
-            raise InputError(message)
-        _LOG.warning("%s These are not scored.", message)
-    return np.array([index.get(name_key(name), -1) for name in names])
-
-
-def _attribute_results(
-    model: ExportedModel, images: Any, own: np.ndarray, predictions: list[Prediction]
+def _tag_results(
+    model: ExportedModel, images: ImageSet, own: np.ndarray, predictions: list[Prediction]
 ) -> dict[str, Any]:
-    names = [model.classes[at] for at in own[own >= 0]]
+    assert images.attributes is not None
+    names, labels = [model.classes[at] for at in own[own >= 0]], images.attributes[:, own >= 0]
     answers = (dict(zip(p.labels, p.probabilities, strict=True)) for p in predictions)
     present = np.array([[answer[name] > 0.5 for name in names] for answer in answers])
-    return {"metrics": mean_attribute_scores(images.attributes[:, own >= 0], present)}
+    scores = attribute_scores(labels, present)
+    rows = [
+        {
+            "name": name,
+            "positives": int(scores["positives"][at]),
+            **{
+                key: None if np.isnan(scores[key][at]) else float(scores[key][at])
+                for key in ("accuracy", "f1")
+            },
+        }
+        for at, name in enumerate(names)
+    ]
+    return {"metrics": mean_attribute_scores(labels, present), "attributes": rows}
 
 
 def _class_results(

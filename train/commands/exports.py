@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keras_attr.errors import InputError
+from keras_attr.serving import versions
+from keras_attr.serving.manifest import Manifest
 from train.commands import console
 
 if TYPE_CHECKING:
@@ -21,18 +23,19 @@ def command_parser(name: str, description: str | None) -> argparse.ArgumentParse
     return parser
 
 
-def open_model(path: Path) -> "ExportedModel":
-    # Checked here too, so that a wrong path is answered before TensorFlow loads.
+def read_manifest(path: Path) -> Manifest:
+    """What a model says about itself, which needs no TensorFlow."""
     if not any(path.glob("saved_model.pb")) and not any(path.glob("*/saved_model.pb")):
         raise InputError(
             f"{path} holds no exported model. A run writes one to saved_models/<name>."
         )
+    return Manifest.read(versions.resolve(path))
+
+
+def open_model(path: Path) -> "ExportedModel":
+    # Read here too, so that a wrong path is answered before TensorFlow loads.
+    read_manifest(path)
     console.import_tensorflow()
     import keras_attr
 
     return keras_attr.load(path)
-
-
-def printable(text: object) -> str:
-    """Names cannot then move the cursor or recolour the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

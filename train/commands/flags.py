@@ -1,4 +1,4 @@
-"""The flags that `run` and `study` share."""
+"""The flags that several commands share."""
 
 import argparse
 from pathlib import Path
@@ -17,12 +17,34 @@ def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
         "owner/name on Hugging Face, or a KerasHub preset",
     )
     add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
+    add_data_flags(parser)
+    add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
+
+
+def add_data_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--data-dir", type=Path, metavar="DIR", help="raw downloads; default: $KERAS_ATTR_DATA")
     add(
         "--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache"
     )
     add("--allow-missing", action="store_true", help="go on without images that are absent")
-    add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
+
+
+def add_label_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "labels", "Needed only where the folder is unclear."
+    ).add_argument
+    add("--labels", type=Path, metavar="TABLE", help="a table of images and their classes or tags")
+    add(
+        "--label-column",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="one column gives classes, and several give tags",
+    )
+    add("--labels-from-names", action="store_true", help="cat_12.jpg is a cat")
+    add("--labels-from-folders", action="store_true", help="each sub-folder is a class")
 
 
 def add_settings_flag(parser: argparse.ArgumentParser, flag: str, dest: str, help: str) -> None:

@@ -2,19 +2,24 @@
 
 import contextlib
 import dataclasses
+import logging
 import sys
 from pathlib import Path
 
-from input_pipelines import splits
+from input_pipelines import splits, summary
 from input_pipelines.datasets import is_built_in
-from input_pipelines.folders import read_folder
+from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images
+from input_pipelines.folders.own_tables import require_class_table
 from input_pipelines.image_set import ImageSet
-from input_pipelines.tables import annotations
+from input_pipelines.tables.annotations import with_class_attributes
+from input_pipelines.tables.image_labels import with_label_table
 from input_pipelines.tables.split_table import apply_split_table
 from keras_attr.errors import InputError
-from keras_attr.preprocessing.files import inspect
 from train.commands import console
 from train.experiment.request import Request
+
+_LOG = logging.getLogger(__name__)
+_MOST_LOGGED_CLASSES = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,44 +38,33 @@ def without_copies(images: ImageSet) -> ImageSet:
     return splits.distinct(images) if images.is_folder else images
 
 
+def load_data(request: Request) -> Data:
+    """Opens and splits the data as the task does, and logs what was found."""
+    data = request.definition.load(request, request.settings)
+    for images in (data.listed, *data.sources):
+        lines = summary.describe(images, request.needs.label_kind, _MOST_LOGGED_CLASSES)
+        _LOG.info("%s", "\n".join(lines))
+        summary.warn_of_left_out(images)
+    return data
+
+
 def open_target(request: Request, keep_splits: bool = True) -> ImageSet:
-    """With its tables applied. `--splits` is always kept."""
-    images, unreadable = _open(request, request.dataset, is_target=True)
+    """With its tables applied. A split of the user's own is always kept."""
+    images = _open(request, request.dataset, is_target=True)
     if request.splits:
-        return apply_split_table(images, request.splits, unreadable, request.allow_missing)
-    return images if keep_splits else splits.cleared(images)
+        return apply_split_table(images, request.splits, request.allow_missing)
+    return images if keep_splits or images.own_split else splits.cleared(images)
 
 
 def open_source(request: Request, name: str) -> ImageSet:
-    return without_copies(_open(request, name, is_target=False)[0])
+    return without_copies(_open(request, name, is_target=False))
 
 
-def _open(request: Request, name: str, is_target: bool) -> tuple[ImageSet, list[str]]:
-    needs, unreadable = request.needs, list[str]()
-    table = request.attributes if is_target else None
-    if is_built_in(name):
-        images = _open_built_in(request, name)
-    else:
-        if needs.table:
-            table = table or own_table(Path(name), needs.table)
-        labels = needs.target_classes if is_target else needs.source_classes
-        images, unreadable = read_folder(
-            Path(name), inspect, labels, request.settings.burst_seconds
-        )
-
-    if table and needs.table == "classes":
-        images = annotations.with_class_attributes(images, table)
-    elif table:
-        images = annotations.with_image_attributes(images, table, unreadable, request.allow_missing)
-    found = images.class_attributes if needs.table == "classes" else images.attributes
-    if needs.table and found is None:
-        raise InputError(
-            f"{name} has no attributes for --task {request.task}. Give them with --attributes."
-        )
-    return images, unreadable
-
-
-def _open_built_in(request: Request, name: str) -> ImageSet:
+def open_built_in(
+    name: str, reading: Reading, data_dir: Path | None, cache: Path, split_classes: bool
+) -> ImageSet:
+    if not reading.shares_flags and not reading.table and reading.names_labels:
+        raise InputError(f"{name} is built in, so only --labels TABLE can replace its labels.")
     console.import_tensorflow()
     import tensorflow_datasets as tfds
 
@@ -80,20 +74,46 @@ def _open_built_in(request: Request, name: str) -> ImageSet:
         tfds.disable_progress_bar()
     # TFDS prints its progress where the results belong.
     with contextlib.redirect_stdout(sys.stderr):
-        return records.load(
-            name,
-            request.data_dir,
-            request.cache,
-            request.needs.published_class_split,
-            request.allow_missing,
+        images = records.load(name, data_dir, cache, split_classes, reading.allow_missing)
+    if not reading.table:
+        return images
+    kind = reading.kind or "classes"
+    return with_label_table(images, reading.table, reading.columns, kind, reading.allow_missing)
+
+
+def _open(request: Request, name: str, is_target: bool) -> ImageSet:
+    needs = request.needs
+    classes = needs.target_classes if is_target else needs.source_classes
+    reading = dataclasses.replace(
+        request.reading_of(is_target), kind=needs.label_kind, labels_optional=classes != "required"
+    )
+    attributes = request.attributes if is_target else None
+    if needs.label_kind == "tags":
+        if attributes and reading.table:
+            raise InputError("--attributes and --labels both name the table of tags. Give one.")
+        table = attributes or reading.table
+        reading = dataclasses.replace(reading, table=table, labels_optional=False)
+
+    if is_built_in(name):
+        split_classes = needs.published_class_split
+        images = open_built_in(name, reading, request.data_dir, request.cache, split_classes)
+    else:
+        if needs.table == "classes":
+            attributes = attributes or require_class_table(Path(name))
+        images = open_images(_index(request, name, reading), request.settings.burst_seconds)
+    if attributes and needs.table == "classes":
+        images = with_class_attributes(images, attributes)
+    found = images.class_attributes if needs.table == "classes" else images.attributes
+    if needs.table and found is None:
+        raise InputError(
+            f"{name} has no attributes for --task {request.task}. Give them with --attributes."
         )
+    return images
 
 
-def own_table(folder: Path, stem: str) -> Path:
-    names = [f"{stem}{suffix}" for suffix in (".csv", ".tsv", ".xlsx")]
-    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
-    if not found:
-        raise InputError(f"{folder} has no {names[0]} (or .tsv or .xlsx). Add one.")
-    if len(found) > 1:
-        raise InputError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one.")
-    return found[0]
+def _index(request: Request, name: str, reading: Reading) -> FolderIndex:
+    """Choosing the task may have made it already."""
+    index = request.indexes.get(name)
+    if index and index.labels.kind == reading.kind:
+        return dataclasses.replace(index, reading=reading)
+    return index_folder(Path(name), reading)

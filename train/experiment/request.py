@@ -4,14 +4,16 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from input_pipelines.datasets import BUILDERS, is_built_in
+from input_pipelines.folders import FolderIndex, Reading
 from keras_attr.errors import InputError, did_you_mean
 from keras_attr.features.cache import default_cache_dir
 from train import recipes
+from train.experiment.choice import choose_task
 from train.recipes.fields import Recipe
 from train.recipes.situation import Situation
 from train.tasks import tasks
@@ -22,7 +24,7 @@ STRATEGIES = ("auto", "single", "mirrored", "multi-worker")
 
 @dataclasses.dataclass
 class Request:
-    task: str
+    task: str  # Empty to let the data decide.
     dataset: str
     source: tuple[str, ...] = ()
     method: str | None = None
@@ -40,16 +42,29 @@ class Request:
     splits: Path | None = None
     allow_missing: bool = False
     strategy: str = "auto"
+    labels: Path | None = None
+    label_column: Sequence[str] = ()
+    labels_from_names: bool = False
+    labels_from_folders: bool = False
 
     def __post_init__(self) -> None:
-        if self.data_dir is None and os.environ.get("KERAS_ATTR_DATA"):
-            self.data_dir = Path(os.environ["KERAS_ATTR_DATA"])
+        self.data_dir = self.data_dir or default_data_dir()
+        self._check_inputs()
+        self.reading = Reading(
+            self.labels,
+            tuple(self.label_column),
+            self.labels_from_names,
+            self.labels_from_folders,
+            self.allow_missing,
+        )
+        self.indexes: dict[str, FolderIndex] = {}  # Of the folders that choosing a task looked at.
+        self.task = self.task or choose_task(self)
         self._check_choices()
         if self.needs.sources != "none" and self.dataset == "demo" and set(self.source) <= {"demo"}:
             self.source = ("demo_sketch",)
         self._check_sources()
         self.definition.complete(self)
-        self._check_paths()
+        self._check_outputs()
         self.settings: Recipe = self.definition.recipes.resolve(
             self.recipe, self.situation, self.overrides
         )
@@ -80,6 +95,15 @@ class Request:
     @property
     def export_folder(self) -> Path:
         return self.export_dir or Path("saved_models", self.name)
+
+    def reading_of(self, is_target: bool) -> Reading:
+        """`--labels` and `--splits` are the target's. The other flags serve every folder."""
+        return dataclasses.replace(
+            self.reading,
+            table=self.labels if is_target else None,
+            keep_split=not (is_target and self.splits),
+            shares_flags=bool(self.source) and not (is_target and self.labels),
+        )
 
     def _check_choices(self) -> None:
         for flag, value, choices in (
@@ -114,16 +138,16 @@ class Request:
         if len(set(places)) < len(places):
             raise InputError("--source must name each domain once, and not the --dataset.")
 
-    def _check_paths(self) -> None:
+    def _check_inputs(self) -> None:
         for name in (self.dataset, *self.source):
-            if not is_built_in(name) and not (name and Path(name).is_dir()):
-                hint = did_you_mean(name, BUILDERS) or f" Built in: {', '.join(BUILDERS)}."
-                raise InputError(f"{name!r} is neither a built-in data set nor a folder.{hint}")
+            check_data_name(name)
         for table in filter(None, (self.attributes, self.splits)):
             if not table.is_file():
                 raise InputError(f"The table {table} does not exist.")
         if self.data_dir and not self.data_dir.is_dir():
             raise InputError(f"The data directory {self.data_dir} does not exist.")
+
+    def _check_outputs(self) -> None:
         for folder in filter(None, (self.cache, self.out, self.export_folder)):
             nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -133,6 +157,16 @@ class Request:
 def _belongs_elsewhere(flag: str, takes_it: Callable[[Needs], bool]) -> InputError:
     owners = [f"--task {name}" for name, task in tasks().items() if takes_it(task.needs)]
     return InputError(f"{flag} belongs to {' and '.join(owners)}.")
+
+
+def default_data_dir() -> Path | None:
+    return Path(os.environ["KERAS_ATTR_DATA"]) if os.environ.get("KERAS_ATTR_DATA") else None
+
+
+def check_data_name(name: str) -> None:
+    if not is_built_in(name) and not (name and Path(name).is_dir()):
+        hint = did_you_mean(name, BUILDERS) or f" Built in: {', '.join(BUILDERS)}."
+        raise InputError(f"{name!r} is neither a built-in data set nor a folder.{hint}")
 
 
 def short_name(dataset: str) -> str:

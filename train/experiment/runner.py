@@ -1,19 +1,18 @@
 """A run from start to finish: the data, the run folder, the task, and what is published."""
 
-import collections
 import logging
 import time
 from pathlib import Path
 from typing import Any
 
-from input_pipelines.image_set import TRAIN, ImageSet
 from input_pipelines.tables.split_table import format_split_table
-from keras_attr.errors import InputError, first_few
+from keras_attr.errors import InputError
 from keras_attr.features import hardware
 from train.engine.backbones import Backbones, Shelf
 from train.engine.cluster import Cluster, connect
 from train.experiment import identity
 from train.experiment.context import RunContext, named_seed
+from train.experiment.data import Data, load_data
 from train.experiment.request import Request
 from train.experiment.run_folder import RunFolder, stored_config
 from train.recipes.fields import LdvaRecipe
@@ -24,18 +23,20 @@ from train.reporting.publishing import publish
 _LOG = logging.getLogger(__name__)
 
 
-def execute(request: Request, shelf: Shelf | None = None) -> tuple[dict[str, Any], Path]:
+def execute(
+    request: Request, shelf: Shelf | None = None, data: Data | None = None
+) -> tuple[dict[str, Any], Path]:
     """The results and the run folder. Running, resuming and repeating are all this one path."""
     began = time.monotonic()
     cluster = connect(request.strategy)
+    asked = request.settings
     _take_stored_settings(request, cluster)
     task, recipe = request.definition, request.settings
     if recipe.batch_size < cluster.replicas:
         raise InputError(f"batch_size must be at least the number of devices, {cluster.replicas}.")
     _announce(request, cluster)
-    data = task.load(request, recipe)
-    for images in (data.listed, *data.sources):
-        _describe(images)
+    if data is None or recipe != asked:
+        data = load_data(request)
 
     config = identity.config_of(request, recipe, data)
     if cluster.from_chief(config["identity"].encode).decode() != config["identity"]:
@@ -102,15 +103,3 @@ def _announce(request: Request, cluster: Cluster) -> None:
     if isinstance(settings, LdvaRecipe) and settings.attention_norm != "none":
         differences.insert(0, "attention is normalised")
     _LOG.info("Departures from the paper: %s.", ", ".join(differences) or "none")
-
-
-def _describe(images: ImageSet) -> None:
-    counts = ", ".join(
-        f"{n:,} {split}" for split, n in collections.Counter(sorted(images.splits)).items()
-    )
-    name = images.name + " (synthetic)" * images.synthetic
-    _LOG.info("%s: %s%s.", name, counts, f"; {images.missing:,} missing" * bool(images.missing))
-    held_out = set(images.labels[images.splits != TRAIN])
-    small = [images.classes[c] for c in images.classes_in(images.rows(TRAIN)) if c not in held_out]
-    if images.is_folder and small:
-        _LOG.info("Used for training only: %s.", first_few(small))

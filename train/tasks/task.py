@@ -10,6 +10,7 @@ from train.recipes import Recipes
 from train.recipes.fields import AnyRecipe
 
 if TYPE_CHECKING:
+    from input_pipelines.labels import Kind
     from train.experiment.context import RunContext
     from train.experiment.data import Data
     from train.experiment.outcome import Outcome
@@ -26,6 +27,10 @@ class Needs:
     sources: Literal["none", "one", "any"] = "none"
     published_class_split: bool = False  # A built-in set's split into seen and unseen classes.
     methods: tuple[str, ...] = ()  # What `--method` may be.
+
+    @property
+    def label_kind(self) -> Kind:
+        return "tags" if self.table == "attributes" else "classes"
 
 
 class Task(abc.ABC, Generic[AnyRecipe]):

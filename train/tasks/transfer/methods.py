@@ -23,3 +23,4 @@ METHODS = {
     "finetune-ad": Method(("finetune",), True, True),
 }
 DEFAULT_METHOD = "attention-dd"
+DEFAULT_ALONE = "target-only"  # Without a source.

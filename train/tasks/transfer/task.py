@@ -15,7 +15,7 @@ from train.experiment.request import Request
 from train.recipes import Recipes, paper, tuned
 from train.recipes.fields import TransferRecipe
 from train.tasks.task import Needs, Task
-from train.tasks.transfer.methods import DEFAULT_METHOD, METHODS
+from train.tasks.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
     from train.experiment.context import RunContext
@@ -28,7 +28,7 @@ class Transfer(Task[TransferRecipe]):
     needs = Needs("ignored", "ignored", table="attributes", sources="any", methods=tuple(METHODS))
 
     def complete(self, request: Request) -> None:
-        request.method = request.method or DEFAULT_METHOD
+        request.method = request.method or (DEFAULT_METHOD if request.source else DEFAULT_ALONE)
         if METHODS[request.method].other_domains and not request.source:
             raise InputError(
                 f"{request.method} needs --source: domains with plenty of labels. "
@@ -44,6 +44,9 @@ class Transfer(Task[TransferRecipe]):
             return splits.by_group(images, shares, request.seed, use_labels=False)
 
         target = dealt(open_target(request, keep_splits=False))
+        if target.own_split and source and not request.splits:
+            part = {SOURCE: source / (source + train), TRAIN: train / (source + train)}
+            target = splits.by_group(target, part, request.seed, target.rows(TRAIN), False)
         if not target.rows(VALIDATION).size:
             part = {
                 VALIDATION: validation / (validation + train),
@@ -64,13 +67,11 @@ class Transfer(Task[TransferRecipe]):
         if method.own_domain and not method.other_domains and len(target.attribute_names) < 2:
             raise InputError(f"{request.method} needs a second attribute to transfer from.")
 
-        held_out, sources = set(target.digests[target.rows(VALIDATION, TEST)]), list[ImageSet]()
+        sources: list[ImageSet] = []
         for name in request.source:
             images = splits.cleared(open_source(request, name))
             rows = dealt(images).rows(SOURCE) if source else np.arange(len(images))
-            images = images.take(
-                np.array([r for r in rows if images.digests[r] not in held_out], int)
-            )
+            images = splits.without_held_out(images.take(rows), target, VALIDATION, TEST)
             if not len(images):
                 raise InputError(f"{name} has too few images to serve as a source.")
             # Two folders may share their last component, and tables go by name.

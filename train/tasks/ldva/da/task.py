@@ -33,18 +33,19 @@ class Adaptation(Task[AdaptationRecipe]):
     def load(self, request: Request, recipe: AdaptationRecipe) -> Data:
         seed = request.seed
         source = _with_shared_classes(open_source(request, request.source[0]))
-        if not source.rows(VALIDATION).size:
-            rows = source.rows(TRAIN, "")
-            source = splits.by_group(source, {VALIDATION: 0.1, TRAIN: 0.9}, seed, rows)
-        if len(source.classes_in(source.rows(TRAIN))) < 2:
-            raise InputError(f"The source needs two classes, and {source.name} gives fewer.")
-
         target = open_target(request)
         target = _relabelled(target if request.splits else _with_shared_classes(target), source)
         shares = {TEST: 0.2, TRAIN: 0.8} if (target.labels != UNKNOWN).any() else {TRAIN: 1.0}
         target = splits.by_group(target, shares, seed, use_labels=False)
         if not target.rows(TRAIN).size:
             raise InputError(f"{target.name} has no training images to adapt on.")
+
+        source = splits.without_held_out(source, target, TEST)
+        if not source.rows(VALIDATION).size:
+            rows = source.rows(TRAIN, "")
+            source = splits.by_group(source, {VALIDATION: 0.1, TRAIN: 0.9}, seed, rows)
+        if len(source.classes_in(source.rows(TRAIN))) < 2:
+            raise InputError(f"The source needs two classes, and {source.name} gives fewer.")
         return Data(target, (source,))
 
     def run(self, context: RunContext[AdaptationRecipe], data: Data) -> Outcome:
@@ -55,7 +56,8 @@ class Adaptation(Task[AdaptationRecipe]):
 
 def _with_shared_classes(images: ImageSet) -> ImageSet:
     """A split by class, as zero-shot data sets have, is of no use here."""
-    return splits.cleared(images) if len(splits.novel_classes(images, TEST)) else images
+    by_class = len(splits.novel_classes(images, TEST)) > 0
+    return splits.cleared(images) if by_class and not images.own_split else images
 
 
 def _relabelled(target: ImageSet, source: ImageSet) -> ImageSet:

@@ -22,7 +22,7 @@ class DescribedClasses:
         table = images.class_attributes or {}
         seen = np.isin(np.arange(len(images.classes)), images.labels[rows])
         names = [images.classes[label] for label in np.flatnonzero(seen)]
-        transform = ClassVectorTransform.fit({name: table[name] for name in names}, kind)
+        transform = ClassVectorTransform.fit({name: table[name] for name in names}, kind, table)
         return cls.under(transform, images, seen)
 
     @classmethod

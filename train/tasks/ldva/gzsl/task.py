@@ -6,7 +6,8 @@ import logging
 from typing import TYPE_CHECKING
 
 from input_pipelines import splits
-from input_pipelines.image_set import TEST, TRAIN, VALIDATION
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.errors import InputError
 from train.experiment.data import Data, open_target
 from train.experiment.request import Request
 from train.recipes import Recipes, accurate, paper, tuned
@@ -28,23 +29,32 @@ class ZeroShot(Task[ZeroShotRecipe]):
 
     def load(self, request: Request, recipe: ZeroShotRecipe) -> Data:
         images = open_target(request)
-        if (
-            request.attributes
-            and not request.splits
-            and not len(splits.novel_classes(images, TEST))
-        ):
+        has_unseen = len(splits.novel_classes(images, TEST)) > 0
+        if images.own_split and not has_unseen:
+            _LOG.info("The test split has no unseen class, so whole classes are added to it.")
+        elif request.attributes and not request.splits and not has_unseen:
             # A plain classification set, whose own split holds out no class.
             images = splits.cleared(images)
-        data = Data(splits.for_zero_shot(images, request.seed))
-        for known in ((TRAIN,), (TRAIN, VALIDATION)):
-            # Applying it shows a table's faults before any training.
-            classes = DescribedClasses.fit(
-                data.listed, data.listed.rows(*known), recipe.class_vectors
-            )
-        _LOG.info("Class vectors: %s.", classes.transform.describe())
-        return data
+        images = splits.for_zero_shot(images, request.seed)
+        _check_class_vectors(images, recipe)
+        return Data(images)
 
     def run(self, context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         from train.tasks.ldva.gzsl.run import run
 
         return run(context, data)
+
+
+def _check_class_vectors(images: ImageSet, recipe: ZeroShotRecipe) -> None:
+    """Applying each stage's transform shows a table's faults before any training."""
+    stages = [(TRAIN,), (TRAIN, VALIDATION), (TRAIN, VALIDATION, TEST)][: 3 if recipe.refit else 2]
+    transforms = [
+        DescribedClasses.fit(images, images.rows(*known), recipe.class_vectors).transform
+        for known in stages
+    ]
+    table, scored, exported = images.class_attributes or {}, transforms[1], transforms[-1]
+    if problem := exported.dead_classes(table):
+        raise InputError(f"{problem} Add an attribute that tells the classes apart.")
+    if problem := scored.dead_classes(table):
+        _LOG.warning("%s This lowers the scores, but not the export, which sees more.", problem)
+    _LOG.info("Class vectors: %s.", scored.describe())

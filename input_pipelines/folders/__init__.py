@@ -1,0 +1,20 @@
+"""Reads a user's folder in place, however it is laid out.
+
+`index_folder` works out each image's label and split from names and tables alone, so that a
+mistake is reported at once. `open_images` then reads the files.
+"""
+
+from pathlib import Path
+
+from input_pipelines.folders.contents import BURST_SECONDS, open_images
+from input_pipelines.folders.index import FolderIndex, index_folder
+from input_pipelines.folders.reading import Reading
+from input_pipelines.image_set import ImageSet
+
+__all__ = ["FolderIndex", "Reading", "index_folder", "open_images", "read_folder"]
+
+
+def read_folder(
+    folder: Path, reading: Reading | None = None, burst_seconds: float = BURST_SECONDS
+) -> ImageSet:
+    return open_images(index_folder(folder, reading or Reading()), burst_seconds)

@@ -1,0 +1,148 @@
+"""Opens an indexed folder's files, and makes an `ImageSet` of those that can be used."""
+
+import concurrent.futures
+import dataclasses
+import itertools
+import logging
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from input_pipelines import splits
+from input_pipelines.folders.groups import Shot, copies_of, groups_of
+from input_pipelines.folders.index import FolderIndex
+from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet, Omission
+from input_pipelines.tables.split_table import warn_of_cut_groups
+from keras_attr.errors import InputError, first_few
+from keras_attr.names import content_digest
+from keras_attr.preprocessing.files import inspect
+
+_LOG = logging.getLogger(__name__)
+
+BURST_SECONDS = 2.0
+_MOST_SKIPPED = 0.05
+# By digest, so that copies, and later runs in this process, are not decoded again.
+_TIMES_TAKEN: dict[str, float | None] = {}
+
+
+class _File(NamedTuple):
+    digest: str
+    name: str
+    at: int  # In the index.
+    taken: float | None
+
+
+def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> ImageSet:
+    """Rows are ordered by content, so neither names nor labels decide how they are batched."""
+    reading, has_classes = index.reading, index.labels.kind == "classes"
+    files, unreadable = _examined(index)
+    order = np.array([file.at for file in files])
+    labels = index.labels.values[order] if has_classes else np.full(len(files), UNKNOWN)
+    # Optional labels only ever score, so they may not shape the groups.
+    shaping = np.zeros_like(labels) if reading.labels_optional else labels
+    shots = [Shot(f.digest, f.name, at, f.taken) for f, at in zip(files, shaping, strict=True)]
+    images = ImageSet(
+        name=index.folder.resolve().name,
+        read=lambda row: (index.folder / index.paths[order[row]]).read_bytes(),
+        images=np.array([file.name for file in files], object),
+        digests=np.array([file.digest for file in files], object),
+        labels=labels,
+        splits=index.splits[order] if reading.keep_split else np.full(len(files), "", object),
+        groups=np.array(groups_of(shots, burst_seconds), object),
+        classes=index.labels.names if has_classes else (),
+        attribute_names=() if has_classes else index.labels.names,
+        attributes=None if has_classes else index.labels.values[order],
+        is_folder=True,
+    )
+    used = index.labelled[order] | reading.labels_optional
+    unlabelled = None if used.all() else images.take(np.flatnonzero(~used))
+    images = images.noting(*index.left_out, Omission("unreadable", unreadable, missing=True))
+    images = splits.regrouped(
+        images.without(~used, index.why_unlabelled), index.groups[order][used]
+    )
+    images = _without_empty_classes(dataclasses.replace(images, unlabelled=unlabelled), index)
+    _warn_of_conflicts(images)
+    return _with_own_split(images, np.array(copies_of(shots), object)[used], str(index.folder))
+
+
+def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
+    """The readable files, and the others' names."""
+    names = index.names
+
+    def examine(at: int) -> _File | str:
+        path = index.folder / index.paths[at]
+        try:
+            digest = content_digest(encoded := path.read_bytes())
+            if digest not in _TIMES_TAKEN:
+                _TIMES_TAKEN[digest] = inspect(encoded)
+            return _File(digest, names[at], at, _TIMES_TAKEN[digest])
+        except (OSError, ValueError) as error:
+            _LOG.warning("Skipping %s: %s", path, error)
+            return names[at]
+
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        examined = list(pool.map(examine, range(len(names))))
+    wanted = index.labelled | index.reading.labels_optional
+    lost = [one for one in itertools.compress(examined, wanted) if isinstance(one, str)]
+    if len(lost) > _MOST_SKIPPED * wanted.sum():
+        raise InputError(
+            f"{index.folder}: {len(lost)} of {wanted.sum()} images are unreadable, which is over "
+            f"{_MOST_SKIPPED:.0%}: {first_few(lost)}."
+        )
+    if not wanted.any():
+        raise InputError(f"{index.folder}: none of its images has a label in {index.origin}.")
+    files = sorted(one for one in examined if isinstance(one, _File))
+    return files, tuple(one for one in examined if isinstance(one, str))
+
+
+def _without_empty_classes(images: ImageSet, index: FolderIndex) -> ImageSet:
+    present = images.classes_in(np.arange(len(images)))
+    empty = tuple(np.delete(np.array(images.classes, object), present))
+    if not empty or index.reading.labels_optional:
+        return images
+    if not (index.reading.allow_empty_classes or index.reading.allow_missing):
+        causes = [
+            f" {name} is left out: {omission.reason}."
+            for omission in index.left_out
+            for name in omission.names
+            if empty[0] in name.split("/")
+        ]
+        raise InputError(
+            f"{index.folder}: no readable image in the class folder {first_few(empty)}."
+            f"{''.join(causes[:1])} --allow-missing goes on with the other classes."
+        )
+    images = dataclasses.replace(
+        images,
+        classes=tuple(images.classes[label] for label in present),
+        labels=np.searchsorted(present, images.labels),
+    )
+    return images.noting(Omission("a class with no readable image", empty))
+
+
+def _warn_of_conflicts(images: ImageSet) -> None:
+    for _, same in itertools.groupby(range(len(images)), key=images.digests.__getitem__):
+        by_label = {images.labels[r]: images.images[r] for r in same if images.labels[r] != UNKNOWN}
+        if len(by_label) > 1:
+            _LOG.warning("The same file has different labels: %s", first_few(by_label.values()))
+
+
+def _with_own_split(images: ImageSet, copies: np.ndarray, folder: str) -> ImageSet:
+    """The user's split, with something to train on and something to score that it has not seen."""
+    given = set(images.splits)
+    if len(given) == 1:
+        return splits.cleared(images)
+    if given.isdisjoint({VALIDATION, TEST}):
+        return images
+    dealt = images.splits.copy()
+    if TEST not in given:
+        _LOG.info("%s has no labelled test split, so its validation split is scored.", folder)
+        dealt[dealt == VALIDATION] = TEST
+    elif given.isdisjoint({TRAIN, ""}):
+        _LOG.info("%s has no training split, so its validation split trains.", folder)
+        dealt[dealt == VALIDATION] = TRAIN
+    dealt[dealt == ""] = TRAIN
+    images = dataclasses.replace(images, splits=dealt, own_split=True)
+    images = images.without(splits.leaking(dealt, copies), "a copy of it is held out")
+    warn_of_cut_groups(images, folder)
+    return images

@@ -1,0 +1,112 @@
+"""Tells split folders from class folders, by their names and by how they nest."""
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from input_pipelines.image_files import Listing
+from input_pipelines.image_set import TRAIN
+from input_pipelines.splits import SPELLINGS
+from keras_attr.errors import InputError
+
+_SPLIT_NAME = re.compile(
+    rf"(?:(.*?)[\s_.-])?({'|'.join(sorted(SPELLINGS, key=len, reverse=True))})[\s_.-]?(.*)"
+)
+# "train_images" is a split, and "train station" a class.
+_FILLERS = {"", "images", "image", "imgs", "img", "set", "data", "dataset", "split", "labels"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Folders are paths within the data set's own."""
+
+    root: str  # Below any folder that merely wraps the split folders.
+    splits: dict[str, str]  # Each split folder's split.
+    classes: list[str]
+
+    def folders_of(self, split: str) -> list[str]:
+        return [folder for folder, own in self.splits.items() if own == split]
+
+
+def find_layout(folder: Path, listing: Listing, top_is_classes: bool = False) -> Layout:
+    """With `top_is_classes`, a folder named `train` is a class like any other."""
+    tree = _Tree(listing)
+    if top_is_classes:
+        return Layout("", {}, tree.class_folders(""))
+    root = ""
+    while True:
+        if splits := _split_folders(folder, tree, root):
+            return Layout(root, splits, [one for s in splits for one in tree.class_folders(s)])
+        inner = tree.filled_children(root)
+        if len(inner) != 1 or root in tree.with_own_images:
+            break
+        root = inner[0]
+    classes = tree.class_folders("")
+    # cat/train, cat/test, dog/train, dog/test
+    inside = [child for one in classes for child in tree.filled_children(one)]
+    splits = splits_named(inside)
+    if len(splits) == len(inside) and len(set(splits.values())) > 1:
+        return Layout("", splits, classes)
+    return Layout("", {}, classes)
+
+
+def splits_named(paths: Iterable[str]) -> dict[str, str]:
+    """The split of each path that is named after one: `Val`, `test_set`, `seg_train`."""
+    found = {}
+    for path in paths:
+        if match := _SPLIT_NAME.fullmatch(posixpath.basename(path).casefold()):
+            found[path] = SPELLINGS[match[2]], (match[1] or "", match[3])
+    return {
+        path: split
+        for path, (split, rest) in found.items()
+        # Any other word counts where two splits share it.
+        if set(rest) <= _FILLERS or any(r == rest and s != split for s, r in set(found.values()))
+    }
+
+
+def parents(path: str) -> Iterator[str]:
+    """The nearest first, and "" last."""
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def home_of(path: str, folders: Iterable[str]) -> str | None:
+    return next((parent for parent in parents(path) if parent in folders), None)
+
+
+class _Tree:
+    def __init__(self, listing: Listing):
+        self.children = listing.sub_folders
+        self.with_own_images = {posixpath.dirname(path) for path in listing.images}
+        self.filled = {above for path in self.with_own_images for above in (path, *parents(path))}
+
+    def filled_children(self, folder: str) -> list[str]:
+        return [child for child in self.children[folder] if child in self.filled]
+
+    def class_folders(self, folder: str) -> list[str]:
+        """The sub-folders of `folder/images` if that holds the classes, or else of `folder`."""
+        direct = self.children[folder]
+        nested = next((p for p in direct if posixpath.basename(p).lower() == "images"), None)
+        if nested and (self.children[nested] or set(self.filled_children(folder)) <= {nested}):
+            return self.children[nested]
+        return direct
+
+
+def _split_folders(folder: Path, tree: _Tree, root: str) -> dict[str, str]:
+    splits = splits_named(tree.children[root])
+    others = [child for child in tree.filled_children(root) if child not in splits]
+    if not others or len(set(splits.values())) > 1:
+        return splits if tree.filled & set(splits) else {}
+    # One split's name among other folders: a train is also a vehicle.
+    for path, split in splits.items():
+        holds_classes = len(tree.filled_children(path)) > 1 and path not in tree.with_own_images
+        if split == TRAIN and holds_classes and len(others) <= 2:
+            raise InputError(
+                f"Is {folder / path} the training split, or a class beside {others[0]}? If it is "
+                "the split, give it as the data set, or name the other folder test or validation. "
+                "If it is a class, add --labels-from-folders."
+            )
+    return {}

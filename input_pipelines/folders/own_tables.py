@@ -1,0 +1,143 @@
+"""Finds the tables that lie in a folder."""
+
+import collections
+import posixpath
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from input_pipelines.folders.layout import Layout, parents, splits_named
+from input_pipelines.image_files import Listing, as_text
+from input_pipelines.labels import Kind
+from input_pipelines.tables.grids import SUFFIXES
+from input_pipelines.tables.image_labels import PlacedTable
+from input_pipelines.tables.image_names import ImageNames
+from input_pipelines.tables.table import (
+    IMAGE_HEADINGS,
+    Table,
+    heading_key,
+    numbers_rows,
+    read_table,
+)
+from keras_attr.errors import InputError
+from keras_attr.preprocessing.files import SUFFIXES as IMAGE_SUFFIXES
+
+# A table of one of these names is there to give labels, whatever else the folder holds.
+LABEL_TABLES = ("labels", "_classes", "attributes")
+_NEVER_LABELS = {"splits", "sample_submission", "samplesubmission", "submission", "predictions"}
+
+
+def find_class_table(folder: Path) -> Path | None:
+    """The folder's `classes.csv`, unless that only lists the classes or labels the images."""
+    name = _named(folder, _tables_in(folder), "classes")
+    return folder / name if name and describes_classes(folder / name) else None
+
+
+def require_class_table(folder: Path) -> Path:
+    if name := _named(folder, _tables_in(folder), "classes"):
+        return folder / name
+    raise InputError(f"{folder} has no classes.csv (or .tsv or .xlsx). Add one.")
+
+
+def describes_classes(path: Path) -> bool:
+    """Whether a table has a row of attributes for each class, and not a row for each image."""
+    try:
+        table = read_table(path, "class", quiet=True)
+    except InputError:
+        return True  # Whoever uses the table reports the mistake.
+    columns = {table.key_heading: table.keys} | table.columns
+    lists_images = any(
+        heading_key(name) in IMAGE_HEADINGS or _looks_like_image(cells[0])
+        for name, cells in columns.items()
+    )
+    attributes = [name for name, cells in table.columns.items() if not numbers_rows(name, cells)]
+    # A mere list of the classes has their names, and perhaps their numbers.
+    only_names = len(attributes) < 1 + numbers_rows(table.key_heading, table.keys)
+    return not lists_images and not only_names
+
+
+def find_label_tables(
+    folder: Path, listing: Listing, layout: Layout, names: ImageNames, kind: Kind | None
+) -> list[PlacedTable]:
+    """One table for the whole folder, or one for each split."""
+    by_folder = collections.defaultdict(list)
+    for path in listing.other_files:
+        if posixpath.splitext(path)[1].lower() in SUFFIXES and _stem(path) not in _NEVER_LABELS:
+            by_folder[posixpath.dirname(path)].append(path)
+
+    def tables_among(paths: list[str]) -> list[PlacedTable]:
+        order = ("attributes", *LABEL_TABLES) if kind == "tags" else LABEL_TABLES
+        for stem in order:
+            if path := _named(folder, paths, stem):
+                return [PlacedTable(read_table(folder / path, "image", names.knows))]
+        tables = {p: table for p in paths if (table := _if_it_lists_images(folder / p, names))}
+        splits = splits_named(posixpath.splitext(path)[0] for path in tables)
+        if len(set(splits.values())) > 1:
+            return [
+                PlacedTable(table, split=splits[stem])
+                for path, table in tables.items()
+                if (stem := posixpath.splitext(path)[0]) in splits
+            ]
+        if len(tables) > 1 and (path := _named(folder, list(tables), "metadata")):
+            return [PlacedTable(tables[path])]
+        if len(tables) > 1:
+            first, second, *_ = (folder / path for path in tables)
+            raise InputError(
+                f"Both {first} and {second} list images. Choose one with --labels TABLE."
+            )
+        # A lone train.csv speaks of the training folder, if there is one.
+        likely = [as_text(home) for split in splits.values() for home in layout.folders_of(split)]
+        return [PlacedTable(table, likely_homes=likely) for table in tables.values()]
+
+    # At the top, or in a folder beside the images such as annotations/.
+    tops = [*reversed(list(parents(layout.root))), layout.root]
+    beside = [
+        child
+        for top in tops
+        for child in listing.sub_folders[top]
+        if child not in layout.splits and child not in tops
+    ]
+    if found := tables_among([path for top in tops for path in by_folder[top]]):
+        return found
+    if found := [
+        placed._replace(home=as_text(home))
+        for home in layout.splits
+        for placed in tables_among(by_folder[home])
+    ]:
+        return found
+    return tables_among([path for child in beside for path in by_folder[child]])
+
+
+def _tables_in(folder: Path) -> list[str]:
+    return [path.name for path in folder.iterdir() if path.suffix.lower() in SUFFIXES]
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0].lower()
+
+
+def _named(folder: Path, paths: Sequence[str], stem: str) -> str | None:
+    found = sorted(path for path in paths if _stem(path) == stem)
+    if len(found) > 1:
+        raise InputError(f"{folder} has both {found[0]} and {found[1]}. Keep one.")
+    return found[0] if found else None
+
+
+def _looks_like_image(name: str) -> bool:
+    return posixpath.splitext(name)[1].lower() in IMAGE_SUFFIXES
+
+
+def _if_it_lists_images(path: Path, names: ImageNames) -> Table | None:
+    try:
+        table = read_table(path, "image", names.knows)
+    except InputError:
+        # A faulty table that mentions the images is no stray file.
+        text = path.read_bytes()[: 2**16].decode(errors="replace")
+        if any(map(names.knows, re.findall(r"[^\s,;\"]+\.\w+", text))):
+            raise
+        return None
+    known = sum(map(names.knows, table.keys))
+    if heading_key(table.key_heading) in IMAGE_HEADINGS or _looks_like_image(table.keys[0]):
+        return table if known else None
+    # Bare numbers or words may match some files by chance, as the classes' own numbers do.
+    return table if 2 * known > len(table.keys) and path.stem.lower() != "classes" else None

@@ -1,0 +1,99 @@
+"""Says what was read: the classes or tags, the split, and what was left out."""
+
+import logging
+
+import numpy as np
+
+from input_pipelines.image_set import SOURCE, TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
+from input_pipelines.labels import Kind
+from keras_attr.errors import first_few
+from keras_attr.names import printable
+
+_LOG = logging.getLogger(__name__)
+
+_SPLITS = (SOURCE, TRAIN, VALIDATION, TEST, "")
+
+
+def summary(images: ImageSet) -> dict[str, object]:
+    """All that `describe` prints, in the types of JSON. Counts are by split."""
+    return {
+        "name": images.name,
+        "images": len(images),
+        "splits": _by_split(images, np.ones(len(images), bool)),
+        "own_split": images.own_split,
+        "classes": _classes(images),
+        "tags": _tags(images),
+        "left_out": [{"reason": one.reason, "names": list(one.names)} for one in images.left_out],
+    }
+
+
+def describe(images: ImageSet, kind: Kind, most_rows: int | None = None) -> list[str]:
+    """The lines of a heading and a table, whose rows are the tags or else the classes."""
+    of_tags = kind == "tags"
+    counts = _tags(images) if of_tags else _classes(images)
+    totals = _by_split(images, np.ones(len(images), bool))
+    heading = f"{images.name}{' (synthetic)' * images.synthetic}: {len(images):,} images"
+    heading += f", {len(counts):,} {kind}" if counts else ""
+    heading += f"; {images.missing:,} missing" if images.missing else ""
+    lines = [heading + ("; the test split is yours." if images.own_split else ".")]
+
+    rows = [(printable(name), own) for name, own in counts.items()][:most_rows]
+    if not of_tags and counts and (unknown := images.labels == UNKNOWN).any():
+        rows.append(("(no label)", _by_split(images, unknown)))
+    rows.append(("(all images)", totals))
+    width = min(max(len(name) for name, _ in rows), 40)
+    splits = [split for split in totals if split]
+
+    def line(name: str, cells: list[str]) -> str:
+        return f"  {name:<{width}}" + "".join(f"{cell:>12}" for cell in cells)
+
+    lines.append(line("", ["total", *splits]))
+    for name, own in rows:
+        numbers = [sum(own.values()), *(own.get(split, 0) for split in splits)]
+        lines.append(line(name, [f"{number:,}" for number in numbers]))
+    if most_rows is not None and len(counts) > most_rows:
+        lines.append(f"  --dry-run lists the other {len(counts) - most_rows:,} {kind}.")
+    if images.is_folder:
+        lines += _remarks(images, counts if not of_tags else {})
+    return [printable(line) for line in lines]
+
+
+def describe_left_out(images: ImageSet) -> list[str]:
+    return [
+        printable(f"{images.name}: {len(names):,} left out ({reason}): {first_few(names, 3)}")
+        for reason, names, _ in images.left_out
+    ]
+
+
+def warn_of_left_out(images: ImageSet) -> None:
+    for line in describe_left_out(images):
+        _LOG.warning("%s", line)
+
+
+def _remarks(images: ImageSet, classes: dict[str, dict[str, int]]) -> list[str]:
+    remarks = []
+    distinct, groups = len(set(images.digests)), len(set(images.groups))
+    if distinct < len(images):
+        remarks.append(f"  {len(images) - distinct:,} are copies of another file, and count once.")
+    if groups < distinct:
+        remarks.append(f"  Bursts, edited copies and named groups make {groups:,} groups of them.")
+    if small := [name for name, counts in classes.items() if set(counts) == {TRAIN}]:
+        remarks.append(f"  Used for training only: {first_few(small)}.")
+    return remarks
+
+
+def _by_split(images: ImageSet, chosen: np.ndarray) -> dict[str, int]:
+    splits = images.splits[chosen].tolist()
+    return {split: splits.count(split) for split in _SPLITS if split in splits}
+
+
+def _classes(images: ImageSet) -> dict[str, dict[str, int]]:
+    return {name: _by_split(images, images.labels == at) for at, name in enumerate(images.classes)}
+
+
+def _tags(images: ImageSet) -> dict[str, dict[str, int]]:
+    """The images that have each tag."""
+    if images.attributes is None:
+        return {}
+    columns = zip(images.attribute_names, images.attributes.T, strict=True)
+    return {name: _by_split(images, column == 1) for name, column in columns}

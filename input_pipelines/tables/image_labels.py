@@ -1,0 +1,155 @@
+"""Joins tables of labels to the images that they name."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from input_pipelines.image_set import TRAIN, UNKNOWN, VALIDATION, ImageSet, Omission
+from input_pipelines.labels import Kind, Labels
+from input_pipelines.splits import regrouped
+from input_pipelines.tables import cells
+from input_pipelines.tables.image_names import ABSENT, ImageNames
+from input_pipelines.tables.label_table import read_labels
+from input_pipelines.tables.split_table import read_splits
+from input_pipelines.tables.table import Table, heading_key, read_table, stacked
+from keras_attr.errors import InputError
+
+_SPLIT_HEADINGS = {"split", "set", "subset", "dataset", "partition"}
+
+
+class PlacedTable(NamedTuple):
+    table: Table
+    home: str = ""  # The folder that its images must lie in.
+    likely_homes: Sequence[str] = ()  # Where they are looked for first.
+    split: str = ""  # What its file is named after.
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageLabels:
+    """Each array has an entry for every image, listed or not."""
+
+    labels: Labels
+    listed: np.ndarray
+    splits: np.ndarray
+    groups: np.ndarray
+    absent: tuple[str, ...]  # Rows that found no image.
+
+
+def join_tables(
+    names: ImageNames,
+    tables: Sequence[PlacedTable],
+    columns: Sequence[str] = (),
+    kind: Kind | None = None,
+    allow_missing: bool = False,
+    split_folders: Mapping[str, str] | None = None,
+) -> ImageLabels:
+    table = stacked([placed.table for placed in tables])
+    places = [placed for placed in tables for _ in placed.table.keys]
+    asked = {table.require(name) for name in columns}
+    free = table.only(name for name in table.columns if name not in asked)
+    split_column, splits = _splits(free)
+    splits = [split or placed.split for split, placed in zip(splits, places, strict=True)]
+    group = free.find("group")
+    # AwA has an attribute of that name, and two groups would be of no use for splitting.
+    group = None if group and cells.holds_flags(table.columns[group]) else group
+
+    homes = []
+    for name, split, placed in zip(table.keys, splits, places, strict=True):
+        likely = [home for home, own in (split_folders or {}).items() if own == split]
+        likely = likely or list(placed.likely_homes)
+        is_there = bool(likely) and bool(names.candidates(name, likely))
+        homes.append([placed.home] if placed.home else likely if is_there else [])
+    rows = np.array(names.rows_of(table, homes))
+    labels = read_labels(
+        table.only(name for name in table.columns if name not in (split_column, group)),
+        columns,
+        kind,
+    )
+    absent = names.absent(table, rows.tolist(), allow_missing)
+
+    found = np.flatnonzero(rows != ABSENT)
+
+    def by_image(values: np.ndarray, otherwise: object) -> np.ndarray:
+        spread = np.full((len(names.names), *values.shape[1:]), otherwise, values.dtype)
+        spread[rows[found]] = values[found]
+        return spread
+
+    return ImageLabels(
+        Labels(labels.names, by_image(_without_repeats(table, rows, labels, splits), UNKNOWN)),
+        by_image(np.ones(len(rows), bool), False),
+        by_image(np.array(splits, object), ""),
+        by_image(np.array(cells.read_groups(table, group), object), ""),
+        tuple(absent),
+    )
+
+
+def with_label_table(
+    images: ImageSet, path: Path, columns: Sequence[str], kind: Kind, allow_missing: bool
+) -> ImageSet:
+    """Replaces a built-in data set's labels, and keeps the images that the table lists."""
+    names = ImageNames(images.images)
+    table = PlacedTable(read_table(path, "image", names.knows))
+    joined = join_tables(names, [table], columns, kind, allow_missing)
+    labels, used = joined.labels, joined.listed
+    if kind == "tags":
+        images = dataclasses.replace(images, attribute_names=labels.names, attributes=labels.values)
+    else:
+        images = dataclasses.replace(
+            images, classes=labels.names, labels=labels.values, class_attributes=None
+        )
+        used = labels.values != UNKNOWN
+    if any(joined.splits):
+        images = dataclasses.replace(images.with_splits(joined.splits), own_split=True)
+    images = regrouped(images.without(~used, f"no label in {path.name}"), joined.groups[used])
+    return images.noting(Omission(f"listed in {path.name}, but not found", joined.absent, True))
+
+
+def _splits(table: Table) -> tuple[str | None, list[str]]:
+    """The column that gives each row's split, if there is one, and what it says."""
+    for name, column in table.columns.items():
+        heading = heading_key(name)
+        if heading == "isvalid" and cells.holds_flags(column):
+            flags = cells.read_cells(table.only([name]))[name]
+            return name, [VALIDATION if flag == 1 else TRAIN for flag in flags]
+        if heading in _SPLIT_HEADINGS and not cells.holds_flags(column):
+            try:
+                return name, read_splits(table, name)
+            except InputError:
+                # Under any other heading, it is just another column.
+                if heading == "split":
+                    raise
+    return None, [""] * len(table.keys)
+
+
+def _without_repeats(
+    table: Table, rows: np.ndarray, labels: Labels, splits: list[str]
+) -> np.ndarray:
+    """The labels' values, equal in all the rows of one image."""
+    values, first = labels.values.copy(), dict[int, int]()
+    # One row for each tag of an image, as annotation tools write it.
+    one_tag_a_row = labels.kind == "tags" and labels.from_words
+    for at in np.flatnonzero(rows != ABSENT).tolist():
+        earlier = first.setdefault(rows[at], at)
+        if earlier == at or (
+            splits[at] == splits[earlier] and np.all(values[at] == values[earlier])
+        ):
+            continue
+        if splits[at] == splits[earlier] and one_tag_a_row:
+            values[earlier] = np.maximum(values[earlier], values[at])
+        elif splits[at] == splits[earlier] and labels.kind == "classes":
+            if UNKNOWN not in (values[at], values[earlier]):
+                raise InputError(
+                    f"{table.where(at)}: {table.keys[at]!r} is {labels.names[values[at]]!r} here, "
+                    f"and {labels.names[values[earlier]]!r} in row {table.lines[earlier]}. Keep "
+                    "one of the rows or, if an image may have several tags, use --task transfer."
+                )
+            values[earlier] = max(values[earlier], values[at])
+        else:
+            raise InputError(
+                f"{table.where(at)}: {table.keys[at]!r} repeats {table.keys[earlier]!r} in row "
+                f"{table.lines[earlier]}, and says something else."
+            )
+    return values[[first.get(row, at) for at, row in enumerate(rows)]]

@@ -1,0 +1,89 @@
+"""Finds the image that a table's row means."""
+
+import collections
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+
+from input_pipelines.tables.table import Table
+from keras_attr.errors import InputError, first_few
+from keras_attr.names import name_key
+
+ABSENT = -1
+
+
+class ImageNames:
+    """A name may lack its folders or its suffix, or start with folders from another computer."""
+
+    def __init__(self, names: Iterable[str]):
+        self.names = list(names)
+        self._exact = {name: row for row, name in enumerate(self.names)}
+        self._keys = [_path_key(name) for name in self.names]
+        self._by_tail = collections.defaultdict(list)
+        self._by_stem = collections.defaultdict(list)
+        for row, key in enumerate(self._keys):
+            for tail in _tails(key):
+                self._by_tail[tail].append(row)
+                self._by_stem[posixpath.splitext(tail)[0]].append(row)
+            # A spreadsheet turns 007 into 7.
+            stem = posixpath.splitext(posixpath.basename(key))[0]
+            if stem.isdecimal():
+                self._by_stem[f"/{stem.lstrip('0')}"].append(row)
+
+    def knows(self, name: str) -> bool:
+        return bool(self.candidates(name))
+
+    def candidates(self, name: str, homes: Sequence[str] = ()) -> list[int]:
+        """The rows that `name` may mean. `homes` are the folders that it should lie in."""
+        for path in [f"{home}/{name}" for home in homes] or [name]:
+            if path in self._exact:
+                return [self._exact[path]]
+        key, starts = _path_key(name), tuple(f"{_path_key(home)}/" for home in homes)
+        whole = {key, *(start + key for start in starts)}
+        found = self._by_tail.get(key) or self._by_stem.get(key) or []
+        if not found and (number := re.fullmatch(r"0*(\d*)(\.0)?", key)):
+            found = self._by_stem.get(f"/{number[1]}", [])
+        for tail in () if found else _tails(key)[1:]:
+            # Only an image's whole path counts here: dog/1.jpg must not find cat/1.jpg.
+            whole = {tail, *(start + tail for start in starts)}
+            if found := [row for row in self._by_tail.get(tail, []) if self._keys[row] in whole]:
+                break
+        if starts:
+            found = [row for row in found if self._keys[row].startswith(starts)]
+        return [row for row in found if self._keys[row] in whole] or found
+
+    def rows_of(self, table: Table, homes: Sequence[Sequence[str]] = ()) -> list[int]:
+        """Each of the table's rows' image, or ABSENT. `homes` has an entry for each row."""
+        rows = []
+        for at, name in enumerate(table.keys):
+            found = self.candidates(name, homes[at] if homes else ())
+            if len(found) > 1:
+                raise InputError(
+                    f"{table.where(at)}: {name!r} could be "
+                    f"{first_few(sorted(self.names[row] for row in found), 3)}. "
+                    "Write the folder and the suffix too."
+                )
+            rows.append(found[0] if found else ABSENT)
+        return rows
+
+    def absent(self, table: Table, rows: Sequence[int], allow_missing: bool) -> list[str]:
+        """The names that found no image, which are an error unless they are allowed."""
+        lacking = [at for at, row in enumerate(rows) if row == ABSENT]
+        names = list(dict.fromkeys(table.keys[at] for at in lacking))
+        if lacking and (not allow_missing or len(lacking) == len(rows)):
+            raise InputError(
+                f"{table.where(lacking[0])}: {len(names):,} of the listed images cannot be found: "
+                f"{first_few(names)}. The images have names like {self.names[0]!r}."
+                + (" --allow-missing goes on with the rest." if len(lacking) < len(rows) else "")
+            )
+        return names
+
+
+def _path_key(name: str) -> str:
+    return name_key(posixpath.normpath(name.replace("\\", "/"))).lstrip("/")
+
+
+def _tails(path: str) -> list[str]:
+    """a/b/c, b/c and c."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,0 +1,227 @@
+"""Reads what a table says about each image: its class, or its tags."""
+
+import ast
+import collections
+import dataclasses
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from input_pipelines.image_set import UNKNOWN
+from input_pipelines.labels import Kind, Labels
+from input_pipelines.tables import cells
+from input_pipelines.tables.table import Table, heading_key, unguarded
+from keras_attr.errors import InputError, first_few
+from keras_attr.names import name_key
+
+_LOG = logging.getLogger(__name__)
+
+_CLASS_HEADINGS = {"label", "labels", "class", "classes", "classname", "labelname", "target"}
+_LESSER_CLASS_HEADINGS = {"category", "species", "breed", "diagnosis", "classid", "labelid"}
+_TAG_HEADINGS = {"tag", "tags", "keywords", "attributes"}
+_PROSE_HEADINGS = {"text", "caption", "description", "prompt", "url", "objects"}
+_SEPARATORS = re.compile(r"[;|,\n]")
+
+
+def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = None) -> Labels:
+    """A row of labels for each of the table's rows.
+
+    `asked` names the columns to use. Without a `kind`, the cells decide between classes and tags.
+    """
+    names = [table.require(name) for name in asked] if asked else _label_columns(table, kind)
+    table = table.only(names)
+    flags = [name for name in names if _is_flag_column(table.columns[name])]
+    if len(names) == 1:
+        is_class_column = bool(asked) or heading_key(names[0]) in _CLASS_HEADINGS
+        if not flags or kind == "classes" or (kind is None and is_class_column):
+            return _from_words(table, names[0], kind)
+    parts = [_from_flags(table.only(flags))] if flags else []
+    for name in names:
+        if name not in flags:
+            part = _from_words(table, name, "tags")
+            parts.append(dataclasses.replace(part, names=tuple(f"{name}: {n}" for n in part.names)))
+    tags = Labels(
+        tuple(name for part in parts for name in part.names),
+        np.concatenate([part.values for part in parts], axis=1),
+    )
+    return _classes_if_one_each(table, tags, kind) if len(names) > 1 else tags
+
+
+def _label_columns(table: Table, kind: Kind | None) -> list[str]:
+    table = cells.without_asides(table)
+    flags = [name for name, column in table.columns.items() if _is_flag_column(column)]
+    names = [n for n in table.columns if n in flags or heading_key(n) not in _PROSE_HEADINGS]
+    if not names:
+        raise InputError(f"{table.path} has no column of labels.")
+
+    def headed(headings: set[str]) -> list[str]:
+        # One of many flags may be called "target" by chance.
+        one_of_many = flags if kind == "tags" or len(flags) > 2 else []
+        return [n for n in names if heading_key(n) in headings and n not in one_of_many]
+
+    classes, tags = headed(_CLASS_HEADINGS), headed(_TAG_HEADINGS)
+    if kind == "tags":
+        chosen = tags or (flags if len(flags) > 1 and (classes or flags == names) else classes)
+    else:
+        chosen = classes if kind == "classes" and classes else classes + tags
+    chosen = chosen or headed(_LESSER_CLASS_HEADINGS)
+    if not chosen and (len(names) == 1 or flags == names):
+        chosen = names
+    if len(chosen) == 2 and chosen != flags:
+        # A class's number beside its name.
+        first, second = (table.columns[name] for name in chosen)
+        if len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second)):
+            chosen = [chosen[1] if first[0].isdecimal() else chosen[0]]
+    if not chosen or (len(chosen) > 1 and not set(chosen) <= set(flags)):
+        counts = (f"{name} ({len(set(table.columns[name]))} values)" for name in chosen or names)
+        raise InputError(
+            f"{table.path}: which column holds the labels? It has {first_few(counts, 12)}. "
+            "--label-column NAME makes one column's values the classes, and "
+            "--label-column NAME NAME … makes several columns into tags."
+        )
+    if unused := [name for name in table.columns if name not in chosen]:
+        _LOG.info(
+            "%s: the labels are in %s, and not in %s; --label-column chooses others.",
+            *(table.path, first_few(chosen), first_few(unused)),
+        )
+    return chosen
+
+
+def _is_flag_column(column: list[str]) -> bool:
+    """One stray cell does not make it a column of words: reading it then names the cell."""
+    counts = {
+        text: n for text, n in collections.Counter(column).items() if not cells.is_blank(text)
+    }
+    strays = [text for text in counts if not cells.is_flag(text)]
+    if len(strays) == 1 and counts[strays[0]] == 1 and not strays[0].isdecimal():
+        return len(counts) > 1 and not any(len(text) == 1 and text.isalpha() for text in counts)
+    letters = {text.casefold() for text in counts if len(text) == 1 and text.isalpha()}
+    return not strays and any(letters <= pair for pair in ({"y", "n"}, {"t", "f"}, {"x"}))
+
+
+def _from_flags(table: Table) -> Labels:
+    read = cells.read_cells(table)
+    found = {cell for column in read.values() for cell in column}
+    no = -1 if -1 in found and 0 not in found else 0
+    if no == -1:
+        _LOG.info("%s: it has only −1 and 1, so −1 means no.", table.path)
+    for name, column in read.items():
+        strays = [row for row, cell in enumerate(column) if cell not in (1, no, None)]
+        texts = table.columns[name]
+        for row in sorted(strays, key=lambda row: cells.is_flag(texts[row]))[:1]:
+            hint = " Beside 0 it could mean no or unknown." if column[row] == -1 else ""
+            raise InputError(
+                f"{table.where(row, name)}: {texts[row]!r} is not 1, 0 or blank.{hint}"
+            )
+    numbers = np.array(list(read.values()), float).T
+    return Labels(tuple(read), np.where(np.isnan(numbers), UNKNOWN, numbers == 1).astype(np.int8))
+
+
+def _classes_if_one_each(table: Table, tags: Labels, kind: Kind | None) -> Labels:
+    values, names = tags.values, tags.names
+    if table.path.name == "_classes.csv" and "Unlabeled" in names:
+        # Roboflow's column for the images that nobody has labelled.
+        at = names.index("Unlabeled")
+        values = np.delete(np.where(values[:, [at]] == 1, UNKNOWN, values), at, axis=1)
+        names = names[:at] + names[at + 1 :]
+    marks = (values == 1).sum(axis=1)
+    several, none = np.flatnonzero(marks > 1), np.flatnonzero((marks == 0) & (values == 0).any(1))
+    if kind == "classes" and len(several):
+        row = several[0]
+        both = first_few(name for name, cell in zip(names, values[row], strict=True) if cell == 1)
+        raise InputError(
+            f"{table.where(row)}: {table.keys[row]!r} has several labels ({both}), and this task "
+            "needs one class an image. Choose one column with --label-column, or learn tags with "
+            "--task transfer."
+        )
+    if kind == "tags" or len(several) or not marks.any():
+        return Labels(names, values, tags.from_words)
+    if kind is None and len(none):
+        raise InputError(
+            f"{table.where(none[0])}: {table.keys[none[0]]!r} has no label, and no image has two. "
+            f"--task fsl reads these as classes, and leaves out the {len(none):,} without one. "
+            "--task transfer reads them as tags, of which an image may have none."
+        )
+    chosen = [names[at] if n else None for at, n in zip(values.argmax(1), marks, strict=True)]
+    if unused := [name for name in names if name not in set(chosen)]:
+        _LOG.warning("%s: no image is marked as %s.", table.path, first_few(unused))
+    return Labels.of_classes(chosen)
+
+
+def _from_words(table: Table, name: str, kind: Kind | None) -> Labels:
+    words = [word and _plain(word) for word in cells.read_words(table, name)]
+    values = set(filter(None, words))
+    if not values:
+        raise InputError(f"{table.path}: the column {name!r} is empty.")
+    if all(re.fullmatch(r"-?\d+([.,]\d+)?", v) for v in values) and any("." in v for v in values):
+        raise InputError(
+            f"{table.path}: the column {name!r} holds measurements, such as "
+            f"{max(values, key=len)}, and not classes or tags."
+        )
+    lists = _as_lists(table, name, values, kind)
+    if lists is None:
+        classes = Labels.of_classes(words)
+        return classes.as_tags() if kind == "tags" else classes
+    # An empty cell among lists of tags is an empty list.
+    empty = [cells.is_empty(text) for text in table.columns[name]]
+    if any(empty):
+        _LOG.info("%s: an empty cell in %r means no tag. Write ? for unknown.", table.path, name)
+    rows = zip(words, empty, strict=True)
+    tags = Labels.of_tags([lists[word] if word else [] if blank else None for word, blank in rows])
+    return _classes_if_one_each(table, tags, kind)
+
+
+def _plain(word: str) -> str:
+    """A data frame writes the label 3 as 3.0 once its column has a blank, and NumPy as 3e+00."""
+    if re.fullmatch(r"-?\d\.?\d*[eE]\+0\d", word):
+        word = str(float(word))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unguarded(word))
+
+
+def _as_lists(
+    table: Table, name: str, values: set[str], kind: Kind | None
+) -> dict[str, list[str]] | None:
+    """Each value's tags; or `None` if a value is one name, such as "golden retriever"."""
+    if all(value.startswith("[") and value.endswith("]") for value in values):
+        return {value: _bracketed(value) for value in values}
+    headed_tags = heading_key(name) in _TAG_HEADINGS
+    if any(map(_SEPARATORS.search, values)):
+        lists = {v: [t.strip() for t in _SEPARATORS.split(v) if t.strip()] for v in values}
+        if headed_tags or any("|" in value for value in values):
+            return lists
+        if kind == "classes" and not any(";" in value for value in values):
+            return None
+        return lists if _parts_recur(list(lists.values())) else None
+    lists = {value: value.split() for value in values}
+    phrases = sorted(value for value in values if len(lists[value]) > 1)
+    if headed_tags and (phrases or kind == "tags"):
+        return lists
+    combined = [phrase for phrase in phrases if set(lists[phrase]) <= values]
+    if kind == "classes" or 2 * len(combined) <= len(phrases):
+        return None
+    if kind is None:
+        raise InputError(
+            f"{table.path}, column {name!r}: is {combined[0]!r} one class, or several tags? "
+            "--task fsl reads each cell as one class, and --task transfer each word as a tag."
+        )
+    return lists
+
+
+def _parts_recur(lists: list[list[str]]) -> bool:
+    """Tags appear in other company, and the parts of a name such as "tench, Tinca tinca" do not."""
+    uses = collections.Counter(name_key(tag) for tags in lists for tag in set(tags))
+    recurring = [[uses[name_key(tag)] > 1 for tag in tags] for tags in lists if len(tags) > 1]
+    if len(recurring) == 1:
+        return all(recurring[0])
+    return 2 * sum(map(any, recurring)) > len(recurring)
+
+
+def _bracketed(text: str) -> list[str]:
+    """A list as JSON or Python writes it."""
+    try:
+        items = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        items = text[1:-1].split(",")
+    return [name for item in items if (name := str(item).strip())]
