@@ -146,6 +146,27 @@ def test_a_train_may_be_a_class():
     assert read(from_folders=True).classes == ("other", "train")
 
 
+def test_a_lone_folder_of_trains_is_a_class():
+    build("train/a.png train/b.png")
+    assert read().classes == ("train",)
+
+
+def test_asking_for_the_class_folders_keeps_the_split_folders():
+    build("train/cat/a.png train/dog/b.png val/cat/c.png test/dog/d.png")
+    build("", **{"labels.csv": "image,label\na,indoor"})
+    assert labels(read(from_folders=True)) == SPLIT
+
+
+def test_each_batch_of_images_may_have_its_own_table():
+    tables = {"may/labels.csv": "image,label\n1,cat", "june/labels.csv": "image,label\n1,dog"}
+    build("may/1.png june/1.png", **tables)
+    images = read()
+    assert (images.classes, images.labels[np.argsort(images.images)].tolist()) == (
+        ("cat", "dog"),
+        [1, 0],
+    )
+
+
 LOOSE = "img/01.png img/02.png img/03.png"
 
 
@@ -160,6 +181,7 @@ LOOSE = "img/01.png img/02.png img/03.png"
         "path,label,label_name\nC:\\d\\img\\01.png,0,cat\n/x/img/02.png,1,big dog\n03,0,cat",
         "Image,About\nid,label\n01,cat\n02,big dog\n03,cat.",
         "01.png,cat\n02.png,big dog\n03.png,cat",
+        "image,animal,checked\n01,cat,\n02,big dog,\n03,cat,",
         "image,cat,big dog\n01,1,0\n02,0,1\n03,1,0",
         "image,cat,big dog\n01,x,\n02,,x\n03,x,",
         "image,cat,big dog\n01,1,-1\n02,-1,1\n03,1,-1",
@@ -178,6 +200,7 @@ def test_every_form_of_a_table_of_classes_gives_the_same_classes(table):
     [
         "image,dry,grass,wet\n01,1,1,0\n02,0,1,1\n03,0,0,0",
         "image_id,dry,grass,wet\n01.png,1,1,-1\n02.png,-1,1,1\n03.png,-1,-1,-1",
+        "image,sex,age,dry,grass,wet\n01,F,31,1,1,0\n02,F,4,0,1,1\n03,M,50,0,0,0",
         "image,dry,grass,wet\n01,x,x,\n02,,x,x\n03,,,",
         "image_name,tags\n01,dry grass\n02,wet grass\n03,",
         'image,labels\n01,"dry, grass"\n02,"wet,grass"\n03,',
@@ -247,6 +270,7 @@ def test_a_table_of_two_meanings_is_refused_with_the_flag_for_each(table, classe
         ("image,label\n01,cat\nother/02.png,dog", "cannot be found: other/02.png"),
         ("image,a,b\n01,1,-1\n02,0,1", "row 2, column 'b': '-1' is not 1, 0 or blank"),
         ("image,a,b\n01,1,0\n02,maybe,1\n03,0,1", "row 3, column 'a': 'maybe'"),
+        ("image,a,b,c\n01,1,0,1\n02,0,1,0\n03,0,1,2", "row 4, column 'c': '2' is not 1, 0"),
         ("image,label\n01,0.31\n02,4.5", "holds measurements"),
         ('image,label\n01.png,"cat\n02.png,dog', "line 2: a quote"),
         ("01.png,1,0\n02.png,0,1", "has no header"),

@@ -172,6 +172,8 @@ def test_a_few_minus_ones_among_many_shares_are_unknown(tmp_path, logged):
 def test_the_known_classes_find_their_column(tmp_path):
     path = write_csv(tmp_path / "t.csv", [["no", "Species", "a"], [1, "gnu", 5], [2, "hen", 7]])
     assert read_class_attributes(path, ["gnu", "hen"]) == {"gnu": {"a": 5}, "hen": {"a": 7}}
+    assert list(read_class_attributes(path)) == ["gnu", "hen"]
+    assert list(read_class_attributes(path, ["1", "2"])) == ["1", "2"]
 
 
 def test_a_column_known_to_hold_words_does_so_in_a_table_of_one_row(tmp_path):

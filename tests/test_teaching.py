@@ -43,7 +43,8 @@ def test_removing_classes_and_teaching_them_again_restores_the_predictions(
 def test_a_class_is_taught_from_examples_and_a_later_run_warns_of_it(
     folder, zero_shot, zoo, tmp_path, capsys
 ):
-    draw_class(tmp_path / "new" / "dodo", 40, 5)
+    draw_class(tmp_path / "new/train/dodo", 40, 5)
+    draw_class(tmp_path / "new/test/dodo", 40, 2, seed=2)
     assert teach.main([str(folder), "--examples", "new"]) == 0
     assert "added dodo, from 5 example(s)" in capsys.readouterr().out
     model = keras_attr.load(folder)

@@ -80,7 +80,9 @@ def test_the_default_method_refits_and_shows_its_trials_and_attention(
 
     capsys.readouterr()
     assert evaluate.main([str(result.export), str(zoo), "--format", "json"]) == 0
-    assert json.loads(capsys.readouterr().out)["trained_on"] == 100
+    evaluated = json.loads(capsys.readouterr().out)
+    assert evaluated["trained_on"] == 100
+    assert [row["name"] for row in evaluated["attributes"]] == ATTRIBUTES
     with pytest.raises(keras_attr.UsageError, match="cannot be taught"):
         keras_attr.load(result.export).teach(remove=[ATTRIBUTES[0]])
 

@@ -142,27 +142,28 @@ def _from_own_table(index: FolderIndex, listing: Listing, layout: Layout) -> Fol
         homes = [as_text(beside.relative_to(folder.resolve()).as_posix())] if inside else []
         return _from_tables(index, names, [PlacedTable(table, likely_homes=homes)], layout)
 
-    has_fallback = index.has_class_folders and reading.kind != "tags"
-    has_fallback = has_fallback or reading.labels_optional
-    if reading.columns and not reading.shares_flags:
-        has_fallback = False
-    stems = {posixpath.splitext(posixpath.basename(p))[0].lower() for p in listing.other_files}
+    has_fallback = reading.labels_optional or (index.has_class_folders and reading.kind != "tags")
+    has_fallback = has_fallback and (reading.shares_flags or not reading.columns)
     if has_fallback and reading.kind == "classes":
         # Beside class folders, attributes.csv is there for the task that learns tags.
-        files = [p for p in listing.other_files if Path(p).stem.lower() != "attributes"]
-        listing, stems = dataclasses.replace(listing, other_files=files), stems - {"attributes"}
-    is_meant = not has_fallback or not stems.isdisjoint(LABEL_TABLES)
+        files = [path for path in listing.other_files if Path(path).stem.lower() != "attributes"]
+        listing = dataclasses.replace(listing, other_files=files)
     try:
         tables = find_label_tables(folder, listing, layout, names, reading.kind)
         by_table = _from_tables(index, names, tables, layout) if tables else None
     except InputError as error:
-        if is_meant:
+        outside = [path for path in listing.other_files if not home_of(path, layout.classes)]
+        if not has_fallback or any(_is_label_table(Path(path)) for path in outside):
             raise
         _LOG.warning("A table in %s is not used. %s", folder, error)
         return None
     if by_table and index.has_class_folders and by_table.labels.kind == "classes":
-        return by_table if reading.columns else _reconciled(index, by_table, is_meant)
+        return by_table if reading.columns else _reconciled(index, by_table, tables[0].table.path)
     return by_table
+
+
+def _is_label_table(path: Path) -> bool:
+    return path.stem.lower() in LABEL_TABLES and path.suffix.lower() in grids.SUFFIXES
 
 
 def _from_tables(
@@ -191,7 +192,7 @@ def _from_tables(
     )
 
 
-def _reconciled(folders: FolderIndex, table: FolderIndex, is_meant: bool) -> FolderIndex | None:
+def _reconciled(folders: FolderIndex, table: FolderIndex, path: Path) -> FolderIndex | None:
     """Both the sub-folders and a table give classes. The folders may be mere batches."""
     in_folder, in_table = folders.labels.class_of_each(), table.labels.class_of_each()
     pairs = {(a, b) for a, b in zip(in_table, in_folder, strict=True) if a and b}
@@ -200,14 +201,14 @@ def _reconciled(folders: FolderIndex, table: FolderIndex, is_meant: bool) -> Fol
     differing = {(a, b) for a, b in pairs if name_key(a) != name_key(b)}
     # A table may number the classes that the folders name. It then covers every image.
     one_to_one = len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
-    if not shared and one_to_one and table.labelled[folders.labelled].all():
+    renames = not shared and one_to_one and table.labelled[folders.labelled].all()
+    if renames and (all(map(str.isdecimal, table.labels.names)) or not _is_label_table(path)):
         in_table = [dict(pairs).get(name, name) if name else None for name in in_table]
-    elif not is_meant and (differing or not shared):
+    elif not _is_label_table(path) and (differing or not shared):
         both = (
             f"The sub-folders of {folders.folder} ({first_few(folders.labels.names, 3)}) and "
             f"{table.origin} ({first_few(table.labels.names, 3)}) give different classes. "
-            f"--labels-from-folders uses the first, and --labels {folders.folder / table.origin} "
-            "the second."
+            f"--labels-from-folders uses the first, and --labels {path} the second."
         )
         if folders.reading.kind is None:
             raise InputError(both)

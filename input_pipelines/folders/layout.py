@@ -30,15 +30,14 @@ class Layout:
         return [folder for folder, own in self.splits.items() if own == split]
 
 
-def find_layout(folder: Path, listing: Listing, top_is_classes: bool = False) -> Layout:
-    """With `top_is_classes`, a folder named `train` is a class like any other."""
-    tree = _Tree(listing)
-    if top_is_classes:
-        return Layout("", {}, tree.class_folders(""))
-    root = ""
+def find_layout(folder: Path, listing: Listing, prefer_classes: bool = False) -> Layout:
+    """With `prefer_classes`, a folder named `train` is a class wherever it could be one."""
+    tree, root = _Tree(listing), ""
     while True:
-        if splits := _split_folders(folder, tree, root):
-            return Layout(root, splits, [one for s in splits for one in tree.class_folders(s)])
+        splits = _split_folders(folder, tree, root, prefer_classes)
+        classes = [one for split in splits for one in tree.class_folders(split)]
+        if classes or (len(splits) > 1 and not prefer_classes):
+            return Layout(root, splits, classes)
         inner = tree.filled_children(root)
         if len(inner) != 1 or root in tree.with_own_images:
             break
@@ -95,7 +94,7 @@ class _Tree:
         return direct
 
 
-def _split_folders(folder: Path, tree: _Tree, root: str) -> dict[str, str]:
+def _split_folders(folder: Path, tree: _Tree, root: str, prefer_classes: bool) -> dict[str, str]:
     splits = splits_named(tree.children[root])
     others = [child for child in tree.filled_children(root) if child not in splits]
     if not others or len(set(splits.values())) > 1:
@@ -103,7 +102,7 @@ def _split_folders(folder: Path, tree: _Tree, root: str) -> dict[str, str]:
     # One split's name among other folders: a train is also a vehicle.
     for path, split in splits.items():
         holds_classes = len(tree.filled_children(path)) > 1 and path not in tree.with_own_images
-        if split == TRAIN and holds_classes and len(others) <= 2:
+        if split == TRAIN and holds_classes and len(others) <= 2 and not prefer_classes:
             raise InputError(
                 f"Is {folder / path} the training split, or a class beside {others[0]}? If it is "
                 "the split, give it as the data set, or name the other folder test or validation. "

@@ -99,12 +99,15 @@ def find_label_tables(
     ]
     if found := tables_among([path for top in tops for path in by_folder[top]]):
         return found
-    if found := [
-        placed._replace(home=as_text(home))
-        for home in layout.splits
-        for placed in tables_among(by_folder[home])
-    ]:
-        return found
+    # Each split, or each batch of images, may have its own.
+    filled = {parent for path in listing.images for parent in parents(path)}
+    for homes in (layout.splits, [child for child in beside if child in filled]):
+        if found := [
+            placed._replace(home=as_text(home)) if len(homes) > 1 else placed
+            for home in homes
+            for placed in tables_among(by_folder[home])
+        ]:
+            return found
     return tables_among([path for child in beside for path in by_folder[child]])
 
 

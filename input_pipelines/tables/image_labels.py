@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.image_set import TRAIN, UNKNOWN, VALIDATION, ImageSet, Omission
+from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet, Omission
 from input_pipelines.labels import Kind, Labels
 from input_pipelines.splits import regrouped
 from input_pipelines.tables import cells
@@ -102,7 +102,7 @@ def with_label_table(
         )
         used = labels.values != UNKNOWN
     if any(joined.splits):
-        images = dataclasses.replace(images.with_splits(joined.splits), own_split=True)
+        images = dataclasses.replace(images, splits=joined.splits, own_split=TEST in joined.splits)
     images = regrouped(images.without(~used, f"no label in {path.name}"), joined.groups[used])
     return images.noting(Omission(f"listed in {path.name}, but not found", joined.absent, True))
 

@@ -53,6 +53,10 @@ def _label_columns(table: Table, kind: Kind | None) -> list[str]:
     table = cells.without_asides(table)
     flags = [name for name, column in table.columns.items() if _is_flag_column(column)]
     names = [n for n in table.columns if n in flags or heading_key(n) not in _PROSE_HEADINGS]
+    if set(names) - set(flags):
+        # Beside words, an empty column is no tag that nobody has.
+        names = [name for name in names if not all(map(cells.is_blank, set(table.columns[name])))]
+        flags = [name for name in flags if name in names]
     if not names:
         raise InputError(f"{table.path} has no column of labels.")
 
@@ -66,8 +70,13 @@ def _label_columns(table: Table, kind: Kind | None) -> list[str]:
         chosen = tags or (flags if len(flags) > 1 and (classes or flags == names) else classes)
     else:
         chosen = classes if kind == "classes" and classes else classes + tags
+    if not chosen and 2 * len(flags) > len(names):
+        # Mostly flags, and some facts such as the age. Flags with mistakes in them are refused.
+        if faulty := [n for n in names if n not in flags and _is_mostly_flags(table.columns[n])]:
+            _from_flags(table.only(faulty))
+        chosen = flags
     chosen = chosen or headed(_LESSER_CLASS_HEADINGS)
-    if not chosen and (len(names) == 1 or flags == names):
+    if not chosen and len(names) == 1:
         chosen = names
     if len(chosen) == 2 and chosen != flags:
         # A class's number beside its name.
@@ -99,6 +108,13 @@ def _is_flag_column(column: list[str]) -> bool:
         return len(counts) > 1 and not any(len(text) == 1 and text.isalpha() for text in counts)
     letters = {text.casefold() for text in counts if len(text) == 1 and text.isalpha()}
     return not strays and any(letters <= pair for pair in ({"y", "n"}, {"t", "f"}, {"x"}))
+
+
+def _is_mostly_flags(column: list[str]) -> bool:
+    counts = {t: n for t, n in collections.Counter(column).items() if not cells.is_blank(t)}
+    # M and F are no flags.
+    flags = [text for text in counts if cells.is_flag(text) and text.casefold() not in ("f", "t")]
+    return 2 * sum(counts[text] for text in flags) > sum(counts.values())
 
 
 def _from_flags(table: Table) -> Labels:

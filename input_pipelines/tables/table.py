@@ -180,7 +180,7 @@ def _sheet_with_table(path: Path, key: str) -> tuple[Grid, Rows, list[str]]:
 
 
 def _names_key(row: list[str], key: str) -> bool:
-    return any(heading_key(cell) in _KEY_HEADINGS[key] for cell in row)
+    return any(heading_key(cell) in _KEY_HEADINGS[key] for cell in set(row))
 
 
 def _header_row(rows: list[list[str]], key: str) -> int | None:
@@ -190,7 +190,7 @@ def _header_row(rows: list[list[str]], key: str) -> int | None:
     fullest = max(filled, default=0)
     candidates = [at for at, row in enumerate(rows) if len(row) > 1 or fullest == 1]
     wide = [at for at in candidates if filled[at] >= min(fullest, 2)]
-    exact = [at for at in wide if key in map(name_key, rows[at])]
+    exact = [at for at in wide if key in map(name_key, set(rows[at]))]
     usual = [at for at in wide if 2 * filled[at] > fullest and _names_key(rows[at], key)]
     full = [at for at in candidates if filled[at] >= fullest - (not rows[at][0])]
     # A heading such as "photo" may also be a label, further down.
@@ -237,6 +237,13 @@ def _key_column(
             rows = len(columns[best][1])
             if best == next(iter(columns)) or 2 * counts[best] > rows:
                 return best
+    if not usual and len(columns) > 2:
+        # Row numbers, and then the names.
+        first, second, *_ = columns
+        names = columns[second][1]
+        has_names = len(set(names)) == len(names) and all(name[:1].isalpha() for name in names)
+        if first in numbers and has_names and all(map(str.isdecimal, columns[first][1])):
+            return second
     return next(iter(usual or columns))
 
 
