@@ -182,6 +182,12 @@ def test_a_column_known_to_hold_words_does_so_in_a_table_of_one_row(tmp_path):
     assert table == {"new": {"region": "NA", "swims": "yes"}}
 
 
+def test_a_column_known_to_hold_marks_does_so_even_if_it_is_empty(tmp_path):
+    rows = [["class", "fur", "wings", "kg", "cm"], ["new", "x", "", 40, ""]]
+    table = read_class_attributes(write_csv(tmp_path / "t.csv", rows), flag_columns=["wings"])
+    assert table == {"new": {"fur": 1, "wings": 0, "kg": 40, "cm": None}}
+
+
 def workbook(*sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)

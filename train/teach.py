@@ -37,8 +37,9 @@ def _teach(flags: argparse.Namespace) -> None:
     manifest = read_manifest(flags.model)
     attributes = {}
     if flags.attributes:
-        words = manifest.transform().categories if manifest.class_vector_transform else {}
-        attributes = read_class_attributes(flags.attributes, word_columns=words)
+        transform = manifest.transform() if manifest.class_vector_transform else None
+        words, marks = (transform.categories, transform.flags) if transform else ({}, [])
+        attributes = read_class_attributes(flags.attributes, (), words, marks)
     examples = _examples(flags) if flags.examples else {}
     model = open_model(flags.model)
     taught = model.teach(

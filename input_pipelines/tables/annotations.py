@@ -20,15 +20,18 @@ _MOST_CODED = 0.1
 
 
 def read_class_attributes(
-    path: Path, classes: Collection[str] = (), word_columns: Collection[str] = ()
+    path: Path,
+    classes: Collection[str] = (),
+    word_columns: Collection[str] = (),
+    flag_columns: Collection[str] = (),
 ) -> dict[str, dict[str, Cell]]:
-    """`classes` help to find the column of names, and `word_columns` are known to hold words."""
+    """`classes` help to find the column of names. For the others, see `read_cells`."""
     known = {name_key(name) for name in classes}
     table = without_asides(read_table(path, "class", lambda name: name_key(name) in known))
     table.refuse_repeats([name_key(name) for name in table.keys])
     if not table.columns:
         raise InputError(f"{path} has no attribute column.")
-    cells = _without_code_for_unknown(path, read_cells(table, word_columns))
+    cells = _without_code_for_unknown(path, read_cells(table, word_columns, flag_columns))
     rows = [{column: cells[column][row] for column in cells} for row in range(len(table.keys))]
     table.refuse_repeats(
         [tuple(name_key(c) if isinstance(c, str) else c for c in row.values()) for row in rows],

@@ -39,10 +39,12 @@ def without_asides(table: Table) -> Table:
     return table.only(kept)
 
 
-def read_cells(table: Table, word_columns: Collection[str] = ()) -> dict[str, list[Cell]]:
+def read_cells(
+    table: Table, word_columns: Collection[str] = (), flag_columns: Collection[str] = ()
+) -> dict[str, list[Cell]]:
     """Each column is all numbers or all words; `None` is a blank.
 
-    `word_columns` are known to hold words, which a table of one row could not show.
+    A table of one row cannot show which columns hold words or flags, so a caller may say.
     """
     known = {name_key(name) for name in word_columns}
     texts = {
@@ -61,7 +63,7 @@ def read_cells(table: Table, word_columns: Collection[str] = ()) -> dict[str, li
             cells[name] = _column(measured, name, tidied, values)
         else:
             cells[name] = list(read_words(table, name, na_is_word=True))
-    return _blanks_as_no(table, cells)
+    return _blanks_as_no(table, cells, {name_key(name) for name in flag_columns})
 
 
 def read_words(table: Table, name: str, na_is_word: bool = False) -> list[str | None]:
@@ -166,7 +168,9 @@ def _column(
     )
 
 
-def _blanks_as_no(table: Table, cells: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
+def _blanks_as_no(
+    table: Table, cells: dict[str, list[Cell]], flags: set[str]
+) -> dict[str, list[Cell]]:
     """Someone who ticks what holds leaves the rest empty. Someone who writes 0 does not."""
     found = {name: set(column) - {None} for name, column in cells.items()}
     marked = [name for name in cells if found[name] == {1}]
@@ -174,6 +178,8 @@ def _blanks_as_no(table: Table, cells: dict[str, list[Cell]]) -> dict[str, list[
         marked = [n for n in marked if set(map(numbers.tidy, _filled(table.columns[n]))) <= _TICKS]
     elif marked and all(values <= {1} for values in found.values()):
         marked = list(cells)
+    elif marked:
+        marked += [name for name in cells if not found[name] and name_key(name) in flags]
     marked = [name for name in marked if any(map(is_empty, table.columns[name]))]
     if marked:
         _LOG.info(

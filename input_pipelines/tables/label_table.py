@@ -12,16 +12,18 @@ import numpy as np
 from input_pipelines.image_set import UNKNOWN
 from input_pipelines.labels import Kind, Labels
 from input_pipelines.tables import cells
+from input_pipelines.tables.label_columns import (
+    CLASS_HEADINGS,
+    TAG_HEADINGS,
+    is_flag_column,
+    label_columns,
+)
 from input_pipelines.tables.table import Table, heading_key, unguarded
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
-_CLASS_HEADINGS = {"label", "labels", "class", "classes", "classname", "labelname", "target"}
-_LESSER_CLASS_HEADINGS = {"category", "species", "breed", "diagnosis", "classid", "labelid"}
-_TAG_HEADINGS = {"tag", "tags", "keywords", "attributes"}
-_PROSE_HEADINGS = {"text", "caption", "description", "prompt", "url", "objects"}
 _SEPARATORS = re.compile(r"[;|,\n]")
 
 
@@ -30,11 +32,11 @@ def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = Non
 
     `asked` names the columns to use. Without a `kind`, the cells decide between classes and tags.
     """
-    names = [table.require(name) for name in asked] if asked else _label_columns(table, kind)
+    names = [table.require(name) for name in asked] if asked else label_columns(table, kind)
     table = table.only(names)
-    flags = [name for name in names if _is_flag_column(table.columns[name])]
+    flags = [name for name in names if is_flag_column(table.columns[name])]
     if len(names) == 1:
-        is_class_column = bool(asked) or heading_key(names[0]) in _CLASS_HEADINGS
+        is_class_column = bool(asked) or heading_key(names[0]) in CLASS_HEADINGS
         if not flags or kind == "classes" or (kind is None and is_class_column):
             return _from_words(table, names[0], kind)
     parts = [_from_flags(table.only(flags))] if flags else []
@@ -47,74 +49,6 @@ def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = Non
         np.concatenate([part.values for part in parts], axis=1),
     )
     return _classes_if_one_each(table, tags, kind) if len(names) > 1 else tags
-
-
-def _label_columns(table: Table, kind: Kind | None) -> list[str]:
-    table = cells.without_asides(table)
-    flags = [name for name, column in table.columns.items() if _is_flag_column(column)]
-    names = [n for n in table.columns if n in flags or heading_key(n) not in _PROSE_HEADINGS]
-    if set(names) - set(flags):
-        # Beside words, an empty column is no tag that nobody has.
-        names = [name for name in names if not all(map(cells.is_blank, set(table.columns[name])))]
-        flags = [name for name in flags if name in names]
-    if not names:
-        raise InputError(f"{table.path} has no column of labels.")
-
-    def headed(headings: set[str]) -> list[str]:
-        # One of many flags may be called "target" by chance.
-        one_of_many = flags if kind == "tags" or len(flags) > 2 else []
-        return [n for n in names if heading_key(n) in headings and n not in one_of_many]
-
-    classes, tags = headed(_CLASS_HEADINGS), headed(_TAG_HEADINGS)
-    if kind == "tags":
-        chosen = tags or (flags if len(flags) > 1 and (classes or flags == names) else classes)
-    else:
-        chosen = classes if kind == "classes" and classes else classes + tags
-    if not chosen and 2 * len(flags) > len(names):
-        # Mostly flags, and some facts such as the age. Flags with mistakes in them are refused.
-        if faulty := [n for n in names if n not in flags and _is_mostly_flags(table.columns[n])]:
-            _from_flags(table.only(faulty))
-        chosen = flags
-    chosen = chosen or headed(_LESSER_CLASS_HEADINGS)
-    if not chosen and len(names) == 1:
-        chosen = names
-    if len(chosen) == 2 and chosen != flags:
-        # A class's number beside its name.
-        first, second = (table.columns[name] for name in chosen)
-        if len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second)):
-            chosen = [chosen[1] if first[0].isdecimal() else chosen[0]]
-    if not chosen or (len(chosen) > 1 and not set(chosen) <= set(flags)):
-        counts = (f"{name} ({len(set(table.columns[name]))} values)" for name in chosen or names)
-        raise InputError(
-            f"{table.path}: which column holds the labels? It has {first_few(counts, 12)}. "
-            "--label-column NAME makes one column's values the classes, and "
-            "--label-column NAME NAME … makes several columns into tags."
-        )
-    if unused := [name for name in table.columns if name not in chosen]:
-        _LOG.info(
-            "%s: the labels are in %s, and not in %s; --label-column chooses others.",
-            *(table.path, first_few(chosen), first_few(unused)),
-        )
-    return chosen
-
-
-def _is_flag_column(column: list[str]) -> bool:
-    """One stray cell does not make it a column of words: reading it then names the cell."""
-    counts = {
-        text: n for text, n in collections.Counter(column).items() if not cells.is_blank(text)
-    }
-    strays = [text for text in counts if not cells.is_flag(text)]
-    if len(strays) == 1 and counts[strays[0]] == 1 and not strays[0].isdecimal():
-        return len(counts) > 1 and not any(len(text) == 1 and text.isalpha() for text in counts)
-    letters = {text.casefold() for text in counts if len(text) == 1 and text.isalpha()}
-    return not strays and any(letters <= pair for pair in ({"y", "n"}, {"t", "f"}, {"x"}))
-
-
-def _is_mostly_flags(column: list[str]) -> bool:
-    counts = {t: n for t, n in collections.Counter(column).items() if not cells.is_blank(t)}
-    # M and F are no flags.
-    flags = [text for text in counts if cells.is_flag(text) and text.casefold() not in ("f", "t")]
-    return 2 * sum(counts[text] for text in flags) > sum(counts.values())
 
 
 def _from_flags(table: Table) -> Labels:
@@ -202,7 +136,7 @@ def _as_lists(
     """Each value's tags; or `None` if a value is one name, such as "golden retriever"."""
     if all(value.startswith("[") and value.endswith("]") for value in values):
         return {value: _bracketed(value) for value in values}
-    headed_tags = heading_key(name) in _TAG_HEADINGS
+    headed_tags = heading_key(name) in TAG_HEADINGS
     if any(map(_SEPARATORS.search, values)):
         lists = {v: [t.strip() for t in _SEPARATORS.split(v) if t.strip()] for v in values}
         if headed_tags or any("|" in value for value in values):

@@ -83,6 +83,12 @@ class ClassVectorTransform:
         one_hot = [f"{c}: {value}" for c, values in self.categories.items() for value in values]
         return [*self.numbers, *one_hot]
 
+    @property
+    def flags(self) -> list[str]:
+        """The columns of 1 and 0 among those of other units."""
+        ranges = zip(self.numbers, self.low, self.span, strict=True)
+        return [c for c, low, span in ranges if self.kind == "mixed" and (low, span) == (0, 1)]
+
     def describe(self) -> str:
         steps = [f"{len(self.numbers)} columns of numbers, {_TREATMENTS[self.kind]}"]
         steps = steps if self.numbers else []

@@ -1,0 +1,133 @@
+"""Labels a folder's images from its tables, and weighs these against its class folders."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from input_pipelines.folders.index import FolderIndex
+from input_pipelines.folders.layout import Layout, home_of
+from input_pipelines.folders.own_tables import LABEL_TABLES, find_label_tables
+from input_pipelines.image_files import Listing, as_text
+from input_pipelines.image_set import UNKNOWN, Omission
+from input_pipelines.labels import Labels
+from input_pipelines.tables import grids
+from input_pipelines.tables.image_labels import PlacedTable, join_tables
+from input_pipelines.tables.image_names import ImageNames
+from input_pipelines.tables.table import read_table
+from keras_attr.errors import InputError, first_few
+from keras_attr.names import name_key
+
+_LOG = logging.getLogger(__name__)
+
+
+def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex | None:
+    """The labels of a table, unless there is none, or the class folders are to give them."""
+    reading, folder = index.reading, index.folder
+    has_tables = any(path.lower().endswith(grids.SUFFIXES) for path in listing.other_files)
+    if not (reading.table or has_tables):
+        return None
+    names = ImageNames(index.names)
+    if reading.table:
+        table = read_table(reading.table, "image", names.knows)
+        beside = reading.table.resolve().parent
+        inside = beside != folder.resolve() and beside.is_relative_to(folder.resolve())
+        homes = [as_text(beside.relative_to(folder.resolve()).as_posix())] if inside else []
+        return _joined(index, names, [PlacedTable(table, likely_homes=homes)], layout)
+
+    has_fallback = reading.labels_optional or (index.has_class_folders and reading.kind != "tags")
+    has_fallback = has_fallback and (reading.shares_flags or not reading.columns)
+    if has_fallback and reading.kind == "classes":
+        # Beside class folders, attributes.csv is there for the task that learns tags.
+        files = [path for path in listing.other_files if Path(path).stem.lower() != "attributes"]
+        listing = dataclasses.replace(listing, other_files=files)
+    try:
+        tables = find_label_tables(folder, listing, layout, names, reading.kind)
+        by_table = _joined(index, names, tables, layout) if tables else None
+    except InputError as error:
+        outside = [path for path in listing.other_files if not home_of(path, layout.classes)]
+        is_meant = any(_is_label_table(Path(path)) for path in outside)
+        if not has_fallback or (is_meant and not reading.labels_optional):
+            raise
+        _LOG.warning("A table in %s is not used. %s", folder, error)
+        return None
+    if by_table and index.has_class_folders and by_table.labels.kind == "classes":
+        return by_table if reading.columns else _reconciled(index, by_table, tables[0].table.path)
+    return by_table
+
+
+def _is_label_table(path: Path) -> bool:
+    return path.stem.lower() in LABEL_TABLES and path.suffix.lower() in grids.SUFFIXES
+
+
+def _joined(
+    index: FolderIndex, names: ImageNames, tables: list[PlacedTable], layout: Layout
+) -> FolderIndex:
+    reading = index.reading
+    split_folders = {as_text(home): split for home, split in layout.splits.items()}
+    joined = join_tables(
+        names, tables, reading.columns, reading.kind, reading.allow_missing, split_folders
+    )
+    labels, splits = joined.labels, np.where(joined.splits != "", joined.splits, index.splits)
+    known = (labels.values != UNKNOWN).reshape(len(index.paths), -1).any(axis=1)
+    # An image of unknown tags does no harm, unless it is all that a split holds.
+    labelled = joined.listed if labels.kind == "tags" and not any(splits) else known
+    files = ", ".join(dict.fromkeys(placed.table.path.name for placed in tables))
+    absent = Omission(f"listed in {files}, but not found", joined.absent, missing=True)
+    return dataclasses.replace(
+        index,
+        labels=labels,
+        labelled=labelled,
+        splits=splits,
+        groups=joined.groups,
+        origin=files,
+        why_unlabelled=f"no label in {files}",
+        left_out=(*index.left_out, absent),
+    )
+
+
+def _reconciled(folders: FolderIndex, table: FolderIndex, path: Path) -> FolderIndex | None:
+    """Both the sub-folders and a table give classes. The folders may be mere batches."""
+    in_folder, in_table = folders.labels.class_of_each(), table.labels.class_of_each()
+    pairs = {(a, b) for a, b in zip(in_table, in_folder, strict=True) if a and b}
+    folder_names = {name_key(name) for name in folders.labels.names}
+    shared = {name for name in table.labels.names if name_key(name) in folder_names}
+    differing = {(a, b) for a, b in pairs if name_key(a) != name_key(b)}
+    # A table may number the classes that the folders name. It then covers every image.
+    one_to_one = len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
+    renames = not shared and one_to_one and table.labelled[folders.labelled].all()
+    if renames and (all(map(str.isdecimal, table.labels.names)) or not _is_label_table(path)):
+        in_table = [dict(pairs).get(name, name) if name else None for name in in_table]
+    elif not _is_label_table(path) and (differing or not shared):
+        both = (
+            f"The sub-folders of {folders.folder} ({first_few(folders.labels.names, 3)}) and "
+            f"{table.origin} ({first_few(table.labels.names, 3)}) give different classes. "
+            f"--labels-from-folders uses the first, and --labels {path} the second."
+        )
+        if folders.reading.kind is None:
+            raise InputError(both)
+        _LOG.warning("%s The folders are used.", both)
+        return None
+    elif not shared:
+        _LOG.info(
+            "%s: the classes are those of %s; --labels-from-folders takes the sub-folders instead.",
+            *(folders.folder, table.origin),
+        )
+        return table
+    elif differing:
+        rows = zip(folders.names, in_table, in_folder, strict=True)
+        moved = [f"{name} is {a}" for name, a, b in rows if (a, b) in differing]
+        _LOG.warning(
+            "%s overrules the folder of %d image(s), unless you add --labels-from-folders: %s.",
+            *(table.origin, len(moved), first_few(moved, 3)),
+        )
+    merged = [a or b for a, b in zip(in_table, in_folder, strict=True)]
+    used = {name_key(name) for name in merged if name}
+    labels = Labels.of_classes(merged, [n for n in folders.labels.names if name_key(n) in used])
+    return dataclasses.replace(
+        table,
+        labels=labels,
+        labelled=labels.values != UNKNOWN,
+        origin=f"the class folders and {table.origin}",
+    )
