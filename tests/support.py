@@ -3,9 +3,11 @@
 import csv
 import inspect
 import io
+import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -106,7 +108,7 @@ def quick(task, dataset, folder, export=False, **given):
     return api.train(
         task,
         dataset,
-        overrides=QUICK[task] | given,
+        overrides=QUICK[task] | given | {"backbone": arguments.pop("backbone", "convnet")},
         out=Path(folder) / "out",
         export_dir=Path(folder) / "model",
         export=export,
@@ -163,3 +165,8 @@ def board_tags(out):
         for event in tf.compat.v1.train.summary_iterator(str(path)):
             tags.setdefault(run, set()).update(value.tag for value in event.summary.value)
     return tags
+
+
+def released_results(task):
+    with tarfile.open(ROOT / "tests/released/format_1.tar.xz") as archive:
+        return json.load(archive.extractfile(f"finished/{task}/results.json"))

@@ -1,13 +1,18 @@
+from pathlib import Path
+
+import huggingface_hub
 import keras
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from keras_attr import UsageError
-from keras_attr.backbones import load_backbone
+from keras_attr.backbones import load_backbone, presets
 from keras_attr.backbones.folding import fold_batch_norm
 from keras_attr.layers import ClassifierHead, PartEncoder
 from keras_attr.models import LDVA
+from keras_attr.preprocessing import load_image
+from tests.support import python
 
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(0, 255, (2, 64, 64, 3)).astype("uint8")
@@ -70,6 +75,38 @@ def test_a_local_dinov2_preset_trains_and_reloads_unchanged():
     )
     with pytest.raises(UsageError, match="multiple of 16"):
         load_backbone("preset", 60)
+
+
+def test_a_resnet_v2_takes_pixels_between_minus_one_and_one():
+    import keras_hub
+
+    network = keras_hub.models.ResNetBackbone(
+        [64], [3], [64], [1], [1], "basic_block", use_pre_activation=True
+    )
+    network.save_to_preset("v2")
+    np.testing.assert_allclose(
+        load_backbone("v2", 64)(PIXELS)["maps"], network(PIXELS / 127.5 - 1), atol=1e-4
+    )
+
+
+def test_the_real_resnet34_under_its_own_classifier_knows_a_zebra(real_data, monkeypatch):
+    name = "timm/resnet34.tv_in1k"
+    folder = Path(presets.locate(name, with_weights=True).location)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", None)  # It is in the cache now.
+    backbone = load_backbone(name)
+    assert backbone.origin == f"hf://{name}@{folder.name}"
+    photo = next(real_data.glob("awa2/*/JPEGImages/zebra/*.jpg"))
+    summary = backbone(load_image(photo, 224)[None])["summary"].numpy()[0]
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    assert (
+        np.argmax(tensors["fc.weight"] @ summary + tensors["fc.bias"]) == 340
+    )  # ImageNet's zebra.
+
+
+def test_weights_that_are_neither_cached_nor_reachable_are_named(tmp_path):
+    program = "from keras_attr.backbones import presets; presets.locate('dinov2-base', True)"
+    done = python("-c", program, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)})
+    assert "facebook/dinov2-base are not on this machine, and Hugging Face cannot" in done.stderr
 
 
 def test_alexnet_reads_torchvisions_names_and_layout():

@@ -62,6 +62,17 @@ def test_two_replicas_train_as_one_device_does(task, single, zoo, sketches, tmp_
     assert_like_one_device(result.out, single[task], task)
 
 
+def test_a_transformer_is_encoded_on_two_replicas_with_xla_left_to_itself(zoo, tmp_path):
+    import keras_hub
+
+    keras_hub.models.DINOV2Backbone(8, 1, 8, 2, 8, image_shape=(16, 16, 3)).save_to_preset("tiny")
+    runs = [
+        quick("fsl", zoo, tmp_path / how, cache_dir=how, strategy=how, backbone="tiny", **LDVA)
+        for how in ("mirrored", "single")
+    ]
+    assert_same_weights(*(checkpoint(run.out, "train") for run in runs), 1e-2)
+
+
 @pytest.mark.parametrize("count", [1, 7, 8])
 def test_an_uneven_last_batch_neither_drops_nor_doubles_an_example(count):
     mapper = Mapper(connect("mirrored"), lambda rows: {"rows": rows}, lambda rows: rows, 2)

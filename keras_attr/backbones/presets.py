@@ -58,5 +58,6 @@ def _snapshot(repository: str, with_weights: bool) -> Path:
     except LocalEntryNotFoundError as error:
         raise UsageError(
             f"The weights of {repository} are not on this machine, and Hugging Face cannot be "
-            "reached. Run once with a network, or give a folder that holds them as the backbone."
+            f"reached ({first_line(error.__cause__ or error)}). Run once with a network, or give "
+            "a folder that holds them as the backbone."
         ) from error
