@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from keras_attr.classify.calibration import Calibration
     from keras_attr.features.extractor import FeatureExtractor, Features
     from keras_attr.models.classifier import Classifier
-    from keras_attr.serving.exported_model import Explanation, ExportedModel, Prediction, load
+    from keras_attr.serving.answers import Explanation, Prediction
+    from keras_attr.serving.exported_model import ExportedModel, load
 
 __all__ = [
     "Calibration",
@@ -39,11 +40,11 @@ _PACKAGES = ("backbones", "layers", "losses", "metrics", "models", "preprocessin
 _HOMES = {
     "Calibration": "keras_attr.classify.calibration",
     "Classifier": "keras_attr.models.classifier",
-    "Explanation": "keras_attr.serving.exported_model",
+    "Explanation": "keras_attr.serving.answers",
     "ExportedModel": "keras_attr.serving.exported_model",
     "FeatureExtractor": "keras_attr.features.extractor",
     "Features": "keras_attr.features.extractor",
-    "Prediction": "keras_attr.serving.exported_model",
+    "Prediction": "keras_attr.serving.answers",
     "load": "keras_attr.serving.exported_model",
 }
 

@@ -12,7 +12,9 @@ WITHOUT_TENSORFLOW = (
 )
 
 
-@pytest.mark.parametrize("command", ["run", "predict", "teach", "evaluate", "export", "study"])
+@pytest.mark.parametrize(
+    "command", ["run", "predict", "teach", "evaluate", "export", "versions", "study"]
+)
 def test_help_answers_without_tensorflow(command):
     done = python("-c", WITHOUT_TENSORFLOW, command, "--help")
     assert (done.returncode, done.stderr) == (0, "")

@@ -134,7 +134,7 @@ def test_any_file_is_explained_and_only_the_table_escapes_its_path(zero_shot, ca
 
     answers = json.loads(printed("json"))
     assert [answer["image"] for answer in answers] == names
-    assert {Image.open(answer["picture"]).size for answer in answers} == {(1024, 64)}
+    assert {Image.open(answer["picture"]).size for answer in answers} == {(1024, 304)}
     rows = csv.DictReader(io.StringIO(printed("csv")))
     assert [row["image"] for row in rows] == [name.replace("=", "./=") for name in names]
     assert "\x1b" not in printed("table")
@@ -149,7 +149,7 @@ def test_explain_draws_the_parts_and_gives_attributes_that_tell_the_two_apart(
         == 0
     )
     (answer,) = json.loads(capsys.readouterr().out)
-    assert Image.open(answer["picture"]).size == (1024, 512)
+    assert Image.open(answer["picture"]).size == (1024, 752)
     table = {row["class"]: row for row in read_csv(zoo / "classes.csv")}
     winner, rival = table[answer["labels"][0]], table[answer["runner_up"]]
     best = answer["reasons"][0]

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-COMMANDS = ("run", "predict", "teach", "evaluate", "export", "study")
+COMMANDS = ("run", "predict", "teach", "evaluate", "export", "versions", "study")
 
 
 def main() -> int:

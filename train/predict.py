@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from input_pipelines.image_files import image_files
 from keras_attr.errors import InputError
@@ -20,9 +20,10 @@ from keras_attr.names import printable
 from train.commands import console
 from train.commands.exports import command_parser, open_model
 
+if TYPE_CHECKING:
+    from keras_attr import ExportedModel
+
 _LOG = logging.getLogger("train.predict")
-_EXPLAINED_SIDE = 512
-_LEAST_EXPLAINED_SIDE = 64
 # File systems allow 255 bytes a name, or 143 when encrypted.
 _STEM_BYTES = 100
 
@@ -35,7 +36,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("images", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
     add("--top-k", type=int, metavar="N", help="default: 5 classes, or every attribute")
     add("--format", choices=("table", "csv", "json"), default="table")
-    add("--explain", type=Path, metavar="DIR", help="draw the parts there, and give reasons")
+    add(
+        "--explain",
+        type=Path,
+        metavar="DIR",
+        help="draw the parts and the nearest training images there",
+    )
+    add(
+        "--unknown-threshold",
+        type=float,
+        metavar="X",
+        help="flag images whose unknown score is higher; default: the model's own",
+    )
     flags = parser.parse_args(argv)
     return console.run_command(lambda: _predict(flags))
 
@@ -45,10 +57,9 @@ def _predict(flags: argparse.Namespace) -> None:
         raise InputError(f"--top-k must be at least 1. Received: {flags.top_k}")
     paths = [file for path in flags.images for file in _files(path)]
     model = open_model(flags.model)
+    predictions = model.predict(paths, flags.top_k, unknown_threshold=flags.unknown_threshold)
     answers = []
-    for number, (path, prediction) in enumerate(
-        zip(paths, model.predict(paths, flags.top_k), strict=True), 1
-    ):
+    for number, (path, prediction) in enumerate(zip(paths, predictions, strict=True), 1):
         answer = {"image": str(path), **dataclasses.asdict(prediction)}
         if prediction.error:
             _LOG.warning("Skipping %s: %s", printable(path), printable(prediction.error))
@@ -76,27 +87,21 @@ def _picture_name(number: int, path: Path) -> str:
     return f"{number}-{stem}.png"
 
 
-def _explained(model: Any, path: Path, picture: Path) -> Answer:
-    import numpy as np
-    from PIL import Image
-
-    from keras_attr.preprocessing.files import decode
-    from train.reporting.pictures import overlay
+def _explained(model: "ExportedModel", path: Path, picture: Path) -> Answer:
+    from train.reporting.explanation import draw_explanation
 
     explanation = model.explain(path)
-    image = Image.fromarray(decode(path))
-    # A thin strip is widened, or its parts could not be seen.
-    width, height = (
-        max(round(side * _EXPLAINED_SIDE / max(image.size)), _LEAST_EXPLAINED_SIDE)
-        for side in image.size
-    )
-    pixels = np.asarray(image.resize((width, height)))
     picture.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(np.hstack([pixels, overlay(pixels, explanation.attention)])).save(picture)
+    draw_explanation(path, explanation).save(picture)
     reasons = [
         dict(zip(("attribute", "lead", "present"), r, strict=True)) for r in explanation.reasons
     ]
-    return {"picture": str(picture), "runner_up": explanation.runner_up, "reasons": reasons}
+    return {
+        "picture": str(picture),
+        "runner_up": explanation.runner_up,
+        "reasons": reasons,
+        "nearest": [{"image": one.name, "label": one.label} for one in explanation.nearest],
+    }
 
 
 def _reasons(answer: Answer) -> str:
@@ -107,11 +112,15 @@ def _reasons(answer: Answer) -> str:
 
 def _print_table(answers: list[Answer]) -> None:
     for answer in (answer for answer in answers if not answer["error"]):
-        print(printable(answer["image"]) + "  (unknown: unlike every class)" * answer["unknown"])
+        score = "" if answer["unknown_score"] is None else f", by {answer['unknown_score']:.2f}"
+        remark = f"  (unknown: unlike every class{score})" if answer["unknown"] else ""
+        print(printable(answer["image"]) + remark)
         for label, probability in zip(answer["labels"], answer["probabilities"], strict=True):
             print(f"  {probability:6.1%}  {printable(label)}")
         if reasons := _reasons(answer):
             print(printable(f"  Ahead of {answer['runner_up']} by: {reasons}"))
+        if nearest := [f"{one['image']} ({one['label']})" for one in answer.get("nearest", ())]:
+            print(printable(f"  Most like: {', '.join(nearest)}"))
         if "picture" in answer:
             print(f"  Parts: {printable(answer['picture'])}")
 
@@ -119,16 +128,19 @@ def _print_table(answers: list[Answer]) -> None:
 def _print_csv(answers: list[Answer]) -> None:
     from input_pipelines.tables.table import to_csv
 
-    rows: list[Any] = [("image", "rank", "label", "probability", "unknown", "reasons", "error")]
+    rows: list[Any] = [
+        ("image", "rank", "label", "probability", "unknown", "reasons", "error", "unknown_score")
+    ]
     for answer in answers:
         image = _not_a_formula(answer["image"])
         if answer["error"]:
-            rows.append((image, "", "", "", "", "", answer["error"]))
+            rows.append((image, "", "", "", "", "", answer["error"], ""))
+        score = "" if answer["unknown_score"] is None else round(answer["unknown_score"], 6)
         for rank, (label, p) in enumerate(
             zip(answer["labels"], answer["probabilities"], strict=True), 1
         ):
             reasons = _reasons(answer) if rank == 1 else ""
-            rows.append((image, rank, label, round(p, 6), answer["unknown"], reasons, ""))
+            rows.append((image, rank, label, round(p, 6), answer["unknown"], reasons, "", score))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file name that is not UTF-8 is written as the bytes that it has.
         sys.stdout.reconfigure(errors="surrogateescape")

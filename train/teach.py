@@ -14,6 +14,7 @@ from input_pipelines.splits import distinct
 from input_pipelines.summary import warn_of_left_out
 from input_pipelines.tables.annotations import read_class_attributes
 from keras_attr.names import printable
+from keras_attr.serving import versions
 from train.commands import console
 from train.commands.exports import command_parser, open_model, read_manifest
 from train.commands.flags import add_label_flags
@@ -25,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--attributes", type=Path, metavar="TABLE", help="class, then one column an attribute")
     add("--examples", type=Path, metavar="FOLDER", help="labelled images, as for run")
     add_label_flags(parser)
+    add(
+        "--append", action="store_true", help="add the examples to a known class; do not replace it"
+    )
     add("--remove", nargs="+", action="extend", default=[], metavar="CLASS")
     add("--export-dir", type=Path, metavar="DIR", help="default: the model's own folder")
     flags = parser.parse_args(argv)
@@ -41,13 +45,16 @@ def _teach(flags: argparse.Namespace) -> None:
         words, marks = (transform.categories, transform.flags) if transform else ({}, [])
         attributes = read_class_attributes(flags.attributes, (), words, marks)
     examples = _examples(flags) if flags.examples else {}
-    model = open_model(flags.model)
-    taught = model.teach(
-        attributes=attributes,
-        examples=dict(sorted(examples.items())),
-        remove=flags.remove,
-        export_dir=flags.export_dir,
-    )
+    folder = flags.export_dir or versions.model_folder(versions.resolve(flags.model))
+    # Held from before the newest version is opened, so that two lessons at once both count.
+    with versions.locked(folder):
+        taught = open_model(flags.model).teach(
+            attributes=attributes,
+            examples=dict(sorted(examples.items())),
+            remove=flags.remove,
+            append=flags.append,
+            export_dir=folder,
+        )
     for change in taught.changes or ["no class changed"]:
         print(printable(change))
     print(f"SavedModel: {taught.path} ({len(taught.classes)} classes)")

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import itertools
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +14,23 @@ import tensorflow as tf
 
 from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.class_vectors import Row
-from keras_attr.classify.familiarity import anchors_of
+from keras_attr.classify.familiarity import anchors_of, familiarity
 from keras_attr.errors import UnreadableImage, UsageError, first_line
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.preprocessing.sources import Images, content_of, listed, name_of
+from keras_attr.preprocessing.thumbnails import thumbnail
 from keras_attr.serving import teaching, versions
+from keras_attr.serving.answers import Explanation, Prediction, reasons_for
 from keras_attr.serving.export import save_version
 from keras_attr.serving.manifest import EXTRA, Manifest
 from keras_attr.serving.signatures import TOP_K, class_state
-from keras_attr.serving.training_record import TrainingRecord
+from keras_attr.serving.training_record import Example, TrainingRecord
 
+_LOG = logging.getLogger(__name__)
 _BATCH_SIZE = 16
-_REASONS = 5
-
-
-@dataclasses.dataclass(frozen=True)
-class Prediction:
-    """The likeliest `labels`, best first. For an unreadable image they are empty; see `error`."""
-
-    labels: list[str]
-    probabilities: list[float]
-    unknown: bool = False
-    error: str | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Explanation:
-    """`attention` is `[parts, H, W]`.
-
-    For a zero-shot model, `reasons` gives the attributes that most raised the winner above the
-    runner-up, each with what it added to the lead and whether the image seems to have it.
-    """
-
-    winner: str
-    runner_up: str | None
-    attention: np.ndarray
-    reasons: list[tuple[str, float, bool]]
+_NEAREST = 4
+_MOST_KEPT_EXAMPLES = 20
 
 
 def load(path: str | os.PathLike[str]) -> "ExportedModel":
@@ -78,20 +59,41 @@ class ExportedModel:
         """What teaching changed between the parent version and this one."""
         return list(self._manifest.changes)
 
-    def predict(self, images: Images, top_k: int | None = None) -> list[Prediction]:
+    @property
+    def unknown_threshold(self) -> float | None:
+        """The `unknown_score` above which an image is unknown. None if it flags no image."""
+        least_cosine = self._manifest.unknown_below
+        return None if least_cosine is None else 1 - least_cosine
+
+    def predict(
+        self, images: Images, top_k: int | None = None, *, unknown_threshold: float | None = None
+    ) -> list[Prediction]:
         """One prediction an image: by default its best five classes, or all attributes."""
         if top_k is not None and top_k < 1:
             raise UsageError(f"top_k must be at least 1. Received: {top_k}")
+        if unknown_threshold is not None and self._manifest.tags:
+            raise UsageError("A model of tags flags no image as unknown, so it takes no threshold.")
+        if unknown_threshold is not None and not 0 <= unknown_threshold <= 2:
+            raise UsageError(f"The unknown threshold lies in 0–2. Received: {unknown_threshold}")
         top_k = top_k or (None if self._manifest.tags else TOP_K)
-        names, predictions = self.classes, []
-        for outputs in self._run("scores", images):
+        given, names, predictions = listed(images), self.classes, []
+        for image, outputs in zip(given, self._run("scores", given), strict=True):
             if isinstance(outputs, UnreadableImage):
                 predictions.append(Prediction([], [], True, str(outputs)))
                 continue
             order = np.argsort(-outputs["probabilities"], kind="stable")[:top_k]
-            probabilities = outputs["probabilities"][order].tolist()
-            unknown = bool(outputs.get("unknown", False))
-            predictions.append(Prediction([names[at] for at in order], probabilities, unknown))
+            unknown, score = bool(outputs.get("unknown", False)), outputs.get("unknown_score")
+            if unknown_threshold is not None:
+                score = self._unknown_score(image) if score is None else score
+                unknown = bool(score > unknown_threshold)
+            predictions.append(
+                Prediction(
+                    [names[at] for at in order],
+                    outputs["probabilities"][order].tolist(),
+                    unknown,
+                    unknown_score=None if score is None else float(score),
+                )
+            )
         return predictions
 
     def encode(self, images: Images) -> np.ndarray:
@@ -103,15 +105,14 @@ class ExportedModel:
             raise UsageError("A transfer model has no parts to show.")
         shown = self._collect("explain", image)
         ranked = self.predict(image, top_k=2)[0].labels
-        names, reasons = self._manifest.attribute_names, []
-        if names and len(ranked) == 2:
-            predicted = shown["attributes"][0]
+        reasons, taught = [], self._manifest.taught
+        described = [name for name in ranked if taught.get(name, "attributes") == "attributes"]
+        if self._manifest.attribute_names and len(described) == 2:
             winner, rival = self._table().vectors[[self.classes.index(name) for name in ranked]]
-            # Unstretched, the vectors are the table's own attributes again.
-            lead = predicted * np.linalg.solve(self._manifest.transform().stretch(), winner - rival)
-            best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
-            reasons = [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]
-        return Explanation(ranked[0], next(iter(ranked[1:]), None), shown["attention"][0], reasons)
+            reasons = reasons_for(shown["attributes"][0], winner, rival, self._manifest.transform())
+        nearest = self._record.nearest(self._collect("encode", image)["summary"][0], _NEAREST)
+        runner_up = next(iter(ranked[1:]), None)
+        return Explanation(ranked[0], runner_up, shown["attention"][0], reasons, nearest)
 
     def trained_on(self, images: Images) -> list[bool]:
         """Whether each file, byte for byte, was trained on or taught from."""
@@ -124,6 +125,7 @@ class ExportedModel:
         attributes: Mapping[str, Row] | None = None,
         examples: Mapping[str, Images] | None = None,
         remove: Iterable[str] = (),
+        append: bool = False,
         export_dir: str | os.PathLike[str] | None = None,
     ) -> "ExportedModel":
         """Adds, replaces or removes classes, and returns the version that it writes.
@@ -132,28 +134,47 @@ class ExportedModel:
             attributes: class name to {attribute: value}, in the units of the training table.
             examples: class name to a few images.
             remove: class names.
+            append: add the examples of a known class to what it has, and do not replace it.
             export_dir: the model's folder to write to; by default this version's.
         """
-        attributes, remove = attributes or {}, [remove] if isinstance(remove, str) else list(remove)
-        shown = {name: listed(images) for name, images in (examples or {}).items()}
-        teaching.check_lesson(self._manifest, attributes, shown, remove)
-        folder = Path(export_dir or versions.model_folder(self.path))
-        encoded = {name: self._collect("encode", images) for name, images in shown.items()}
-        embeddings = {name: outputs["embedding"] for name, outputs in encoded.items()}
-        manifest, table = teaching.apply_lesson(
-            self._manifest, self._table(), attributes, embeddings, remove
+        lesson = teaching.Lesson(
+            attributes or {},
+            {name: listed(images) for name, images in (examples or {}).items()},
+            [remove] if isinstance(remove, str) else list(remove),
+            append,
         )
-        manifest = dataclasses.replace(manifest, parent=versions.number(self.path))
+        lesson.check(self._manifest)
+        folder = Path(export_dir or versions.model_folder(self.path))
+        editor = teaching.ClassEditor(self._manifest, self._table(), self._record)
         anchors = [self._module.anchors.numpy()]
-        anchors += [anchors_of(o["summary"], np.zeros(len(o["summary"]))) for o in encoded.values()]
-        digests = {content_digest(content_of(image)) for s in shown.values() for image in s}
-        record = TrainingRecord(self._record.digests | digests)
+        for name in lesson.remove:
+            editor.remove(name)
+        if lesson.attributes:
+            editor.describe(lesson.attributes)
+        for name, images in lesson.examples.items():
+            encoded = self._collect("encode", images)
+            shown = self._record_of(name, images, encoded["summary"])
+            editor.show(name, encoded["embedding"], shown, append)
+            anchors.append(anchors_of(encoded["summary"], np.zeros(len(images))))
+        manifest, table, record = editor.finish()
+        manifest = dataclasses.replace(manifest, parent=versions.number(self.path), copy_of=None)
 
         # A copy of its own, since other threads may be predicting with this one.
         module = _load_module(self.path)
         for name, value in class_state(manifest, table, np.concatenate(anchors)).items():
             getattr(module, name).assign(value)
-        return ExportedModel(save_version(module, module.signatures, manifest, record, folder))
+        with versions.locked(folder):
+            self._warn_of_newer_versions(folder)
+            return ExportedModel(save_version(module, module.signatures, manifest, record, folder))
+
+    def _warn_of_newer_versions(self, folder: Path) -> None:
+        found = [version.resolve() for version in versions.versions(folder)]
+        if self.path.resolve() in found[:-1]:
+            _LOG.warning(
+                "This teaches version %s, so what came after it, up to version %s, is not in the "
+                "new version.",
+                *(self.path.resolve().name, found[-1].name),
+            )
 
     @functools.cached_property
     def _module(self) -> Any:
@@ -162,6 +183,23 @@ class ExportedModel:
     @functools.cached_property
     def _record(self) -> TrainingRecord:
         return TrainingRecord.read(self.path / EXTRA)
+
+    def _record_of(
+        self, label: str, images: Sequence[ImageLike], summaries: np.ndarray
+    ) -> TrainingRecord:
+        """With thumbnails only if the model keeps those of its own training images."""
+        kept = images[:_MOST_KEPT_EXAMPLES] if self._record.examples else []
+        examples = [
+            Example(Path(name_of(image)).name, label, thumbnail(image), summary)
+            for image, summary in zip(kept, summaries, strict=False)
+        ]
+        digests = frozenset(content_digest(content_of(image)) for image in images)
+        return TrainingRecord(digests, examples=examples)
+
+    def _unknown_score(self, image: ImageLike) -> float:
+        """For an export of format 1, whose signatures lack it."""
+        summary = self._collect("encode", image)["summary"]
+        return 1 - float(familiarity(summary, self._module.anchors.numpy())[0])
 
     def _table(self) -> ClassTable:
         module = self._module

@@ -29,8 +29,10 @@ class Manifest:
     attribute_names: list[str] = dataclasses.field(default_factory=list)
     class_vector_transform: dict[str, Any] | None = None
     parent: int | None = None
-    taught: dict[str, str] = dataclasses.field(default_factory=dict)  # "attributes" or "examples"
+    # How each was taught: from "attributes", from "examples", or with "more examples" appended.
+    taught: dict[str, str] = dataclasses.field(default_factory=dict)
     changes: list[str] = dataclasses.field(default_factory=list)
+    copy_of: int | None = None  # The version that this one brought back.
     tags: bool = False  # An image has any number of `classes`, and not just one.
     format: int = FORMAT
 

@@ -94,7 +94,7 @@ def _class_signatures(module: tf.Module, model: Classifier, manifest: Manifest) 
         shown = {"attention": seen["attention"], "valid": seen["valid"]}
         if manifest.class_vector_transform:
             stretch = manifest.transform().stretch().astype(np.float32)
-            shown["attributes"] = seen["embedding"] @ stretch
+            shown["attributes"] = seen["embedding"][:, : len(stretch)] @ stretch
         return shown
 
     return {f.__name__: f for f in (serving_default, scores, encode, explain)}

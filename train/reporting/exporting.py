@@ -48,7 +48,7 @@ def restore_export(request: Request, folder: RunFolder, results: Results) -> boo
     """Sees that a finished run's export is where it was asked for. False if that needs the data."""
     run, earlier = folder.path, _recorded_version(folder.path, results)
     if earlier and not request.export_dir:
-        version = earlier
+        version = _own_version(run, earlier.parent) or earlier
     elif found := _own_version(run, request.export_folder):
         version = found
     elif earlier or (run / RECORD).exists():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-_PART_COLOURS = np.array(
+PART_COLOURS = np.array(
     [
         (255, 60, 60),
         (60, 220, 60),
@@ -32,7 +32,7 @@ def overlay(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray:
             for part in attention.astype(np.float32)
         ]
     ).clip(0, 1)
-    tint = _PART_COLOURS[maps.argmax(axis=0) % len(_PART_COLOURS)]
+    tint = PART_COLOURS[maps.argmax(axis=0) % len(PART_COLOURS)]
     strength = 0.65 * maps.max(axis=0)[..., None]
     return (0.85 * pixels.mean(axis=-1, keepdims=True) * (1 - strength) + tint * strength).astype(
         "uint8"
@@ -49,9 +49,22 @@ def part_sheet(images: np.ndarray, attention: np.ndarray) -> np.ndarray:
 def trade_off(curve: Sequence[dict[str, float]], chosen: dict[str, float]) -> np.ndarray:
     axes = _axes(4.6, 4.0)
     axes.plot([point["seen"] for point in curve], [point["unseen"] for point in curve])
-    axes.plot(chosen["seen"], chosen["unseen"], "o", label="the penalty chosen on validation")
+    axes.plot(chosen["seen"], chosen["unseen"], "o", label="the penalty that was chosen")
     axes.set(xlabel="Seen classes, %", ylabel="Unseen classes, %", xlim=(0, 101), ylim=(0, 101))
     axes.legend(loc="lower left")
+    axes.grid(alpha=0.3)
+    return _render(axes)
+
+
+def learning_curve(
+    curve: Sequence[tuple[float, float]], size_name: str, score_name: str
+) -> np.ndarray:
+    axes = _axes(5.2, 3.4)
+    sizes, scores = zip(*curve, strict=True)
+    axes.plot(sizes, scores, "o-")
+    axes.set(xlabel=size_name, ylabel=score_name, xscale="log")
+    axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
+    axes.minorticks_off()
     axes.grid(alpha=0.3)
     return _render(axes)
 

@@ -1,0 +1,17 @@
+"""Small copies of images, for reports and explanations."""
+
+import io
+
+from PIL import Image
+
+from keras_attr.preprocessing.files import ImageLike, decode
+
+SIDE = 112
+
+
+def thumbnail(image: ImageLike) -> bytes:
+    """An upright JPEG that fits in `SIDE` pixels, with none of the original's metadata."""
+    small, buffer = Image.fromarray(decode(image)), io.BytesIO()
+    small.thumbnail((SIDE, SIDE))
+    small.save(buffer, "JPEG", quality=80)
+    return buffer.getvalue()

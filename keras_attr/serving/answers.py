@@ -1,0 +1,55 @@
+"""What an exported model says of an image."""
+
+import dataclasses
+
+import numpy as np
+
+from keras_attr.classify.class_vectors import ClassVectorTransform
+from keras_attr.serving.training_record import Example
+
+_REASONS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """The likeliest `labels`, best first. For an unreadable image they are empty; see `error`.
+
+    `unknown_score` runs from 0, for an image just like a class's photographs, to about 1 for one
+    that has nothing in common with any. A model of tags has none.
+    """
+
+    labels: list[str]
+    probabilities: list[float]
+    unknown: bool = False
+    error: str | None = None
+    unknown_score: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """`attention` is `[parts, H, W]`, and `nearest` the most similar training images, if kept.
+
+    For a zero-shot model, `reasons` gives the attributes that most raised the winner above the
+    runner-up, each with what it added to the lead and whether the image seems to have it.
+    """
+
+    winner: str
+    runner_up: str | None
+    attention: np.ndarray
+    reasons: list[tuple[str, float, bool]]
+    nearest: list[Example] = dataclasses.field(default_factory=list)
+
+
+def reasons_for(
+    predicted: np.ndarray, winner: np.ndarray, rival: np.ndarray, transform: ClassVectorTransform
+) -> list[tuple[str, float, bool]]:
+    """From an image's predicted attributes and two class vectors."""
+    names = transform.attribute_names
+    # Unstretched, each vector is its class's attributes less the usual, times an unknown length.
+    vectors = np.stack([winner, rival], axis=1)[: len(names)]
+    own, other = np.linalg.solve(transform.stretch(), vectors).T
+    # So the classes surely differ only where one has more than is usual and the other less.
+    differ = (own * other < 0) & (np.minimum(abs(own), abs(other)) > 1e-5)
+    lead = predicted * (own - other) * differ
+    best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
+    return [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]

@@ -1,0 +1,70 @@
+"""The picture that `predict --explain` draws."""
+
+import importlib.resources
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from keras_attr.names import printable
+from keras_attr.preprocessing.files import decode
+from keras_attr.preprocessing.thumbnails import SIDE
+from keras_attr.serving.answers import Explanation
+from train.reporting.pictures import PART_COLOURS, overlay
+
+_PANEL = 512
+_LEAST_PANEL = 64
+_LINE = 26
+_MARGIN = 12
+_CELL = 2 * _PANEL // 4
+_MOST_LETTERS = 28
+
+
+def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
+    """The image beside its parts, a legend, and the training images most like it."""
+    panels = _panels(path, explanation.attention)
+    height = panels.height + 2 * _LINE + 2 * _MARGIN
+    height += SIDE + 2 * _LINE if explanation.nearest else 0
+    sheet = Image.new("RGB", (2 * _PANEL, height), "white")
+    sheet.paste(panels, ((sheet.width - panels.width) // 2, 0))
+    font = importlib.resources.files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"
+    pen, top = ImageDraw.Draw(sheet), panels.height + _MARGIN
+    pen.font = ImageFont.truetype(io.BytesIO(font.read_bytes()), 15)
+
+    rival = f", ahead of {_short(explanation.runner_up)}" if explanation.runner_up else ""
+    pen.text((_MARGIN, top), f"Answer: {_short(explanation.winner)}{rival}", "black")
+    _legend(pen, top + _LINE, len(explanation.attention))
+    if explanation.nearest:
+        pen.text((_MARGIN, top + 2 * _LINE), "The most similar training images:", "black")
+    for at, example in enumerate(explanation.nearest):
+        left = _MARGIN + at * _CELL
+        sheet.paste(Image.open(io.BytesIO(example.thumbnail)), (left, top + 3 * _LINE))
+        pen.text((left, top + 3 * _LINE + SIDE + 4), _short(example.label), "black")
+    return sheet
+
+
+def _panels(path: Path, attention: np.ndarray) -> Image.Image:
+    image = Image.fromarray(decode(path))
+    # A thin strip is widened, or its parts could not be seen.
+    width, height = (
+        max(round(side * _PANEL / max(image.size)), _LEAST_PANEL) for side in image.size
+    )
+    pixels = np.asarray(image.resize((width, height)))
+    return Image.fromarray(
+        np.hstack([pixels, overlay(pixels, attention)]) if len(attention) else pixels
+    )
+
+
+def _legend(pen: ImageDraw.ImageDraw, top: int, parts: int) -> None:
+    words = "Each colour is one part that was found:" if parts else "This model has no parts."
+    pen.text((_MARGIN, top), words, "black")
+    for at, colour in enumerate(PART_COLOURS[:parts]):
+        left = 330 + 85 * at
+        pen.rectangle((left, top + 2, left + 14, top + 16), tuple(colour.tolist()), "grey")
+        pen.text((left + 20, top), f"part {at + 1}", "black")
+
+
+def _short(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= _MOST_LETTERS else name[: _MOST_LETTERS - 1] + "…"

@@ -1,0 +1,111 @@
+"""Lists a model's versions with their classes and scores, or goes back to one.
+
+python -m train.versions saved_models/fsl-birds --use 2
+"""
+
+import dataclasses
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from keras_attr.errors import InputError, UsageError, first_few
+from keras_attr.names import printable
+from keras_attr.serving import versions as numbered
+from keras_attr.serving.manifest import MANIFEST, Manifest
+from train.commands import console
+from train.commands.exports import command_parser
+
+
+@dataclasses.dataclass(frozen=True)
+class Version:
+    """`expected` and `metrics` are those of the run that it stems from, before any teaching."""
+
+    path: Path
+    classes: list[str]
+    changes: list[str]
+    expected: dict[str, Any] | None
+    metrics: dict[str, float]
+    error: str | None = None
+
+
+def versions(model: str | os.PathLike[str]) -> list[Version]:
+    """Oldest first. The last is the one that is served."""
+    return [_described(path) for path in numbered.versions(_model_folder(model))]
+
+
+def use(model: str | os.PathLike[str], number: int) -> Path:
+    """Copies a version to the next number, since TF Serving serves the highest. None is deleted."""
+    folder = _model_folder(model)
+    with numbered.locked(folder):
+        by_number = {int(path.name): path for path in numbered.versions(folder)}
+        if number not in by_number:
+            raise InputError(
+                f"{folder} has no version {number}. It has {first_few(by_number, 50)}."
+            )
+        manifest = Manifest.read(by_number[number])
+        if number == max(by_number):
+            return by_number[number]
+
+        def write(copy: Path) -> None:
+            shutil.copytree(by_number[number], copy, dirs_exist_ok=True)
+            dataclasses.replace(manifest, copy_of=number).write(copy)
+
+        return numbered.publish(folder, write)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = command_parser("versions", __doc__)
+    parser.add_argument("--use", type=int, metavar="N", help="serve version N again")
+    flags = parser.parse_args(argv)
+    return console.run_command(lambda: _list(flags.model, flags.use))
+
+
+def _list(model: Path, wanted: int | None) -> None:
+    if wanted is not None:
+        print(f"Version {wanted} is served, as {printable(use(model, wanted))}.\n")
+    found = versions(model)
+    for version in found:
+        written = datetime.fromtimestamp(version.path.stat().st_mtime).strftime("%Y-%m-%d %H:%M")
+        print(f"{version.path.name}  {written}" + ("  (served)" if version is found[-1] else ""))
+        for line in [version.error] if version.error else _lines(version):
+            print(printable(f"    {line}"))
+
+
+def _lines(version: Version) -> list[str]:
+    lines = [f"{len(version.classes)} classes: {first_few(version.classes, 12)}"]
+    if version.changes:
+        lines.append(first_few(version.changes))
+    if version.expected:
+        score = "{metric} {value:.1f} ({low:.1f} to {high:.1f})".format(**version.expected)
+    else:
+        score = ", ".join(f"{k} {v:.1f}" for k, v in list(version.metrics.items())[:3]) or "none"
+    return [*lines, f"Score of its run, before any teaching: {score}"]
+
+
+def _model_folder(model: str | os.PathLike[str]) -> Path:
+    path = Path(model)
+    if (path / MANIFEST).exists():
+        raise InputError(f"{path} is one version. Give the model's folder, which holds them all.")
+    if not numbered.versions(path):
+        raise InputError(
+            f"{path} holds no exported model. A run writes one to saved_models/<name>."
+        )
+    return path
+
+
+def _described(path: Path) -> Version:
+    try:
+        manifest = Manifest.read(path)
+    except UsageError as error:
+        return Version(path, [], [], None, {}, str(error))
+    changes = [f"a copy of version {manifest.copy_of}"] if manifest.copy_of else manifest.changes
+    run = manifest.run
+    return Version(path, manifest.classes, changes, run.get("expected"), run.get("metrics", {}))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
