@@ -37,6 +37,7 @@ setup(
         "safetensors>=0.5",
         "scikit-learn>=1.6",
         "scipy>=1.14",
+        "threadpoolctl>=3.5",
         "tqdm>=4.66",
         "wrapt>=1.17",
     ],

@@ -68,6 +68,11 @@ def with_validation(images: ImageSet, seed: int, share: float = 0.2) -> ImageSet
     return by_group(images, {VALIDATION: share, TRAIN: 1 - share}, seed, train)
 
 
+def for_cross_validation(images: ImageSet) -> ImageSet:
+    """Every image trains, but for those of the user's own test split."""
+    return images.with_splits(np.where(images.splits == TEST, TEST, TRAIN))
+
+
 def cleared(images: ImageSet) -> ImageSet:
     return dataclasses.replace(images, splits=np.full(len(images), "", object), own_split=False)
 

@@ -77,7 +77,8 @@ def _remarks(images: ImageSet, classes: dict[str, dict[str, int]]) -> list[str]:
         remarks.append(f"  {len(images) - distinct:,} are copies of another file, and count once.")
     if groups < distinct:
         remarks.append(f"  Bursts, edited copies and named groups make {groups:,} groups of them.")
-    if small := [name for name, counts in classes.items() if set(counts) == {TRAIN}]:
+    small = [name for name, counts in classes.items() if set(counts) == {TRAIN}]
+    if small and set(images.splits) != {TRAIN}:
         remarks.append(f"  Used for training only: {first_few(small)}.")
     return remarks
 

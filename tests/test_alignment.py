@@ -53,3 +53,9 @@ def test_the_stored_emphasis_stretches_class_vectors():
     plain = ClassVectorTransform.fit(table)
     stretched = dataclasses.replace(plain, emphasis=[[1.0], [0.0]])
     np.testing.assert_allclose(stretched(table)[0], np.array([2, 1]) / 5**0.5, rtol=1e-6)
+
+
+def test_few_images_are_whitened_as_their_repeats_are():
+    values, labels = np.random.default_rng(0).normal(size=(6, 9)), np.arange(6) % 2
+    repeated = within_class_whitening(np.tile(values, (2, 1)), np.tile(labels, 2))
+    np.testing.assert_allclose(within_class_whitening(values, labels), repeated, atol=1e-6)

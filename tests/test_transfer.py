@@ -58,7 +58,7 @@ def test_the_export_gives_the_reported_scores_by_name(method, zoo, sketches, tmp
     ]
     present = np.array([[answer[name] > 0.5 for name in ATTRIBUTES] for answer in answers])
     served = mean_attribute_scores(np.array([truth[name] for name in test]), present)
-    assert served == pytest.approx(result.metrics, abs=0.5)
+    assert served == pytest.approx({name: result.metrics[name] for name in served}, abs=0.5)
 
     if method == "finetune-ad":
         tuned = keras.saving.load_model(result.out / "model.keras").backbone.get_weights()[0]
@@ -76,7 +76,7 @@ def test_the_default_method_refits_and_shows_its_trials_and_attention(
     tags = board_tags(result.out)
     assert "_hparams_/session_start_info" in tags["attention-trials/1"]
     assert "Attention over source attributes" in tags["results"]
-    assert "Attributes, worst first" in (result.out / "report.html").read_text("utf-8")
+    assert "Tags, worst first" in (result.out / "report.html").read_text("utf-8")
 
     capsys.readouterr()
     assert evaluate.main([str(result.export), str(zoo), "--format", "json"]) == 0

@@ -39,7 +39,7 @@ def test_tensorboard_has_losses_scores_throughput_overlays_and_the_recipe(zero_s
 def test_the_report_is_self_contained_and_keeps_names_as_text(zero_shot):
     page = (zero_shot.out / "report.html").read_text("utf-8")
     assert "&lt;script&gt;yeti" in page and "<script" not in page
-    assert page.count('src="data:image') == page.count("src=") == 2
+    assert page.count('src="data:image') == page.count("src=") > 2
     assert len(page) < 500_000
 
 

@@ -62,11 +62,17 @@ def _print(result: api.Result, dry_run: bool) -> None:
     if dry_run:
         print(results["summary"])
         return
+    # A run of format 1 has neither.
+    for warning in results.get("warnings", ()):
+        print(f"WARNING: {warning}")
+    if "headline" in results:
+        print(results["headline"])
     for name, value in results["metrics"].items():
         print(f"  {name:<22}{value:9.{2 if abs(value) >= 1 else 3}f}")
     for note in results["notes"]:
         print(f"Note: {note}")
     print(f"Run folder: {result.out}")
+    print(f"Report: {result.out / 'report.html'}")
     if result.export:
         print(f"SavedModel: {result.export}")
 

@@ -13,6 +13,8 @@ from keras_attr.classify.stacking import Contest
 from keras_attr.metrics.accuracy import class_average_accuracy
 from keras_attr.metrics.confidence import expected_calibration_error
 
+_SEEN_KEPT = 0.85
+
 
 @dataclasses.dataclass(frozen=True)
 class Marks:
@@ -23,6 +25,17 @@ class Marks:
     probabilities: np.ndarray  # Of the predictions.
     unknown: np.ndarray
     contest: Contest | None  # For zero-shot.
+
+    @classmethod
+    def joined(cls, folds: Sequence["Marks"]) -> "Marks":
+        contests = [fold.contest for fold in folds if fold.contest]
+        return cls(
+            np.concatenate([fold.labels for fold in folds]),
+            np.concatenate([fold.predictions for fold in folds]),
+            np.concatenate([fold.probabilities for fold in folds]),
+            np.concatenate([fold.unknown for fold in folds]),
+            Contest.joined(contests) if contests else None,
+        )
 
     @property
     def accuracy(self) -> float:
@@ -47,24 +60,40 @@ class Assessment:
 
 
 def assess(validation: Sequence[Exam], test: Sequence[Exam], training_scale: float) -> Assessment:
-    """Several exams are the folds of a cross-validation. `test` has no part in the calibration."""
+    """`test` has no part in the calibration."""
     calibration = calibrate(validation, training_scale)
     return Assessment(calibration, mark(test, calibration))
 
 
-def calibrate(exams: Sequence[Exam], training_scale: float) -> Calibration:
-    """Without labelled images, the scale stays what it was in training."""
-    threshold = fit_threshold(np.concatenate([np.zeros(0), *(exam.familiarity for exam in exams)]))
+def assess_folds(exams: Sequence[Exam], training_scale: float) -> Assessment:
+    """Calibrates on every fold, and marks each under a calibration from the other folds alone."""
+    marks = []
+    for exam in exams:
+        others = [dataclasses.replace(e, stand_ins=None) for e in exams if e is not exam]
+        marks.append(mark([exam], calibrate(others, training_scale, cautious=True)))
+    joined = Marks.joined([own for own in marks if own]) if any(marks) else None
+    return Assessment(calibrate(exams, training_scale, cautious=True), joined)
+
+
+def calibrate(exams: Sequence[Exam], training_scale: float, cautious: bool = False) -> Calibration:
+    """Without labelled images, the scale stays what it was in training.
+
+    `cautious` is for zero-shot on a few classes, where the held-out ones are a poor guide. The
+    penalty then spares the seen classes, and the unknown threshold spares the unseen ones.
+    """
+    familiar = np.concatenate([np.zeros(0), *(exam.familiarity for exam in exams)])
     exams = [exam for exam in exams if len(exam.labels)]
     if not exams:
-        return Calibration(training_scale, unknown_below=threshold)
+        return Calibration(training_scale, unknown_below=fit_threshold(familiar))
     contest = contest_of(exams)
-    penalty = contest.best_penalty() if contest else 0.0
+    penalty = contest.best_penalty(_SEEN_KEPT if cautious else 0.0) if contest else 0.0
+    if contest and cautious and not contest.is_seen.all():
+        familiar = familiar[~contest.is_seen]
     exams = [exam.penalised(penalty) for exam in exams]
     return Calibration(
         scale=confidence.fit_scale(*confidence.sample_of_scores(exams)),
         seen_penalty=penalty,
-        unknown_below=threshold,
+        unknown_below=fit_threshold(familiar),
         example_bias=confidence.fit_example_bias(exams),
     )
 

@@ -39,8 +39,10 @@ class Contest:
         return np.where(self.seen_lead > penalty, self.best_seen, self.best_unseen)
 
     def scores(self, penalty: float) -> dict[str, float]:
+        return self.scores_of(self.predictions(penalty))
+
+    def scores_of(self, predictions: np.ndarray) -> dict[str, float]:
         """`unseen`, `seen` and `h`, as far as there are images for them."""
-        predictions = self.predictions(penalty)
         scores = {
             name: class_average_accuracy(self.labels[rows], predictions[rows])
             for name, rows in (("unseen", ~self.is_seen), ("seen", self.is_seen))
@@ -53,11 +55,17 @@ class Contest:
         penalties = np.quantile(self.seen_lead, np.linspace(0, 1, _CANDIDATES))
         return np.concatenate([[penalties[0] - 1e-6], penalties])
 
-    def best_penalty(self) -> float:
-        """The penalty with the highest H; the middle one among equals."""
+    def best_penalty(self, seen_kept: float = 0.0) -> float:
+        """The penalty with the highest H; the middle one among equals.
+
+        It keeps at least the share `seen_kept` of the best accuracy that seen classes can have.
+        Where unseen classes are hardly ever right, H alone would give up much to gain a little.
+        """
         if self.is_seen.all() or not self.is_seen.any():
             return 0.0
         penalties = self.candidates()
-        h = np.array([self.scores(penalty)["h"] for penalty in penalties])
+        scores = [self.scores(penalty) for penalty in penalties]
+        seen, h = (np.array([own[name] for own in scores]) for name in ("seen", "h"))
+        h[seen < seen_kept * seen.max()] = -1
         best = penalties[h == h.max()]
         return float(best[len(best) // 2])

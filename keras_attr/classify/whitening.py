@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_attr.rows import class_means
+from keras_attr.rows import class_means, unit_rows
 
 # Chosen on validation classes. Less follows the training classes too closely.
 _SHRINKAGE = 2.5
@@ -11,7 +11,13 @@ _SHRINKAGE = 2.5
 def within_class_whitening(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A symmetric matrix `[D, D]` for `values` `[N, D]`, whose largest factor is about 1."""
     spread = values - class_means(values, labels)[np.unique(labels, return_inverse=True)[1]]
-    variances, axes = np.linalg.eigh(np.float64(spread.T @ spread) / len(values))
     # The second term serves classes of one image each, which vary in nothing.
-    floor = _SHRINKAGE * variances.mean() + 1e-4 * values.var() + 1e-12
-    return (axes / np.sqrt(1 + variances.clip(0) / floor)) @ axes.T
+    floor = _SHRINKAGE * np.square(spread).mean(dtype=np.float64) + 1e-4 * values.var() + 1e-12
+    if len(values) < values.shape[1]:
+        # Few images vary in few directions, and finding only those is much quicker.
+        variances, mixtures = np.linalg.eigh(np.float64(spread @ spread.T) / len(values))
+        axes = unit_rows(mixtures.T @ spread).T
+    else:
+        variances, axes = np.linalg.eigh(np.float64(spread.T @ spread) / len(values))
+    factors = 1 / np.sqrt(1 + variances.clip(0) / floor)
+    return np.eye(values.shape[1]) + (axes * (factors - 1)) @ axes.T

@@ -42,3 +42,14 @@ def discover_parts(maps: np.ndarray, parts: int, seed: int) -> np.ndarray:
     vectors = ridge.fit(centred, membership.reshape(-1, parts)).coef_.reshape(parts, channels)
     vectors = vectors + 1e-9 * rng.normal(size=vectors.shape)
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
+def principal_directions(maps: np.ndarray, count: int) -> np.ndarray:
+    """Unit vectors `[count, C]` along which the cells of `maps` `[N, H, W, C]` vary most.
+
+    They are the linear autoencoder that reconstructs those cells best. Past C, they are zero.
+    """
+    cells = np.asarray(maps, np.float32).reshape(-1, maps.shape[-1])
+    centred = cells - cells.mean(axis=0)
+    directions = np.linalg.eigh(centred.T @ centred)[1].T[::-1][:count]
+    return np.pad(directions, ((0, count - len(directions)), (0, 0)))

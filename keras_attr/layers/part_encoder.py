@@ -13,7 +13,7 @@ from keras_attr.layers._norms import standardize
 from keras_attr.layers.channel_grouping import ChannelGrouping
 from keras_attr.layers.part_attention import PartAttention
 from keras_attr.layers.part_autoencoder import PartAutoencoder
-from keras_attr.layers.part_discovery import discover_parts
+from keras_attr.layers.part_discovery import discover_parts, principal_directions
 
 _MEAN_MOMENTUM = 0.95
 
@@ -82,6 +82,13 @@ class PartEncoder(keras.layers.Layer):
         if self.grouping:
             self.grouping.part_vectors.assign(discover_parts(features["maps"], self.parts, seed))
         self.mean.assign(ops.mean(self._pool(features)[1], axis=0))
+
+    def fit_in_closed_form(self, features: dict[str, np.ndarray], seed: int = 0) -> None:
+        """`adapt`, and then prototypes that need no training: the cells' principal directions."""
+        self.adapt(features, seed)
+        directions = principal_directions(features["maps"], self.autoencoder.prototypes)
+        for weight in (self.autoencoder.projection, self.autoencoder.dictionary):
+            weight.assign(np.broadcast_to(directions, weight.shape))
 
     def call(self, features: dict[str, Tensor], training: bool | None = None) -> dict[str, Tensor]:
         attention, slots = self._pool(features)

@@ -21,6 +21,7 @@ class SemanticHead(ClassHead):
         class_attributes: `[classes, attributes]`. In training, give the seen classes only.
         hidden_units: the width of a ReLU layer in V; 0 makes V linear.
         margin: train with the hinge of Eq. 9 at this η. `None` trains with cross-entropy.
+        reads: `"code"`, or `"summary"` to predict from the backbone's summary alone.
     """
 
     def __init__(
@@ -28,6 +29,8 @@ class SemanticHead(ClassHead):
         class_attributes: np.ndarray,
         hidden_units: int = 0,
         margin: float | None = None,
+        *,
+        reads: str = "code",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -36,6 +39,7 @@ class SemanticHead(ClassHead):
             raise ValueError(f"class_attributes must be [classes, attributes]. Received: {shape}")
         self.hidden_units = hidden_units
         self.margin = margin
+        self.reads = reads
         self.class_attributes = self.add_weight(shape, "zeros", trainable=False)
         self.class_attributes.assign(np.asarray(class_attributes, np.float32))
         self.class_bias = self.add_weight(shape[:1], "zeros", trainable=False)
@@ -46,13 +50,13 @@ class SemanticHead(ClassHead):
         ]
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:
-        shape = encoded_shape["code"]
+        shape = encoded_shape[self.reads]
         for layer in self.projection:
             layer.build(shape)
             shape = layer.compute_output_shape(shape)
 
     def embed(self, encoded: dict[str, Tensor]) -> Tensor:
-        attributes = encoded["code"]
+        attributes = encoded[self.reads]
         for layer in self.projection:
             attributes = layer(attributes)
         return unit_length(attributes)
@@ -76,10 +80,11 @@ class SemanticHead(ClassHead):
             class_attributes,
             self.hidden_units,
             self.margin,
+            reads=self.reads,
             scale=self.scale,
             class_names=class_names,
         )
-        head.build({"code": (None, self.projection[0].kernel.shape[0])})
+        head.build({self.reads: (None, self.projection[0].kernel.shape[0])})
         for copy, layer in zip(head.projection, self.projection, strict=True):
             copy.set_weights(layer.get_weights())
         if class_bias is not None:
@@ -94,6 +99,7 @@ class SemanticHead(ClassHead):
             "table_shape": list(self.class_attributes.shape),
             "hidden_units": self.hidden_units,
             "margin": self.margin,
+            "reads": self.reads,
         }
 
     @classmethod

@@ -25,3 +25,14 @@ def mean_attribute_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str
         for name in ("accuracy", "f1")
         if not np.isnan(scores[name]).all()
     }
+
+
+def average_precisions(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each attribute's, in percent, over the cells that are not −1. NaN without a positive."""
+    precisions = np.full(labels.shape[1], np.nan)
+    for at in np.flatnonzero((labels == 1).any(axis=0)):
+        known, positive = scores[labels[:, at] >= 0, at], scores[labels[:, at] == 1, at]
+        # For each positive image, how many score at least as much: positive ones, and all.
+        hits, said_yes = (len(s) - np.searchsorted(np.sort(s), positive) for s in (positive, known))
+        precisions[at] = 100 * np.mean(hits / said_yes)
+    return precisions

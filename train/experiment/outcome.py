@@ -7,12 +7,32 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keras_attr.serving.training_record import TrainingRecord
+from keras_attr.serving.training_record import Example, TrainingRecord
+from train.experiment.expected import Expected
 
 if TYPE_CHECKING:
     from keras_attr.serving.export import Exportable
 
 _CONFUSIONS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Mistake:
+    """A held-out image that got the wrong answer, and the training images most like it."""
+
+    image: Example
+    predicted: str
+    probability: float
+    nearest: list[Example]
+
+
+@dataclasses.dataclass(frozen=True)
+class Confusion:
+    """`counts[i, j]` images of class `truths[i]` were taken for `guesses[j]`."""
+
+    truths: list[str]
+    guesses: list[str]
+    counts: np.ndarray
 
 
 @dataclasses.dataclass
@@ -23,6 +43,10 @@ class Findings:
     details: dict[str, Any] = dataclasses.field(default_factory=dict)  # More keys of the results.
     pictures: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # By caption.
     notes: list[str] = dataclasses.field(default_factory=list)
+    expected: Expected | None = None
+    warnings: list[str] = dataclasses.field(default_factory=list)  # Reasons not to use the model.
+    mistakes: list[Mistake] = dataclasses.field(default_factory=list)
+    confusion: Confusion | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +54,7 @@ class Outcome:
     model: "Exportable"  # In float32, with its backbone.
     record: TrainingRecord
     findings: Findings
+    closed_form: bool = False  # It was fitted without gradient descent.
 
 
 def class_details(

@@ -10,6 +10,15 @@ from train.recipes.situation import Situation
 
 RECIPES = ("tuned", "accurate", "paper")
 
+# Whoever sets any other setting is asking for training by gradient, which alone reads it.
+_READ_IN_CLOSED_FORM = frozenset(
+    """
+    backbone burst_seconds cache_features class_vectors closed_form_below episodes fine_tune grey
+    image_size kept_examples parts precision queries refit shots shrink_episodes summary_shares
+    two_stages ways weights xla
+    """.split()  # noqa: SIM905
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipes(Generic[AnyRecipe]):
@@ -47,4 +56,6 @@ def _overridden(recipe: AnyRecipe, overrides: Mapping[str, Any]) -> AnyRecipe:
     if isinstance(recipe, FewShotRecipe) and overrides.keys() & {"ways", "shots", "queries"}:
         # Episodes that were asked for are run as asked, or refused.
         implied["shrink_episodes"] = False
+    if overrides.keys() - _READ_IN_CLOSED_FORM:
+        implied["closed_form_below"] = 0
     return dataclasses.replace(recipe, **implied | dict(overrides))

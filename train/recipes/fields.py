@@ -34,6 +34,7 @@ class Recipe:
     min_steps_per_epoch: int = within(5, 1, 1_000_000)
     burst_seconds: float = within(2.0, 0)
     refit: bool = False
+    closed_form_below: int = within(0, 0)
 
     def __post_init__(self) -> None:
         kinds = typing.get_type_hints(type(self))
@@ -54,6 +55,9 @@ class Recipe:
     @property
     def starts_at_random(self) -> bool:
         return self.weights == "random" or self.backbone == "convnet"
+
+    def fits_in_closed_form(self, images: int) -> bool:
+        return images < self.closed_form_below
 
     def steps_for(self, examples: int, batch_size: int | None = None) -> int:
         """The steps in an epoch over that many examples."""
@@ -88,6 +92,10 @@ class LdvaRecipe(Recipe):
     grouping_learning_rate: float = within(1e-3, 0)
     weight_decay: float = within(0.05, 0)
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    kept_examples: int = within(500, 0, 100_000)
+
+    def fits_in_closed_form(self, images: int) -> bool:
+        return not self.fine_tune and super().fits_in_closed_form(images)
 
     def check(self) -> None:
         super().check()

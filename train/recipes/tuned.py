@@ -18,15 +18,24 @@ _KINDS = {
     **dict.fromkeys(("demo", "demo_sketch"), "drawings"),
 }
 
+# In images. docs/results.md compares the two ways of fitting by size.
+_ZERO_SHOT_GRADIENT_PAYS_FROM = 5000
+_ANY_SIZE = 1_000_000
+
 
 def zero_shot(situation: Situation) -> ZeroShotRecipe:
-    return _ldva(ZeroShotRecipe(), situation)
+    recipe = _ldva(ZeroShotRecipe(), situation)
+    if situation.is_folder and not recipe.fine_tune:
+        recipe = replace(recipe, closed_form_below=_ZERO_SHOT_GRADIENT_PAYS_FROM)
+    return recipe
 
 
 def few_shot(situation: Situation) -> FewShotRecipe:
     recipe = _ldva(FewShotRecipe(), situation)
     if situation.is_folder:
         recipe = replace(recipe, hold_out="images")
+    if situation.is_folder and not recipe.fine_tune:
+        recipe = replace(recipe, closed_form_below=_ANY_SIZE)
     if situation.dataset == "omniglot":
         recipe = replace(recipe, ways=(5, 20), episodes=1000)
     if recipe.backbone == "convnet":
@@ -50,6 +59,8 @@ def transfer(situation: Situation) -> TransferRecipe:
         epochs=100,
         min_steps_per_epoch=10,
     )
+    if situation.is_folder and not situation.source:
+        recipe = replace(recipe, closed_form_below=_ANY_SIZE)
     return replace(recipe, image_size=32) if recipe.backbone == "convnet" else recipe
 
 

@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import dataclasses
 import importlib.metadata
+import logging
 import platform
 from typing import Any
 
@@ -11,12 +13,14 @@ from keras_attr.features import hardware
 from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.identity import Config
-from train.experiment.outcome import Outcome
+from train.experiment.outcome import Findings, Outcome
 from train.experiment.run_folder import FORMAT, RECORD
 from train.recipes.fields import Recipe
 from train.reporting.exporting import export_once
 from train.reporting.report import render_report
 
+_LOG = logging.getLogger(__name__)
+_NO_SCORE = "This run does not say what to expect on new images; `keras-attr evaluate` can."
 _PACKAGES = ("keras-attr", "tensorflow", "keras", "keras-hub", "tensorflow-datasets")
 _FROM_CONFIG = ("identity", "task", "dataset", "source", "method", "recipe", "overrides", "seed")
 
@@ -24,6 +28,8 @@ _FROM_CONFIG = ("identity", "task", "dataset", "source", "method", "recipe", "ov
 def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Outcome) -> None:
     request, folder, findings = context.request, context.folder, outcome.findings
     results = _results(context, config, data, outcome)
+    for warning in results["warnings"]:
+        _LOG.warning("%s", warning)
     test_scores = {f"test/{name}": value for name, value in findings.metrics.items()}
     context.board.trial("results", config["settings"], test_scores)
     for caption, picture in findings.pictures.items():
@@ -40,7 +46,7 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
             results["export"] = str(version.absolute())
     seconds = context.seconds | {"total": sum(context.seconds.values())}
     results |= {"seconds": {stage: round(s, 1) for stage, s in seconds.items()}, **findings.details}
-    folder.write("report.html", render_report(results, findings.pictures).encode())
+    folder.write("report.html", render_report(results, findings).encode())
     folder.write_json("results.json", results)
 
 
@@ -49,6 +55,7 @@ def _results(
 ) -> dict[str, Any]:
     recipe, sets, backbone = context.recipe, (data.listed, *data.sources), outcome.model.backbone
     missing, notes = sum(images.missing for images in sets), list(outcome.findings.notes)
+    expected = outcome.findings.expected
     if missing:
         notes.append(f"{missing:,} images were missing or unreadable.")
     if recipe.refit:
@@ -66,12 +73,35 @@ def _results(
         "source_examples": {images.name: len(images) for images in data.sources},
         "missing": missing,
         "synthetic": any(images.synthetic for images in sets),
+        "fit": "closed form" if outcome.closed_form else "gradient",
         "refit": recipe.refit,
         "versions": _versions(),
+        "headline": expected.sentence() if expected else _NO_SCORE,
+        "expected": dataclasses.asdict(expected) if expected else None,
+        "warnings": _warnings(outcome.findings, recipe),
         "metrics": outcome.findings.metrics,
         "notes": notes,
         "export": None,
     }
+
+
+def _warnings(findings: Findings, recipe: Recipe) -> list[str]:
+    expected = findings.expected
+    if not (expected and expected.is_no_better_than_trivial):
+        return findings.warnings
+    if expected.plain is not None and expected.plain > expected.high:
+        cause = "a plain linear model does better, so these settings train badly; try the defaults"
+    elif expected.metric == "h":
+        cause = "the attributes say too little about how classes look, or too few are photographed"
+    elif recipe.starts_at_random:
+        cause = "the backbone starts at random, and needs more images or steps; try dinov2-small"
+    else:
+        cause = "the labels do not follow from what the images show, are mixed up, or are too few"
+    warning = (
+        f"DO NOT RELY ON THIS MODEL. Its score of {expected.value:.0f} cannot be told from the "
+        f"{expected.trivial:.0f} that ignoring the image gets. Likely cause: {cause}."
+    )
+    return [warning, *findings.warnings]
 
 
 def _versions() -> dict[str, str]:

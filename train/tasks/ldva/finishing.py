@@ -6,12 +6,12 @@ import numpy as np
 
 from keras_attr.classify.calibration import Calibration
 from keras_attr.classify.class_vectors import ClassVectorTransform
-from keras_attr.layers import ClassHead
+from keras_attr.layers import ClassHead, PartEncoder
 from keras_attr.models import LDVA
 from keras_attr.models.classifier import Classifier
 from train.experiment.context import RunContext
 from train.recipes.fields import LdvaRecipe
-from train.tasks.ldva.training import new_encoder, objective
+from train.tasks.ldva.training import objective
 
 
 def classifier_of(
@@ -24,7 +24,8 @@ def classifier_of(
     transform: ClassVectorTransform | None = None,
 ) -> Classifier:
     """A float32 copy with its backbone and the given head, outside any strategy."""
-    encoder = new_encoder(context.recipe)
+    assert trained.encoder
+    encoder = PartEncoder.from_config(trained.encoder.get_config())
     classifier = Classifier(
         encoder,
         head,
@@ -35,6 +36,5 @@ def classifier_of(
         transform=transform,
         **objective(context.recipe),
     )
-    if trained.encoder:
-        encoder.set_weights(trained.encoder.get_weights())
+    encoder.set_weights(trained.encoder.get_weights())
     return classifier

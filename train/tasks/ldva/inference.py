@@ -62,6 +62,9 @@ class Inference:
         encoded = Encoded(**joined([_summarised(batch) for batch in stream]))
         return encoded if len(rows) else encoded.take(np.zeros(0, int))
 
+    def summaries(self, rows: np.ndarray) -> np.ndarray:
+        return self.encode(rows).summary
+
     def guesses(self, rows: np.ndarray) -> np.ndarray:
         """The best class of each, among those that the head was trained on."""
         return ClassTable.of(self.model.head).best(self.encode(rows).embedding)[0]

@@ -11,7 +11,8 @@ from input_pipelines import batches, loaders
 from input_pipelines.augmentation import DISTORTIONS, distort
 from input_pipelines.image_set import ImageSet
 from keras_attr.backbones import Backbone
-from keras_attr.layers import ClassHead, PartEncoder
+from keras_attr.features.filling import Arrays
+from keras_attr.layers import ClassHead, ClassifierHead, PartEncoder
 from keras_attr.models import LDVA
 from train.engine.callbacks import Measure
 from train.engine.inputs import feature_inputs, pixel_inputs
@@ -21,6 +22,8 @@ from train.recipes.fields import LdvaRecipe
 from train.tasks.ldva.inference import Inference, use_xla
 
 _STARTING_IMAGES = 256
+CLOSED_FORM_IMAGES = 64
+_MOST_CLOSED_FORM_PROTOTYPES = 384
 
 
 class LdvaTraining:
@@ -50,12 +53,28 @@ class LdvaTraining:
                     layer.trainable = False
         return backbone
 
-    def start(
+    def start_in_closed_form(self, rows: np.ndarray) -> tuple[Inference, Arrays]:
+        """A model whose parts and prototypes come from some of `rows`, and those rows' features.
+
+        No label is used, and the model's head is only a placeholder.
+        """
+        context, backbone = self.context, self.new_backbone()
+        sample = self._sample("closed form", rows)[:CLOSED_FORM_IMAGES]
+        inputs = self.inputs.load(tf.constant(sample))
+        with context.cluster.strategy.scope():
+            features = backbone(inputs) if backbone else inputs
+            arrays = {name: np.asarray(values, np.float32) for name, values in features.items()}
+            encoder = closed_form_encoder(context.recipe, arrays, context.seed("closed form"))
+            model = LDVA(encoder, ClassifierHead(1), backbone)
+            model(keras.tree.map_structure(lambda values: values[:1], inputs))
+        return Inference(context, self.images, self.inputs, model), arrays
+
+    def _start(
         self,
         stage: str,
         new_head: Callable[[], ClassHead],
         rows: np.ndarray,
-        backbone: Backbone | None = None,
+        backbone: Backbone | None,
     ) -> Inference:
         """An untrained model whose parts were found by clustering some of `rows`."""
         context = self.context
@@ -83,7 +102,7 @@ class LdvaTraining:
         """Trains a new model on `rows`. `labels` has an entry for every image."""
         context, recipe = self.context, self.context.recipe
         with context.timed(stage):
-            inference = self.start(stage, new_head, rows, backbone)
+            inference = self._start(stage, new_head, rows, backbone)
             model, steps = inference.model, recipe.steps_for(len(rows))
             self.compile(model, recipe.learning_rate, steps * recipe.epochs)
 
@@ -147,6 +166,14 @@ def new_encoder(recipe: LdvaRecipe) -> PartEncoder:
         softmax=recipe.code_softmax,
         l2=recipe.prototype_l2,
     )
+
+
+def closed_form_encoder(recipe: LdvaRecipe, features: Arrays, seed: int) -> PartEncoder:
+    """No label shapes its prototypes, so it keeps many: fewer lose what tells classes apart."""
+    prototypes = min(features["maps"].shape[-1], _MOST_CLOSED_FORM_PROTOTYPES)
+    encoder = PartEncoder(recipe.parts, prototypes, whole_image=False)
+    encoder.fit_in_closed_form(features, seed)
+    return encoder
 
 
 def objective(recipe: LdvaRecipe) -> dict[str, Any]:

@@ -1,9 +1,13 @@
 """Logistic regression on the same features and labels, for transfer to be measured against."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from keras_attr.classify.folds import Fold
 from keras_attr.metrics.attributes import mean_attribute_scores
-from train.tasks.transfer.linear import logistic_regression, predicted
+from train.tasks.transfer.findings import tag_metrics
+from train.tasks.transfer.linear import logistic_regression, predicted, probabilities
 
 # C, and whether classes are weighted. A few validation images often tie, and the first then wins,
 # so the order matters: an unweighted model with a small C calls every rare attribute absent.
@@ -33,3 +37,20 @@ def logistic_baselines(
         for prefix, setting in reported.items()
         for name, score in scores(setting, test).items()
     }
+
+
+def cross_validated_baselines(
+    features: np.ndarray, labels: np.ndarray, folds: Sequence[Fold]
+) -> dict[str, float]:
+    """At C = 1, without and with class weights. The better of the two stands for a tuned one."""
+    truth, scores = labels[np.concatenate([fold.held_out for fold in folds])], {}
+    for prefix, balance in (("logistic", False), ("balanced_logistic", True)):
+        fits = [
+            logistic_regression(features[f.train], labels[f.train], 1.0, balance) for f in folds
+        ]
+        held_out = [
+            probabilities([fit], features[f.held_out]) for fit, f in zip(fits, folds, strict=True)
+        ]
+        scores[prefix] = tag_metrics(truth, np.concatenate(held_out))
+    scores["tuned_logistic"] = max(scores.values(), key=lambda own: own.get("f1", 0))
+    return {f"{prefix}_{name}": v for prefix, own in scores.items() for name, v in own.items()}

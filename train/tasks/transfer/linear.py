@@ -33,10 +33,14 @@ class Scaler:
         return kernel, linear[1] - self.mean @ kernel
 
 
-def predicted(members: list[Linear], features: np.ndarray) -> np.ndarray:
-    """Which attributes are present, by the members' mean probability."""
+def probabilities(members: list[Linear], features: np.ndarray) -> np.ndarray:
+    """The members' mean."""
     features = features.astype(np.float32)
-    return np.mean([scipy.special.expit(features @ k + b) for k, b in members], axis=0) > 0.5
+    return np.mean([scipy.special.expit(features @ k + b) for k, b in members], axis=0)
+
+
+def predicted(members: list[Linear], features: np.ndarray) -> np.ndarray:
+    return probabilities(members, features) > 0.5
 
 
 def logistic_regression(

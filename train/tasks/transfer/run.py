@@ -14,7 +14,6 @@ import numpy as np
 
 from input_pipelines import splits
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION
-from keras_attr.metrics.attributes import attribute_scores, mean_attribute_scores
 from keras_attr.models import AttributePredictor
 from keras_attr.serving.training_record import TrainingRecord
 from train.engine.inputs import summaries
@@ -25,8 +24,9 @@ from train.recipes.fields import TransferRecipe
 from train.reporting import pictures
 from train.tasks.transfer.baselines import logistic_baselines
 from train.tasks.transfer.domains import Domains
+from train.tasks.transfer.findings import Tagged, add_tag_mistakes, add_tag_scores
 from train.tasks.transfer.fine_tuning import FineTuner
-from train.tasks.transfer.linear import predicted
+from train.tasks.transfer.linear import probabilities
 from train.tasks.transfer.methods import METHODS
 from train.tasks.transfer.on_features import Member, fit_member
 
@@ -49,31 +49,34 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
         return fit_member(context, kind, on, features(), steps, guide)
 
     members = [fit(kind, domains, validation) for kind in method.models]
-    details: dict[str, Any] = {
+    findings = Findings()
+    findings.details |= {
         "chosen": [dataclasses.asdict(member.choice) for member in members],
         "target_images_trained_on": int((domains.trained_rows < len(target)).sum()),
     }
-    metrics, figures, notes = {}, {}, []
     with context.timed("score"):
-        labels, present = domains.target_labels[test], np.zeros((0, len(target.attribute_names)))
+        scores = np.zeros((0, len(target.attribute_names)))
         if len(test):
             seen = tuner.features(test) if tuner else features()[test]
-            present = predicted([member.linear for member in members], seen)
-            metrics = mean_attribute_scores(labels, present)
-        if "f1" not in metrics:
-            notes.append("F-measure is left out: no test image has a positive label.")
-        elif method.models == ("target-only",):
-            details["baseline"] = logistic_baselines(
+            scores = probabilities([member.linear for member in members], seen)
+        if method.models == ("target-only",) and (domains.target_labels[test] == 1).any():
+            findings.details["baseline"] = logistic_baselines(
                 features(), domains.target_labels, domains.target_rows, validation, test
             )
-        details |= _attribute_details(domains, labels, present, members[0].attention)
+        tagged, halves = Tagged(target, test, scores), np.full(len(target.attribute_names), 0.5)
+        add_tag_scores(findings, tagged, halves, context.rng("interval"))
+        if len(test) and not tuner:
+            add_tag_mistakes(findings, tagged, features(), domains.target_rows)
         if (attention := members[0].attention) is not None:
+            _add_sources(findings, domains, attention)
             columns = [domain for domain, _ in domains.source_columns]
-            figures["Attention over source attributes"] = pictures.heat_map(
+            findings.pictures["Attention over source attributes"] = pictures.heat_map(
                 attention, target.attribute_names, columns
             )
     if method.own_domain and target.rows(SOURCE).size:
-        notes.append("The source branch trained on the target's source split: more of its labels.")
+        findings.notes.append(
+            "The source branch trained on the target's source split: more of its labels."
+        )
 
     if recipe.refit:
         domains = Domains.join(splits.cleared(target), data.sources, method, np.arange(len(target)))
@@ -82,24 +85,12 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
     model = AttributePredictor(backbone, target.attribute_names, len(members))
     model.set_members([member.linear for member in members])
     record = TrainingRecord(frozenset(domains.images.digests[domains.trained_rows]))
-    return Outcome(model, record, Findings(metrics, details, figures, notes))
+    return Outcome(model, record, findings)
 
 
-def _attribute_details(
-    domains: Domains, labels: np.ndarray, present: np.ndarray, attention: np.ndarray | None
-) -> dict[str, Any]:
-    scores, columns = attribute_scores(labels, present), domains.source_columns
-    attributes = [
-        {"name": name, "sources": []}
-        | {
-            key: None if np.isnan(values[at]) else values[at].item()
-            for key, values in scores.items()
-        }
-        for at, name in enumerate(domains.target_names)
-    ]
-    if attention is None:
-        return {"attributes": attributes}
-    for attribute, weights in zip(attributes, attention, strict=True):
+def _add_sources(findings: Findings, domains: Domains, attention: np.ndarray) -> None:
+    columns = domains.source_columns
+    for attribute, weights in zip(findings.details["attributes"], attention, strict=True):
         attribute["sources"] = [
             {"domain": columns[at][0], "name": columns[at][1], "weight": float(weights[at])}
             for at in np.argsort(-weights, kind="stable")[:_STRONGEST_SOURCES]
@@ -107,4 +98,4 @@ def _attribute_details(
         ]
     of_column = np.array([domain for domain, _ in columns])
     by_domain = {d: float(attention[:, of_column == d].sum(axis=1).mean()) for d, _ in columns}
-    return {"attributes": attributes, "attention_by_domain": by_domain}
+    findings.details["attention_by_domain"] = by_domain

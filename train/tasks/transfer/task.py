@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from train.experiment.context import RunContext
     from train.experiment.outcome import Outcome
 
+_FEWEST_IMAGES = 4
+
 
 class Transfer(Task[TransferRecipe]):
     name = "transfer"
@@ -36,6 +38,9 @@ class Transfer(Task[TransferRecipe]):
             )
 
     def load(self, request: Request, recipe: TransferRecipe) -> Data:
+        target = open_target(request, keep_splits=False)
+        if _in_closed_form(target, request, recipe):
+            return Data(splits.for_cross_validation(target))
         source, train, validation, test = recipe.target_split
         shares = {TEST: test, VALIDATION: validation, SOURCE: source, TRAIN: train}
         shares = {split: share for split, share in shares.items() if share}
@@ -43,7 +48,7 @@ class Transfer(Task[TransferRecipe]):
         def dealt(images: ImageSet) -> ImageSet:
             return splits.by_group(images, shares, request.seed, use_labels=False)
 
-        target = dealt(open_target(request, keep_splits=False))
+        target = dealt(target)
         if target.own_split and source and not request.splits:
             part = {SOURCE: source / (source + train), TRAIN: train / (source + train)}
             target = splits.by_group(target, part, request.seed, target.rows(TRAIN), False)
@@ -81,6 +86,18 @@ class Transfer(Task[TransferRecipe]):
         return Data(target, tuple(sources))
 
     def run(self, context: RunContext[TransferRecipe], data: Data) -> Outcome:
-        from train.tasks.transfer.run import run
+        from train.tasks.transfer import closed_form, run
 
-        return run(context, data)
+        way = closed_form if _in_closed_form(data.listed, context.request, context.recipe) else run
+        return way.run(context, data)
+
+
+def _in_closed_form(target: ImageSet, request: Request, recipe: TransferRecipe) -> bool:
+    """The methods that transfer are trained by gradient."""
+    if not recipe.fits_in_closed_form(len(target)) or request.method != DEFAULT_ALONE:
+        return False
+    if len(set(target.groups[target.splits != TEST])) < _FEWEST_IMAGES:
+        raise InputError(
+            f"{target.name} has too few labelled images: tags need {_FEWEST_IMAGES} distinct ones."
+        )
+    return True

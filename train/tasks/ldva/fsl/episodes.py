@@ -1,6 +1,5 @@
 """Which images make up a split's episodes."""
 
-import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,9 +8,10 @@ import numpy as np
 from input_pipelines import splits
 from input_pipelines.episodes import EpisodeSource
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.classify.folds import deal_folds
 from train.recipes.fields import FewShotRecipe
 
-_LOG = logging.getLogger(__name__)
+_FOLDS = 5
 
 
 class Episodes(NamedTuple):
@@ -29,6 +29,15 @@ def episode_source(images: ImageSet, split: str) -> EpisodeSource:
     return EpisodeSource.of_known_classes(images, earlier_rows(images, split), images.rows(split))
 
 
+def episode_trials(images: ImageSet, seed: int) -> list[ImageSet]:
+    """The images as they are if they have a test split; else with each fifth in turn as one."""
+    if len(images.rows(TEST)):
+        return [images]
+    rows = np.arange(len(images))
+    folds = deal_folds(rows, images.labels, images.groups, _FOLDS, seed)
+    return [images.with_splits(np.where(np.isin(rows, f.held_out), TEST, TRAIN)) for f in folds]
+
+
 def earlier_rows(images: ImageSet, split: str) -> np.ndarray:
     return images.rows(TRAIN, VALIDATION) if split == TEST else images.rows(TRAIN)
 
@@ -44,8 +53,6 @@ def draw_episodes(
     source, episodes = episode_source(images, split), {}
     for asked in ((ways, shots, recipe.queries) for ways in recipe.ways for shots in recipe.shots):
         if size := source.shrink(*asked):
-            if size != asked and split == TEST:
-                _LOG.info("Episodes shrink to fit the data: %d ways, %d shots, %d queries.", *size)
             name = f"{size[0]}way_{size[1]}shot"
             episodes[name] = Episodes(*source.sample(*size, count, rng(split, name)))
     return episodes

@@ -7,8 +7,8 @@
 5. Export the mean embedding of every class, after a refit if the recipe asks for one.
 """
 
-import dataclasses
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,10 @@ from keras_attr.classify.assessment import assess
 from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.exam import Exam
 from keras_attr.classify.familiarity import anchors_of, familiarity
-from keras_attr.layers import NearestMeanHead
+from keras_attr.classify.folds import Fold
+from keras_attr.classify.plain import plain_classes
+from keras_attr.metrics import class_average_accuracy
 from keras_attr.rows import unit_rows
-from keras_attr.serving.training_record import TrainingRecord
 from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
@@ -28,10 +29,13 @@ from train.recipes.fields import FewShotRecipe
 from train.tasks.ldva.classifiers import new_classifier, pretrained_backbone
 from train.tasks.ldva.finishing import classifier_of
 from train.tasks.ldva.fsl.episodes import Episodes, draw_episodes, earlier_rows
-from train.tasks.ldva.fsl.findings import add_episodes, mean_accuracies
+from train.tasks.ldva.fsl.findings import Trial, add_episodes, mean_accuracies
+from train.tasks.ldva.fsl.heads import embedded, set_means
 from train.tasks.ldva.inference import Encoded, Inference
+from train.tasks.ldva.review import HeldOut, add_review, expected_accuracy
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
+from train.tasks.remembering import remember
 
 _VALIDATION_EPISODES = 300
 
@@ -47,37 +51,46 @@ def run(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
         encoded = inference.encode(everything)
 
         def validated(share: float) -> tuple[float, float]:
-            embeddings = _embed(recipe, images, encoded, rows, share)[1].embedding
+            embeddings = embedded(recipe, images, encoded, rows, share)[1].embedding
             scores = list(mean_accuracies(embeddings, trial_episodes, recipe.distance).values())
             # Among equals, lean on the backbone, which has seen more than these classes.
             return float(np.mean(scores or [0])), share
 
         validation_score, share = max(map(validated, recipe.summary_shares))
-        head, encoded = _embed(recipe, images, encoded, rows, share)
-        validation, _ = _exam(images, VALIDATION, encoded, recipe.distance)
-        test, test_classes = _exam(images, TEST, encoded, recipe.distance)
-        assessment = assess([validation], [test], recipe.scale)
+        head, encoded = embedded(recipe, images, encoded, rows, share)
+        validation, test = (
+            _served(images, s, encoded, recipe.distance) for s in (VALIDATION, TEST)
+        )
+        assessment = assess([validation.exam], [test.exam], recipe.scale)
 
         findings = Findings()
-        add_episodes(findings, context, images, encoded)
-        if marks := assessment.marks:
-            findings.metrics["all_classes"] = marks.class_average
-            add_marks(findings, marks, [images.classes[label] for label in test_classes])
-        else:
-            findings.notes.append(
-                "Scores are left out: every class is too small to spare test images."
-            )
+        add_episodes(findings, context, [Trial(images, encoded.embedding)], encoded.summary)
         add_parts(findings, inference, encoded, "Parts on test images", images.rows(TEST))
     findings.details |= {"summary_share": share, "validation": {"episodes": validation_score}}
 
     if recipe.refit:
         inference = _fit(training, recipe, "refit", everything, {})
-        head, encoded = _embed(recipe, images, inference.encode(everything), everything, share)
-    means = ClassTable.of_means(encoded.embedding, images.labels, head.metric)
-    head.class_means.assign(means.vectors)
+        head, encoded = embedded(recipe, images, inference.encode(everything), everything, share)
+    set_means(head, encoded.embedding, images.labels)
+    unit_embeddings = encoded.embedding if head.metric == "cosine" else None
+    summaries = encoded.summary.__getitem__
+    record = remember(images, everything, summaries, recipe.kept_examples, unit_embeddings)
+
+    if marks := assessment.marks:
+        names, plain = [images.classes[label] for label in test.classes], None
+        if images.is_folder and not recipe.fine_tune:
+            guesses = plain_classes(encoded.summary, images.labels, test.fold)
+            plain = class_average_accuracy(images.labels[test.fold.held_out], guesses)
+        held_out = HeldOut(images, test.fold.held_out, marks, names)
+        findings.expected = expected_accuracy(held_out, plain)
+        findings.metrics["all_classes"] = marks.class_average
+        add_marks(findings, marks, names)
+        add_review(findings, held_out, summaries, record)
+    else:
+        findings.notes.append("Scores are left out: every class is too small to spare test images.")
     anchors = anchors_of(encoded.summary, images.labels)
     classifier = classifier_of(context, inference.model, head, assessment.calibration, anchors)
-    return Outcome(classifier, TrainingRecord(frozenset(images.digests)), findings)
+    return Outcome(classifier, record, findings)
 
 
 def _fit(
@@ -113,22 +126,16 @@ def _fit(
     )
 
 
-def _embed(
-    recipe: FewShotRecipe, images: ImageSet, encoded: Encoded, trained_on: np.ndarray, share: float
-) -> tuple[NearestMeanHead, Encoded]:
-    """A head for all classes, and the images with its embeddings."""
-    names = [images.classes[label] for label in np.unique(images.labels)]
-    head = NearestMeanHead(len(names), recipe.distance, share, class_names=names)
-    inputs = {"code": encoded.code, "summary": encoded.summary}
-    head.build({name: values.shape for name, values in inputs.items()})
-    if recipe.whiten:
-        known = {name: values[trained_on] for name, values in inputs.items()}
-        head.adapt(known, images.labels[trained_on])
-    return head, dataclasses.replace(encoded, embedding=np.asarray(head.embed(inputs)))
+class _Served(NamedTuple):
+    """All classes at once, as they will be served. The exam's labels index `classes`."""
+
+    exam: Exam
+    classes: np.ndarray
+    fold: Fold
 
 
-def _exam(images: ImageSet, split: str, encoded: Encoded, metric: str) -> tuple[Exam, np.ndarray]:
-    """All classes at once, and which they are. Every other group of a new class is its support."""
+def _served(images: ImageSet, split: str, encoded: Encoded, metric: str) -> _Served:
+    """Every other group of a new class is its support."""
     rows = images.rows(split)
     shown = np.zeros(len(rows), bool)
     for label in splits.novel_classes(images, split):
@@ -142,4 +149,4 @@ def _exam(images: ImageSet, split: str, encoded: Encoded, metric: str) -> tuple[
         np.searchsorted(classes, images.labels[queries]),
         familiarity(encoded.summary[queries], anchors_of(encoded.summary[support], taught)),
     )
-    return exam, classes
+    return _Served(exam, classes, Fold(support, queries))

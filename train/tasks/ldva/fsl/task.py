@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from input_pipelines import splits
-from input_pipelines.image_set import TEST, TRAIN, VALIDATION
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.errors import InputError, first_few
 from train.experiment.data import Data, open_target
 from train.experiment.request import Request
 from train.recipes import Recipes, accurate, paper, tuned
 from train.recipes.fields import FewShotRecipe
-from train.tasks.ldva.fsl.episodes import episode_source
+from train.tasks.ldva.fsl.episodes import episode_source, episode_trials
 from train.tasks.task import Needs, Task
 
 if TYPE_CHECKING:
@@ -26,16 +26,12 @@ class FewShot(Task[FewShotRecipe]):
 
     def load(self, request: Request, recipe: FewShotRecipe) -> Data:
         images = open_target(request)
-        by_class = recipe.hold_out == "classes"
-        has_new_classes = len(splits.novel_classes(images, TEST)) > 0
         if images.own_split and not request.splits:
             images = splits.without_stray_classes(images)
-        elif not request.splits and by_class != has_new_classes:
-            # The data's own split holds out the other thing.
-            images = splits.cleared(images)
-            images = splits.by_class(images, request.seed) if by_class else images
-        if images.rows("").size or not images.rows(VALIDATION).size:
-            images = splits.with_validation(images, request.seed)
+        if _in_closed_form(images, recipe):
+            images = splits.for_cross_validation(images)
+        else:
+            images = _with_three_splits(images, request, recipe)
         if len(images.classes_in(images.rows(TRAIN))) < 2:
             raise InputError(
                 f"Few-shot training needs two classes, and {images.name} gives fewer: "
@@ -44,11 +40,31 @@ class FewShot(Task[FewShotRecipe]):
             )
         data = Data(images)
         if not recipe.shrink_episodes:
-            source = episode_source(data.target, TEST)
+            # Without a test split, episodes are drawn within the folds of a cross-validation.
+            trial, *_ = episode_trials(data.target, request.seed) or [data.target]
+            source = episode_source(trial, TEST)
             source.require(max(recipe.ways), max(recipe.shots), recipe.queries)
         return data
 
     def run(self, context: RunContext[FewShotRecipe], data: Data) -> Outcome:
-        from train.tasks.ldva.fsl.run import run
+        from train.tasks.ldva.fsl import closed_form, run
 
-        return run(context, data)
+        way = closed_form if _in_closed_form(data.listed, context.recipe) else run
+        return way.run(context, data)
+
+
+def _in_closed_form(images: ImageSet, recipe: FewShotRecipe) -> bool:
+    holds_out_classes = recipe.hold_out == "classes" or len(splits.novel_classes(images, TEST))
+    return recipe.fits_in_closed_form(len(images)) and not holds_out_classes
+
+
+def _with_three_splits(images: ImageSet, request: Request, recipe: FewShotRecipe) -> ImageSet:
+    by_class = recipe.hold_out == "classes"
+    has_new_classes = len(splits.novel_classes(images, TEST)) > 0
+    if not (request.splits or images.own_split) and by_class != has_new_classes:
+        # The data's own split holds out the other thing.
+        images = splits.cleared(images)
+        images = splits.by_class(images, request.seed) if by_class else images
+    if images.rows("").size or not images.rows(VALIDATION).size:
+        images = splits.with_validation(images, request.seed)
+    return images

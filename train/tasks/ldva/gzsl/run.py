@@ -19,17 +19,18 @@ from keras_attr.classify.familiarity import anchors_of, familiarity
 from keras_attr.classify.stacking import Contest
 from keras_attr.layers import SemanticHead
 from keras_attr.metrics import class_average_accuracy, keypoint_error
-from keras_attr.serving.training_record import TrainingRecord
 from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import ZeroShotRecipe
 from train.tasks.ldva.finishing import classifier_of
 from train.tasks.ldva.gzsl.classes import DescribedClasses
-from train.tasks.ldva.gzsl.findings import add_contest, add_limits
+from train.tasks.ldva.gzsl.findings import add_contest, add_limits, warn_if_penalty_ruins
 from train.tasks.ldva.inference import Encoded, Inference
+from train.tasks.ldva.review import HeldOut, add_review
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
+from train.tasks.remembering import remember
 
 _KEYPOINT_FIT_IMAGES = 2000
 
@@ -44,7 +45,7 @@ class _Trained:
 
 def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     images, recipe = data.target, context.recipe
-    training = LdvaTraining(context, images)
+    training, every_class = LdvaTraining(context, images), np.arange(len(images.classes))
     validation = _validation_exam(training, recipe)
 
     rows = images.rows(TRAIN, VALIDATION)
@@ -52,7 +53,7 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     with context.timed("score"):
         test_rows = images.rows(TEST)
         encoded = trained.inference.encode(test_rows)
-        test = _exam(trained, encoded, images.labels[test_rows], np.arange(len(images.classes)))
+        test = _exam(trained, encoded, images.labels[test_rows], every_class)
         assessment = assess([validation], [test], recipe.scale)
         findings = _findings(trained, encoded, test, assessment)
         calibration, contest = assessment.calibration, contest_of([validation])
@@ -61,7 +62,13 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     if recipe.refit:
         rows = np.arange(len(images))
         trained = _fit(training, recipe, "refit", rows)
-    classes = trained.classes
+    classes, few = trained.classes, batches.few_of_each(rows, images.labels)
+    own_images = _exam(trained, trained.inference.encode(few), images.labels[few], every_class)
+    warn_if_penalty_ruins(findings, own_images, calibration.seen_penalty)
+    record = remember(images, rows, trained.inference.summaries, recipe.kept_examples)
+    if assessment.marks:
+        held_out = HeldOut(images, test_rows, assessment.marks, images.classes)
+        add_review(findings, held_out, trained.inference.summaries, record)
     classifier = classifier_of(
         context,
         trained.inference.model,
@@ -71,7 +78,7 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         seen=[images.classes[label] for label in np.flatnonzero(classes.seen)],
         transform=classes.transform,
     )
-    return Outcome(classifier, TrainingRecord(frozenset(images.digests[rows])), findings)
+    return Outcome(classifier, record, findings)
 
 
 def _fit(
@@ -149,8 +156,8 @@ def _findings(trained: _Trained, encoded: Encoded, test: Exam, assessment: Asses
     images, penalty = trained.inference.images, assessment.calibration.seen_penalty
     findings, marks = Findings(), assessment.marks
     if marks and marks.contest:
-        add_contest(findings, marks.contest, penalty, images.classes)
         rows, unseen = images.rows(TEST), ~marks.contest.is_seen
+        add_contest(findings, HeldOut(images, rows, marks, images.classes))
         if unseen.any():
             held_out = np.isin(np.arange(len(images.classes)), test.labels[unseen])
             guesses = test.table.best(test.embeddings[unseen], held_out)[0]

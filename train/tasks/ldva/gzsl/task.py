@@ -29,6 +29,10 @@ class ZeroShot(Task[ZeroShotRecipe]):
 
     def load(self, request: Request, recipe: ZeroShotRecipe) -> Data:
         images = open_target(request)
+        if recipe.fits_in_closed_form(len(images)):
+            images = _for_closed_form(images)
+            _check_class_vectors(images, recipe)
+            return Data(images)
         has_unseen = len(splits.novel_classes(images, TEST)) > 0
         if images.own_split and not has_unseen:
             _LOG.info("The test split has no unseen class, so whole classes are added to it.")
@@ -40,9 +44,21 @@ class ZeroShot(Task[ZeroShotRecipe]):
         return Data(images)
 
     def run(self, context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
-        from train.tasks.ldva.gzsl.run import run
+        from train.tasks.ldva.gzsl import closed_form, run
 
-        return run(context, data)
+        way = closed_form if context.recipe.fits_in_closed_form(len(data.listed)) else run
+        return way.run(context, data)
+
+
+def _for_closed_form(images: ImageSet) -> ImageSet:
+    images = splits.for_cross_validation(images)
+    photographed = len(images.classes_in(images.rows(TRAIN)))
+    if photographed < 3:
+        raise InputError(
+            f"{images.name} has training photographs of {photographed} classes. Zero-shot needs 3: "
+            "two to learn from while another is held out."
+        )
+    return images
 
 
 def _check_class_vectors(images: ImageSet, recipe: ZeroShotRecipe) -> None:

@@ -1,0 +1,147 @@
+"""The arithmetic of fitting in closed form, and of saying what to expect."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score
+
+from input_pipelines.datasets.builder import class_table
+from keras_attr.classify import intervals
+from keras_attr.classify.assessment import assess_folds, mark
+from keras_attr.classify.folds import deal_folds
+from keras_attr.classify.nearest_mean import Labelled, cross_validate, share_by_likeness
+from keras_attr.classify.stacking import Contest
+from keras_attr.classify.tags import TagFitter
+from keras_attr.metrics.attributes import average_precisions, mean_attribute_scores
+from tests.support import image_set
+from train.experiment.expected import Expected
+from train.tasks.ldva.gzsl.regression import Regression, rotate_classes
+
+SHARES = (0.0, 0.5, 1.0)
+
+
+@given(st.integers(0, 999), st.integers(2, 10))
+def test_folds_hold_out_whole_groups_once_and_never_a_classs_only_group(seed, most):
+    rng = np.random.default_rng(seed)
+    labels, groups = np.append(rng.integers(0, 4, 40), 4), rng.integers(0, 25, 41)
+    folds = deal_folds(np.arange(41), labels, groups, most, seed)
+    held_out = np.concatenate([fold.held_out for fold in folds])
+    assert sorted(held_out) == np.flatnonzero(groups != groups[-1]).tolist()
+    for train, own in folds:
+        assert len(train) + len(own) == 41 and not set(groups[train]) & set(groups[own])
+
+
+def test_wilsons_interval_and_what_a_group_is_worth():
+    assert intervals.wilson(80, 10) == pytest.approx((49.0, 94.3), abs=0.1)
+    assert intervals.wilson(100, 12)[0] == pytest.approx(75.7, abs=0.1)
+    labels = np.repeat([0, 1], 6)
+    assert intervals.effective_images(labels, np.arange(12)) == pytest.approx(12)
+    assert intervals.effective_images(labels, np.arange(12) // 3) == pytest.approx(4)
+
+
+@pytest.mark.parametrize(("telling", "share"), [("code", 0.0), ("summary", 1.0)])
+def test_cross_validation_leans_on_what_tells_the_classes_apart(telling, share):
+    rng, labels = np.random.default_rng(0), np.arange(60) % 3
+    blocks = {name: rng.normal(size=(60, 8)).astype("float32") for name in ("code", "summary")}
+    blocks[telling][:, :3] += 4 * np.eye(3)[labels]
+    folds = deal_folds(np.arange(60), labels, np.arange(60), 10, 0)
+    found = cross_validate(Labelled(**blocks, labels=labels, classes=3), folds, SHARES, 1 - share)
+    assert abs(found.summary_share - share) <= 0.5
+    assert assess_folds(found.exams, 15).marks.class_average > 90
+
+
+def test_cross_validation_finds_nothing_in_noise_even_when_images_have_twins():
+    rng, scores = np.random.default_rng(0), []
+    for seed in range(5):
+        code, summary = np.repeat(rng.normal(size=(2, 30, 40)), 2, axis=1).astype("float32")
+        labels, groups = np.arange(60) // 2 % 2, np.arange(60) // 2
+        folds = deal_folds(np.arange(60), labels, groups, 10, seed)
+        exams = cross_validate(Labelled(code, summary, labels, 2), folds, SHARES, 0.5).exams
+        scores.append(assess_folds(exams, 15).marks.class_average)
+    assert np.mean(scores) < 60
+
+
+def test_with_one_image_a_class_the_parts_are_left_out_if_they_are_all_alike():
+    rng = np.random.default_rng(0)
+    parts, summaries = rng.normal(size=(5, 2, 50)), rng.normal(size=(5, 50))
+    assert share_by_likeness(parts, summaries, SHARES) == 0.5
+    assert share_by_likeness(parts + 2, summaries, SHARES) == 1
+
+
+def test_the_penalty_can_be_kept_from_ruining_the_seen_classes():
+    # The one unseen image that can be right needs a penalty that loses half of the seen ones.
+    labels, leads = np.array([0] * 4 + [1] * 10), np.array([1, 1, 3, 3, 2] + [9] * 9, float)
+    contest = Contest(labels, labels == 0, 0 * labels, 0 * labels + 1, leads)
+    assert contest.scores(contest.best_penalty())["seen"] == 50
+    assert contest.scores(contest.best_penalty(seen_kept=0.85))["seen"] == 100
+
+
+def described(seed, photographed=8, rows=50):
+    """Classes whose summaries follow from their attributes, and from a look of their own."""
+    rng = np.random.default_rng(seed)
+    attributes = rng.random((rows, 20))
+    looks = (attributes - 0.5) @ rng.normal(size=(20, 64)) + rng.normal(size=(rows, 64))
+    images = image_set(np.repeat(np.arange(rows), 24).tolist())
+    table = class_table(images.classes, [f"a{at}" for at in range(20)], attributes)
+    summaries = (looks[images.labels] + rng.normal(size=(len(images), 64))).astype("float32")
+    drawn = np.flatnonzero((images.labels < photographed) & (np.arange(len(images)) % 2 == 0))
+    return dataclasses.replace(images, class_attributes=table), summaries, drawn
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_eight_photographed_classes_survive_against_forty_two_described_ones(seed):
+    images, summaries, drawn = described(seed)
+    folds = rotate_classes(images, drawn, seed)
+    held_out_whole = [set(images.labels[f.held_out]) - set(images.labels[f.train]) for f in folds]
+    assert sorted(label for own in held_out_whole for label in own) == list(range(8))
+
+    exams = [Regression(images, summaries, f.train, "auto").exam(f.held_out) for f in folds]
+    rest = np.setdiff1d(np.arange(len(images)), drawn)
+    real = mark(
+        [Regression(images, summaries, drawn, "auto").exam(rest)],
+        assess_folds(exams, 15).calibration,
+    )
+    scores = real.contest.scores_of(real.predictions)
+    assert scores["seen"] > 80 and scores["unseen"] > 8
+    assert real.unknown[~real.contest.is_seen].mean() < 0.3
+
+
+@given(st.integers(0, 999))
+def test_average_precision_is_scikit_learns_over_the_known_cells(seed):
+    rng = np.random.default_rng(seed)
+    labels, scores = rng.integers(-1, 2, (30, 1)), rng.integers(0, 6, (30, 1)) / 5
+    known = labels[:, 0] >= 0
+    expected = 100 * average_precision_score(labels[known, 0], scores[known, 0])
+    assert average_precisions(labels, scores)[0] == pytest.approx(expected)
+
+
+def test_a_rare_tag_gets_a_lower_threshold_and_one_with_no_positive_is_never_given():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(900, 10))
+    labels = np.column_stack(
+        [
+            features[:, 0] > 0,
+            features[:, 1] + rng.normal(size=900) > 1.8,
+            np.zeros(900),
+            -np.ones(900),
+        ]
+    ).astype(int)
+    folds = deal_folds(np.arange(300), np.zeros(900, int), np.arange(900), 5, 0)
+    fitter = TagFitter(features, labels, folds)
+    model = fitter.model(np.arange(300))
+    present = model.probabilities(features[300:]) > 0.5
+    assert model.thresholds[1] < 0.3 < 0.45 < model.thresholds[0]
+    assert not present[:, 2:].any()
+    claimed = mean_attribute_scores(labels[fitter.held_out], fitter.held_out_margins() > 0)["f1"]
+    assert mean_attribute_scores(labels[300:], present)["f1"] == pytest.approx(claimed, abs=6)
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "useless"), [(55, 40, True), (70, 55, False), (100, 44, False)]
+)
+def test_only_a_score_that_is_low_and_near_the_trivial_one_is_useless(value, low, useless):
+    expected = Expected("class_average", value, low, 100, 6, "a test split", trivial=50)
+    assert expected.is_no_better_than_trivial == useless

@@ -1,0 +1,196 @@
+"""Whole runs in closed form, and updating what they export."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keras_attr
+from keras_attr.metrics.attributes import mean_attribute_scores
+from tests import support
+from tests.support import ATTRIBUTES, CLASSES, draw_class, quick, read_csv, traits
+from train import api, predict, teach, versions
+from train.experiment.request import Request
+
+CLOSED = {"closed_form_below": 1000, "refit": True}
+
+
+@pytest.fixture(scope="module")
+def few_shot(zoo, tmp_path_factory):
+    return quick("fsl", zoo, tmp_path_factory.mktemp("fsl"), export=True, **CLOSED)
+
+
+@pytest.fixture
+def folder(few_shot, tmp_path):
+    return shutil.copytree(few_shot.export.parent, tmp_path / "model")
+
+
+def assert_has_the_keys_of_the_release(result, task):
+    released = support.released_results(task)
+    assert released.keys() - {"attention_by_domain"} <= result.results.keys()
+    # Episodes are named for the size that the data allows.
+    assert {name for name in released["metrics"] if "3shot" not in name} <= result.metrics.keys()
+    assert result.results["fit"] == "closed form" and not list(result.out.glob("*/*[!s].npz"))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "closed"),
+    [({}, True), ({"parts": 2}, True), ({"epochs": 3}, False), ({"fine_tune": True}, False)],
+)
+def test_a_folder_is_fitted_in_closed_form_unless_a_setting_asks_for_training(
+    overrides, closed, zoo
+):
+    for task in ("gzsl", "fsl"):
+        assert (
+            Request(task, str(zoo), overrides=overrides).settings.fits_in_closed_form(100) == closed
+        )
+    assert not Request("gzsl", "cub").settings.fits_in_closed_form(100)
+
+
+def test_every_image_is_scored_and_new_ones_score_as_expected(few_shot, tmp_path):
+    assert_has_the_keys_of_the_release(few_shot, "fsl")
+    expected = few_shot.results["expected"]
+    assert (expected["images"], expected["trivial"]) == (100, 10)
+    assert expected["method"] == "10-fold cross-validation" and expected["plain"] > 50
+    assert few_shot.metrics["5way_1shot_ci95"] > 2  # A hundred images, however many episodes.
+    for number, name in enumerate(CLASSES):
+        draw_class(tmp_path / "new" / name, number, 6, seed=number + 1)
+    real = api.evaluate(few_shot.export, "new")["metrics"]["class_average"]
+    assert 60 < expected["low"] <= real <= expected["high"]
+    assert not few_shot.results["warnings"] and len(few_shot.results["learning_curve"]) == 4
+
+
+def test_a_users_test_split_is_scored_as_given_and_chooses_nothing(tmp_path):
+    def run(name, test_classes):
+        for number, shown in enumerate(test_classes):
+            draw_class(tmp_path / name / "train" / str(number), number, 5)
+            draw_class(tmp_path / name / "test" / str(number), shown, 4, seed=shown + 1)
+        return quick("fsl", tmp_path / name, tmp_path / f"{name} run", **CLOSED | {"refit": False})
+
+    right, swapped = run("right", [0, 1, 2]), run("swapped", [1, 2, 0])
+    assert right.results["expected"]["images"] == 12 and right.metrics["all_classes"] > 80
+    for key in ("validation", "summary_share"):
+        assert right.results[key] == swapped.results[key]
+
+    (warning,) = swapped.results["warnings"]
+    page = (swapped.out / "report.html").read_text("utf-8")
+    assert "DO NOT RELY" in warning and "Likely cause" in warning and "DO NOT RELY" in page
+    assert page.count('class="mistake"') == 12 and page.count("data:image/jpeg") == 48
+    assert "Confusion matrix" in page and "all_classes" not in page
+
+
+def test_zero_shot_rotates_its_classes_keeps_them_and_can_be_taught(zoo, tmp_path):
+    result = quick("gzsl", zoo, tmp_path, export=True, **CLOSED)
+    assert_has_the_keys_of_the_release(result, "gzsl")
+    assert result.results["zsl_classes"] == CLASSES and result.results["expected"]["metric"] == "h"
+    model, photos = keras_attr.load(result.export), sorted(zoo.glob("images/*/0-[01].png"))
+    assert (
+        np.mean(
+            [
+                p.labels[0] == f.parent.name
+                for p, f in zip(model.predict(photos), photos, strict=True)
+            ]
+        )
+        > 0.7
+    )
+
+    table = {row.pop("class"): row for row in read_csv(zoo / "classes.csv")}
+    for photo in photos[::4]:
+        why = model.explain(photo)
+        assert why.reasons and why.nearest[0].name == photo.relative_to(zoo).as_posix()
+        assert all(table[why.winner][a] != table[why.runner_up][a] for a, *_ in why.reasons)
+
+    rows = {name: {a: float(cell) for a, cell in row.items()} for name, row in table.items()}
+    rows["roc"] = dict(zip(ATTRIBUTES, traits(41), strict=True))
+    assert model.teach(attributes=rows).changes == ["added roc, from its attributes"]
+
+
+def test_tags_need_no_source_and_a_half_is_each_tags_threshold(zoo, tmp_path):
+    result = quick("transfer", zoo, tmp_path, export=True, **CLOSED)
+    assert_has_the_keys_of_the_release(result, "transfer")
+    expected, rows = result.results["expected"], result.results["attributes"]
+    assert expected["images"] == 100 and expected["low"] > expected["trivial"] > 0
+    assert result.metrics["average_precision"] > 60
+    assert len({row["threshold"] for row in rows}) > 5
+
+    fresh = [p for n in range(10) for p in draw_class(tmp_path / str(n), n, 5, seed=n + 1)]
+    answers = [
+        dict(zip(p.labels, p.probabilities, strict=True))
+        for p in keras_attr.load(result.export).predict(fresh)
+    ]
+    present = np.array([[answer[name] > 0.5 for name in ATTRIBUTES] for answer in answers])
+    real = mean_attribute_scores(np.repeat([traits(n) for n in range(10)], 5, axis=0), present)
+    assert real["f1"] == pytest.approx(expected["value"], abs=7)
+
+
+def test_a_run_that_began_under_earlier_defaults_keeps_them_with_its_out(zoo, tmp_path, logged):
+    first = quick("fsl", zoo, tmp_path)
+    config = json.loads((first.out / "config.json").read_text("utf-8"))
+    # As the release stored a run on `--backbone convnet` whose defaults were these values.
+    config["overrides"] = {}
+    del config["settings"]["closed_form_below"]
+    (first.out / "config.json").write_text(json.dumps(config))
+    (first.out / "results.json").unlink()
+    again = api.train("fsl", zoo, backbone="convnet", out=first.out, export=False)
+    assert again.metrics == first.metrics and "earlier defaults" in logged()
+
+
+def test_unknown_has_a_score_and_predict_can_move_the_threshold(few_shot, zoo, tmp_path, capsys):
+    noise = np.random.default_rng(0).integers(0, 2, (16, 16, 3), "uint8") * 255
+    Path("noise.png").write_bytes(support.encoded(noise))
+    model, images = keras_attr.load(few_shot.export), [zoo / "images/fox/0-0.png", "noise.png"]
+    fox, stranger = model.predict(images)
+    assert fox.unknown_score < model.unknown_threshold < stranger.unknown_score
+    assert (fox.unknown, stranger.unknown) == (False, True)
+    flags = ["--format", "json", "--unknown-threshold", "0"]
+    assert predict.main([str(few_shot.export), str(images[0]), *flags]) == 0
+    assert json.loads(capsys.readouterr().out)[0]["unknown"]
+
+
+def test_appending_gives_the_mean_of_all_images_and_replacing_warns(folder, zoo, tmp_path, logged):
+    old, new = sorted(zoo.glob("images/fox/*")), draw_class(tmp_path / "new", 3, 2, seed=9)
+    model = keras_attr.load(folder)
+    appended = model.teach(examples={"FOX": new}, append=True)
+    assert appended.changes == ["added 2 example(s) to fox"] and "replaced" not in logged()
+    replaced = model.teach(examples={"fox": old + new})
+    assert "'fox' is replaced" in logged() and "up to version 2, is not in the new" in logged()
+    np.testing.assert_allclose(appended._table().vectors, replaced._table().vectors, atol=2e-3)
+
+
+def test_two_lessons_at_once_both_count_and_a_version_can_be_brought_back(folder, capsys):
+    lessons = [
+        support.start_python("-m", "train.teach", folder, "--remove", n) for n in ("fox", "gnu")
+    ]
+    assert [lesson.wait(timeout=300) for lesson in lessons] == [0, 0]
+    assert not {"fox", "gnu"} & set(keras_attr.load(folder).classes)
+
+    assert versions.main([str(folder), "--use", "1"]) == 0
+    listing = capsys.readouterr().out
+    assert "a copy of version 1" in listing and "removed gnu" in listing and "8 classes" in listing
+    assert keras_attr.load(folder).path.name == "4" and keras_attr.load(folder).classes == CLASSES
+    assert versions.main([str(folder), "--use", "9"]) == 2
+
+
+def test_a_rerun_says_when_its_version_is_not_served_and_another_model_says_what_it_hides(
+    few_shot, folder, zoo, tmp_path, logged
+):
+    shutil.copytree(few_shot.out, tmp_path / "out")
+    shutil.copytree(folder / "1", folder / "2")
+    manifest = folder / "2/assets.extra/manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"changes": ["a lesson"]}))
+    assert quick("fsl", zoo, tmp_path, export=True, **CLOSED).export.name == "1"
+    assert "version 2 is the one that is served" in logged()
+
+    for number in range(2):
+        draw_class(tmp_path / "other" / str(number), number, 1)
+    result = quick("fsl", tmp_path / "other", tmp_path, export=True, overwrite=True, **CLOSED)
+    assert "with classes that this one lacks" in logged()
+    assert result.results["expected"] is None and "does not say" in result.results["headline"]
+
+
+def test_a_renamed_version_is_not_taught_into_its_parent(folder, tmp_path, capsys):
+    (folder / "1").rename(tmp_path / "best")
+    assert teach.main(["best", "--remove", "fox"]) == 2
+    assert "--export-dir" in capsys.readouterr().err and not (tmp_path / "1").exists()

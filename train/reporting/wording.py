@@ -1,0 +1,61 @@
+"""The results' keys in words."""
+
+import re
+
+# By key: a name, and what it means.
+_METRICS = {
+    "unseen": ("Unseen classes", "Accuracy on classes never trained on, among all classes"),
+    "seen": ("Seen classes", "Accuracy on trained classes, among all classes"),
+    "h": ("H", "Harmonic mean of the two"),
+    "unseen_uncalibrated": ("Unseen classes, without the penalty", ""),
+    "seen_uncalibrated": ("Seen classes, without the penalty", ""),
+    "h_uncalibrated": ("H, without the penalty", ""),
+    "zsl": ("Unseen classes alone", "Accuracy when seen classes are ruled out"),
+    "seen_penalty": ("Seen penalty", "Taken off seen classes' scores, so that unseen ones can win"),
+    "keypoint_error": (
+        "Keypoint error",
+        "How far the parts miss keypoints, in percent of the sides",
+    ),
+    "part_overlap": ("Overlap of the parts", "0 when they are disjoint, 1 when they are the same"),
+    "attention_peak": ("Peak of the attention", "Near 0 if the attention has vanished"),
+    "calibration_error": ("Calibration error", "Mean gap between confidence and accuracy"),
+    "flagged_unknown": ("Flagged as unknown", "Percent of the scored images"),
+    "all_classes": ("Accuracy", "Averaged over classes, among all of them, as served"),
+    "source_only": ("Before adapting", "Accuracy on the target"),
+    "adapted": ("After adapting", "Accuracy on the target"),
+    "exported": ("The exported model", "Accuracy on the target"),
+    "accuracy": ("Accuracy", "Mean over tags"),
+    "f1": ("F-measure", "Balances missed and false tags; mean over tags with a positive image"),
+    "average_precision": ("Average precision", "How well positives rank first, at any threshold"),
+}
+_BASELINES = {
+    "logistic": "Logistic regression",
+    "balanced_logistic": "Logistic regression with class weights",
+    "tuned_logistic": "Logistic regression, tuned",
+}
+_TASKS = {
+    "gzsl": "Zero-shot recognition",
+    "fsl": "Few-shot recognition",
+    "da": "Domain adaptation",
+    "transfer": "Tags",
+}
+
+
+def task_name(key: str) -> str:
+    return _TASKS.get(key, key)
+
+
+def metric_name(key: str) -> str:
+    if episode := re.fullmatch(r"(\d+)way_(\d+)shot(_ci95)?", key):
+        name = f"{episode[1]} classes, {episode[2]} image(s) of each"
+        return f"{name}: ± at 95%" if episode[3] else name
+    for prefix, model in _BASELINES.items():
+        if key.startswith(f"{prefix}_"):
+            return f"{model}: {metric_name(key.removeprefix(f'{prefix}_'))}"
+    return _METRICS[key][0] if key in _METRICS else key.replace("_", " ").capitalize()
+
+
+def metric_meaning(key: str) -> str:
+    if re.fullmatch(r"\d+way_\d+shot", key):
+        return "Accuracy in small trials (episodes) of that size"
+    return _METRICS[key][1] if key in _METRICS else ""
