@@ -6,6 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_attr.classify.calibration import Calibration
+from keras_attr.classify.class_table import ClassTable
+from keras_attr.errors import UsageError, first_line
 from keras_attr.models import AttributePredictor
 from keras_attr.models.classifier import Classifier
 from keras_attr.serving.manifest import EXTRA, Manifest
@@ -34,6 +37,36 @@ def save_version(
         record.write(version / EXTRA)
 
     return publish(folder, write)
+
+
+def load_module(version: Path) -> Any:
+    try:
+        return tf.saved_model.load(str(version))
+    except Exception as error:  # Each file of a SavedModel has a reader with errors of its own.
+        raise UsageError(
+            f"{version} is damaged: {first_line(error)}\n"
+            "`keras-attr export RUN_FOLDER` writes the model again."
+        ) from error
+
+
+def calibrated_as(model: Classifier, version: Path) -> Classifier:
+    """A `model.keras` of format 1, with the classes and calibration of the export made from it."""
+    manifest, module = Manifest.read(version), load_module(version)
+    table = ClassTable(module.vectors.numpy(), module.bias.numpy())
+    return Classifier(
+        model.encoder,
+        model.head.with_table(table, manifest.classes),
+        model.backbone,
+        calibration=Calibration(
+            manifest.scale,
+            manifest.seen_penalty,
+            manifest.unknown_below,
+            tuple(manifest.example_bias),
+        ),
+        seen=manifest.seen,
+        anchors=module.anchors.numpy(),
+        transform=manifest.transform() if manifest.class_vector_transform else None,
+    )
 
 
 def _manifest(model: Exportable, task: str, run: dict[str, Any]) -> Manifest:

@@ -15,14 +15,14 @@ import tensorflow as tf
 from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.class_vectors import Row
 from keras_attr.classify.familiarity import anchors_of, familiarity
-from keras_attr.errors import UnreadableImage, UsageError, first_line
+from keras_attr.errors import UnreadableImage, UsageError
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.preprocessing.sources import Images, content_of, listed, name_of
 from keras_attr.preprocessing.thumbnails import thumbnail
 from keras_attr.serving import teaching, versions
 from keras_attr.serving.answers import Explanation, Prediction, reasons_for
-from keras_attr.serving.export import save_version
+from keras_attr.serving.export import load_module, save_version
 from keras_attr.serving.manifest import EXTRA, Manifest
 from keras_attr.serving.signatures import TOP_K, class_state
 from keras_attr.serving.training_record import Example, TrainingRecord
@@ -160,7 +160,7 @@ class ExportedModel:
         manifest = dataclasses.replace(manifest, parent=versions.number(self.path), copy_of=None)
 
         # A copy of its own, since other threads may be predicting with this one.
-        module = _load_module(self.path)
+        module = load_module(self.path)
         for name, value in class_state(manifest, table, np.concatenate(anchors)).items():
             getattr(module, name).assign(value)
         with versions.locked(folder):
@@ -178,7 +178,7 @@ class ExportedModel:
 
     @functools.cached_property
     def _module(self) -> Any:
-        return _load_module(self.path)
+        return load_module(self.path)
 
     @functools.cached_property
     def _record(self) -> TrainingRecord:
@@ -232,13 +232,3 @@ class ExportedModel:
         except UnreadableImage as error:
             return error
         return tf.io.encode_png(pixels, compression=0).numpy()
-
-
-def _load_module(version: Path) -> Any:
-    try:
-        return tf.saved_model.load(str(version))
-    except Exception as error:  # Each file of a SavedModel has a reader with errors of its own.
-        raise UsageError(
-            f"{version} is damaged: {first_line(error)}\n"
-            "`keras-attr export RUN_FOLDER` writes the model again."
-        ) from error

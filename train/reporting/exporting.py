@@ -12,11 +12,11 @@ import keras
 
 from keras_attr import atomic
 from keras_attr.errors import InputError, UsageError, first_few, first_line
-from keras_attr.models import LDVA, AttributePredictor
+from keras_attr.models import LDVA
 from keras_attr.models.classifier import Classifier
 from keras_attr.serving import versions
-from keras_attr.serving.export import Exportable, export
-from keras_attr.serving.manifest import Manifest
+from keras_attr.serving.export import Exportable, calibrated_as, export
+from keras_attr.serving.manifest import EXTRA, Manifest
 from keras_attr.serving.training_record import TrainingRecord
 from train.experiment.request import Request
 from train.experiment.run_folder import FORMAT, RECORD, RunFolder
@@ -70,10 +70,11 @@ def export_run(run: Path, folder: Path | None) -> Path:
         return _export(run, _load_model(run), TrainingRecord.read(run / RECORD), results, folder)
 
     # Format 1 kept the calibration and the list of training images in the export alone.
-    if earlier := _recorded_version(run, results):
-        return versions.copy(earlier, folder)
-    model = _load_model(run)
-    if not isinstance(model, AttributePredictor):
+    model, earlier = _load_model(run), _recorded_version(run, results)
+    record = TrainingRecord.read(earlier / EXTRA) if earlier else TrainingRecord()
+    if isinstance(model, Classifier) and earlier:
+        model = calibrated_as(model, earlier)
+    elif isinstance(model, Classifier):
         _LOG.warning(
             "%s has format 1, which kept the calibration in its export, and that is gone. This "
             "export gives the same classes in the same order, but its probabilities are not "
@@ -81,7 +82,7 @@ def export_run(run: Path, folder: Path | None) -> Path:
             "Repeat the run's own command with --out %s for a full export without training.",
             *(run, run),
         )
-    return _export(run, model, TrainingRecord(), results, folder)
+    return _export(run, model, record, results, folder)
 
 
 def _export(
