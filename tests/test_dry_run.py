@@ -4,9 +4,12 @@ import collections
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from input_pipelines.folders import Reading, read_folder
 from keras_attr.errors import InputError
+from tests import support
 from tests.support import draw_class, python, read_csv, write_csv
 from train import api, run
 from train.experiment.request import Request
@@ -216,3 +219,12 @@ def test_products_as_downloaded(real_data):
     tags = dry(folder, label_column=["gender", "usage"])["data"][0]["tags"]
     assert totals(tags)["gender: Women"] == 899
     assert "usage: NA" not in tags
+
+
+def test_a_dry_run_reads_only_the_header_of_a_large_photograph(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (600, 600, 3), "uint8")
+    for number in range(2):
+        support.draw_class(tmp_path / "pets" / str(number), number, 12)
+    (tmp_path / "pets/0/cut.jpg").write_bytes(support.encoded(noise, "JPEG", quality=100)[:300_000])
+    assert api.train(dataset=tmp_path / "pets", dry_run=True).results["data"][0]["images"] == 25
+    assert read_folder(tmp_path / "pets", Reading()).missing == 1

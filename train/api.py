@@ -154,6 +154,7 @@ def evaluate(
 
 
 def _dry_run(request: Request) -> Result:
+    request.reading = dataclasses.replace(request.reading, skim=True)
     data, lines = request.definition.load(request, request.settings), []
     sets = (data.listed, *data.sources)
     for images in sets:

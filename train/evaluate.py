@@ -44,10 +44,14 @@ def _print_table(results: dict[str, Any]) -> None:
         if row["count"]:
             print(f"  {row['recall']:5.1f}% of {row['count']:<5} {printable(row['name'])}")
     if "attributes" in results:
-        print(f"  {'f1':>6}{'accuracy':>10}{'positives':>11}")
+        print(f"  {'F':>6}{'av. precision':>15}{'accuracy':>10}{'positives':>11}")
     for row in results.get("attributes", []):
-        f1, accuracy = ("–" if row[k] is None else f"{row[k]:.1f}" for k in ("f1", "accuracy"))
-        print(f"  {f1:>6}{accuracy:>10}{row['positives']:>11}  {printable(row['name'])}")
+        f1, precision, accuracy = (
+            "–" if row[key] is None else f"{row[key]:.1f}"
+            for key in ("f1", "average_precision", "accuracy")
+        )
+        counts = f"{f1:>6}{precision:>15}{accuracy:>10}{row['positives']:>11}"
+        print(f"  {counts}  {printable(row['name'])}")
 
 
 if __name__ == "__main__":

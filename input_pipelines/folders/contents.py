@@ -22,8 +22,7 @@ _LOG = logging.getLogger(__name__)
 
 BURST_SECONDS = 2.0
 _MOST_SKIPPED = 0.05
-# By digest, so that copies, and later runs in this process, are not decoded again.
-_TIMES_TAKEN: dict[str, float | None] = {}
+_SKIMMED_FROM_BYTES = 200_000
 
 
 class _File(NamedTuple):
@@ -73,10 +72,9 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
     def examine(at: int) -> _File | str:
         path = index.folder / index.paths[at]
         try:
-            digest = content_digest(encoded := path.read_bytes())
-            if digest not in _TIMES_TAKEN:
-                _TIMES_TAKEN[digest] = inspect(encoded)
-            return _File(digest, names[at], at, _TIMES_TAKEN[digest])
+            encoded = path.read_bytes()
+            skim = index.reading.skim and len(encoded) >= _SKIMMED_FROM_BYTES
+            return _File(content_digest(encoded), names[at], at, inspect(encoded, skim))
         except (OSError, ValueError) as error:
             _LOG.warning("Skipping %s: %s", path, error)
             return names[at]

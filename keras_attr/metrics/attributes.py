@@ -36,3 +36,10 @@ def average_precisions(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         hits, said_yes = (len(s) - np.searchsorted(np.sort(s), positive) for s in (positive, known))
         precisions[at] = 100 * np.mean(hits / said_yes)
     return precisions
+
+
+def tag_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
+    metrics = mean_attribute_scores(labels, probabilities > 0.5)
+    if "f1" in metrics:
+        metrics["average_precision"] = float(np.nanmean(average_precisions(labels, probabilities)))
+    return metrics

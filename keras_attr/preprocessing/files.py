@@ -101,13 +101,14 @@ def decode(image: ImageLike) -> np.ndarray:
         return np.asarray(rgb)
 
 
-def inspect(encoded: bytes) -> float | None:
-    """Raises `UnreadableImage` unless the whole image decodes; returns its EXIF time in seconds."""
+def inspect(encoded: bytes, header_only: bool = False) -> float | None:
+    """Raises `UnreadableImage` unless the image decodes; returns its EXIF time in seconds."""
     with _refusing_damage():
         picture, metadata = separate(encoded)
         opened = _open(picture)
-        opened.draft(None, (64, 64))
-        opened.load()
+        if not header_only:
+            opened.draft(None, (64, 64))
+            opened.load()
     try:
         exif = opened.getexif() if metadata is None else Image.Exif()
         if metadata is not None:

@@ -12,7 +12,7 @@ from input_pipelines.labels import Kind
 from input_pipelines.splits import SPELLINGS, distinct
 from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.metrics import class_average_accuracy, expected_calibration_error, harmonic_mean
-from keras_attr.metrics.attributes import attribute_scores, mean_attribute_scores
+from keras_attr.metrics.attributes import attribute_scores, average_precisions, tag_metrics
 from keras_attr.names import name_key
 from keras_attr.serving.manifest import Manifest
 from train.experiment.outcome import class_details
@@ -78,20 +78,21 @@ def _tag_results(
     assert images.attributes is not None
     names, labels = [model.classes[at] for at in own[own >= 0]], images.attributes[:, own >= 0]
     answers = (dict(zip(p.labels, p.probabilities, strict=True)) for p in predictions)
-    present = np.array([[answer[name] > 0.5 for name in names] for answer in answers])
-    scores = attribute_scores(labels, present)
+    probabilities = np.array([[answer[name] for name in names] for answer in answers])
+    scores = attribute_scores(labels, probabilities > 0.5)
+    scores["average_precision"] = average_precisions(labels, probabilities)
     rows = [
         {
             "name": name,
             "positives": int(scores["positives"][at]),
             **{
                 key: None if np.isnan(scores[key][at]) else float(scores[key][at])
-                for key in ("accuracy", "f1")
+                for key in ("accuracy", "f1", "average_precision")
             },
         }
         for at, name in enumerate(names)
     ]
-    return {"metrics": mean_attribute_scores(labels, present), "attributes": rows}
+    return {"metrics": tag_metrics(labels, probabilities), "attributes": rows}
 
 
 def _class_results(

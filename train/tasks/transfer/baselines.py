@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_attr.classify.folds import Fold
-from keras_attr.metrics.attributes import mean_attribute_scores
-from train.tasks.transfer.findings import tag_metrics
+from keras_attr.metrics.attributes import mean_attribute_scores, tag_metrics
 from train.tasks.transfer.linear import logistic_regression, predicted, probabilities
 
 # C, and whether classes are weighted. A few validation images often tie, and the first then wins,

@@ -10,6 +10,7 @@ from keras_attr.metrics.attributes import (
     attribute_scores,
     average_precisions,
     mean_attribute_scores,
+    tag_metrics,
 )
 from keras_attr.preprocessing.thumbnails import thumbnail
 from keras_attr.rows import unit_rows
@@ -35,13 +36,6 @@ class Tagged:
     def labels(self) -> np.ndarray:
         assert self.images.attributes is not None
         return self.images.attributes[self.rows]
-
-
-def tag_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    metrics = mean_attribute_scores(labels, probabilities > 0.5)
-    if "f1" in metrics:
-        metrics["average_precision"] = float(np.nanmean(average_precisions(labels, probabilities)))
-    return metrics
 
 
 def add_tag_scores(
