@@ -32,7 +32,9 @@ scores: $(VENV)/installed
 	$(BIN)/python -m train.run --task gzsl --dataset $(ANIMALS)
 	$(BIN)/python -m train.run --task fsl --dataset $(ANIMALS)
 	$(BIN)/python -m train.run --task transfer --dataset $(ANIMALS) --source $(OTHERS) --backbone resnet18
-	$(BIN)/python -m benchmarks.small_folder "$(KERAS_ATTR_DATA)"
+	$(BIN)/python -m benchmarks.few_labels
+	$(BIN)/python -m benchmarks.few_classes
+	$(BIN)/python -m benchmarks.closed_form
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
 	$(BIN)/python benchmarks/saved_model.py runs/served-cub "$(KERAS_ATTR_DATA)" $(NO_BIRDS)

@@ -17,7 +17,8 @@ from keras_attr.classify.folds import Fold
 from keras_attr.classify.whitening import within_class_whitening
 from keras_attr.rows import unit_rows
 
-_KINDS_OF_ONE_THING = 0.25
+# Between these excesses of likeness, the summary goes from half of the score to all of it.
+_KINDS_OF_ONE_THING = (0.15, 0.3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,10 +102,10 @@ def share_by_likeness(
     """The summary's share to prefer. It needs no labels, so it serves one image a class too.
 
     If the images' parts `[N, parts, C]` are much more alike than their summaries, the classes are
-    kinds of one thing, such as birds. The parts then mostly show its pose, and are left out.
+    kinds of one thing, such as birds. The parts then mostly show its pose, and count for less.
     """
     excess = _mean_cosine(part_features.mean(axis=1)) - _mean_cosine(summaries)
-    wanted = 1.0 if excess > _KINDS_OF_ONE_THING else 0.5
+    wanted = float(np.interp(excess, _KINDS_OF_ONE_THING, (0.5, 1.0)))
     return min(summary_shares, key=lambda share: abs(share - wanted))
 
 

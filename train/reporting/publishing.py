@@ -97,8 +97,10 @@ def _warnings(findings: Findings, recipe: Recipe) -> list[str]:
         cause = "the backbone starts at random, and needs more images or steps; try dinov2-small"
     else:
         cause = "the labels do not follow from what the images show, are mixed up, or are too few"
+    # A low H can hide photographed classes that work well.
+    scope = " FOR CLASSES WITHOUT PHOTOGRAPHS" if expected.metric == "h" else ""
     warning = (
-        f"DO NOT RELY ON THIS MODEL. Its score of {expected.value:.0f} cannot be told from the "
+        f"DO NOT RELY ON THIS MODEL{scope}. Its score of {expected.value:.0f} cannot be told from the "
         f"{expected.trivial:.0f} that ignoring the image gets. Likely cause: {cause}."
     )
     return [warning, *findings.warnings]
