@@ -100,8 +100,8 @@ def _warnings(findings: Findings, recipe: Recipe) -> list[str]:
     # A low H can hide photographed classes that work well.
     scope = " FOR CLASSES WITHOUT PHOTOGRAPHS" if expected.metric == "h" else ""
     warning = (
-        f"DO NOT RELY ON THIS MODEL{scope}. Its score of {expected.value:.0f} cannot be told from the "
-        f"{expected.trivial:.0f} that ignoring the image gets. Likely cause: {cause}."
+        f"DO NOT RELY ON THIS MODEL{scope}. Its score of {expected.value:.0f} cannot be told "
+        f"from the {expected.trivial:.0f} that ignoring the image gets. Likely cause: {cause}."
     )
     return [warning, *findings.warnings]
 
