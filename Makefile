@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/installed
 	$(BIN)/python -m train.run --task gzsl --dataset demo
 
+# One thread each, or the two workers spend their time waiting for each other's cores.
 test: $(VENV)/installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -34,6 +35,7 @@ scores: $(VENV)/installed
 	$(BIN)/python -m train.run --task transfer --dataset $(ANIMALS) --source $(OTHERS) --backbone resnet18
 	$(BIN)/python -m benchmarks.few_labels
 	$(BIN)/python -m benchmarks.few_classes
+	$(BIN)/python -m benchmarks.few_tags
 	$(BIN)/python -m benchmarks.closed_form
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub

@@ -19,6 +19,8 @@ class Expected:
         method: how they were held out, in words.
         trivial: the score of a model that never looks at the image.
         plain: that of a plain linear model on the same backbone, scored in the same way.
+        lead_low: the interval's low end for the lead over `trivial`, where that rises and falls
+            with the sample too. Otherwise it is `low` − `trivial`.
     """
 
     metric: str
@@ -29,6 +31,7 @@ class Expected:
     method: str
     trivial: float
     plain: float | None = None
+    lead_low: float | None = None
 
     def sentence(self) -> str:
         plain = "" if self.plain is None else f"a plain linear model gets {self.plain:.0f} and "
@@ -41,4 +44,5 @@ class Expected:
     @property
     def is_no_better_than_trivial(self) -> bool:
         # A wide interval alone, as from a few images that were all right, is no sign of failure.
-        return self.low <= self.trivial and self.value < (self.trivial + 100) / 2
+        least_lead = self.low - self.trivial if self.lead_low is None else self.lead_low
+        return least_lead <= 0 and self.value < (self.trivial + 100) / 2

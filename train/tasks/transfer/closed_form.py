@@ -25,7 +25,7 @@ from train.tasks.learning_curve import add_learning_curve
 from train.tasks.transfer.baselines import cross_validated_baselines
 from train.tasks.transfer.findings import Tagged, add_tag_mistakes, add_tag_scores
 
-_FOLDS = 5
+FOLDS = 5
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
@@ -36,7 +36,7 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
     features, pool, test = summaries(context, images), images.rows(TRAIN), images.rows(TEST)
     with context.timed("train"):
         unstratified = np.zeros(len(images), int)
-        folds = deal_folds(pool, unstratified, images.groups, _FOLDS, context.request.seed)
+        folds = deal_folds(pool, unstratified, images.groups, FOLDS, context.request.seed)
         fitter = TagFitter(features, labels, folds)
         rows = np.arange(len(images)) if recipe.refit else pool
         fitted = fitter.model(rows)

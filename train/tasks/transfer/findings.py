@@ -57,14 +57,20 @@ def add_tag_scores(
         findings.notes.append("F-measure is left out: no test image has a positive label.")
         return
     baselines = findings.details.get("baseline", {})
+    value, trivial = findings.metrics["f1"], _f_measure(labels, np.ones_like(labels))
+    reach, lead_reach = _bootstrap(tagged, rng)
+    # Never narrower than an accuracy's interval over as many images.
+    low, high = intervals.wilson(value, len(set(tagged.images.groups[tagged.rows])))
     findings.expected = Expected(
         "f1",
-        findings.metrics["f1"],
-        *_f_interval(tagged, findings.metrics["f1"], rng),
+        value,
+        low=max(min(low, value - reach), 0.0),
+        high=min(max(high, value + reach), 100.0),
         images=len(labels),
         method=f"{tagged.folds}-fold cross-validation" if tagged.folds else "a test split",
-        trivial=mean_attribute_scores(labels, np.ones_like(labels))["f1"],
+        trivial=trivial,
         plain=max((v for key, v in baselines.items() if key.endswith("_f1")), default=None),
+        lead_low=value - trivial - lead_reach,
     )
 
 
@@ -98,16 +104,20 @@ def add_tag_mistakes(
         )
 
 
-def _f_interval(tagged: Tagged, value: float, rng: np.random.Generator) -> intervals.Interval:
-    """By resampling groups, and never narrower than an accuracy's over as many images."""
+def _f_measure(labels: np.ndarray, present: np.ndarray) -> float:
+    return mean_attribute_scores(labels, present).get("f1", np.nan)
+
+
+def _bootstrap(tagged: Tagged, rng: np.random.Generator) -> tuple[float, float]:
+    """Half the 95% interval of F, and of its lead over always saying yes, by resampling groups."""
     labels, present = tagged.labels, tagged.probabilities > 0.5
     groups = np.unique(tagged.images.groups[tagged.rows], return_inverse=True)[1]
-    count, scores = groups.max() + 1, []
+    count, resampled = groups.max() + 1, []
     for _ in range(_RESAMPLES):
         repeats = rng.multinomial(count, np.full(count, 1 / count))[groups]
         rows = np.repeat(np.arange(len(groups)), repeats)
-        scores.append(mean_attribute_scores(labels[rows], present[rows]).get("f1", np.nan))
+        own = _f_measure(labels[rows], present[rows])
+        resampled.append((own, own - _f_measure(labels[rows], np.ones_like(labels[rows]))))
     worth = intervals.CROSS_VALIDATED if tagged.folds else 1.0
-    reach = 1.96 * float(np.nanstd(scores)) / worth**0.5
-    low, high = intervals.wilson(value, count)
-    return max(min(low, value - reach), 0.0), min(max(high, value + reach), 100.0)
+    reach, lead_reach = 1.96 * np.nanstd(resampled, axis=0) / worth**0.5
+    return float(reach), float(lead_reach)
