@@ -27,6 +27,7 @@ scores: $(VENV)/installed
 	$(BIN)/python -m benchmarks.scores --seeds 0 1 2
 	$(BIN)/python -m benchmarks.paper_cut
 	$(BIN)/python -m benchmarks.adaptation usps mnist --unequal
+	$(BIN)/python -m benchmarks.harm "$(KERAS_ATTR_DATA)"
 	$(BIN)/python -m train.study --domains $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2 \
 	  --fine-tune-seeds 0 --fine-tune-set trials=3 epochs=5 image_size=112 source_epochs=2
 	$(BIN)/python -m benchmarks.scarce $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2

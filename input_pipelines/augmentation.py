@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from input_pipelines.appearance import restyle
+
 
 @dataclasses.dataclass(frozen=True)
 class Distortion:
@@ -16,6 +18,7 @@ class Distortion:
     shift: float = 0.0  # A share of the side.
     flip: bool = False
     invert: bool = False
+    restyle: float = 0.0  # The chance of each change of appearance, for a plain image.
 
 
 DISTORTIONS = {
@@ -25,6 +28,7 @@ DISTORTIONS = {
     "characters": Distortion(rotation=15, zoom=0.12, stretch=0.12, shear=0.2, shift=0.1),
     "digits": Distortion(rotation=12, zoom=0.3, stretch=0.2, shear=0.2, shift=0.1, invert=True),
 }
+DISTORTIONS["restyled_digits"] = dataclasses.replace(DISTORTIONS["digits"], restyle=0.5)
 
 
 def distort(pixels: Any, seed: Any, distortion: Distortion) -> Any:
@@ -58,4 +62,5 @@ def distort(pixels: Any, seed: Any, distortion: Distortion) -> Any:
     )
     if distortion.invert:
         images = tf.where(draws[8][:, None, None, None] < 0, 255 - images, images)
-    return tf.ensure_shape(images, pixels.shape)
+    images = tf.ensure_shape(images, pixels.shape)
+    return restyle(images, seed, distortion.restyle) if distortion.restyle else images

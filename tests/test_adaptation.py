@@ -3,11 +3,15 @@ import shutil
 import keras
 import numpy as np
 import pytest
+import scipy.special
 
 import keras_attr
+from input_pipelines.augmentation import DISTORTIONS, distort
 from keras_attr.layers import ClassifierHead, PartEncoder
 from keras_attr.models import LDVA, SelfTraining
 from tests.support import CLASSES, assert_same_weights, board_tags, checkpoint, draw_class, quick
+from train.tasks.ldva.da.neighbours import spread
+from train.tasks.ldva.da.verdict import Answers, Evidence, separation
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +20,10 @@ def adapted(zoo, sketches, tmp_path_factory):
 
 
 def test_both_scores_are_reported_and_the_export_knows_the_classes(adapted):
+    verdict = adapted.results["adaptation"]
     assert {"source_only", "adapted"} <= adapted.metrics.keys()
+    assert adapted.metrics["exported"] == adapted.metrics[verdict["exported"]]
+    assert verdict["reason"] in adapted.results["notes"]
     assert keras_attr.load(adapted.export).classes == CLASSES
 
 
@@ -53,23 +60,27 @@ def test_an_unlabelled_and_very_unequal_target_keeps_its_shares(tmp_path):
         source=tmp_path / "source",
         steps_per_epoch=40,
         refit=True,
+        fall_back=False,
         **settings,
     )
-    assert (
-        "adapted" not in result.metrics and "no labelled test images" in result.results["notes"][0]
-    )
+    assert "adapted" not in result.metrics
+    assert "no labelled test images" in " ".join(result.results["notes"])
     guesses = [
         p.labels[0] for p in keras_attr.load(result.export).predict((tmp_path / "target").iterdir())
     ]
     assert [guesses.count(name) for name in "012"] == pytest.approx([90, 5, 5], abs=2)
 
 
-def test_the_teacher_guesses_with_a_running_average_of_the_weights():
+def small_model():
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)
     features = {"maps": rng.normal(size=(8, 3, 3, 4)), "summary": rng.normal(size=(8, 4))}
     features = {name: values.astype("float32") for name, values in features.items()}
-    model = LDVA(PartEncoder(2, 3), ClassifierHead(3))
+    return LDVA(PartEncoder(2, 3), ClassifierHead(3)), features
+
+
+def test_the_teacher_guesses_with_a_running_average_of_the_weights():
+    model, features = small_model()
     guessed = np.asarray(keras.ops.softmax(model(features) * model.head.scale)).mean(axis=0)
     model.compile(keras.optimizers.Adam(0.1))
     student, start = SelfTraining(model, teacher_momentum=0.75), model.get_weights()
@@ -80,3 +91,98 @@ def test_the_teacher_guesses_with_a_running_average_of_the_weights():
     np.testing.assert_allclose(student.shares, 0.1 * guessed, rtol=1e-5)
     for average, before, after in zip(student.averages, start, model.get_weights(), strict=True):
         np.testing.assert_allclose(average, 0.75 * before + 0.25 * after, atol=1e-6)
+
+
+def test_the_voters_name_the_guesses_and_their_shares_enter_the_targets_loss_alone():
+    model, features = small_model()
+    logits = np.asarray(model(features)) * model.head.scale
+    embeddings = np.asarray(model.head.embed(model.encode(features)))
+    model.compile(keras.optimizers.SGD(0.0))
+    student = SelfTraining(model, threshold=0.9, debias=1.0, voters=8)
+    student.set_voters(embeddings, np.tile([0.1, 0.1, 0.8], (8, 1)), say=1.0)
+    batch = dict.fromkeys(("source", "target", "distorted_target"), features)
+    labels = np.arange(8) % 3
+    logs = student.train_step(batch | {"labels": labels})
+
+    np.testing.assert_allclose(student.prior, [0, 0, 0.02], atol=1e-7)
+    on_source = scipy.special.log_softmax(logits, axis=1)[np.arange(8), labels]
+    on_target = scipy.special.log_softmax(logits + np.log([0.01, 0.01, 0.03]), axis=1)[:, 2]
+    assert float(logs["task"]) == pytest.approx(-on_source.mean() - on_target.mean(), rel=1e-4)
+
+
+def test_harmful_adaptation_leaves_the_source_only_model_as_the_export(zoo, sketches, tmp_path):
+    harmful = {"adapt_learning_rate": 30.0, "refit": True, "steps_per_epoch": 15}
+    result = quick("da", sketches, tmp_path, source=zoo, **harmful)
+    assert result.results["adaptation"]["exported"] == "source_only"
+    assert result.metrics["exported"] == result.metrics["source_only"]
+    assert not result.results["refit"] and "refitted" not in " ".join(result.results["notes"])
+    vectors = keras.saving.load_model(result.out / "model.keras").head.class_vectors.numpy()
+    assert any(np.array_equal(vectors, w) for w in checkpoint(result.out, "source").values())
+
+
+def test_a_refit_that_draws_an_objection_is_dropped(zoo, sketches, tmp_path, monkeypatch):
+    objections = iter([None, "it went wrong"])
+    monkeypatch.setattr(Evidence, "objection", lambda self: next(objections))
+    result = quick("da", sketches, tmp_path, source=zoo, refit=True)
+    assert result.results["adaptation"]["exported"] == "adapted" and not result.results["refit"]
+    vectors = keras.saving.load_model(result.out / "model.keras").head.class_vectors.numpy()
+    assert any(np.array_equal(vectors, w) for w in checkpoint(result.out, "adapt").values())
+
+
+def answers(guesses, confidence=0.95, right=100):
+    """Ten classes; every fifth guess is a doubtful one."""
+    sure = np.where(np.arange(len(guesses)) % 5 == 0, confidence - 0.2, confidence)[:, None]
+    return Answers(np.where(np.eye(10)[guesses], sure, (1 - sure) / 9), np.arange(100) < right)
+
+
+GUESSES = np.repeat(np.arange(10), 20)
+
+
+@pytest.mark.parametrize(
+    ("after", "apart", "objection"),
+    [
+        (answers(GUESSES), 90, None),
+        (answers(np.where(np.arange(200) % 5, GUESSES, 9 - GUESSES)), 90, None),
+        (answers(GUESSES, right=95), 90, None),
+        (answers(GUESSES // 2), 90, "fewer classes"),
+        (answers(np.minimum(GUESSES, 8)), 90, "overturned 10.0%"),
+        (answers(9 - GUESSES), 90, "overturned 100.0%"),
+        (answers(GUESSES, right=70), 90, "on the source"),
+        (answers(GUESSES), 5, "looks like the source"),
+    ],
+)
+def test_the_verdict_objects_to_each_kind_of_harm(after, apart, objection):
+    found = Evidence.of(answers(GUESSES), after, apart).objection()
+    assert objection in found if objection else found is None
+
+
+def test_separation_tells_a_shift_from_another_sample():
+    source, same = np.random.default_rng(0).normal(size=(2, 300, 8))
+    assert abs(separation(source, same[:100])) < 10
+    assert separation(source, same[:100] + 4) > 95
+
+
+@pytest.mark.parametrize("sizes", [(60, 60, 60), (150, 20, 10)])
+def test_spreading_gives_an_under_guessed_class_its_cluster(sizes):
+    rng = np.random.default_rng(0)
+    truth = np.repeat(np.arange(3), sizes)
+    embeddings = np.eye(8)[truth] + 0.1 * rng.normal(size=(len(truth), 8))
+    guesses = np.where((truth == 2) & (np.arange(len(truth)) % 3 > 0), 0, truth)
+    votes = spread(embeddings, 0.01 + 0.97 * np.eye(3)[guesses], neighbours=7)
+    assert votes.argmax(axis=1).tolist() == truth.tolist()
+    np.testing.assert_allclose(votes.sum(axis=1), 1)
+
+
+def test_too_few_images_keep_their_own_guesses():
+    assert spread(np.eye(3), np.eye(3), neighbours=7).tolist() == np.eye(3).tolist()
+
+
+def test_restyling_follows_its_seed_and_stays_in_range_even_for_a_blank_image():
+    pixels = np.zeros((32, 16, 16, 3), "uint8")
+    pixels[1:, 4:12, 7:9] = 255
+    first, again, plain = (
+        distort(pixels, [1, 0], DISTORTIONS[name]).numpy()
+        for name in ("restyled_digits", "restyled_digits", "digits")
+    )
+    assert np.array_equal(first, again) and 0 <= first.min() <= first.max() <= 255
+    assert np.ptp(first, axis=-1).max() > 50 > np.ptp(plain, axis=-1).max()

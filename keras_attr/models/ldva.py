@@ -106,11 +106,16 @@ class LDVA(TrackedModel):
             self._build_optimizers()
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
-        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        return self.step(*keras.utils.unpack_x_y_sample_weight(data))
+
+    def step(
+        self, inputs: Any, labels: Tensor, weights: Tensor | None, offsets: Tensor = 0.0
+    ) -> dict[str, Tensor]:
+        """One training step. `offsets` `[N, classes]` are added to the scores in the loss alone."""
         if self.alternate:
-            return self._step_b(inputs, labels, weights, after_step_a=True)
+            return self._step_b(inputs, labels, weights, after_step_a=True, offsets=offsets)
         with tf.GradientTape() as tape:
-            terms = self._terms(self.encode(inputs, training=True), labels, weights)
+            terms = self._terms(self.encode(inputs, training=True), labels, weights, offsets)
         grouping, others = self._variable_groups()
         for_grouping, for_others = tape.gradient(terms["loss"], (grouping, others))
         _apply(self.grouping_optimizer, for_grouping, grouping)
@@ -137,7 +142,12 @@ class LDVA(TrackedModel):
         return self._report(self._terms(self.encode(inputs), labels, weights))
 
     def _step_b(
-        self, inputs: Any, labels: Tensor, weights: Tensor | None, after_step_a: bool
+        self,
+        inputs: Any,
+        labels: Tensor,
+        weights: Tensor | None,
+        after_step_a: bool,
+        offsets: Tensor = 0.0,
     ) -> dict[str, Tensor]:
         with tf.GradientTape() as tape:
             features = self._features(inputs, training=True)
@@ -145,7 +155,7 @@ class LDVA(TrackedModel):
                 # Step A leaves the backbone as it is, so one pass serves both steps.
                 with tape.stop_recording():
                     self.step_a(features)
-            terms = self._terms(self._encoded(features, training=True), labels, weights)
+            terms = self._terms(self._encoded(features, training=True), labels, weights, offsets)
         _, others = self._variable_groups()
         _apply(self.optimizer, tape.gradient(terms["loss"], others), others)
         return self._report(terms)
@@ -179,14 +189,18 @@ class LDVA(TrackedModel):
         return {"loss": loss, "compactness": compactness, "diversity": diversity}
 
     def _terms(
-        self, encoded: dict[str, Tensor], labels: Tensor, weights: Tensor | None
+        self,
+        encoded: dict[str, Tensor],
+        labels: Tensor,
+        weights: Tensor | None,
+        offsets: Tensor = 0.0,
     ) -> dict[str, Tensor]:
         scores = self.head(encoded)
         labels = ops.cast(ops.reshape(labels, (-1,)), "int32")
         weights = 1.0 if weights is None else ops.cast(weights, "float32")
         error = reconstruction_loss(encoded["part_features"], encoded["reconstruction"])
         terms = self._part_terms(encoded["attention"]) | {
-            "task": share_of_mean(self.head.task_loss(labels, scores) * weights),
+            "task": share_of_mean(self.head.task_loss(labels, scores + offsets) * weights),
             "reconstruction": share_of_mean(ops.cast(error, "float32")),
             "accuracy": share_of_mean(ops.cast(ops.argmax(scores, -1) == labels, "float32")),
         }

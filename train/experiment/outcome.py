@@ -55,6 +55,7 @@ class Outcome:
     record: TrainingRecord
     findings: Findings
     closed_form: bool = False  # It was fitted without gradient descent.
+    refit_dropped: bool = False  # The recipe asked for a refit, and the model is without it.
 
 
 def class_details(

@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 from keras_attr.errors import InputError
 from train.recipes.values import checked, within
 
-Distortion = Literal["none", "photos", "drawings", "characters", "digits"]
+Distortion = Literal["none", "photos", "drawings", "characters", "digits", "restyled_digits"]
 
 # An epoch's rows are planned in memory, at eight bytes each.
 _MOST_PLANNED_ROWS = 500_000_000
@@ -153,6 +153,9 @@ class AdaptationRecipe(ClassifierRecipe):
     threshold: float = within(0.9, 0, 1)
     protection: float = within(3.0, 0)
     teacher_momentum: float = within(0.97, 0, 1)
+    debias: float = within(0.0, 0)
+    neighbours: int = within(0, 0, 100)
+    fall_back: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -45,9 +45,11 @@ def few_shot(situation: Situation) -> FewShotRecipe:
 
 
 def adaptation(situation: Situation) -> AdaptationRecipe:
-    recipe = _ldva(AdaptationRecipe(), situation)
+    recipe = _ldva(AdaptationRecipe(debias=1.0, neighbours=7, fall_back=True), situation)
     if recipe.backbone == "convnet" and _kind(situation) == "digits":
-        recipe = replace(recipe, epochs=20, adapt_epochs=14)
+        recipe = replace(
+            recipe, augment="restyled_digits", batch_size=32, epochs=20, adapt_epochs=14
+        )
     return recipe
 
 

@@ -58,7 +58,8 @@ def _results(
     expected = outcome.findings.expected
     if missing:
         notes.append(f"{missing:,} images were missing or unreadable.")
-    if recipe.refit:
+    refitted = recipe.refit and not outcome.refit_dropped
+    if refitted:
         notes.append("After scoring, the exported model was refitted on all images.")
     return {
         "format": FORMAT,
@@ -74,7 +75,7 @@ def _results(
         "missing": missing,
         "synthetic": any(images.synthetic for images in sets),
         "fit": "closed form" if outcome.closed_form else "gradient",
-        "refit": recipe.refit,
+        "refit": refitted,
         "versions": _versions(),
         "headline": expected.sentence() if expected else _NO_SCORE,
         "expected": dataclasses.asdict(expected) if expected else None,
