@@ -25,6 +25,9 @@ def test_both_scores_are_reported_and_the_export_knows_the_classes(adapted):
     assert adapted.metrics["exported"] == adapted.metrics[verdict["exported"]]
     assert verdict["reason"] in adapted.results["notes"]
     assert keras_attr.load(adapted.export).classes == CLASSES
+    expected = adapted.results["expected"]
+    recalls = [row["recall"] for row in adapted.results["classes"] if row["count"]]
+    assert expected["value"] == pytest.approx(np.mean(recalls)) and expected["plain"] is not None
 
 
 def test_tensorboard_shows_pseudo_labels_and_both_domains(adapted):

@@ -94,6 +94,8 @@ def _warnings(findings: Findings, recipe: Recipe) -> list[str]:
         cause = "a plain linear model does better, so these settings train badly; try the defaults"
     elif expected.metric == "h":
         cause = "the attributes say too little about how classes look, or too few are photographed"
+    elif "adaptation" in findings.details:
+        cause = "the target is too unlike the source; label some of its images and train on those"
     elif recipe.starts_at_random:
         cause = "the backbone starts at random, and needs more images or steps; try dinov2-small"
     else:

@@ -18,8 +18,10 @@ from keras_attr.classify.assessment import assess
 from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.exam import Exam
 from keras_attr.classify.familiarity import anchors_of, familiarity, fit_threshold
+from keras_attr.classify.folds import Fold
+from keras_attr.classify.plain import plain_classes
 from keras_attr.layers import ClassifierHead
-from keras_attr.serving.training_record import TrainingRecord
+from keras_attr.metrics import class_average_accuracy
 from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
@@ -30,8 +32,10 @@ from train.tasks.ldva.da.judge import Judge
 from train.tasks.ldva.da.verdict import Evidence
 from train.tasks.ldva.finishing import classifier_of
 from train.tasks.ldva.inference import Inference
+from train.tasks.ldva.review import HeldOut, add_review, expected_accuracy
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
+from train.tasks.remembering import remember
 
 _LOG = logging.getLogger(__name__)
 _PROJECTED_IMAGES = 500
@@ -106,8 +110,32 @@ def run(context: RunContext[AdaptationRecipe], data: Data) -> Outcome:
     classifier = classifier_of(context, model, new_head(), calibration, anchors)
     classifier.head.set_weights(model.head.get_weights())
     trained_on = training.images.digests[np.concatenate([labelled, unlabelled])]
-    return Outcome(
-        classifier, TrainingRecord(frozenset(trained_on)), findings, refit_dropped=refit_dropped
+    # The source's rows come first, so they have the same numbers in training.
+    record = remember(source, labelled, inference.summaries, recipe.kept_examples)
+    record = dataclasses.replace(record, digests=frozenset(trained_on))
+    if marks:
+        held_out, plain = HeldOut(target, scored, marks, source.classes), None
+        if not recipe.fine_tune:
+            plain = _plain_baseline(inference, source.rows(TRAIN), labels, test, truth)
+        findings.expected = expected_accuracy(held_out, plain)
+        add_review(findings, held_out, lambda rows: inference.summaries(len(source) + rows), record)
+        # The target's labels only score, so more of them would not help.
+        findings.details.pop("needs_images", None)
+    return Outcome(classifier, record, findings, refit_dropped=refit_dropped)
+
+
+def _plain_baseline(
+    inference: Inference,
+    labelled: np.ndarray,
+    labels: np.ndarray,
+    test: np.ndarray,
+    truth: np.ndarray,
+) -> float:
+    """Logistic regression on the source's summaries, scored on the target."""
+    rows = np.concatenate([labelled, test])
+    fold = Fold(*np.split(np.arange(len(rows)), [len(labelled)]))
+    return class_average_accuracy(
+        truth, plain_classes(inference.summaries(rows), labels[rows], fold)
     )
 
 
