@@ -30,11 +30,13 @@ def decoding(
         return resize(tf.ensure_shape(pixels, (None, None, 3)), size)
 
     signature = tf.TensorSpec((size, size, 3), tf.uint8)
-    # One image a core, or decoding would starve a GPU.
-    at_once = os.cpu_count() or 1
-    return lambda rows: tf.map_fn(
-        one, rows, fn_output_signature=signature, parallel_iterations=at_once
-    )
+
+    def load(rows: Any) -> Any:
+        # One image a core, or decoding would starve a GPU. Only a graph can do that.
+        at_once = 1 if tf.executing_eagerly() else os.cpu_count() or 1
+        return tf.map_fn(one, rows, fn_output_signature=signature, parallel_iterations=at_once)
+
+    return load
 
 
 def cached(images: ImageSet, cache: FeatureCache) -> Loader:
