@@ -31,9 +31,6 @@ scores: $(VENV)/installed
 	$(BIN)/python -m train.study --domains $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2 \
 	  --fine-tune-seeds 0 --fine-tune-set trials=3 epochs=5 image_size=112 source_epochs=2
 	$(BIN)/python -m benchmarks.scarce $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2
-	$(BIN)/python -m train.run --task gzsl --dataset $(ANIMALS)
-	$(BIN)/python -m train.run --task fsl --dataset $(ANIMALS)
-	$(BIN)/python -m train.run --task transfer --dataset $(ANIMALS) --source $(OTHERS) --backbone resnet18
 	$(BIN)/python -m benchmarks.few_labels
 	$(BIN)/python -m benchmarks.few_classes
 	$(BIN)/python -m benchmarks.few_tags
