@@ -69,8 +69,9 @@ def with_validation(images: ImageSet, seed: int, share: float = 0.2) -> ImageSet
 
 
 def for_cross_validation(images: ImageSet) -> ImageSet:
-    """Every image trains, but for those of the user's own test split."""
-    return images.with_splits(np.where(images.splits == TEST, TEST, TRAIN))
+    """Holds nothing out. The user's own validation and test images keep their names."""
+    given = np.isin(images.splits, (VALIDATION, TEST))
+    return images.with_splits(np.where(given, images.splits, TRAIN))
 
 
 def cleared(images: ImageSet) -> ImageSet:

@@ -13,19 +13,21 @@ from train.engine.checkpoints import named_variables
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (3, 16, 16, 3), "uint8")
 HEADS = {
-    "semantic": lambda: SemanticHead(np.eye(2, 5), 3, class_names="ab"),
-    "classifier": lambda: ClassifierHead(2, 3, class_names="ab"),
+    "semantic": lambda: SemanticHead(np.eye(2, 5), 32, class_names="ab"),
+    "classifier": lambda: ClassifierHead(2, 32, class_names="ab"),
     "nearest mean": lambda: NearestMeanHead(2, summary_share=0.5, class_names="ab"),
 }
 
 
 @pytest.fixture(scope="module")
 def backbone():
+    keras.utils.set_random_seed(0)
     return load_backbone("convnet", 16)
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_with_classes_gives_a_new_classifier_and_leaves_the_old_one(head, backbone):
+    keras.utils.set_random_seed(0)
     model = Classifier(PartEncoder(2, 3), HEADS[head](), backbone)
     before, embeddings = model(PIXELS), model.head.embed(model.encode(PIXELS))
     taught = model.with_classes(["x", "y", "z"], embeddings)

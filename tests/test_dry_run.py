@@ -120,7 +120,9 @@ def test_every_task_keeps_the_users_test_split(task, recipe, download, sketches)
     tested = set(images.images[images.rows("test")])
     assert (images.own_split, len(given)) == (True, 18)
     # Zero-shot has to add two whole classes.
-    assert given <= tested and len(tested - given) == (14 if task == "gzsl" else 0)
+    assert given <= tested and len(tested - given) == (
+        14 if (task, recipe) == ("gzsl", "paper") else 0
+    )
 
 
 def test_a_dealt_split_is_not_the_users(zoo):

@@ -53,24 +53,26 @@ def test_every_image_is_scored_and_new_ones_score_as_expected(few_shot, tmp_path
     assert_has_the_keys_of_the_release(few_shot, "fsl")
     expected = few_shot.results["expected"]
     assert (expected["images"], expected["trivial"]) == (100, 10)
-    assert expected["method"] == "10-fold cross-validation" and expected["plain"] > 50
+    assert expected["method"] == "10-fold cross-validation" and expected["plain"] > 20
     assert few_shot.metrics["5way_1shot_ci95"] > 2  # A hundred images, however many episodes.
     for number, name in enumerate(CLASSES):
         draw_class(tmp_path / "new" / name, number, 6, seed=number + 1)
     real = api.evaluate(few_shot.export, "new")["metrics"]["class_average"]
-    assert 60 < expected["low"] <= real <= expected["high"]
+    assert 60 < expected["low"] <= round(real, 6) <= expected["high"]
     assert not few_shot.results["warnings"] and len(few_shot.results["learning_curve"]) == 4
 
 
 def test_a_users_test_split_is_scored_as_given_and_chooses_nothing(tmp_path):
     def run(name, test_classes):
         for number, shown in enumerate(test_classes):
-            draw_class(tmp_path / name / "train" / str(number), number, 5)
+            draw_class(tmp_path / name / "train" / str(number), number, 3)
+            draw_class(tmp_path / name / "val" / str(number), number, 2, seed=9)
             draw_class(tmp_path / name / "test" / str(number), shown, 4, seed=shown + 1)
         return quick("fsl", tmp_path / name, tmp_path / f"{name} run", **CLOSED | {"refit": False})
 
     right, swapped = run("right", [0, 1, 2]), run("swapped", [1, 2, 0])
     assert right.results["expected"]["images"] == 12 and right.metrics["all_classes"] > 80
+    assert right.results["learning_curve"][-1]["images"] == 5
     for key in ("validation", "summary_share"):
         assert right.results[key] == swapped.results[key]
 

@@ -21,7 +21,9 @@ def wilson(percent: float, images: float) -> Interval:
     share, pull = percent / 100, _Z**2 / images
     centre = (share + pull / 2) / (1 + pull)
     spread = _Z * np.sqrt(max(share * (1 - share), 0) / images + pull / (4 * images)) / (1 + pull)
-    return float(100 * max(centre - spread, 0)), float(100 * min(centre + spread, 1))
+    # Rounded, so that a perfect score lies within its own interval.
+    low, high = np.clip(100 * np.array([centre - spread, centre + spread]), 0, 100).round(6)
+    return float(low), float(high)
 
 
 def effective_images(labels: np.ndarray, groups: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.special
 
-from input_pipelines.image_set import TEST, TRAIN
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.classify.folds import Fold, deal_folds
 from keras_attr.classify.tags import TagFitter
 from keras_attr.metrics.attributes import average_precisions
@@ -33,7 +33,11 @@ _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
 def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
     images, recipe, labels = data.target, context.recipe, data.target.attributes
     assert labels is not None
-    features, pool, test = summaries(context, images), images.rows(TRAIN), images.rows(TEST)
+    features, pool, test = (
+        summaries(context, images),
+        images.rows(TRAIN, VALIDATION),
+        images.rows(TEST),
+    )
     with context.timed("train"):
         unstratified = np.zeros(len(images), int)
         folds = deal_folds(pool, unstratified, images.groups, FOLDS, context.request.seed)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipelines.image_set import TEST, TRAIN
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.classify.assessment import assess_folds, mark
 from keras_attr.classify.calibration import Calibration
 from keras_attr.classify.familiarity import anchors_of
@@ -46,7 +46,11 @@ _CURVE_REPEATS = 5
 @on_one_blas_thread
 def run(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
     images, recipe, seed = data.target, context.recipe, context.request.seed
-    training, pool, test = LdvaTraining(context, images), images.rows(TRAIN), images.rows(TEST)
+    training, pool, test = (
+        LdvaTraining(context, images),
+        images.rows(TRAIN, VALIDATION),
+        images.rows(TEST),
+    )
     with context.timed("train"):
         inference, sample = training.start_in_closed_form(pool)
         encoded = inference.encode(np.arange(len(images)))
@@ -91,7 +95,7 @@ def run(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
             findings.notes.append("Scores are left out: no class has two distinct images.")
         trials = []
         for trial in episode_trials(images, seed):
-            fit = NearestMean(labelled, Fold(trial.rows(TRAIN), trial.rows(TEST)))
+            fit = NearestMean(labelled, Fold(trial.rows(TRAIN, VALIDATION), trial.rows(TEST)))
             trials.append(Trial(trial, fit.embeddings(share)))
         add_episodes(findings, context, trials, encoded.summary)
         add_parts(findings, inference, encoded, "The parts that were found", pool)

@@ -9,7 +9,7 @@
 import numpy as np
 
 from input_pipelines import splits
-from input_pipelines.image_set import TEST, TRAIN
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.classify.assessment import Marks, assess_folds, mark
 from keras_attr.classify.folds import Fold
 from keras_attr.layers import SemanticHead
@@ -30,7 +30,11 @@ from train.tasks.remembering import remember
 @on_one_blas_thread
 def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     images, recipe, kind = data.target, context.recipe, context.recipe.class_vectors
-    training, pool, test = LdvaTraining(context, images), images.rows(TRAIN), images.rows(TEST)
+    training, pool, test = (
+        LdvaTraining(context, images),
+        images.rows(TRAIN, VALIDATION),
+        images.rows(TEST),
+    )
     with context.timed("train"):
         inference, _ = training.start_in_closed_form(pool)
         encoded = inference.encode(np.arange(len(images)))

@@ -52,7 +52,7 @@ class ZeroShot(Task[ZeroShotRecipe]):
 
 def _for_closed_form(images: ImageSet) -> ImageSet:
     images = splits.for_cross_validation(images)
-    photographed = len(images.classes_in(images.rows(TRAIN)))
+    photographed = len(images.classes_in(images.rows(TRAIN, VALIDATION)))
     if photographed < 3:
         raise InputError(
             f"{images.name} has training photographs of {photographed} classes. Zero-shot needs 3: "
