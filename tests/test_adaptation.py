@@ -159,6 +159,19 @@ def test_the_verdict_objects_to_each_kind_of_harm(after, apart, objection):
     assert objection in found if objection else found is None
 
 
+@pytest.mark.parametrize(
+    ("before", "kept"),
+    [
+        (answers(GUESSES // 5, confidence=0.4), True),
+        (answers(GUESSES // 5), False),
+        (answers(9 - GUESSES, confidence=0.4), False),
+    ],
+    ids=["crowded and doubtful", "crowded but sure", "doubtful but varied"],
+)
+def test_only_a_lost_source_only_model_may_be_overturned(before, kept):
+    assert (Evidence.of(before, answers(GUESSES), 90).objection() is None) == kept
+
+
 def test_separation_tells_a_shift_from_another_sample():
     source, same = np.random.default_rng(0).normal(size=(2, 300, 8))
     assert abs(separation(source, same[:100])) < 10

@@ -10,6 +10,8 @@ from train.tasks.ldva.da.neighbours import nearest
 _LEAST_SEPARATION = 20.0
 _LEAST_VARIETY = 80.0
 _MOST_FORGOTTEN = 5.0
+_LOST_DOUBT = 50.0
+_LOST_VARIETY = 200.0
 _NEIGHBOURS = 3
 
 
@@ -50,7 +52,7 @@ class Evidence:
                 "adapting crowded the target's images into fewer classes "
                 f"({self.variety:.0f}% as many)"
             )
-        if self.overturned > self.doubt:
+        if self.overturned > self.doubt and not self._source_only_is_lost():
             return (
                 f"adapting overturned {self.overturned:.1f}% of the surer answers on the target, "
                 f"where only {self.doubt:.1f}% of all answers were in doubt"
@@ -60,6 +62,13 @@ class Evidence:
         if self.separation < _LEAST_SEPARATION:
             return "the target looks like the source, so adapting has little to gain and can lose"
         return None
+
+    def _source_only_is_lost(self) -> bool:
+        """Answers that crowd into a few classes, and are mostly in doubt, are no standard.
+
+        Crowded but sure answers are one, since the target may hold only those classes.
+        """
+        return self.doubt > _LOST_DOUBT and self.variety > _LOST_VARIETY
 
 
 def doubt(probabilities: np.ndarray) -> float:
