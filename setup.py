@@ -54,5 +54,5 @@ setup(
             "ruff>=0.17,<0.18",
         ],
     },
-    entry_points={"console_scripts": ["keras-attr=train.cli:main"]},
+    entry_points={"console_scripts": ["keras-attr=train.cli:program"]},
 )

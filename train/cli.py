@@ -3,6 +3,9 @@
 import argparse
 import importlib
 import sys
+from typing import NoReturn
+
+from train.commands import console
 
 COMMANDS = ("run", "predict", "teach", "evaluate", "export", "versions", "study")
 
@@ -12,3 +15,7 @@ def main() -> int:
     parser.add_argument("command", choices=COMMANDS)
     command = parser.parse_args(sys.argv[1:2]).command
     return importlib.import_module(f"train.{command}").main(sys.argv[2:])
+
+
+def program() -> NoReturn:
+    console.leave(main())

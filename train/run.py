@@ -4,7 +4,6 @@ python -m train.run my_photos
 """
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -78,4 +77,4 @@ def _print(result: api.Result, dry_run: bool) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console.leave(main())

@@ -5,7 +5,6 @@ python -m train.study --domains awa2 apy sun shoes kth_tips2 --set weights=alexn
 
 import argparse
 import logging
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -92,4 +91,4 @@ def _request(flags: argparse.Namespace, method: str, seed: int, target: str) -> 
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console.leave(main())

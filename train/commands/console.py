@@ -12,11 +12,13 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 from keras_attr.errors import InputError, UsageError, first_line
 from train.commands import notices
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_INTERRUPTED = 130
 
 
 class RunFailed(RuntimeError):
@@ -69,7 +71,7 @@ def run_command(command: Callable[[], int | None]) -> int:
         return command() or 0
     except KeyboardInterrupt:
         print("Interrupted. The same command continues from here.", file=sys.stderr)
-        return 130
+        return _INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -88,6 +90,16 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 2 if mistake else 1
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def leave(code: int) -> NoReturn:
+    """Ends the process with a command's exit code."""
+    if code == _INTERRUPTED:
+        # tf.data's threads may still call into Python, and abort if it shuts down under them.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)
 
 
 def _full_disk(error: BaseException | None) -> BaseException | None:
