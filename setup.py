@@ -22,6 +22,7 @@ setup(
         f"tensorboard{TENSORFLOW}",
         # tensorflow-datasets imports this without declaring it.
         "importlib-resources>=6",
+        "ai-edge-litert>=2.4,<3",
         "array-record>=0.10",
         "beautifulsoup4>=4.13",
         "filelock>=3.16",

@@ -49,7 +49,7 @@ def predictions(export: Path | str, embeddings: np.ndarray) -> np.ndarray:
     import keras_attr
 
     model = keras_attr.load(export)
-    table = model._table().shifted(-model._module.penalties.numpy())
+    table = model._runtime.classes().table.shifted(-np.array(model._manifest.penalties()))
     return np.array(model.classes)[table.best(embeddings)[0]]
 
 

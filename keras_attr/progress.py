@@ -4,8 +4,13 @@ import sys
 
 from tqdm import tqdm
 
+# A job that is over by then needs no bar.
+SECONDS_UNSHOWN = 3
 
-def progress_bar(name: str, total: int, unit: str, done: int = 0, shown: bool = True) -> tqdm:
+
+def progress_bar(
+    name: str, total: int, unit: str, done: int = 0, shown: bool = True, delay: float = 0
+) -> tqdm:
     return tqdm(
         desc=name,
         total=total,
@@ -14,4 +19,5 @@ def progress_bar(name: str, total: int, unit: str, done: int = 0, shown: bool = 
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,
         disable=not shown,
+        delay=delay,
     )

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from keras_attr import UsageError
-from keras_attr.backbones import load_backbone, presets
+from keras_attr import UsageError, presets
+from keras_attr.backbones import load_backbone
 from keras_attr.backbones.folding import fold_batch_norm
 from keras_attr.layers import ClassifierHead, PartEncoder
 from keras_attr.models import LDVA
@@ -104,7 +104,7 @@ def test_the_real_resnet34_under_its_own_classifier_knows_a_zebra(real_data, mon
 
 
 def test_weights_that_are_neither_cached_nor_reachable_are_named(tmp_path):
-    program = "from keras_attr.backbones import presets; presets.locate('dinov2-base', True)"
+    program = "from keras_attr import presets; presets.locate('dinov2-base', True)"
     done = python("-c", program, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)})
     assert "facebook/dinov2-base are not on this machine, and Hugging Face cannot" in done.stderr
 

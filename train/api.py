@@ -15,6 +15,7 @@ from keras_attr.features.cache import default_cache_dir
 from train.commands import console, evaluation
 from train.commands.console import RunFailed
 from train.commands.exports import open_model, read_manifest
+from train.engine.head_start import HeadStart
 from train.experiment.data import load_data, open_built_in
 from train.experiment.request import Request, check_data_name, default_data_dir, short_name
 from train.tasks import tasks
@@ -104,10 +105,16 @@ def train(
     # must wait until the workers have connected.
     has_built_in = any(map(is_built_in, (request.dataset, *request.source)))
     data = None if has_built_in else load_data(request)
-    console.import_tensorflow()
-    from train.experiment.runner import execute
+    head_start = HeadStart()
+    try:
+        if data:
+            head_start.begin(request.settings, data.target, request.cache)
+        console.import_tensorflow()
+        from train.experiment.runner import execute
 
-    results, folder = execute(request, data=data)
+        results, folder = execute(request, data=data, head_start=head_start)
+    finally:
+        head_start.end()
     return Result(results, folder, _path(results["export"]))
 
 
@@ -124,6 +131,7 @@ def evaluate(
     data_dir: PathLike | None = None,
     cache_dir: PathLike | None = None,
     allow_missing: bool = False,
+    engine: str = "auto",
 ) -> dict[str, Any]:
     """Returns what `python -m train.evaluate --format json` prints. Arguments are its flags."""
     path, name = Path(model).expanduser(), _data_name(dataset)
@@ -150,7 +158,7 @@ def evaluate(
     summary.warn_of_left_out(images)
     images = evaluation.images_to_score(images, split)
     positions = evaluation.positions(images, needs.label_kind, manifest.classes)
-    return evaluation.score(open_model(path), images, needs.label_kind, positions)
+    return evaluation.score(open_model(path, engine), images, needs.label_kind, positions)
 
 
 def _dry_run(request: Request) -> Result:

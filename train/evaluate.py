@@ -13,7 +13,7 @@ from keras_attr.names import printable
 from train import api
 from train.commands import console
 from train.commands.evaluation import SPLIT_CHOICES
-from train.commands.exports import command_parser
+from train.commands.exports import add_engine_flag, command_parser
 from train.commands.flags import add_data_flags, add_label_flags
 
 
@@ -27,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--split", choices=SPLIT_CHOICES, help="default: test if there is one, or else all")
     add_data_flags(parser)
     add("--format", choices=("table", "json"), default="table")
+    add_engine_flag(parser)
     flags = vars(parser.parse_args(argv))
     show = _print_json if flags.pop("format") == "json" else _print_table
     return console.run_command(lambda: show(api.evaluate(**flags)))

@@ -1,46 +1,97 @@
-"""Exports a finished run again, or copies a model's newest version, without training.
+"""Exports a finished run again, or a model's newest version, without training.
 
 python -m train.export runs/my-run --out saved_models/birds
+python -m train.export saved_models/birds --format litert --out birds.tflite
 """
 
 import argparse
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from keras_attr import atomic
 from keras_attr.errors import InputError
+from keras_attr.features.cache import default_cache_dir
 from keras_attr.serving import versions
+from keras_attr.serving.manifest import Manifest
+from keras_attr.serving.runtime import runs_on_litert
 from train.commands import console
 
 PathLike = str | os.PathLike[str]
 
+_FORMATS = {"saved-model": "SavedModel", "litert": "LiteRT file"}
 
-def export(run_or_model: PathLike, out: PathLike | None = None) -> Path:
-    """Does what `keras-attr export` does, and gives the folder of the version that it wrote."""
-    given, folder = Path(run_or_model), Path(out) if out else None
-    if (given / "config.json").exists() or (given / "results.json").exists():
-        console.import_tensorflow()
-        from train.reporting.exporting import export_run
 
-        return export_run(given, folder)
-    if not any(given.glob("saved_model.pb")) and not versions.versions(given):
+def export(
+    run_or_model: PathLike, out: PathLike | None = None, *, format: str = "saved-model"
+) -> Path:
+    """Does what `keras-attr export` does, and gives the version's folder or file that it wrote."""
+    given, place = Path(run_or_model), Path(out) if out else None
+    if format not in _FORMATS:
+        raise InputError(f"The format is one of {', '.join(_FORMATS)}. Received: {format!r}")
+    is_run = (given / "config.json").exists() or (given / "results.json").exists()
+    if not (is_run or any(given.glob("saved_model.pb")) or versions.versions(given)):
         raise InputError(f"{given} is neither a run's folder nor an exported model.")
-    if folder is None:
+    if format == "litert":
+        return _litert_file(given, is_run, place)
+    if is_run:
+        return _export_run(given, place)
+    if place is None:
         raise InputError(f"{given} is exported already. --out says where a copy goes.")
-    return versions.copy(versions.resolve(given), folder)
+    return versions.copy(versions.resolve(given), place)
+
+
+def _export_run(run: Path, folder: Path | None) -> Path:
+    console.import_tensorflow()
+    from train.reporting.exporting import export_run
+
+    return export_run(run, folder, default_cache_dir())
+
+
+def _litert_file(given: Path, is_run: bool, file: Path | None) -> Path:
+    name = given.resolve().name
+    if name.isdecimal():
+        name = f"{given.resolve().parent.name}-{name}"
+    if file is None or file.is_dir():
+        file = Path(file or "", f"{name}.tflite")
+    if file.exists() and not _is_litert(file):
+        raise InputError(f"{file} exists and is no LiteRT file. Choose another --out.")
+    with tempfile.TemporaryDirectory() as scratch:
+        version = _export_run(given, Path(scratch)) if is_run else versions.resolve(given)
+        manifest = Manifest.read(version)
+        runs_on_litert(version, manifest, "litert")
+        console.import_tensorflow()
+        from keras_attr.serving.litert_export import single_file
+
+        atomic.write_bytes(file, single_file(version, manifest))
+    return file
+
+
+def _is_litert(file: Path) -> bool:
+    with file.open("rb") as content:
+        return content.read(8)[4:] == b"TFL3"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("keras-attr export", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("run_or_model", type=Path, metavar="RUN_OR_MODEL", help="a run's folder, or a model's")
-    add("--format", choices=("saved-model",), default="saved-model")
-    add("--out", type=Path, metavar="PATH", help="a model's folder; default: the run's own")
-    flags = parser.parse_args(argv)
-    return console.run_command(
-        lambda: print(f"SavedModel: {export(flags.run_or_model, flags.out)}")
+    add("--format", choices=_FORMATS, default="saved-model", help="litert: one file for devices")
+    add(
+        "--out",
+        type=Path,
+        metavar="PATH",
+        help="a model's folder, by default the run's own; or the LiteRT file",
     )
+    flags = parser.parse_args(argv)
+
+    def write() -> None:
+        written = export(flags.run_or_model, flags.out, format=flags.format)
+        print(f"{_FORMATS[flags.format]}: {written}")
+
+    return console.run_command(write)
 
 
 if __name__ == "__main__":

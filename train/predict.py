@@ -18,7 +18,7 @@ from input_pipelines.image_files import image_files
 from keras_attr.errors import InputError
 from keras_attr.names import printable
 from train.commands import console
-from train.commands.exports import command_parser, open_model
+from train.commands.exports import add_engine_flag, command_parser, open_model
 
 if TYPE_CHECKING:
     from keras_attr import ExportedModel
@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="X",
         help="flag images whose unknown score is higher; default: the model's own",
     )
+    add_engine_flag(parser)
     flags = parser.parse_args(argv)
     return console.run_command(lambda: _predict(flags))
 
@@ -56,7 +57,7 @@ def _predict(flags: argparse.Namespace) -> None:
     if flags.top_k is not None and flags.top_k < 1:
         raise InputError(f"--top-k must be at least 1. Received: {flags.top_k}")
     paths = [file for path in flags.images for file in _files(path)]
-    model = open_model(flags.model)
+    model = open_model(flags.model, flags.engine)
     predictions = model.predict(paths, flags.top_k, unknown_threshold=flags.unknown_threshold)
     answers = []
     for number, (path, prediction) in enumerate(zip(paths, predictions, strict=True), 1):

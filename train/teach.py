@@ -46,6 +46,7 @@ def _teach(flags: argparse.Namespace) -> None:
         attributes = read_class_attributes(flags.attributes, (), words, marks)
     examples = _examples(flags) if flags.examples else {}
     folder = flags.export_dir or versions.model_folder(versions.resolve(flags.model))
+    console.import_tensorflow()
     # Held from before the newest version is opened, so that two lessons at once both count.
     with versions.locked(folder):
         taught = open_model(flags.model).teach(

@@ -4,14 +4,16 @@ import hashlib
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.backbones.dinov2 import Dinov2
 from keras_attr.backbones.family import Family, MapsAndSummary
 from keras_attr.backbones.resnet import ResNet
+from keras_attr.backbones.siglip import Siglip
 
-FAMILIES = (Dinov2(), ResNet(), Family(), MapsAndSummary())
+FAMILIES = (Siglip(), Dinov2(), ResNet(), Family(), MapsAndSummary())
 
 _IMAGENET_MEAN = (123.675, 116.28, 103.53)
 _IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -87,8 +89,14 @@ class Backbone(keras.layers.Layer):
         return (pixels - ops.array(_IMAGENET_MEAN)) / ops.array(_IMAGENET_DEVIATION)
 
     def compute_output_shape(self, input_shape: Shape) -> dict[str, Shape]:
-        features = self.call(ops.zeros((1, *input_shape[1:])))
-        return {name: (input_shape[0], *value.shape[1:]) for name, value in features.items()}
+        if None in keras.tree.flatten([list(output.shape[1:]) for output in self.network.outputs]):
+            # A network for images of any size tells its shapes only by running.
+            features = self.call(ops.zeros((1, *input_shape[1:])))
+            return {name: (input_shape[0], *value.shape[1:]) for name, value in features.items()}
+        outputs = self.network.outputs if len(self.network.outputs) > 1 else self.network.outputs[0]
+        maps, summary = self.family.features(self.network, outputs, self.image_size)
+        count = input_shape[0]
+        return {"maps": (count, *maps.shape[1:]), "summary": (count, summary.shape[-1])}
 
     def fingerprint(self) -> str:
         """A hash of the weights, sizes and preprocessing: all that decides the features."""
@@ -96,7 +104,8 @@ class Backbone(keras.layers.Layer):
         shapes = [tuple(output.shape[1:]) for output in self.network.outputs]
         digest = hashlib.sha256(f"{self.image_size} {self.pixel_norm} {shapes}".encode())
         for weight in self.network.weights:
-            digest.update(str(weight.shape).encode() + weight.numpy().tobytes())
+            digest.update(str(weight.shape).encode())
+            digest.update(np.ascontiguousarray(weight.numpy()).view(np.uint8).data)
         return digest.hexdigest()
 
     def get_config(self) -> Config:

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import keras
 
-from keras_attr.backbones import presets
+from keras_attr import presets
 from keras_attr.backbones.alexnet import alexnet, load_torchvision_weights
 from keras_attr.backbones.backbone import FAMILIES, Backbone
 from keras_attr.backbones.convnet import convnet
 from keras_attr.backbones.family import Family, MapsAndSummary
 from keras_attr.backbones.resnet import LAYOUTS, random_resnet
+from keras_attr.backbones.siglip_towers import image_tower
 from keras_attr.errors import UsageError, first_line
 
 
@@ -25,9 +26,9 @@ def load_backbone(
     """Builds a `Backbone`, downloading its weights if need be.
 
     Args:
-        name: `dinov2-small`, `dinov2-base`, `resnet18`, `resnet34`, `resnet50`, `convnet`,
-            `alexnet`, or a ResNet or DINOv2 given as Hugging Face's `owner/name`, a KerasHub
-            preset or a preset's folder.
+        name: `dinov2-small`, `dinov2-base`, `resnet18`, `resnet34`, `resnet50`, `siglip-base`,
+            `convnet`, `alexnet`, or a ResNet, DINOv2 or SigLIP given as Hugging Face's
+            `owner/name` or as a folder. The first two may be KerasHub presets too.
         image_size: the side of the input in pixels.
         weights: `"pretrained"`, `"random"`, or for `alexnet` a safetensors file with torchvision's
             names. `convnet` always starts at random.
@@ -59,7 +60,9 @@ def load_backbone(
     network, origin = _from_hub(name, image_size, weights == "pretrained", dtype)
     family = next((family for family in FAMILIES if family.owns(network)), None)
     if family is None:
-        raise UsageError(f"{name} is a {type(network).__name__}, not a ResNet or a DINOv2.")
+        raise UsageError(
+            f"{name} is a {type(network).__name__}, not a ResNet, a DINOv2 or a SigLIP."
+        )
     if image_size % family.stride(network):
         raise UsageError(
             f"{name} needs an image size that is a multiple of {family.stride(network)}. "
@@ -75,6 +78,9 @@ def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> tuple
     if name in LAYOUTS and not pretrained:
         return random_resnet(name, image_size, dtype), "random"
     preset = presets.locate(name, with_weights=pretrained)
+    origin = preset.origin if pretrained else "random"
+    if preset.is_siglip:
+        return image_tower(Path(preset.location), image_size, pretrained, dtype), origin
     import keras_hub  # Slow to import, and the small backbones do without it.
 
     try:
@@ -89,4 +95,4 @@ def _from_hub(name: str, image_size: int, pretrained: bool, dtype: str) -> tuple
             f"Cannot load the backbone {name!r} from {preset.origin}: "
             f"{first_line(error)}\n{presets.CHOICES}"
         ) from error
-    return network, preset.origin if pretrained else "random"
+    return network, origin

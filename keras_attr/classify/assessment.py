@@ -108,12 +108,12 @@ def mark(exams: Sequence[Exam], calibration: Calibration) -> Marks | None:
             behind_best = scores - scores.max(axis=1, keepdims=True)
             predictions.append(scores.argmax(axis=1))
             probabilities.append(1 / np.exp(calibration.scale * behind_best).sum(axis=1))
-    threshold = -np.inf if calibration.unknown_below is None else calibration.unknown_below
     return Marks(
         labels=np.concatenate([exam.labels for exam in exams]),
         predictions=np.concatenate(predictions),
         probabilities=np.concatenate(probabilities),
-        unknown=np.concatenate([exam.familiarity for exam in exams]) < threshold,
+        unknown=np.concatenate([exam.familiarity for exam in exams])
+        < calibration.least_familiarity,
         contest=contest_of(exams),
     )
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+NEVER_UNKNOWN = -2.0  # Below any cosine.
+
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
@@ -17,6 +19,10 @@ class Calibration:
     seen_penalty: float = 0.0
     unknown_below: float | None = None
     example_bias: tuple[tuple[int, float], ...] = ()
+
+    @property
+    def least_familiarity(self) -> float:
+        return NEVER_UNKNOWN if self.unknown_below is None else self.unknown_below
 
     def __post_init__(self) -> None:
         # JSON gives lists back.

@@ -1,19 +1,33 @@
 """Moves a stream of batches into the cache, a shard at a time."""
 
-import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from tqdm import tqdm
 
 from keras_attr.features.cache import FeatureCache
 
-_LOG = logging.getLogger(__name__)
 _SHARD_BYTES = 48 * 2**20
 _SHARD_SECONDS = 20
 
+# Which features to keep.
+SUMMARY = ("summary",)
+MAPS_AND_SUMMARY = ("maps", "summary")
+
 Arrays = dict[str, np.ndarray]
+
+
+class Engine(Protocol):
+    """Runs a frozen backbone. Each engine has caches of its own."""
+
+    def cache(self, cache_dir: Path, keep: tuple[str, ...]) -> FeatureCache: ...
+
+    def stream(
+        self, pixels: Callable[[int], np.ndarray], rows: Sequence[int], keep: tuple[str, ...]
+    ) -> Iterator[Arrays]: ...
 
 
 def joined(batches: list[Arrays]) -> Arrays:
@@ -26,26 +40,26 @@ def first_of_each(digests: np.ndarray) -> np.ndarray:
 
 
 def store(cache: FeatureCache, digests: np.ndarray, stream: Iterable[Arrays], bar: tqdm) -> None:
+    """The stream follows `digests`, and may end before them."""
+    stored = 0
+    for shard in _shards(stream, _SHARD_BYTES // cache.row_bytes, bar):
+        cache.add(digests[stored : stored + _rows_in(shard)], shard)
+        stored += _rows_in(shard)
+
+
+def _shards(stream: Iterable[Arrays], most_rows: int, bar: tqdm) -> Iterator[Arrays]:
     pending: list[Arrays] = []
-    done = stored = 0
-    since = time.monotonic()
-    for number, batch in enumerate(stream):
-        count = len(next(iter(batch.values())))
-        if number == 0:
-            # The first batch includes compiling, so it says nothing of the rate.
-            since = time.monotonic()
-        elif number == 3:
-            left = (len(digests) - done - count) * (time.monotonic() - since) / (3 * count)
-            _LOG.info("Encoding will take about %s more.", tqdm.format_interval(left))
+    rows, since = 0, time.monotonic()
+    for batch in stream:
         pending.append(batch)
-        done += count
-        bar.update(count)
-        full = (done - stored) * cache.row_bytes >= _SHARD_BYTES
-        if (
-            full
-            or done == len(digests)
-            or (number > 3 and time.monotonic() - since > _SHARD_SECONDS)
-        ):
-            cache.add(digests[stored:done], joined(pending))
-            pending, stored = [], done
-            since = time.monotonic() if number > 3 else since
+        rows += _rows_in(batch)
+        bar.update(_rows_in(batch))
+        if rows >= most_rows or time.monotonic() - since > _SHARD_SECONDS:
+            yield joined(pending)
+            pending, rows, since = [], 0, time.monotonic()
+    if pending:
+        yield joined(pending)
+
+
+def _rows_in(batch: Arrays) -> int:
+    return len(next(iter(batch.values())))

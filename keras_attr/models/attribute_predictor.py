@@ -47,9 +47,16 @@ class AttributePredictor(TrackedModel):
     def member_logits(self, summary: Tensor) -> Tensor:
         return ops.einsum("nd,edk->nek", summary, self.kernel) + self.bias
 
+    def answer(self, summary: Tensor) -> dict[str, Tensor]:
+        """`scores` and `probabilities`, from the backbone's summary."""
+        logits = self.member_logits(summary)
+        return {
+            "scores": ops.mean(logits, axis=1),
+            "probabilities": ops.mean(ops.sigmoid(logits), axis=1),
+        }
+
     def call(self, pixels: Tensor) -> Tensor:
-        logits = self.member_logits(self.backbone(pixels, training=False)["summary"])
-        return ops.mean(ops.sigmoid(logits), axis=1)
+        return self.answer(self.backbone(pixels, training=False)["summary"])["probabilities"]
 
     def train_step(self, data: tuple[Tensor, ...]) -> dict[str, Tensor]:
         pixels, *by_label = data

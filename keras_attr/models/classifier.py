@@ -82,7 +82,12 @@ class Classifier(LDVA):
         """`scores` and `probabilities` `[N, classes]`; `unknown` and `unknown_score` `[N]`."""
         encoded = self.encode(inputs)
         return calibrated_answer(
-            self.head(encoded), self.penalties(), encoded["summary"], self.anchors, self.calibration
+            self.head(encoded),
+            self.penalties(),
+            encoded["summary"],
+            self.anchors,
+            self.calibration.scale,
+            self.calibration.least_familiarity,
         )
 
     def with_classes(
@@ -131,14 +136,18 @@ class Classifier(LDVA):
 
 
 def calibrated_answer(
-    scores: Tensor, penalties: Tensor, summary: Tensor, anchors: Tensor, calibration: Calibration
+    scores: Tensor,
+    penalties: Tensor,
+    summary: Tensor,
+    anchors: Tensor,
+    scale: Tensor,
+    least_familiarity: Tensor,
 ) -> dict[str, Tensor]:
     """Apart from `Classifier`, because a SavedModel keeps its classes in variables of its own."""
     familiarity = ops.max(similarity(unit_length(summary), anchors, "cosine"), axis=1)
-    threshold = -np.inf if calibration.unknown_below is None else calibration.unknown_below
     return {
         "scores": scores,
-        "probabilities": ops.softmax(calibration.scale * (scores - penalties)),
-        "unknown": familiarity < threshold,
+        "probabilities": ops.softmax(scale * (scores - penalties)),
+        "unknown": familiarity < least_familiarity,
         "unknown_score": 1 - familiarity,
     }

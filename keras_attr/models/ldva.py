@@ -64,11 +64,10 @@ class LDVA(TrackedModel):
         self.alternate = alternate
 
     def build(self, input_shape: Any) -> None:
-        if isinstance(input_shape, dict):
-            example = {name: ops.zeros((1, *shape[1:])) for name, shape in input_shape.items()}
-        else:
-            example = ops.zeros((1, *input_shape[1:]))
-        self.call(example)
+        if not isinstance(input_shape, dict):
+            # The backbone is built already, and running it takes seconds.
+            input_shape = self._backbone().compute_output_shape(input_shape)
+        self.call({name: ops.zeros((1, *shape[1:])) for name, shape in input_shape.items()})
 
     def adapt(self, dataset: Iterable[Any], images: int = 256, seed: int = 0) -> None:
         """Finds the parts' starting point in the first `images` of a batched, shuffled data set."""
@@ -163,9 +162,13 @@ class LDVA(TrackedModel):
     def _features(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
         if isinstance(inputs, dict):
             return {name: ops.cast(value, "float32") for name, value in inputs.items()}
+        backbone = self._backbone()
+        return backbone(inputs, training=bool(training) and backbone.trainable)
+
+    def _backbone(self) -> Backbone:
         if self.backbone is None:
             raise ValueError('Without a backbone, LDVA takes a dict of "maps" and "summary".')
-        return self.backbone(inputs, training=bool(training) and self.backbone.trainable)
+        return self.backbone
 
     def _encoded(self, features: dict[str, Tensor], training: bool | None) -> dict[str, Tensor]:
         if self.encoder:

@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from keras_attr.errors import UnreadableImage
 from keras_attr.preprocessing.contrast import to_8_bits
 from keras_attr.preprocessing.metadata import Metadata, separate
-from keras_attr.preprocessing.resizing import MAX_PIXELS, resize
+from keras_attr.preprocessing.resizing import MAX_PIXELS, resize_array
 
 _SUFFIXES_OF = {
     "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
@@ -82,7 +82,7 @@ ImageLike = bytes | str | os.PathLike[str]
 
 def load_image(image: ImageLike, size: int) -> np.ndarray:
     """Reads a path or encoded bytes into upright uint8 RGB `[size, size, 3]`."""
-    return resize(decode(image), size).numpy()
+    return resize_array(decode(image), size)
 
 
 def decode(image: ImageLike) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The one resizing rule, and the limits on what is decoded."""
 
+import numpy as np
+
 from keras_attr._types import Tensor
 
 MAX_PIXELS = 120_000_000
@@ -12,3 +14,28 @@ def resize(pixels: Tensor, size: int) -> Tensor:
 
     resized = tf.image.resize(pixels, (size, size), method="bilinear", antialias=True)
     return tf.saturate_cast(tf.round(resized), tf.uint8)
+
+
+def resize_array(pixels: np.ndarray, size: int) -> np.ndarray:
+    """`resize` without TensorFlow. It rounds in the same order, so every pixel is the same."""
+    columns_first = _resample_rows(pixels, size).transpose(1, 0, 2)
+    resized = _resample_rows(np.ascontiguousarray(columns_first), size).transpose(1, 0, 2)
+    return resized.round().clip(0, 255).astype(np.uint8, order="C")
+
+
+def _resample_rows(values: np.ndarray, count: int) -> np.ndarray:
+    """Each new row is a weighted mean of old ones, under a triangle that widens as they shrink."""
+    if len(values) == count:
+        return values.astype(np.float32)
+    step = 1 / (np.float32(count) / np.float32(len(values)))
+    radius = max(step, np.float32(1))
+    centres = (np.arange(count, dtype=np.float32) + 0.5) * step
+    first = np.ceil(centres - radius - 0.5).clip(0, None)
+    last = np.floor(centres + radius - 0.5).clip(None, len(values) - 1)
+    sources = first + np.arange((last - first).max() + 1, dtype=np.float32)[:, None]
+    weights = (1 - abs((sources + 0.5 - centres) * (1 / radius))).clip(0, None) * (sources <= last)
+    weights *= 1 / weights.cumsum(axis=0)[-1]
+    resampled = np.zeros((count, *values.shape[1:]), np.float32)
+    for rows, shares in zip(np.minimum(sources, last).astype(int), weights, strict=True):
+        resampled += shares[:, None, None] * values[rows]
+    return resampled

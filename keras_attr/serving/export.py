@@ -1,58 +1,76 @@
-"""Writes a version of a SavedModel."""
+"""Writes a model's next version: a SavedModel, with the same model's LiteRT form inside."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
 
 from keras_attr.classify.calibration import Calibration
 from keras_attr.classify.class_table import ClassTable
-from keras_attr.errors import UsageError, first_line
+from keras_attr.litert.convert import NotConvertible
 from keras_attr.models import AttributePredictor
 from keras_attr.models.classifier import Classifier
+from keras_attr.serving import graph_cache, litert_form
+from keras_attr.serving.graphs import serving_module
+from keras_attr.serving.litert_export import stages_of
 from keras_attr.serving.manifest import EXTRA, Manifest
-from keras_attr.serving.signatures import serving_module
+from keras_attr.serving.runtime import Classes, signature_names
+from keras_attr.serving.saved_model import SavedModelRuntime
 from keras_attr.serving.training_record import TrainingRecord
 from keras_attr.serving.versions import publish
+from keras_attr.serving.warmup import write_warmup
+
+_LOG = logging.getLogger(__name__)
 
 Exportable = Classifier | AttributePredictor
 
 
 def export(
-    model: Exportable, record: TrainingRecord, task: str, run: dict[str, Any], folder: Path
+    model: Exportable,
+    record: TrainingRecord,
+    task: str,
+    run: dict[str, Any],
+    folder: Path,
+    cache_dir: Path,
 ) -> Path:
     """Exports a float32 model as the next version in `folder`. `run` goes into the manifest."""
-    manifest = _manifest(model, task, run)
-    return save_version(*serving_module(model, manifest), manifest, record, folder)
+    try:
+        stages = stages_of(model, run.get("precision") == "int8", cache_dir)
+    except NotConvertible as error:
+        _LOG.warning("%s The export has no LiteRT form, so using it needs TensorFlow.", error)
+        stages = {}
+    manifest = dataclasses.replace(_manifest(model, task, run), litert_stages=list(stages))
+    classes = None
+    if isinstance(model, Classifier):
+        classes = Classes(ClassTable.of(model.head), model.anchors.numpy())
+        model = _without_classes(model, classes)
+    module, signatures = serving_module(model, manifest, classes)
 
-
-def save_version(
-    module: Any, signatures: Any, manifest: Manifest, record: TrainingRecord, folder: Path
-) -> Path:
     def write(version: Path) -> None:
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, str(version), signatures, options)
+        graph_cache.save(module, signatures, version, model, cache_dir)
         manifest.write(version)
         record.write(version / EXTRA)
+        write_warmup(version, signature_names(manifest))
+        if stages:
+            litert_form.write_stages(version, stages)
+        if stages and classes:
+            litert_form.write_classes(version, classes)
 
     return publish(folder, write)
 
 
-def load_module(version: Path) -> Any:
-    try:
-        return tf.saved_model.load(str(version))
-    except Exception as error:  # Each file of a SavedModel has a reader with errors of its own.
-        raise UsageError(
-            f"{version} is damaged: {first_line(error)}\n"
-            "`keras-attr export RUN_FOLDER` writes the model again."
-        ) from error
+def _without_classes(model: Classifier, classes: Classes) -> Classifier:
+    """The SavedModel keeps them apart, and its graphs then fit any number of them."""
+    placeholder = ClassTable(classes.table.vectors[:1], np.zeros(1, np.float32))
+    return Classifier(model.encoder, model.head.with_table(placeholder, [""]), model.backbone)
 
 
 def calibrated_as(model: Classifier, version: Path) -> Classifier:
     """A `model.keras` of format 1, with the classes and calibration of the export made from it."""
-    manifest, module = Manifest.read(version), load_module(version)
-    table = ClassTable(module.vectors.numpy(), module.bias.numpy())
+    manifest = Manifest.read(version)
+    table, anchors = SavedModelRuntime(version, manifest).classes()
     return Classifier(
         model.encoder,
         model.head.with_table(table, manifest.classes),
@@ -64,7 +82,7 @@ def calibrated_as(model: Classifier, version: Path) -> Classifier:
             tuple(manifest.example_bias),
         ),
         seen=manifest.seen,
-        anchors=module.anchors.numpy(),
+        anchors=anchors,
         transform=manifest.transform() if manifest.class_vector_transform else None,
     )
 

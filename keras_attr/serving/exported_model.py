@@ -2,48 +2,63 @@
 
 import dataclasses
 import functools
-import itertools
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.class_vectors import Row
 from keras_attr.classify.familiarity import anchors_of, familiarity
 from keras_attr.errors import UnreadableImage, UsageError
 from keras_attr.names import content_digest
-from keras_attr.preprocessing.files import ImageLike, load_image
-from keras_attr.preprocessing.sources import Images, content_of, listed, name_of
+from keras_attr.preprocessing.files import ImageLike
+from keras_attr.preprocessing.sources import AnyImage, Images, content_of, listed, name_of
 from keras_attr.preprocessing.thumbnails import thumbnail
-from keras_attr.serving import teaching, versions
+from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
+from keras_attr.serving import litert_form, teaching, versions
 from keras_attr.serving.answers import Explanation, Prediction, reasons_for
-from keras_attr.serving.export import load_module, save_version
 from keras_attr.serving.manifest import EXTRA, Manifest
-from keras_attr.serving.signatures import TOP_K, class_state
+from keras_attr.serving.runtime import (
+    TOP_K,
+    Classes,
+    Reply,
+    Runtime,
+    open_runtime,
+    runs_on_litert,
+    signature_names,
+)
 from keras_attr.serving.training_record import Example, TrainingRecord
 
 _LOG = logging.getLogger(__name__)
-_BATCH_SIZE = 16
 _NEAREST = 4
 _MOST_KEPT_EXAMPLES = 20
 
 
-def load(path: str | os.PathLike[str]) -> "ExportedModel":
-    """Opens one version's folder, or the newest version in a model's folder."""
-    return ExportedModel(path)
+def load(path: str | os.PathLike[str], *, engine: str = "auto") -> "ExportedModel":
+    """Opens one version's folder, or the newest version in a model's folder.
+
+    `engine="auto"` runs the export's LiteRT form if it has one, which needs no TensorFlow.
+    `"tensorflow"` runs the SavedModel itself, as TF Serving does, and can use a GPU.
+    """
+    return ExportedModel(path, engine=engine)
 
 
 class ExportedModel:
-    """Images are paths or encoded bytes. `path` is this version's folder."""
+    """`path` is this version's folder. Any number of threads may share one.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    An image is a path, encoded bytes, an open file, a PIL image or a uint8 array in RGB order.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, engine: str = "auto") -> None:
         self.path = versions.resolve(Path(path))
         self._manifest = Manifest.read(self.path)
+        self._on_litert = runs_on_litert(self.path, self._manifest, engine)
+
+    @property
+    def engine(self) -> str:
+        return "litert" if self._on_litert else "tensorflow"
 
     @property
     def task(self) -> str:
@@ -66,9 +81,17 @@ class ExportedModel:
         return None if least_cosine is None else 1 - least_cosine
 
     def predict(
-        self, images: Images, top_k: int | None = None, *, unknown_threshold: float | None = None
+        self,
+        images: Images,
+        top_k: int | None = None,
+        *,
+        unknown_threshold: float | None = None,
+        progress: bool = True,
     ) -> list[Prediction]:
-        """One prediction an image: by default its best five classes, or all attributes."""
+        """One prediction an image: by default its best five classes, or all attributes.
+
+        `progress` shows a bar on standard error, once the job has taken a few seconds.
+        """
         if top_k is not None and top_k < 1:
             raise UsageError(f"top_k must be at least 1. Received: {top_k}")
         if unknown_threshold is not None and self._manifest.tags:
@@ -77,12 +100,15 @@ class ExportedModel:
             raise UsageError(f"The unknown threshold lies in 0–2. Received: {unknown_threshold}")
         top_k = top_k or (None if self._manifest.tags else TOP_K)
         given, names, predictions = listed(images), self.classes, []
-        for image, outputs in zip(given, self._run("scores", given), strict=True):
-            if isinstance(outputs, UnreadableImage):
-                predictions.append(Prediction([], [], True, str(outputs)))
+        for image, (outputs, error) in zip(
+            given, self._run("scores", given, progress), strict=True
+        ):
+            if error is not None:
+                predictions.append(Prediction([], [], True, error))
                 continue
             order = np.argsort(-outputs["probabilities"], kind="stable")[:top_k]
-            unknown, score = bool(outputs.get("unknown", False)), outputs.get("unknown_score")
+            unknown = bool(outputs.get("unknown", False))
+            score = float(outputs["unknown_score"]) if "unknown_score" in outputs else None
             if unknown_threshold is not None:
                 score = self._unknown_score(image) if score is None else score
                 unknown = bool(score > unknown_threshold)
@@ -91,7 +117,7 @@ class ExportedModel:
                     [names[at] for at in order],
                     outputs["probabilities"][order].tolist(),
                     unknown,
-                    unknown_score=None if score is None else float(score),
+                    unknown_score=score,
                 )
             )
         return predictions
@@ -100,15 +126,18 @@ class ExportedModel:
         """The codes, `[N, D]`."""
         return self._collect("encode", images)["code"]
 
-    def explain(self, image: ImageLike) -> Explanation:
+    def explain(self, image: AnyImage) -> Explanation:
         if self._manifest.tags:
             raise UsageError("A transfer model has no parts to show.")
+        image = listed(image)[0]  # An open file can be read only once.
         shown = self._collect("explain", image)
         ranked = self.predict(image, top_k=2)[0].labels
         reasons, taught = [], self._manifest.taught
         described = [name for name in ranked if taught.get(name, "attributes") == "attributes"]
         if self._manifest.attribute_names and len(described) == 2:
-            winner, rival = self._table().vectors[[self.classes.index(name) for name in ranked]]
+            winner, rival = self._runtime.classes().table.vectors[
+                [self.classes.index(name) for name in ranked]
+            ]
             reasons = reasons_for(shown["attributes"][0], winner, rival, self._manifest.transform())
         nearest = self._record.nearest(self._collect("encode", image)["summary"][0], _NEAREST)
         runner_up = next(iter(ranked[1:]), None)
@@ -145,8 +174,11 @@ class ExportedModel:
         )
         lesson.check(self._manifest)
         folder = Path(export_dir or versions.model_folder(self.path))
-        editor = teaching.ClassEditor(self._manifest, self._table(), self._record)
-        anchors = [self._module.anchors.numpy()]
+        known = self._runtime.classes()
+        editor, anchors = (
+            teaching.ClassEditor(self._manifest, known.table, self._record),
+            [known.anchors],
+        )
         for name in lesson.remove:
             editor.remove(name)
         if lesson.attributes:
@@ -159,13 +191,27 @@ class ExportedModel:
         manifest, table, record = editor.finish()
         manifest = dataclasses.replace(manifest, parent=versions.number(self.path), copy_of=None)
 
-        # A copy of its own, since other threads may be predicting with this one.
-        module = load_module(self.path)
-        for name, value in class_state(manifest, table, np.concatenate(anchors)).items():
-            getattr(module, name).assign(value)
+        classes = Classes(table, np.concatenate(anchors))
         with versions.locked(folder):
             self._warn_of_newer_versions(folder)
-            return ExportedModel(save_version(module, module.signatures, manifest, record, folder))
+            version = versions.publish(
+                folder, lambda new: self._copy(new, manifest, classes, record)
+            )
+        return ExportedModel(version, engine=self.engine)
+
+    def _copy(
+        self, copy: Path, manifest: Manifest, classes: Classes, record: TrainingRecord
+    ) -> None:
+        """Writes this version again, with other classes."""
+        from keras_attr.serving import saved_model, warmup  # They import TensorFlow.
+
+        saved_model.copy_with(self.path, copy, saved_model.class_state(manifest, classes))
+        manifest.write(copy)
+        record.write(copy / EXTRA)
+        warmup.write_warmup(copy, signature_names(manifest))
+        if manifest.litert_stages:
+            litert_form.write_stages(copy, litert_form.read_stages(self.path, manifest))
+            litert_form.write_classes(copy, classes)
 
     def _warn_of_newer_versions(self, folder: Path) -> None:
         found = [version.resolve() for version in versions.versions(folder)]
@@ -177,8 +223,8 @@ class ExportedModel:
             )
 
     @functools.cached_property
-    def _module(self) -> Any:
-        return load_module(self.path)
+    def _runtime(self) -> Runtime:
+        return open_runtime(self.path, self._manifest, self._on_litert)
 
     @functools.cached_property
     def _record(self) -> TrainingRecord:
@@ -199,36 +245,25 @@ class ExportedModel:
     def _unknown_score(self, image: ImageLike) -> float:
         """For an export of format 1, whose signatures lack it."""
         summary = self._collect("encode", image)["summary"]
-        return 1 - float(familiarity(summary, self._module.anchors.numpy())[0])
-
-    def _table(self) -> ClassTable:
-        module = self._module
-        return ClassTable(module.vectors.numpy(), module.bias.numpy(), self._manifest.metric)
+        return 1 - float(familiarity(summary, self._runtime.classes().anchors)[0])
 
     def _collect(self, signature: str, images: Images) -> dict[str, np.ndarray]:
         given, values = listed(images), []
         if not given:
             raise UsageError("At least one image is needed. Received none.")
-        for image, outputs in zip(given, self._run(signature, given), strict=True):
-            if isinstance(outputs, UnreadableImage):
-                raise UnreadableImage(f"{name_of(image)}: {outputs}")
+        for image, (outputs, error) in zip(given, self._run(signature, given), strict=True):
+            if error is not None:
+                raise UnreadableImage(f"{name_of(image)}: {error}")
             values.append(outputs)
         return {name: np.array([outputs[name] for outputs in values]) for name in values[0]}
 
-    def _run(self, signature: str, images: Images) -> Iterator[dict[str, Any] | UnreadableImage]:
-        remaining = iter(listed(images))
-        while batch := [self._upload(image) for image in itertools.islice(remaining, _BATCH_SIZE)]:
-            uploads = [b"" if isinstance(one, UnreadableImage) else one for one in batch]
-            outputs = self._module.signatures[signature](image_bytes=tf.constant(uploads))
-            arrays = {name: value.numpy() for name, value in outputs.items() if name != "labels"}
-            for row, one in enumerate(batch):
-                failed = isinstance(one, UnreadableImage)
-                yield one if failed else {name: array[row] for name, array in arrays.items()}
-
-    def _upload(self, image: ImageLike) -> Any:
-        """Pillow reads more than the graph can, so the graph gets a lossless, resized copy."""
-        try:
-            pixels = load_image(image, self._manifest.image_size)
-        except UnreadableImage as error:
-            return error
-        return tf.io.encode_png(pixels, compression=0).numpy()
+    def _run(
+        self, signature: str, images: Sequence[ImageLike], progress: bool = True
+    ) -> Iterator[Reply]:
+        replies, shown = self._runtime.run(signature, images), progress and len(images) > 1
+        with progress_bar(
+            "predict", len(images), "image", shown=shown, delay=SECONDS_UNSHOWN
+        ) as bar:
+            for reply in replies:
+                bar.update()
+                yield reply

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_attr import atomic
+from keras_attr.classify.calibration import NEVER_UNKNOWN
 from keras_attr.classify.class_vectors import ClassVectorTransform
 from keras_attr.errors import UsageError
 
@@ -34,7 +35,12 @@ class Manifest:
     changes: list[str] = dataclasses.field(default_factory=list)
     copy_of: int | None = None  # The version that this one brought back.
     tags: bool = False  # An image has any number of `classes`, and not just one.
+    litert_stages: list[str] = dataclasses.field(default_factory=list)  # Empty without that form.
     format: int = FORMAT
+
+    @property
+    def least_familiarity(self) -> float:
+        return NEVER_UNKNOWN if self.unknown_below is None else self.unknown_below
 
     def transform(self) -> ClassVectorTransform:
         """A zero-shot model's."""

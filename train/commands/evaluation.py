@@ -14,6 +14,7 @@ from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.metrics import class_average_accuracy, expected_calibration_error, harmonic_mean
 from keras_attr.metrics.attributes import attribute_scores, average_precisions, tag_metrics
 from keras_attr.names import name_key
+from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.serving.manifest import Manifest
 from train.experiment.outcome import class_details
 
@@ -59,10 +60,14 @@ def score(model: ExportedModel, images: ImageSet, kind: Kind, own: np.ndarray) -
     if kind == "classes":
         images = images.take(np.flatnonzero(own[images.labels] != UNKNOWN))
     predictions, known = [], []
-    for start in range(0, len(images), _IMAGES_AT_ONCE):
-        files = [images.read(row) for row in range(len(images))[start : start + _IMAGES_AT_ONCE]]
-        predictions += model.predict(files)
-        known += model.trained_on(files)
+    with progress_bar("evaluate", len(images), "image", delay=SECONDS_UNSHOWN) as bar:
+        for start in range(0, len(images), _IMAGES_AT_ONCE):
+            files = [
+                images.read(row) for row in range(len(images))[start : start + _IMAGES_AT_ONCE]
+            ]
+            predictions += model.predict(files, progress=False)
+            known += model.trained_on(files)
+            bar.update(len(files))
     if any(known):
         _LOG.warning(
             "The model was trained on %d of these %d images, so the scores flatter it: %s.",

@@ -2,15 +2,13 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from keras_attr.errors import InputError
+from keras_attr.features.choice import ENGINES
 from keras_attr.serving import versions
+from keras_attr.serving.exported_model import ExportedModel
 from keras_attr.serving.manifest import Manifest
 from train.commands import console
-
-if TYPE_CHECKING:
-    from keras_attr import ExportedModel
 
 
 def command_parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -23,6 +21,15 @@ def command_parser(name: str, description: str | None) -> argparse.ArgumentParse
     return parser
 
 
+def add_engine_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine",
+        choices=ENGINES,
+        default="auto",
+        help="tensorflow runs the SavedModel itself; default: the LiteRT form, if there is one",
+    )
+
+
 def read_manifest(path: Path) -> Manifest:
     """What a model says about itself, which needs no TensorFlow."""
     if not any(path.glob("saved_model.pb")) and not any(path.glob("*/saved_model.pb")):
@@ -32,10 +39,9 @@ def read_manifest(path: Path) -> Manifest:
     return Manifest.read(versions.resolve(path))
 
 
-def open_model(path: Path) -> "ExportedModel":
-    # Read here too, so that a wrong path is answered before TensorFlow loads.
+def open_model(path: Path, engine: str = "auto") -> ExportedModel:
     read_manifest(path)
-    console.import_tensorflow()
-    import keras_attr
-
-    return keras_attr.load(path)
+    model = ExportedModel(path, engine=engine)
+    if model.engine == "tensorflow":
+        console.import_tensorflow()
+    return model

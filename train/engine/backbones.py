@@ -1,10 +1,14 @@
 """The backbones that a run needs: to train, to keep frozen and to export."""
 
+from pathlib import Path
+
 import keras
 import tensorflow as tf
 
 from keras_attr.backbones import Backbone, load_backbone
 from keras_attr.features import hardware
+from keras_attr.features.litert_engine import LiteRtEngine
+from train.engine.head_start import named_backbone
 from train.recipes.fields import Recipe
 
 # Frozen backbones by all that decides them. Runs that share a shelf load each one once.
@@ -19,10 +23,16 @@ class Backbones:
     """
 
     def __init__(
-        self, recipe: Recipe, seed: int, shelf: Shelf, always_imagenet: bool = False
+        self,
+        recipe: Recipe,
+        seed: int,
+        shelf: Shelf,
+        on_litert: bool = False,
+        always_imagenet: bool = False,
     ) -> None:
         self._recipe = recipe
         self._seed = seed
+        self.on_litert = on_litert
         self._shelf = shelf
         self._always_imagenet = always_imagenet
         # Heads are small, and stay in float32.
@@ -54,6 +64,17 @@ class Backbones:
             self._shelf[key] = self.new(dtype)
             self._shelf[key].trainable = False
         return self._shelf[key]
+
+    def precision_of(self, exported: Backbone) -> str:
+        """Of the features that a model with this backbone was fitted on."""
+        is_int8 = self.on_litert and not exported.trainable
+        return "int8" if is_int8 else hardware.precision(self._recipe.precision)
+
+    def litert_engine(self, cache_dir: Path) -> LiteRtEngine:
+        named = named_backbone(self._recipe, cache_dir)
+        if named and not self._always_imagenet:
+            return named.engine(lambda: self.frozen("float32"))
+        return LiteRtEngine.of(self.frozen("float32"), cache_dir)
 
     def for_export(self, trained: Backbone | None) -> Backbone:
         """A float32 backbone that belongs to no strategy."""

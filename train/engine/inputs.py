@@ -11,8 +11,16 @@ from tqdm import tqdm
 from input_pipelines import loaders
 from input_pipelines.image_set import ImageSet
 from keras_attr.features.cache import FeatureCache, features_folder
-from keras_attr.features.engine import MAPS_AND_SUMMARY, SUMMARY, TensorFlowEngine
-from keras_attr.features.filling import Arrays, first_of_each, joined, store
+from keras_attr.features.filling import (
+    MAPS_AND_SUMMARY,
+    SUMMARY,
+    Arrays,
+    Engine,
+    first_of_each,
+    joined,
+    store,
+)
+from keras_attr.features.tensorflow_engine import TensorFlowEngine
 from keras_attr.preprocessing.files import decode, load_image
 from keras_attr.preprocessing.resizing import resize
 from train.engine.mapper import Mapper
@@ -51,6 +59,7 @@ def feature_inputs(context: RunContext[Recipe], images: ImageSet) -> Inputs:
     """A frozen backbone's features, computed once; pixels if there is no room for them."""
     if cache := _filled_cache(context, images, MAPS_AND_SUMMARY):
         return Inputs(loaders.cached(images, cache), False)
+    context.backbones.on_litert = False  # The training step runs the backbone itself.
     return Inputs(decoded(context, images), True)
 
 
@@ -67,7 +76,9 @@ def decoded(context: RunContext[Recipe], images: ImageSet) -> loaders.Loader:
     return loaders.decoding(images, decode, resize, context.recipe.image_size)
 
 
-def _engine(context: RunContext[Recipe]) -> TensorFlowEngine:
+def _engine(context: RunContext[Recipe]) -> Engine:
+    if context.backbones.on_litert:
+        return context.backbones.litert_engine(context.request.cache)
     with context.cluster.strategy.scope():
         return TensorFlowEngine(context.backbones.frozen(), context.recipe.xla)
 
@@ -88,13 +99,13 @@ def _filled_cache(
 
 def _encode(
     context: RunContext[Recipe],
-    engine: TensorFlowEngine,
+    engine: Engine,
     images: ImageSet,
     rows: np.ndarray,
     keep: tuple[str, ...],
 ) -> Iterator[Arrays]:
     cluster, size = context.cluster, context.recipe.image_size
-    if cluster.replicas == 1:
+    if cluster.replicas == 1 or not isinstance(engine, TensorFlowEngine):
         return engine.stream(lambda row: load_image(images.read(row), size), rows.tolist(), keep)
     with cluster.strategy.scope():
         forward = engine.forward_pass()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_attr.backbones.presets import BUILT_IN
+from keras_attr.presets import BUILT_IN
 from train.experiment.data import Data
 from train.experiment.request import Request, short_name
 from train.recipes.fields import AnyRecipe, Recipe

@@ -10,6 +10,7 @@ from keras_attr.errors import InputError
 from keras_attr.features import hardware
 from train.engine.backbones import Backbones, Shelf
 from train.engine.cluster import Cluster, connect
+from train.engine.head_start import HeadStart
 from train.experiment import identity
 from train.experiment.context import RunContext, named_seed
 from train.experiment.data import Data, load_data
@@ -24,7 +25,10 @@ _LOG = logging.getLogger(__name__)
 
 
 def execute(
-    request: Request, shelf: Shelf | None = None, data: Data | None = None
+    request: Request,
+    shelf: Shelf | None = None,
+    data: Data | None = None,
+    head_start: HeadStart | None = None,
 ) -> tuple[dict[str, Any], Path]:
     """The results and the run folder. Running, resuming and repeating are all this one path."""
     began = time.monotonic()
@@ -34,7 +38,8 @@ def execute(
     task, recipe = request.definition, request.settings
     if recipe.batch_size < cluster.replicas:
         raise InputError(f"batch_size must be at least the number of devices, {cluster.replicas}.")
-    _announce(request, cluster)
+    on_litert = recipe.uses_litert() and (cluster.replicas == 1 or recipe.engine == "litert")
+    _announce(request, cluster, on_litert)
     if data is None or recipe != asked:
         data = load_data(request)
 
@@ -51,12 +56,16 @@ def execute(
             recipe,
             named_seed(request.seed, "backbone"),
             {} if shelf is None else shelf,
+            on_litert,
             always_imagenet=folder.read_json("config.json")["format"] == 1,
         )
         seconds = {"prepare": time.monotonic() - began}
         context = RunContext(request, recipe, cluster, folder, board, backbones, seconds)
         try:
             with context.timed("other"):
+                if head_start and head_start.is_running:
+                    backbones.frozen("float32")  # The export needs it, and the cores have time.
+                    head_start.end()
                 outcome = task.run(context, data)
             if cluster.is_chief:
                 publish(context, config, data, outcome)
@@ -92,12 +101,13 @@ def _is_finished(request: Request, folder: RunFolder) -> bool:
     return True
 
 
-def _announce(request: Request, cluster: Cluster) -> None:
+def _announce(request: Request, cluster: Cluster, on_litert: bool) -> None:
     settings = request.settings
+    precision = "int8 on LiteRT" if on_litert else hardware.precision(settings.precision)
     _LOG.info(
         "Recipe %s; backbone %s at %d px in %s; %d %s device(s).",
         *(request.recipe, settings.backbone, settings.image_size),
-        *(hardware.precision(settings.precision), cluster.replicas, cluster.device_kind),
+        *(precision, cluster.replicas, cluster.device_kind),
     )
     differences = request.definition.recipes.departures(settings, request.situation)
     if isinstance(settings, LdvaRecipe) and settings.attention_norm != "none":

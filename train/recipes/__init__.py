@@ -13,9 +13,9 @@ RECIPES = ("tuned", "accurate", "paper")
 # Whoever sets any other setting is asking for training by gradient, which alone reads it.
 _READ_IN_CLOSED_FORM = frozenset(
     """
-    backbone burst_seconds cache_features class_vectors closed_form_below episodes fine_tune grey
-    image_size kept_examples parts precision queries refit shots shrink_episodes summary_shares
-    two_stages ways weights xla
+    backbone burst_seconds cache_features class_vectors closed_form_below engine episodes fine_tune
+    grey image_size kept_examples parts precision queries refit shots shrink_episodes
+    summary_shares two_stages ways weights xla
     """.split()  # noqa: SIM905
 )
 

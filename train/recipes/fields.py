@@ -10,6 +10,8 @@ import typing
 from typing import Literal, TypeVar
 
 from keras_attr.errors import InputError
+from keras_attr.features.choice import uses_litert
+from keras_attr.features.filling import MAPS_AND_SUMMARY, SUMMARY
 from train.recipes.values import checked, within
 
 Distortion = Literal["none", "photos", "drawings", "characters", "digits", "restyled_digits"]
@@ -25,6 +27,7 @@ class Recipe:
     image_size: int = within(224, 8, 2048)
     grey: bool = False
     two_stages: bool = False
+    engine: Literal["auto", "litert", "tensorflow"] = "tensorflow"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     xla: Literal["auto", "on", "off"] = "auto"
     cache_features: bool = True
@@ -45,6 +48,11 @@ class Recipe:
 
     def check(self) -> None:
         """Refuses values that cannot go together."""
+        if self.engine == "litert" and (self.precision != "auto" or not self.frozen_features):
+            raise InputError(
+                "engine=litert encodes each image once, with int8 weights. It cannot go with "
+                "fine_tune=true, cache_features=false or a precision."
+            )
         steps = self.steps_per_epoch or self.min_steps_per_epoch
         if self.epochs * steps * self.batch_size > _MOST_PLANNED_ROWS:
             raise InputError(
@@ -55,6 +63,16 @@ class Recipe:
     @property
     def starts_at_random(self) -> bool:
         return self.weights == "random" or self.backbone == "convnet"
+
+    @property
+    def frozen_features(self) -> tuple[str, ...]:
+        """What the run keeps of each image, if it encodes them once."""
+        return SUMMARY
+
+    def uses_litert(self) -> bool:
+        """On one device."""
+        is_frozen = bool(self.frozen_features)
+        return is_frozen and uses_litert(self.engine, self.precision, not self.starts_at_random)
 
     def fits_in_closed_form(self, images: int) -> bool:
         return images < self.closed_form_below
@@ -93,6 +111,10 @@ class LdvaRecipe(Recipe):
     weight_decay: float = within(0.05, 0)
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
     kept_examples: int = within(500, 0, 100_000)
+
+    @property
+    def frozen_features(self) -> tuple[str, ...]:
+        return MAPS_AND_SUMMARY if self.cache_features and not self.fine_tune else ()
 
     def fits_in_closed_form(self, images: int) -> bool:
         return not self.fine_tune and super().fits_in_closed_form(images)

@@ -56,6 +56,7 @@ def adaptation(situation: Situation) -> AdaptationRecipe:
 def transfer(situation: Situation) -> TransferRecipe:
     recipe = TransferRecipe(
         backbone=_backbone(situation),
+        engine="auto",
         refit=situation.is_folder,
         batch_size=128,
         epochs=100,
@@ -79,6 +80,7 @@ def _ldva(recipe: AnyLdvaRecipe, situation: Situation) -> AnyLdvaRecipe:
     recipe = replace(
         recipe,
         backbone=backbone,
+        engine="auto",
         whole_image=backbone != "alexnet",
         refit=situation.is_folder,
         balance_classes=situation.is_folder,

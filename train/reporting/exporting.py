@@ -29,6 +29,7 @@ _IN_MANIFEST = (
     "recipe",
     "backbone",
     "weights",
+    "precision",
     "refit",
     "metrics",
     "expected",
@@ -38,10 +39,11 @@ Results = Mapping[str, Any]
 
 
 def export_once(
-    run: Path, model: Exportable, record: TrainingRecord, results: Results, folder: Path
+    run: Path, model: Exportable, record: TrainingRecord, results: Results, request: Request
 ) -> Path:
     """A run that was killed just after exporting finds its version again."""
-    return _own_version(run, folder) or _export(run, model, record, results, folder)
+    folder = request.export_folder
+    return _own_version(run, folder) or _export(run, model, record, results, folder, request.cache)
 
 
 def restore_export(request: Request, folder: RunFolder, results: Results) -> bool:
@@ -52,7 +54,7 @@ def restore_export(request: Request, folder: RunFolder, results: Results) -> boo
     elif found := _own_version(run, request.export_folder):
         version = found
     elif earlier or (run / RECORD).exists():
-        version = export_run(run, request.export_folder)
+        version = export_run(run, request.export_folder, request.cache)
         _LOG.info("Its export was not there, and is written again.")
     else:
         return False
@@ -62,12 +64,14 @@ def restore_export(request: Request, folder: RunFolder, results: Results) -> boo
     return True
 
 
-def export_run(run: Path, folder: Path | None) -> Path:
+def export_run(run: Path, folder: Path | None, cache_dir: Path) -> Path:
     """Exports a finished run as the next version in `folder`, without training or data."""
     results = _read_results(run)
     folder = folder or _usual_folder(results)
     if (run / RECORD).exists():
-        return _export(run, _load_model(run), TrainingRecord.read(run / RECORD), results, folder)
+        return _export(
+            run, _load_model(run), TrainingRecord.read(run / RECORD), results, folder, cache_dir
+        )
 
     # Format 1 kept the calibration and the list of training images in the export alone.
     model, earlier = _load_model(run), _recorded_version(run, results)
@@ -82,16 +86,21 @@ def export_run(run: Path, folder: Path | None) -> Path:
             "Repeat the run's own command with --out %s for a full export without training.",
             *(run, run),
         )
-    return _export(run, model, record, results, folder)
+    return _export(run, model, record, results, folder, cache_dir)
 
 
 def _export(
-    run: Path, model: Exportable, record: TrainingRecord, results: Results, folder: Path
+    run: Path,
+    model: Exportable,
+    record: TrainingRecord,
+    results: Results,
+    folder: Path,
+    cache_dir: Path,
 ) -> Path:
     facts = {key: results[key] for key in _IN_MANIFEST if key in results}
     classes = model.classes if isinstance(model, Classifier) else model.attribute_names
     _warn_of_what_is_replaced(folder, list(classes))
-    return export(model, record, results["task"], facts | {"token": _token(run)}, folder)
+    return export(model, record, results["task"], facts | {"token": _token(run)}, folder, cache_dir)
 
 
 def _read_results(run: Path) -> Results:

@@ -9,7 +9,6 @@ import platform
 from typing import Any
 
 from keras_attr import atomic
-from keras_attr.features import hardware
 from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.identity import Config
@@ -40,9 +39,7 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
             outcome.model.save(partial)
         outcome.record.write(folder.path / RECORD)
         if request.export:
-            version = export_once(
-                folder.path, outcome.model, outcome.record, results, request.export_folder
-            )
+            version = export_once(folder.path, outcome.model, outcome.record, results, request)
             results["export"] = str(version.absolute())
     seconds = context.seconds | {"total": sum(context.seconds.values())}
     results |= {"seconds": {stage: round(s, 1) for stage, s in seconds.items()}, **findings.details}
@@ -69,7 +66,7 @@ def _results(
         "weights": {"origin": backbone.origin, "fingerprint": backbone.fingerprint()[:24]},
         "devices": context.cluster.replicas,
         "device_kind": context.cluster.device_kind,
-        "precision": hardware.precision(recipe.precision),
+        "precision": context.backbones.precision_of(backbone),
         "examples": dict(collections.Counter(sorted(data.target.splits))),
         "source_examples": {images.name: len(images) for images in data.sources},
         "missing": missing,

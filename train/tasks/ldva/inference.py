@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-import tensorflow as tf
 
 from input_pipelines import batches
 from input_pipelines.image_set import ImageSet
@@ -13,7 +12,8 @@ from keras_attr.features import hardware
 from keras_attr.features.filling import Arrays, joined
 from keras_attr.metrics import part_centroids, part_overlap
 from keras_attr.models import LDVA
-from train.engine.inputs import Inputs, decoded
+from keras_attr.preprocessing.files import load_image
+from train.engine.inputs import Inputs
 from train.engine.mapper import Mapper
 from train.experiment.context import RunContext
 from train.recipes.fields import LdvaRecipe
@@ -54,7 +54,7 @@ class Inference:
         large = inputs.needs_backbone and context.recipe.image_size > 64
         xla = use_xla(context.recipe, model)
         self._mapper = Mapper(context.cluster, encode, inputs.load, 16 if large else 64, xla)
-        self._pixels = decoded(context, images)
+        self._image_size = context.recipe.image_size
 
     def encode(self, rows: np.ndarray) -> Encoded:
         # One row stands in for none, to give the arrays their shapes.
@@ -71,7 +71,7 @@ class Inference:
 
     def overlays(self, rows: np.ndarray) -> np.ndarray:
         rows = batches.thinned(rows, _SHOWN_IMAGES)
-        pixels = self._pixels(tf.constant(rows)).numpy()
+        pixels = np.stack([load_image(self.images.read(row), self._image_size) for row in rows])
         return pictures.part_sheet(pixels, self._mapper(rows)["attention"])
 
 

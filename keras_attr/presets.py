@@ -1,5 +1,6 @@
 """Where a backbone's weights come from."""
 
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +13,24 @@ PRESETS = {
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet34": "timm/resnet34.tv_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
+    "siglip-base": "google/siglip-base-patch16-224",
 }
 BUILT_IN = (*PRESETS, "convnet", "alexnet")
 CHOICES = f"Backbones: {', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset."
 
+_MODEL_FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model"]
 _WEIGHT_FILES = ("model.safetensors", "model.weights.h5")
 
 
 class Preset(NamedTuple):
     location: str  # What KerasHub's `from_preset` takes.
     origin: str  # What a run records: for Hugging Face, the repository and its commit.
+
+    @property
+    def is_siglip(self) -> bool:
+        """In Hugging Face's layout, which KerasHub cannot read."""
+        config = Path(self.location, "config.json")
+        return config.is_file() and json.loads(config.read_bytes()).get("model_type") == "siglip"
 
 
 def locate(name: str, with_weights: bool) -> Preset:
@@ -42,7 +51,7 @@ def _snapshot(repository: str, with_weights: bool) -> Path:
     import huggingface_hub
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 
-    patterns = ["*.json", "*.safetensors", "*.weights.h5"] if with_weights else ["config.json"]
+    patterns = _MODEL_FILES if with_weights else ["config.json"]
     try:
         # The cache comes first: without a network, asking the hub would wait for its time-outs.
         config = huggingface_hub.try_to_load_from_cache(repository, "config.json")

@@ -17,13 +17,8 @@ from keras_attr.features import hardware
 from keras_attr.features.cache import FeatureCache, features_folder
 from keras_attr.features.filling import Arrays
 
-SUMMARY = ("summary",)
-MAPS_AND_SUMMARY = ("maps", "summary")
-
 
 class TensorFlowEngine:
-    """`keep` names the features that are wanted: `SUMMARY` or `MAPS_AND_SUMMARY`."""
-
     def __init__(self, backbone: Backbone, xla: str) -> None:
         self.backbone = backbone
         self.batch_size = 64 if hardware.has_gpu() else 8

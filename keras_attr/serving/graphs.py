@@ -1,22 +1,25 @@
-"""The graphs that a SavedModel holds."""
+"""The graphs that a SavedModel holds.
+
+All that differs between two runs of one recipe lies in variables. So the graphs are traced once and
+kept, and teaching changes none of them.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from keras_attr._types import Tensor
-from keras_attr.classify.class_table import ClassTable
 from keras_attr.layers.class_head import similarity
 from keras_attr.models import AttributePredictor
 from keras_attr.models.classifier import Classifier, calibrated_answer
 from keras_attr.preprocessing.uploads import decode_batch
 from keras_attr.serving.manifest import Manifest
+from keras_attr.serving.runtime import INPUT, TOP_K, Classes
+from keras_attr.serving.saved_model import class_state
 
-TOP_K = 5
 _traced = tf.function(
-    input_signature=[tf.TensorSpec([None], tf.string, name="image_bytes")], autograph=False
+    input_signature=[tf.TensorSpec([None], tf.string, name=INPUT)], autograph=False
 )
 
 Outputs = dict[str, Tensor]
@@ -24,33 +27,27 @@ Signatures = dict[str, Callable[[Tensor], Outputs]]
 
 
 def serving_module(
-    model: Classifier | AttributePredictor, manifest: Manifest
+    model: Classifier | AttributePredictor, manifest: Manifest, classes: Classes | None
 ) -> tuple[tf.Module, dict[str, Any]]:
+    """A classifier's own classes and calibration are not used, but `classes` and the manifest's."""
     module = tf.Module()
     # Bare variables: tracking the Keras model would store the weights twice.
     module.weights = [variable.value for variable in model.variables]
+    state = class_state(manifest, classes) if classes else {"labels": tf.constant(manifest.classes)}
+    for name, value in state.items():
+        setattr(module, name, tf.Variable(value, False, shape=[None, *value.shape[1:]], name=name))
     if isinstance(model, Classifier):
         signatures = _class_signatures(module, model, manifest)
     else:
-        signatures = _attribute_signatures(model, manifest)
-    return module, {n: _traced(f) for n, f in signatures.items()}
-
-
-def class_state(manifest: Manifest, table: ClassTable, anchors: np.ndarray) -> dict[str, Tensor]:
-    """The module's variables that teaching replaces."""
-    return {
-        "labels": tf.constant(manifest.classes),
-        "vectors": tf.constant(table.vectors, tf.float32),
-        "bias": tf.constant(table.bias, tf.float32),
-        "penalties": tf.constant(manifest.penalties(), tf.float32),
-        "anchors": tf.constant(anchors, tf.float32),
-    }
+        signatures = _attribute_signatures(module, model, manifest)
+    return module, {name: _traced(function) for name, function in signatures.items()}
 
 
 def _class_signatures(module: tf.Module, model: Classifier, manifest: Manifest) -> Signatures:
-    state = class_state(manifest, ClassTable.of(model.head), model.anchors.numpy())
-    for name, value in state.items():
-        setattr(module, name, tf.Variable(value, False, shape=[None, *value.shape[1:]], name=name))
+    module.scale = tf.Variable(manifest.scale, False, dtype=tf.float32)
+    module.least_familiarity = tf.Variable(manifest.least_familiarity, False, dtype=tf.float32)
+    if manifest.class_vector_transform:
+        module.stretch = tf.Variable(manifest.transform().stretch(), False, dtype=tf.float32)
 
     @_traced
     def see(image_bytes: Tensor) -> Outputs:
@@ -63,7 +60,12 @@ def _class_signatures(module: tf.Module, model: Classifier, manifest: Manifest) 
         seen = see(image_bytes)
         raw = similarity(seen["embedding"], module.vectors, manifest.metric) + module.bias
         answer = calibrated_answer(
-            raw, module.penalties, seen["summary"], module.anchors, model.calibration
+            raw,
+            module.penalties,
+            seen["summary"],
+            module.anchors,
+            module.scale,
+            module.least_familiarity,
         )
         valid = seen["valid"]
         return _blanked({name: answer[name] for name in ("scores", "probabilities")}, valid) | {
@@ -93,14 +95,15 @@ def _class_signatures(module: tf.Module, model: Classifier, manifest: Manifest) 
         seen = see(image_bytes)
         shown = {"attention": seen["attention"], "valid": seen["valid"]}
         if manifest.class_vector_transform:
-            stretch = manifest.transform().stretch().astype(np.float32)
-            shown["attributes"] = seen["embedding"][:, : len(stretch)] @ stretch
+            shown["attributes"] = seen["embedding"][:, : module.stretch.shape[0]] @ module.stretch
         return shown
 
     return {f.__name__: f for f in (serving_default, scores, encode, explain)}
 
 
-def _attribute_signatures(model: AttributePredictor, manifest: Manifest) -> Signatures:
+def _attribute_signatures(
+    module: tf.Module, model: AttributePredictor, manifest: Manifest
+) -> Signatures:
     @_traced
     def encode(image_bytes: Tensor) -> Outputs:
         pixels, valid = decode_batch(image_bytes, manifest.image_size)
@@ -108,10 +111,8 @@ def _attribute_signatures(model: AttributePredictor, manifest: Manifest) -> Sign
 
     def scores(image_bytes: Tensor) -> Outputs:
         seen = encode(image_bytes)
-        logits = model.member_logits(seen["code"])
-        raw = tf.reduce_mean(logits, axis=1)
-        outputs = {"scores": raw, "probabilities": tf.reduce_mean(tf.sigmoid(logits), axis=1)}
-        labels = tf.broadcast_to(tf.constant(manifest.classes), tf.shape(raw))
+        outputs = model.answer(seen["code"])
+        labels = tf.broadcast_to(module.labels, tf.shape(outputs["scores"]))
         return _blanked(outputs, seen["valid"]) | {"labels": labels}
 
     def serving_default(image_bytes: Tensor) -> Outputs:

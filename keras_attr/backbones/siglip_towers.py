@@ -1,0 +1,141 @@
+"""Builds SigLIP's two towers from KerasHub's layers, with the weights of a Hugging Face folder."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import safetensors
+
+from keras_attr.backbones.siglip import Siglip
+from keras_attr.errors import UsageError
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sizes:
+    """A tower's configuration, which leaves out whatever is as in the base model."""
+
+    hidden_size: int = 768
+    intermediate_size: int = 3072
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    image_size: int = 224
+    patch_size: int = 16
+    vocab_size: int = 32_000
+    max_position_embeddings: int = 64
+
+    @classmethod
+    def read(cls, folder: Path, tower: str) -> "_Sizes":
+        stated = json.loads((folder / "config.json").read_bytes()).get(f"{tower}_config", {})
+        return cls(**{f.name: stated[f.name] for f in dataclasses.fields(cls) if f.name in stated})
+
+    def of_blocks(self) -> dict[str, int]:
+        return {
+            "hidden_dim": self.hidden_size,
+            "num_layers": self.num_hidden_layers,
+            "num_heads": self.num_attention_heads,
+            "intermediate_dim": self.intermediate_size,
+        }
+
+
+class _Weights:
+    """The tensors under one prefix, and how PyTorch's layouts map to Keras's."""
+
+    def __init__(self, file: Any, prefix: str) -> None:
+        self._file, self._prefix = file, prefix
+
+    def __truediv__(self, name: str) -> "_Weights":
+        return _Weights(self._file, f"{self._prefix}.{name}")
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._file.get_tensor(f"{self._prefix}.{name}")
+
+    def into_norm(self, layer: keras.Layer) -> None:
+        layer.set_weights([self["weight"], self["bias"]])
+
+    def into_dense(self, layer: keras.Layer) -> None:
+        _set_dense(layer, self["weight"], self["bias"])
+
+    def into_mlp(self, mlp: keras.Layer) -> None:
+        (self / "fc1").into_dense(mlp.fc1)
+        (self / "fc2").into_dense(mlp.fc2)
+
+    def into_blocks(self, blocks: list[keras.Layer]) -> None:
+        for number, block in enumerate(blocks):
+            own, attention = self / f"encoder.layers.{number}", block.self_attn
+            (own / "layer_norm1").into_norm(block.layer_norm1)
+            (own / "self_attn.q_proj").into_dense(attention.query_dense)
+            (own / "self_attn.k_proj").into_dense(attention.key_dense)
+            (own / "self_attn.v_proj").into_dense(attention.value_dense)
+            (own / "self_attn.out_proj").into_dense(attention.output_dense)
+            (own / "layer_norm2").into_norm(block.layer_norm2)
+            (own / "mlp").into_mlp(block.mlp)
+
+    def into_pooling(self, pooling: keras.Layer) -> None:
+        pooling.probe.assign(self["probe"])
+        attention = pooling.attention
+        for layer, weight, bias in zip(
+            (attention.query_dense, attention.key_dense, attention.value_dense),
+            np.split(self["attention.in_proj_weight"], 3),
+            np.split(self["attention.in_proj_bias"], 3),
+            strict=True,
+        ):
+            _set_dense(layer, weight, bias)
+        (self / "attention.out_proj").into_dense(attention.output_dense)
+        (self / "layernorm").into_norm(pooling.layer_norm)
+        (self / "mlp").into_mlp(pooling.mlp)
+
+
+def image_tower(folder: Path, image_size: int, pretrained: bool, dtype: str) -> keras.Model:
+    """Images in −1…1 to the patches' tokens and the pooled summary."""
+    import keras_hub  # Slow to import, and the small backbones do without it.
+
+    sizes = _Sizes.read(folder, "vision")
+    if image_size != sizes.image_size:
+        raise UsageError(
+            f"This SigLIP needs an image size of {sizes.image_size}. Received: {image_size}"
+        )
+    tower = keras_hub.models.SigLIPVisionEncoder(
+        sizes.patch_size, **sizes.of_blocks(), image_shape=(image_size, image_size, 3), dtype=dtype
+    )
+    if pretrained:
+        with safetensors.safe_open(folder / "model.safetensors", "np") as file:
+            weights = _Weights(file, "vision_model")
+            patches = weights / "embeddings.patch_embedding"
+            kernel = patches["weight"].transpose(2, 3, 1, 0)
+            tower.embedding.patch_embedding.set_weights([kernel, patches["bias"]])
+            positions = weights["embeddings.position_embedding.weight"]
+            tower.embedding.position_embedding.set_weights([positions])
+            weights.into_blocks(tower.encoder_layers)
+            (weights / "post_layernorm").into_norm(tower.post_layer_norm)
+            (weights / "head").into_pooling(tower.head)
+    outputs = [tower.post_layer_norm.output, tower.output]
+    return keras.Model(tower.inputs[0], outputs, name=Siglip.name)
+
+
+def text_tower(folder: Path) -> keras.Model:
+    """Token numbers, padded to the tower's `max_sequence_length`, to a vector a text."""
+    import keras_hub
+
+    sizes = _Sizes.read(folder, "text")
+    tower = keras_hub.models.SigLIPTextEncoder(
+        sizes.vocab_size,
+        sizes.hidden_size,
+        **sizes.of_blocks(),
+        max_sequence_length=sizes.max_position_embeddings,
+    )
+    with safetensors.safe_open(folder / "model.safetensors", "np") as file:
+        weights, embedding = _Weights(file, "text_model"), tower.embedding
+        embedding.token_embedding.set_weights([weights["embeddings.token_embedding.weight"]])
+        embedding.position_embedding.set_weights([weights["embeddings.position_embedding.weight"]])
+        weights.into_blocks(tower.encoder_layers)
+        (weights / "final_layer_norm").into_norm(tower.post_layer_norm)
+        (weights / "head").into_dense(tower.head)
+    return tower
+
+
+def _set_dense(layer: keras.Layer, weight: np.ndarray, bias: np.ndarray) -> None:
+    """Attention's layers keep the heads as an axis of their own."""
+    layer.set_weights([weight.T.reshape(layer.kernel.shape), bias.reshape(layer.bias.shape)])

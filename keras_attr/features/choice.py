@@ -1,0 +1,24 @@
+"""Chooses the engine for a frozen backbone, without importing TensorFlow if it can."""
+
+import shutil
+import sys
+
+ENGINES = ("auto", "litert", "tensorflow")
+
+
+def uses_litert(engine: str, precision: str, is_pretrained: bool) -> bool:
+    """`auto` takes LiteRT on a CPU, unless a precision was asked for.
+
+    A backbone that starts at random is small, or is trained. Converting it would not pay.
+    """
+    if engine != "auto":
+        return engine == "litert"
+    return precision == "auto" and is_pretrained and not _has_gpu()
+
+
+def _has_gpu() -> bool:
+    if "tensorflow" not in sys.modules and not shutil.which("nvidia-smi"):
+        return False
+    from keras_attr.features import hardware
+
+    return hardware.has_gpu()

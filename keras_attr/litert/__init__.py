@@ -1,0 +1,1 @@
+"""Makes and runs LiteRT models. Only `convert` needs TensorFlow."""

@@ -1,0 +1,49 @@
+"""TensorFlow functions to LiteRT models."""
+
+from collections.abc import Callable, Mapping
+
+import tensorflow as tf
+
+from keras_attr._types import Tensor
+from keras_attr.backbones import Backbone
+from keras_attr.errors import UsageError, first_line
+from keras_attr.litert import notices
+from keras_attr.litert.flatbuffer import with_signature
+
+Tensors = dict[str, Tensor]
+
+
+class NotConvertible(UsageError):
+    """A model uses an operation that LiteRT lacks."""
+
+
+def convert(
+    function: Callable[[Tensors], Tensors],
+    shapes: Mapping[str, tuple[int, ...]],
+    int8: bool = False,
+) -> bytes:
+    """For one image, whose inputs have these `shapes`. Only `pixels` is uint8, and not float32."""
+    specs = [
+        tf.TensorSpec((1, *shape), tf.uint8 if name == "pixels" else tf.float32, name)
+        for name, shape in shapes.items()
+    ]
+    traced = tf.function(
+        lambda *inputs: function(dict(zip(shapes, inputs, strict=True))), autograph=False
+    ).get_concrete_function(*specs)
+    with notices.hidden():
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
+        try:
+            content = converter.convert()
+        except Exception as error:  # The converter's own error class is not public.
+            raise NotConvertible(f"LiteRT cannot run this model: {first_line(error)}") from error
+    # TensorFlow lays a dict out in the order of its keys.
+    return with_signature(content, list(shapes), sorted(traced.structured_outputs))
+
+
+def convert_backbone(backbone: Backbone, int8: bool) -> bytes:
+    """From `pixels` to `maps` and `summary`. The backbone must be in float32."""
+    size = backbone.image_size
+    return convert(
+        lambda inputs: backbone(inputs["pixels"], training=False), {"pixels": (size, size, 3)}, int8
+    )
