@@ -3,6 +3,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 TENSORFLOW = ">=2.22,<2.23"
+SERVE = ["python-multipart>=0.0.20", "starlette>=1", "uvicorn>=0.35"]
 
 setup(
     name="keras-attr",
@@ -12,7 +13,11 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["keras_attr*", "input_pipelines*", "train*"]),
-    package_data={"train.reporting": ["*.html"], "keras_attr": ["py.typed"]},
+    package_data={
+        "train.reporting": ["*.html"],
+        "train.web": ["static/*"],
+        "keras_attr": ["py.typed"],
+    },
     install_requires=[
         f"tensorflow{TENSORFLOW}",
         # keras-hub 0.32 cannot be imported under Keras 3.16.
@@ -44,12 +49,15 @@ setup(
     ],
     extras_require={
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
+        "serve": SERVE,
         "heic": ["pillow-heif>=1"],
-        "benchmarks": ["psutil>=6", "torch>=2.9", "transformers>=5"],
+        "benchmarks": [*SERVE, "psutil>=6", "torch>=2.9", "transformers>=5"],
         "dev": [
+            *SERVE,
             "hypothesis>=6",
             "mypy>=2,<3",
             "pillow-heif>=1",
+            "playwright>=1.50",
             "pytest>=9",
             "pytest-xdist>=3.6",
             "ruff>=0.17,<0.18",

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,14 @@ def logged(caplog):
         logger.handlers, logger.propagate = [], True
         logger.setLevel(logging.INFO)
     return lambda: caplog.text
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if not program:
+        pytest.skip("needs chromium or google-chrome on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

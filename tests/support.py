@@ -1,10 +1,12 @@
 """Small synthetic folders, and runs that take seconds."""
 
+import contextlib
 import csv
 import inspect
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -153,6 +155,19 @@ def python(*arguments, **options):
     process = start_python(*arguments, **options)
     stdout, stderr = process.communicate(timeout=300)
     return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+
+@contextlib.contextmanager
+def listening(command, *arguments):
+    """Starts a server on a free port, and gives its process and its address."""
+    process = start_python("-m", f"train.{command}", *arguments, "--port", "0")
+    try:
+        found = re.search(r"http://[\d.:]+", process.stdout.readline())
+        assert found, process.communicate()
+        yield process, found[0]
+    finally:
+        process.kill()
+        process.communicate()
 
 
 def board_tags(out):

@@ -83,7 +83,7 @@ def test_a_damaged_keras_model_is_named(finished):
 def test_a_cut_off_saved_model_is_named(name, zero_shot, zoo, tmp_path):
     os.truncate(shutil.copytree(zero_shot.export, tmp_path / "1") / name, 1000)
     with pytest.raises(keras_attr.UsageError, match="1 is damaged"):
-        keras_attr.load(tmp_path).predict(zoo / "images/fox/0-0.png")
+        keras_attr.load(tmp_path, engine="tensorflow").predict(zoo / "images/fox/0-0.png")
 
 
 def test_a_full_disk_is_named_with_its_file(zoo, monkeypatch, capsys):

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from train.commands import console
 
-COMMANDS = ("run", "predict", "teach", "evaluate", "export", "versions", "study")
+COMMANDS = ("run", "predict", "teach", "evaluate", "export", "versions", "serve", "study")
 
 
 def main() -> int:

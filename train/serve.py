@@ -1,0 +1,67 @@
+"""Serves a model over HTTP, with TF Serving's REST API and a page to drop images on.
+
+python -m train.serve saved_models/fsl-birds
+"""
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from keras_attr.errors import InputError
+from keras_attr.names import printable
+from train.commands import console
+from train.commands.exports import add_engine_flag, command_parser, read_manifest
+from train.commands.extras import require_serve_extra
+
+_MOST_MEGABYTES = 64
+_MOST_IMAGES = 64
+
+
+def serve(
+    model: str | os.PathLike[str],
+    host: str = "127.0.0.1",
+    port: int = 8501,
+    *,
+    engine: str = "auto",
+    max_megabytes: int = _MOST_MEGABYTES,
+    max_images: int = _MOST_IMAGES,
+) -> None:
+    """Does what `keras-attr serve` does, until the process is interrupted."""
+    if min(max_megabytes, max_images) < 1:
+        raise InputError("--max-megabytes and --max-images must be at least 1.")
+    read_manifest(Path(model))
+    require_serve_extra()
+    from train.web import hosting
+    from train.web.served_model import ServedModel
+    from train.web.serving_app import Limits, serving_app
+
+    with hosting.listen(host, port) as listener:
+        served, stop = ServedModel(Path(model), engine), threading.Event()
+        limits = Limits(max_megabytes * 2**20, max_images)
+        app = serving_app(served, limits, hosting.is_loopback(listener.getsockname()[0]))
+        threading.Thread(target=served.watch, args=(stop,), daemon=True).start()
+        address, name = hosting.address_of(listener), printable(served.name)
+        print(f"Serving {name}, version {served.newest.number}, at {address}/")
+        print(f"TF Serving's API: {address}/v1/models/{quote(served.name)}", flush=True)
+        try:
+            hosting.run(app, listener)
+        finally:
+            stop.set()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = command_parser("serve", __doc__)
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in, with no password")
+    add("--port", type=int, default=8501, metavar="N", help="0 takes a free one")
+    add("--max-megabytes", type=int, default=_MOST_MEGABYTES, metavar="N", help="of a request")
+    add("--max-images", type=int, default=_MOST_IMAGES, metavar="N", help="in a request")
+    add_engine_flag(parser)
+    flags = parser.parse_args(argv)
+    return console.run_command(lambda: serve(**vars(flags)))
+
+
+if __name__ == "__main__":
+    console.leave(main())

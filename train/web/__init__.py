@@ -1,0 +1,1 @@
+"""The local web servers. They need the `serve` extra."""
