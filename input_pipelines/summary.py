@@ -58,6 +58,10 @@ def describe(images: ImageSet, kind: Kind, most_rows: int | None = None) -> list
     return [printable(line) for line in lines]
 
 
+def describe_unlabelled(images: ImageSet) -> str:
+    return f"{len(images):,} images without a label are learned from too, and never scored."
+
+
 def describe_left_out(images: ImageSet) -> list[str]:
     return [
         printable(f"{images.name}: {len(names):,} left out ({reason}): {first_few(names, 3)}")

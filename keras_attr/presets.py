@@ -15,6 +15,7 @@ PRESETS = {
     "resnet50": "timm/resnet50.a1_in1k",
     "siglip-base": "google/siglip-base-patch16-224",
 }
+DEFAULT_BACKBONE = "dinov2-small"
 BUILT_IN = (*PRESETS, "convnet", "alexnet")
 CHOICES = f"Backbones: {', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset."
 

@@ -24,7 +24,9 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
+    # The workers share it, as runs may, so that a backbone is converted once.
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
     os.environ["KERAS_ATTR_CACHE"] = str(folder)
     return folder
 

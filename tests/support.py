@@ -59,6 +59,12 @@ def draw_class(folder, number, count, sketch=False, seed=0):
     return paths
 
 
+def pattern(seed):
+    """A busy picture, unlike that of any other seed."""
+    pixels = np.random.default_rng(seed).integers(0, 256, (9, 12, 3), np.uint8)
+    return Image.fromarray(pixels).resize((160, 120), Image.Resampling.BICUBIC)
+
+
 def write_zoo(folder, sketch=False, count=10):
     rows = []
     for number, name in enumerate(CLASSES):

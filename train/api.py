@@ -64,6 +64,7 @@ def train(
     labels_from_names: bool = False,
     labels_from_folders: bool = False,
     dry_run: bool = False,
+    unlabelled: PathLike | None = None,
 ) -> Result:
     """Does what `python -m train.run` does; each argument is the flag of the same name.
 
@@ -98,6 +99,7 @@ def train(
         label_column=_names(label_column),
         labels_from_names=labels_from_names,
         labels_from_folders=labels_from_folders,
+        unlabelled=_path(unlabelled),
     )
     if dry_run:
         return _dry_run(request)
@@ -168,6 +170,8 @@ def _dry_run(request: Request) -> Result:
     for images in sets:
         lines += summary.describe(images, request.needs.label_kind)
         lines += summary.describe_left_out(images)
+    if data.unlabelled:
+        lines.append(summary.describe_unlabelled(data.unlabelled))
     results = {
         "task": request.task,
         "dataset": short_name(request.dataset),

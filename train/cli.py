@@ -7,7 +7,18 @@ from typing import NoReturn
 
 from train.commands import console
 
-COMMANDS = ("run", "predict", "teach", "evaluate", "export", "versions", "serve", "study")
+COMMANDS = (
+    "run",
+    "predict",
+    "teach",
+    "evaluate",
+    "export",
+    "versions",
+    "serve",
+    "audit",
+    "label",
+    "study",
+)
 
 
 def main() -> int:

@@ -18,7 +18,9 @@ from input_pipelines.image_files import image_files
 from keras_attr.errors import InputError
 from keras_attr.names import printable
 from train.commands import console
-from train.commands.exports import add_engine_flag, command_parser, open_model
+from train.commands.exports import add_engine_flag, command_parser, open_model, read_manifest
+from train.commands.printing import not_a_formula
+from train.curation.sorting import check_destination, sort_into
 
 if TYPE_CHECKING:
     from keras_attr import ExportedModel
@@ -48,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="X",
         help="flag images whose unknown score is higher; default: the model's own",
     )
+    add("--sort-into", type=Path, metavar="DIR", help="copy each image to a folder for its class")
+    add("--link", action="store_true", help="with --sort-into: make links, and no copies")
     add_engine_flag(parser)
     flags = parser.parse_args(argv)
     return console.run_command(lambda: _predict(flags))
@@ -56,7 +60,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _predict(flags: argparse.Namespace) -> None:
     if flags.top_k is not None and flags.top_k < 1:
         raise InputError(f"--top-k must be at least 1. Received: {flags.top_k}")
+    if flags.link and not flags.sort_into:
+        raise InputError("--link needs --sort-into DIR.")
     paths = [file for path in flags.images for file in _files(path)]
+    has_tags = read_manifest(flags.model).tags
+    if flags.sort_into:
+        check_destination(flags.sort_into, flags.images)
     model = open_model(flags.model, flags.engine)
     predictions = model.predict(paths, flags.top_k, unknown_threshold=flags.unknown_threshold)
     answers = []
@@ -72,6 +81,10 @@ def _predict(flags: argparse.Namespace) -> None:
         raise InputError("None of the images is readable.")
     if skipped:
         _LOG.warning("%d of %d images were skipped.", skipped, len(answers))
+    if flags.sort_into:
+        # Every tag counts, however few are printed.
+        complete = model.predict(paths) if has_tags and flags.top_k else predictions
+        sort_into(flags.sort_into, paths, complete, has_tags=has_tags, link=flags.link)
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[flags.format](answers)
 
 
@@ -133,7 +146,7 @@ def _print_csv(answers: list[Answer]) -> None:
         ("image", "rank", "label", "probability", "unknown", "reasons", "error", "unknown_score")
     ]
     for answer in answers:
-        image = _not_a_formula(answer["image"])
+        image = not_a_formula(answer["image"])
         if answer["error"]:
             rows.append((image, "", "", "", "", "", answer["error"], ""))
         score = "" if answer["unknown_score"] is None else round(answer["unknown_score"], 6)
@@ -146,11 +159,6 @@ def _print_csv(answers: list[Answer]) -> None:
         # A file name that is not UTF-8 is written as the bytes that it has.
         sys.stdout.reconfigure(errors="surrogateescape")
     print(to_csv(rows), end="")
-
-
-def _not_a_formula(path: str) -> str:
-    """The apostrophe that guards other cells would make a path name no file."""
-    return os.path.join(os.curdir, path) if path.startswith(tuple("=+-@'\t\r")) else path
 
 
 def _print_json(answers: list[Answer]) -> None:

@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--dry-run", action="store_true", help="say how the data is read and split, and stop")
     add_label_flags(parser)
+    add("--unlabelled", type=Path, metavar="DIR", help="for fsl: more images, without labels")
     add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
     add(
         "--method",

@@ -61,6 +61,8 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
         images.without(~used, index.why_unlabelled), index.groups[order][used]
     )
     images = _without_empty_classes(dataclasses.replace(images, unlabelled=unlabelled), index)
+    if reading.as_found:
+        return images
     _warn_of_conflicts(images)
     return _with_own_split(images, np.array(copies_of(shots), object)[used], str(index.folder))
 
@@ -83,7 +85,8 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
         examined = list(pool.map(examine, range(len(names))))
     wanted = index.labelled | index.reading.labels_optional
     lost = [one for one in itertools.compress(examined, wanted) if isinstance(one, str)]
-    if len(lost) > _MOST_SKIPPED * wanted.sum():
+    most_lost = wanted.sum() - 1 if index.reading.as_found else _MOST_SKIPPED * wanted.sum()
+    if lost and len(lost) > most_lost:
         raise InputError(
             f"{index.folder}: {len(lost)} of {wanted.sum()} images are unreadable, which is over "
             f"{_MOST_SKIPPED:.0%}: {first_few(lost)}."

@@ -20,13 +20,14 @@ from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 
 
+def index_pile(folder: Path, skim: bool = False) -> FolderIndex:
+    """Every image below the folder, without labels. Its sub-folders and tables mean nothing."""
+    reading = Reading(labels_optional=True, skim=skim)
+    return _from_folders(folder, reading, _listing(folder), Layout("", {}, []))
+
+
 def index_folder(folder: Path, reading: Reading) -> FolderIndex:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
-    listing = list_folder(folder)
-    if not listing.images:
-        reasons = (f" Left out, {one.reason}: {first_few(one.names)}." for one in listing.left_out)
-        raise InputError(f"{folder} holds no images.{''.join(reasons)}")
+    listing = _listing(folder)
     layout = find_layout(folder, listing, reading.from_folders)
     by_folders = _from_folders(folder, reading, listing, layout)
     if reading.from_names and not (reading.shares_flags and by_folders.has_class_folders):
@@ -46,6 +47,16 @@ def index_folder(folder: Path, reading: Reading) -> FolderIndex:
         raise InputError(_advice_for_flat_folder(by_folders, listing))
     _refuse_namesakes(folder, layout)
     return _as_asked(by_folders)
+
+
+def _listing(folder: Path) -> Listing:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
+    listing = list_folder(folder)
+    if not listing.images:
+        reasons = (f" Left out, {one.reason}: {first_few(one.names)}." for one in listing.left_out)
+        raise InputError(f"{folder} holds no images.{''.join(reasons)}")
+    return listing
 
 
 def _from_folders(folder: Path, reading: Reading, listing: Listing, layout: Layout) -> FolderIndex:

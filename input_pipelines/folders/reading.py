@@ -21,6 +21,7 @@ class Reading:
     labels_optional: bool = False  # Images without a label are kept.
     allow_empty_classes: bool = False
     keep_split: bool = True
+    as_found: bool = False  # Copies across splits stay, and any number of files may be unreadable.
     skim: bool = False  # Of a large image only the header is checked, which is many times quicker.
     # The flags may be meant for another folder of the run, so they apply only where they can.
     shares_flags: bool = False

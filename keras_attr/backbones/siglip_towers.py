@@ -1,7 +1,5 @@
 """Builds SigLIP's two towers from KerasHub's layers, with the weights of a Hugging Face folder."""
 
-import dataclasses
-import json
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +9,7 @@ import safetensors
 
 from keras_attr.backbones.siglip import Siglip
 from keras_attr.errors import UsageError
-
-
-@dataclasses.dataclass(frozen=True)
-class _Sizes:
-    """A tower's configuration, which leaves out whatever is as in the base model."""
-
-    hidden_size: int = 768
-    intermediate_size: int = 3072
-    num_hidden_layers: int = 12
-    num_attention_heads: int = 12
-    image_size: int = 224
-    patch_size: int = 16
-    vocab_size: int = 32_000
-    max_position_embeddings: int = 64
-
-    @classmethod
-    def read(cls, folder: Path, tower: str) -> "_Sizes":
-        stated = json.loads((folder / "config.json").read_bytes()).get(f"{tower}_config", {})
-        return cls(**{f.name: stated[f.name] for f in dataclasses.fields(cls) if f.name in stated})
-
-    def of_blocks(self) -> dict[str, int]:
-        return {
-            "hidden_dim": self.hidden_size,
-            "num_layers": self.num_hidden_layers,
-            "num_heads": self.num_attention_heads,
-            "intermediate_dim": self.intermediate_size,
-        }
+from keras_attr.siglip_sizes import TowerSizes
 
 
 class _Weights:
@@ -92,7 +64,7 @@ def image_tower(folder: Path, image_size: int, pretrained: bool, dtype: str) -> 
     """Images in −1…1 to the patches' tokens and the pooled summary."""
     import keras_hub  # Slow to import, and the small backbones do without it.
 
-    sizes = _Sizes.read(folder, "vision")
+    sizes = TowerSizes.read(folder, "vision")
     if image_size != sizes.image_size:
         raise UsageError(
             f"This SigLIP needs an image size of {sizes.image_size}. Received: {image_size}"
@@ -119,7 +91,7 @@ def text_tower(folder: Path) -> keras.Model:
     """Token numbers, padded to the tower's `max_sequence_length`, to a vector a text."""
     import keras_hub
 
-    sizes = _Sizes.read(folder, "text")
+    sizes = TowerSizes.read(folder, "text")
     tower = keras_hub.models.SigLIPTextEncoder(
         sizes.vocab_size,
         sizes.hidden_size,

@@ -31,10 +31,12 @@ class FeatureCache:
 
     A shard is `<id>.rows`, fixed-size records, and `<id>.keys`, their digests. The keys are
     written last, so a shard without them does not exist. `folder` must name all else that decides
-    the arrays; `layout` gives each array's shape and dtype.
+    the arrays; `layout` gives each array's shape and dtype. `subset` is a cache of some of these
+    arrays, which is filled along with this one.
     """
 
-    def __init__(self, folder: Path, layout: Layout) -> None:
+    def __init__(self, folder: Path, layout: Layout, subset: "FeatureCache | None" = None) -> None:
+        self._subset = subset
         self.folder = folder
         self.layout = layout
         self.row_bytes = sum(
@@ -58,6 +60,8 @@ class FeatureCache:
         atomic.write_bytes(rows, records.tobytes())
         atomic.write_bytes(rows.with_suffix(".keys"), "\n".join(digests).encode("ascii"))
         self._register(rows, digests)
+        if self._subset:
+            self._subset.add(digests, arrays)
 
     def read(self, digests: Sequence[str] | np.ndarray) -> dict[str, np.ndarray]:
         # Plain reads, since mapped files would count towards the process's memory.

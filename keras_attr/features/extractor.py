@@ -1,6 +1,7 @@
 """Images in, a frozen backbone's features out."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -48,6 +49,7 @@ class FeatureExtractor:
         precision: `"float32"`, `"bfloat16"` or `"auto"`, for a backbone given by name.
         xla: `"on"`, `"off"` or `"auto"`.
         cache_dir: by default `$KERAS_ATTR_CACHE`, or else the user cache.
+        progress: show a bar on standard error, once a job has taken a few seconds.
     """
 
     def __init__(
@@ -59,7 +61,9 @@ class FeatureExtractor:
         precision: str = "auto",
         xla: str = "auto",
         cache_dir: str | os.PathLike[str] | None = None,
+        progress: bool = True,
     ) -> None:
+        self._progress = progress
         if precision not in ("auto", "float32", "bfloat16") or xla not in ("auto", "on", "off"):
             raise UsageError(
                 "precision is auto, float32 or bfloat16, and xla is auto, on or off. "
@@ -93,9 +97,22 @@ class FeatureExtractor:
         if not cache:
             return Features(**joined(list(self._engine.stream(pixels, range(len(given)), keep))))
         digests = np.array([content_digest(content_of(image)) for image in given])
+        return self._through_cache(digests, pixels, keep)
+
+    def extract_known(self, digests: np.ndarray, read: Callable[[int], bytes]) -> Features:
+        """The summaries of files whose `content_digest` is known. Only new ones are read."""
+        return self._through_cache(
+            digests, lambda row: load_image(read(row), self.image_size), SUMMARY
+        )
+
+    def _through_cache(
+        self, digests: np.ndarray, pixels: Callable[[int], np.ndarray], keep: tuple[str, ...]
+    ) -> Features:
         stored, rows = self._engine.cache(self._cache_dir, keep), first_of_each(digests)
         rows = rows[stored.lacks(digests[rows])]
-        with progress_bar("encode", len(rows), "image", delay=SECONDS_UNSHOWN) as bar:
+        with progress_bar(
+            "encode", len(rows), "image", shown=self._progress, delay=SECONDS_UNSHOWN
+        ) as bar:
             store(stored, digests[rows], self._engine.stream(pixels, rows.tolist(), keep), bar)
         return Features(**stored.read(digests))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_attr import atomic, parallel, presets
 from keras_attr.features.cache import CACHE_VERSION, FeatureCache, features_folder
-from keras_attr.features.filling import Arrays
+from keras_attr.features.filling import SUMMARY, Arrays
 from keras_attr.litert.graph import Graph
 
 if TYPE_CHECKING:
@@ -32,7 +32,10 @@ class LiteRtEngine:
     def cache(self, cache_dir: Path, keep: tuple[str, ...]) -> FeatureCache:
         layout = {name: (self._graph.output_shapes[name], "float16") for name in keep}
         folder = features_folder(cache_dir, self._fingerprint[:24], "litert_int8", *keep)
-        return FeatureCache(folder, layout)
+        # Whoever needs only the summaries later then finds them.
+        return FeatureCache(
+            folder, layout, None if keep == SUMMARY else self.cache(cache_dir, SUMMARY)
+        )
 
     def stream(
         self, pixels: Callable[[int], np.ndarray], rows: Iterable[int], keep: tuple[str, ...]
@@ -54,12 +57,19 @@ class NamedBackbone:
         # Only a commit on Hugging Face is sure to keep its weights.
         self._link = _stored(cache_dir, key, ".link") if origin.startswith("hf://") else None
 
-    def ready_engine(self) -> LiteRtEngine | None:
+    def fingerprint(self) -> str | None:
+        """None until it has been converted."""
         if not (self._link and self._link.exists()):
             return None
-        fingerprint = self._link.read_text("ascii")
-        path = _stored(self._cache_dir, fingerprint, ".tflite")
-        return LiteRtEngine(path.read_bytes(), fingerprint) if path.exists() else None
+        known = self._link.read_text("ascii")
+        return known if _stored(self._cache_dir, known, ".tflite").exists() else None
+
+    def ready_engine(self) -> LiteRtEngine | None:
+        if not (fingerprint := self.fingerprint()):
+            return None
+        return LiteRtEngine(
+            _stored(self._cache_dir, fingerprint, ".tflite").read_bytes(), fingerprint
+        )
 
     def engine(self, build: Callable[[], "Backbone"]) -> LiteRtEngine:
         if ready := self.ready_engine():

@@ -85,12 +85,17 @@ def load_image(image: ImageLike, size: int) -> np.ndarray:
     return resize_array(decode(image), size)
 
 
-def decode(image: ImageLike) -> np.ndarray:
-    """Reads a path or encoded bytes into upright uint8 RGB `[H, W, 3]`."""
+def decode(image: ImageLike, least_side: int | None = None) -> np.ndarray:
+    """Reads a path or encoded bytes into upright uint8 RGB `[H, W, 3]`.
+
+    With `least_side`, a large JPEG may come out as small as that, which is much quicker.
+    """
     with _refusing_damage():
         encoded = image if isinstance(image, bytes) else Path(image).read_bytes()
         picture, metadata = separate(encoded)
         opened = _open(picture)
+        if least_side and opened.format in ("JPEG", "MPO"):
+            opened.draft(None, (least_side, least_side))
         deep = _deep_samples(opened, picture)
         shallow = opened if deep is None else _from_deep(deep, opened.info.get("transparency"))
         rgb = _over_white(shallow)

@@ -9,9 +9,9 @@ from keras_attr.preprocessing.files import ImageLike, decode
 SIDE = 112
 
 
-def thumbnail(image: ImageLike) -> bytes:
-    """An upright JPEG that fits in `SIDE` pixels, with none of the original's metadata."""
-    small, buffer = Image.fromarray(decode(image)), io.BytesIO()
-    small.thumbnail((SIDE, SIDE))
+def thumbnail(image: ImageLike, side: int = SIDE) -> bytes:
+    """An upright JPEG that fits in `side` pixels, with none of the original's metadata."""
+    small, buffer = Image.fromarray(decode(image, side)), io.BytesIO()
+    small.thumbnail((side, side))
     small.save(buffer, "JPEG", quality=80)
     return buffer.getvalue()

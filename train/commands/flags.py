@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from keras_attr.presets import BUILT_IN
 from train.experiment.request import STRATEGIES
 from train.recipes import RECIPES
 
@@ -10,15 +11,18 @@ from train.recipes import RECIPES
 def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
     add = parser.add_argument
     add("--recipe", choices=RECIPES, default=recipe, help=f"default: {recipe}")
-    add(
-        "--backbone",
-        metavar="NAME",
-        help="dinov2-small, dinov2-base, resnet18, resnet34, resnet50, convnet, alexnet, "
-        "owner/name on Hugging Face, or a KerasHub preset",
-    )
+    add_backbone_flag(parser)
     add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
     add_data_flags(parser)
     add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
+
+
+def add_backbone_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backbone",
+        metavar="NAME",
+        help=f"{', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset",
+    )
 
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:

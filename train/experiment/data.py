@@ -9,6 +9,7 @@ from pathlib import Path
 from input_pipelines import splits, summary
 from input_pipelines.datasets import is_built_in
 from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images
+from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
 from input_pipelines.folders.own_tables import require_class_table
 from input_pipelines.image_set import ImageSet
 from input_pipelines.tables.annotations import with_class_attributes
@@ -28,6 +29,7 @@ class Data:
 
     listed: ImageSet
     sources: tuple[ImageSet, ...] = ()
+    unlabelled: ImageSet | None = None  # More images like the target's, to learn from.
 
     @property
     def target(self) -> ImageSet:
@@ -45,6 +47,8 @@ def load_data(request: Request) -> Data:
         lines = summary.describe(images, request.needs.label_kind, _MOST_LOGGED_CLASSES)
         _LOG.info("%s", "\n".join(lines))
         summary.warn_of_left_out(images)
+    if data.unlabelled:
+        _LOG.info("%s", summary.describe_unlabelled(data.unlabelled))
     return data
 
 
@@ -101,6 +105,9 @@ def _open(request: Request, name: str, is_target: bool) -> ImageSet:
         if needs.table == "classes":
             attributes = attributes or require_class_table(Path(name))
         images = open_images(_index(request, name, reading), request.settings.burst_seconds)
+        if request.settings.join_near_duplicates and not reading.skim:
+            # Optional labels only ever score, so they may not shape the groups.
+            images = with_copies_joined(images, copies_in(images), not reading.labels_optional)
     if attributes and needs.table == "classes":
         images = with_class_attributes(images, attributes)
     found = images.class_attributes if needs.table == "classes" else images.attributes

@@ -36,7 +36,10 @@ def config_of(request: Request, recipe: Recipe, data: Data) -> Config:
     """What `config.json` holds."""
     settings = dataclasses.asdict(recipe)
     facts = _what_was_asked(request) | {
-        "data": [images.fingerprint() for images in (data.listed, *data.sources)],
+        "data": [
+            images.fingerprint()
+            for images in filter(None, (data.listed, *data.sources, data.unlabelled))
+        ],
         "weight_files": _digest_of_files(recipe.backbone, recipe.weights),
     }
     counted = {

@@ -27,6 +27,14 @@ class Mistake:
 
 
 @dataclasses.dataclass(frozen=True)
+class SuspectLabel:
+    name: str
+    label: str
+    suggested: str
+    thumbnail: bytes
+
+
+@dataclasses.dataclass(frozen=True)
 class Confusion:
     """`counts[i, j]` images of class `truths[i]` were taken for `guesses[j]`."""
 
@@ -46,6 +54,7 @@ class Findings:
     expected: Expected | None = None
     warnings: list[str] = dataclasses.field(default_factory=list)  # Reasons not to use the model.
     mistakes: list[Mistake] = dataclasses.field(default_factory=list)
+    suspects: list[SuspectLabel] = dataclasses.field(default_factory=list)
     confusion: Confusion | None = None
 
 

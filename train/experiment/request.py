@@ -46,6 +46,7 @@ class Request:
     label_column: Sequence[str] = ()
     labels_from_names: bool = False
     labels_from_folders: bool = False
+    unlabelled: Path | None = None
 
     def __post_init__(self) -> None:
         self.data_dir = self.data_dir or default_data_dir()
@@ -124,6 +125,8 @@ class Request:
             )
         if self.attributes and not self.needs.table:
             raise _belongs_elsewhere("--attributes", lambda needs: bool(needs.table))
+        if self.unlabelled and not self.needs.takes_unlabelled:
+            raise _belongs_elsewhere("--unlabelled", lambda needs: needs.takes_unlabelled)
         if self.seed < 0:
             raise InputError(f"--seed must not be negative. Received: {self.seed}")
         if self.strategy == "multi-worker" and not os.environ.get("TF_CONFIG"):

@@ -14,8 +14,8 @@ RECIPES = ("tuned", "accurate", "paper")
 _READ_IN_CLOSED_FORM = frozenset(
     """
     backbone burst_seconds cache_features class_vectors closed_form_below engine episodes fine_tune
-    grey image_size kept_examples parts precision queries refit shots shrink_episodes
-    summary_shares two_stages ways weights xla
+    grey image_size join_near_duplicates kept_examples most_unlabelled parts precision queries refit
+    shots shrink_episodes summary_shares two_stages ways weights xla
     """.split()  # noqa: SIM905
 )
 
@@ -35,13 +35,14 @@ class Recipes(Generic[AnyRecipe]):
             raise InputError(f"This task has no recipe {name!r}.")
         if "backbone" in overrides:
             situation = situation._replace(backbone=str(overrides["backbone"]).strip())
-        return _overridden(values(situation), overrides)
+        recipe = dataclasses.replace(values(situation), join_near_duplicates=situation.is_folder)
+        return _overridden(recipe, overrides)
 
     def departures(self, recipe: AnyRecipe, situation: Situation) -> list[str]:
         """Each value that differs from the paper's recipe, if the task has one."""
         if self.paper is None:
             return []
-        published = dataclasses.asdict(self.paper(situation._replace(backbone=None)))
+        published = dataclasses.asdict(self.resolve("paper", situation._replace(backbone=None), {}))
         own = dataclasses.asdict(recipe)
         return [f"{key}={value}" for key, value in own.items() if value != published[key]]
 

@@ -36,6 +36,7 @@ class Recipe:
     steps_per_epoch: int = within(0, 0, 1_000_000)
     min_steps_per_epoch: int = within(5, 1, 1_000_000)
     burst_seconds: float = within(2.0, 0)
+    join_near_duplicates: bool = False
     refit: bool = False
     closed_form_below: int = within(0, 0)
 
@@ -159,6 +160,7 @@ class FewShotRecipe(ClassifierRecipe):
     queries: int = within(15, 1, 10_000)
     episodes: int = within(600, 2, 100_000)
     shrink_episodes: bool = True
+    most_unlabelled: int = within(0, 0)
 
     def check(self) -> None:
         super().check()

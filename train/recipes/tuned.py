@@ -35,7 +35,7 @@ def few_shot(situation: Situation) -> FewShotRecipe:
     if situation.is_folder:
         recipe = replace(recipe, hold_out="images")
     if situation.is_folder and not recipe.fine_tune:
-        recipe = replace(recipe, closed_form_below=_ANY_SIZE)
+        recipe = replace(recipe, closed_form_below=_ANY_SIZE, most_unlabelled=5000)
     if situation.dataset == "omniglot":
         recipe = replace(recipe, ways=(5, 20), episodes=1000)
     if recipe.backbone == "convnet":

@@ -26,6 +26,7 @@ class Needs:
     table: Literal["classes", "attributes"] | None = None  # A row a class, or a row an image.
     sources: Literal["none", "one", "any"] = "none"
     published_class_split: bool = False  # A built-in set's split into seen and unseen classes.
+    takes_unlabelled: bool = False
     methods: tuple[str, ...] = ()  # What `--method` may be.
 
     @property

@@ -22,6 +22,7 @@ from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import TransferRecipe
 from train.tasks.learning_curve import add_learning_curve
+from train.tasks.suspects import add_suspects
 from train.tasks.transfer.baselines import cross_validated_baselines
 from train.tasks.transfer.findings import Tagged, add_tag_mistakes, add_tag_scores
 
@@ -60,6 +61,7 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
         }
         add_tag_scores(findings, tagged, fitted.thresholds, context.rng("interval"))
         add_tag_mistakes(findings, tagged, features, pool)
+        add_suspects(findings, images, features)
         if "average_precision" in findings.metrics:
             _add_learning_curve(findings, fitter, tagged, features, folds, context.rng("curve"))
 

@@ -22,6 +22,7 @@ from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import TransferRecipe
 from train.reporting import pictures
+from train.tasks.suspects import add_suspects
 from train.tasks.transfer.baselines import logistic_baselines
 from train.tasks.transfer.domains import Domains
 from train.tasks.transfer.findings import Tagged, add_tag_mistakes, add_tag_scores
@@ -67,6 +68,8 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
         add_tag_scores(findings, tagged, halves, context.rng("interval"))
         if len(test) and not tuner:
             add_tag_mistakes(findings, tagged, features(), domains.target_rows)
+        if not tuner:
+            add_suspects(findings, target, features()[: len(target)])
         if (attention := members[0].attention) is not None:
             _add_sources(findings, domains, attention)
             columns = [domain for domain, _ in domains.source_columns]

@@ -36,6 +36,7 @@ from train.tasks.ldva.review import HeldOut, add_review, expected_accuracy
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
 from train.tasks.remembering import remember
+from train.tasks.suspects import add_suspects
 
 _LOG = logging.getLogger(__name__)
 _PROJECTED_IMAGES = 500
@@ -113,6 +114,8 @@ def run(context: RunContext[AdaptationRecipe], data: Data) -> Outcome:
     # The source's rows come first, so they have the same numbers in training.
     record = remember(source, labelled, inference.summaries, recipe.kept_examples)
     record = dataclasses.replace(record, digests=frozenset(trained_on))
+    if source.is_folder:
+        add_suspects(findings, source, inference.summaries(np.arange(len(source))))
     if marks:
         held_out, plain = HeldOut(target, scored, marks, source.classes), None
         if not recipe.fine_tune:

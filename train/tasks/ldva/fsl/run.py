@@ -36,6 +36,7 @@ from train.tasks.ldva.review import HeldOut, add_review, expected_accuracy
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
 from train.tasks.remembering import remember
+from train.tasks.suspects import add_suspects
 
 _VALIDATION_EPISODES = 300
 
@@ -88,6 +89,7 @@ def run(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
         add_review(findings, held_out, summaries, record)
     else:
         findings.notes.append("Scores are left out: every class is too small to spare test images.")
+    add_suspects(findings, images, encoded.summary)
     anchors = anchors_of(encoded.summary, images.labels)
     classifier = classifier_of(context, inference.model, head, assessment.calibration, anchors)
     return Outcome(classifier, record, findings)

@@ -12,6 +12,7 @@ from train.experiment.request import Request
 from train.recipes import Recipes, accurate, paper, tuned
 from train.recipes.fields import FewShotRecipe
 from train.tasks.ldva.fsl.episodes import episode_source, episode_trials
+from train.tasks.ldva.fsl.unlabelled import with_unlabelled
 from train.tasks.task import Needs, Task
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class FewShot(Task[FewShotRecipe]):
     name = "fsl"
     recipes = Recipes(tuned.few_shot, accurate.few_shot, paper.few_shot)
-    needs = Needs(published_class_split=True)
+    needs = Needs(published_class_split=True, takes_unlabelled=True)
 
     def load(self, request: Request, recipe: FewShotRecipe) -> Data:
         images = open_target(request)
@@ -38,7 +39,13 @@ class FewShot(Task[FewShotRecipe]):
                 f"{first_few(images.classes)}. If the classes lie one folder further down, give "
                 "that folder; if they are in the files' names, add --labels-from-names."
             )
-        data = Data(images)
+        most_unlabelled = recipe.most_unlabelled if _in_closed_form(images, recipe) else 0
+        if request.unlabelled and not most_unlabelled:
+            raise InputError(
+                "--unlabelled needs a fit in closed form: a folder, a frozen backbone, --recipe "
+                "tuned or accurate, and no setting that asks for training by gradient."
+            )
+        data = with_unlabelled(images, request, most_unlabelled)
         if not recipe.shrink_episodes:
             # Without a test split, episodes are drawn within the folds of a cross-validation.
             trial, *_ = episode_trials(data.target, request.seed) or [data.target]

@@ -25,6 +25,7 @@ from train.tasks.ldva.review import HeldOut, add_review
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
 from train.tasks.remembering import remember
+from train.tasks.suspects import add_suspects
 
 
 @on_one_blas_thread
@@ -75,6 +76,7 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
             add_marks(findings, marks, images.classes)
             add_review(findings, held_out, features.__getitem__, record)
         add_parts(findings, inference, encoded, "The parts that were found", pool)
+        add_suspects(findings, images, features)
         add_limits(findings, images)
         findings.metrics["seen_penalty"] = calibration.seen_penalty
         warn_if_penalty_ruins(findings, final.exam(rows), calibration.seen_penalty)

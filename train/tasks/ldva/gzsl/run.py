@@ -31,6 +31,7 @@ from train.tasks.ldva.review import HeldOut, add_review
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
 from train.tasks.remembering import remember
+from train.tasks.suspects import add_suspects
 
 _KEYPOINT_FIT_IMAGES = 2000
 
@@ -69,6 +70,8 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     if assessment.marks:
         held_out = HeldOut(images, test_rows, assessment.marks, images.classes)
         add_review(findings, held_out, trained.inference.summaries, record)
+    if images.is_folder:
+        add_suspects(findings, images, trained.inference.summaries(np.arange(len(images))))
     classifier = classifier_of(
         context,
         trained.inference.model,

@@ -1,0 +1,71 @@
+"""Keeps resized, re-compressed and cropped copies of a picture on one side of every split."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from input_pipelines import splits
+from input_pipelines.image_set import ImageSet
+from keras_attr import parallel
+from keras_attr.curate.duplicates import SKETCH, Copy, find_copies, sketch
+from keras_attr.errors import first_few
+from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
+
+_LOG = logging.getLogger(__name__)
+_SMALL_FAMILY = 3
+
+
+def copies_in(images: ImageSet) -> list[Copy]:
+    """Pairs of rows. Of identical files, only the first takes part."""
+    rows = np.sort(np.unique(images.digests.astype(str), return_index=True)[1])
+    sketches = np.zeros(len(rows), SKETCH)
+    made = parallel.in_order(lambda row: sketch(images.read(row)), rows, parallel.worker_count())
+    with progress_bar("compare", len(rows), "image", delay=SECONDS_UNSHOWN) as bar:
+        for at, small in enumerate(made):
+            sketches[at] = small
+            bar.update()
+    return [Copy(int(rows[a]), int(rows[b]), likeness) for a, b, likeness in find_copies(sketches)]
+
+
+def with_copies_joined(
+    images: ImageSet, copies: Sequence[Copy], use_labels: bool = True
+) -> ImageSet:
+    """In the user's own split, a training image whose copy is held out is left out."""
+    pairs = _without_fixed_views(images, copies, use_labels)
+    if not pairs:
+        return images
+    group_of = dict(zip(images.digests, images.groups, strict=True))
+    groups = splits.joined(images.groups, [(group_of[a], group_of[b]) for a, b in pairs])
+    images = dataclasses.replace(images, groups=np.array(groups, object))
+    if not images.own_split:
+        return images
+    leaking = splits.leaking(images.splits, splits.joined(images.digests, pairs))
+    return images.without(leaking, "a near-duplicate of it is held out")
+
+
+def _without_fixed_views(
+    images: ImageSet, copies: Sequence[Copy], use_labels: bool
+) -> list[tuple[str, str]]:
+    """From a fixed camera, a whole class can look like one picture, and yet must be scored."""
+    pairs = [(images.digests[copy.row], images.digests[copy.other]) for copy in copies]
+    labels = images.labels if use_labels else np.zeros(len(images))
+    label_of = dict(zip(images.digests, labels, strict=True))
+    family_of = dict(zip(label_of, splits.joined(label_of, pairs), strict=True))
+    of_class = collections.Counter(label_of.values())
+    shares = collections.Counter((family_of[digest], label) for digest, label in label_of.items())
+    views = {
+        family
+        for (family, label), count in shares.items()
+        if count > _SMALL_FAMILY and 2 * count > of_class[label]
+    }
+    if views:
+        alike = images.images[[family_of[digest] in views for digest in images.digests]]
+        _LOG.warning(
+            "%s: most images of a class look like one picture (%s). They are taken as distinct "
+            "shots from a fixed camera. If they are copies, the scores flatter the model.",
+            *(images.name, first_few(sorted(alike), 3)),
+        )
+    return [pair for pair in pairs if family_of[pair[0]] not in views]

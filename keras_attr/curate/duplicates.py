@@ -1,0 +1,137 @@
+"""Finds copies of a picture that were resized, compressed again or lightly cropped.
+
+It compares pixels, and not a backbone's features, to which two photographs of one kind of thing can
+be more alike than two copies. A coarse search proposes pairs. Each is then lined up, and is a copy
+if its edges and colours agree.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from keras_attr.curate.neighbours import NeighbourIndex
+from keras_attr.preprocessing.files import ImageLike, decode
+from keras_attr.rows import unit_rows
+
+_SIDE, _COLOUR_SIDE, _FINE_SIDE, _COARSE_SIDE = 56, 8, 24, 8
+SKETCH = np.dtype(
+    [("grey", np.uint8, (_SIDE, _SIDE)), ("colour", np.uint8, (_COLOUR_SIDE, _COLOUR_SIDE, 3))]
+)
+
+# What a crop cuts from the two ends of one side, in hundredths.
+_CUTS = [(a, b) for a in range(17) for b in range(17) if a + b <= 16]
+_PROPOSED_CUTS = [[(0, 0)], [(1, 4), (4, 1)], [(1, 9), (5, 5), (9, 1)], [(8, 8)]]
+_LEAST_COARSE_LIKENESS = 0.7
+# Many things share an outline on a plain ground, and none share a busy picture. So the likeness
+# that makes a copy falls as the share of the picture with detail rises.
+_DETAIL, _LEAST_LIKENESS = (0.2, 0.5), (0.98, 0.85)
+_HOPELESS_LIKENESS = 0.65
+_MOST_COLOUR_ERROR = 8.0
+_PROPOSALS_AN_IMAGE = 3
+_IMAGES_AT_ONCE = 512
+
+
+class Copy(NamedTuple):
+    row: int
+    other: int
+    likeness: float  # The correlation of their edges, once they are lined up.
+
+
+def sketch(image: ImageLike) -> np.ndarray:
+    """All that is kept of an image, as a `SKETCH`."""
+    picture, small = Image.fromarray(decode(image, least_side=4 * _SIDE)), np.zeros((), SKETCH)
+    picture = picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    small["grey"], small["colour"] = picture.convert("L"), picture.reduce(_SIDE // _COLOUR_SIDE)
+    return small
+
+
+def find_copies(sketches: np.ndarray) -> list[Copy]:
+    """Each pair once, the most alike first."""
+    if len(sketches) < 2:
+        return []
+    aligner, best = _Aligner(), dict[tuple[int, int], float]()
+    for whole, part, columns in _proposals(sketches["grey"]):
+        likeness = aligner.likeness(sketches[whole], sketches[part], columns)
+        pair = (min(whole, part), max(whole, part))
+        if likeness > best.get(pair, 0):
+            best[pair] = likeness
+    return sorted((Copy(*pair, value) for pair, value in best.items()), key=lambda c: -c.likeness)
+
+
+def _resampling(cut: tuple[int, int], side: int, new_side: int) -> np.ndarray:
+    """The matrix `[new_side, side]` that crops one axis, and shrinks it smoothly."""
+    start, step = side * cut[0] / 100, side * (1 - sum(cut) / 100) / new_side
+    centres = start + (np.arange(new_side) + 0.5) * step
+    weights = (1 - abs(np.arange(side) + 0.5 - centres[:, None]) / max(step, 1)).clip(0)
+    weights *= np.minimum(
+        np.arange(1, side + 1) - start, start + step * new_side - np.arange(side)
+    ).clip(0, 1)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _edges(pictures: np.ndarray) -> np.ndarray:
+    """Unit vectors. The root lets faint detail count, where only an outline would otherwise."""
+    steps = [np.diff(pictures, axis=axis).reshape(len(pictures), -1) for axis in (1, 2)]
+    joined = np.concatenate(steps, axis=1)
+    return unit_rows(joined / np.sqrt(abs(joined) + 1))
+
+
+def _proposals(greys: np.ndarray) -> list[tuple[int, int, int]]:
+    """An image, another that may be a crop of it, and that crop's columns among `_CUTS`."""
+    crops = [crop for cuts in _PROPOSED_CUTS for crop in itertools.product(cuts, cuts)]
+
+    def coarse(start: int, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
+        left, right = (_resampling(cut, _SIDE, _COARSE_SIDE) for cut in (rows, columns))
+        return _edges(left @ greys[start : start + _IMAGES_AT_ONCE].astype(np.float32) @ right.T)
+
+    starts, proposals = range(0, len(greys), _IMAGES_AT_ONCE), []
+    index = NeighbourIndex(np.concatenate([coarse(start, *crops[0]) for start in starts]))
+    for start in starts:
+        found = [index.search(coarse(start, *crop), _PROPOSALS_AN_IMAGE) for crop in crops]
+        others, cosines = map(np.hstack, zip(*found, strict=True))
+        for whole, (own_others, own_cosines) in enumerate(zip(others, cosines, strict=True), start):
+            taken = [whole]
+            for at in np.argsort(-own_cosines):
+                if own_cosines[at] < _LEAST_COARSE_LIKENESS or len(taken) > _PROPOSALS_AN_IMAGE:
+                    break
+                if own_others[at] not in taken:
+                    taken.append(int(own_others[at]))
+                    _, columns = crops[at // found[0].rows.shape[1]]
+                    proposals.append((whole, taken[-1], _CUTS.index(columns)))
+    return proposals
+
+
+class _Aligner:
+    def __init__(self) -> None:
+        self._fine = np.stack([_resampling(cut, _SIDE, _FINE_SIDE) for cut in _CUTS])
+        self._colour = np.stack(
+            [_resampling(cut, _COLOUR_SIDE, _COLOUR_SIDE // 2) for cut in _CUTS]
+        )
+
+    def likeness(self, whole: np.ndarray, part: np.ndarray, columns: int) -> float:
+        """Looks for the crop's rows, then its columns, and so on. 0 if `part` is no copy."""
+        fine, grey = self._fine, whole["grey"].astype(np.float32)
+        wanted = fine[0] @ part["grey"] @ fine[0].T
+        for _ in range(2):
+            rows, _likeness = self._best_cut(grey @ fine[columns].T, wanted)
+            columns, likeness = self._best_cut((fine[rows] @ grey).T, wanted.T)
+            if likeness < _HOPELESS_LIKENESS:
+                return 0.0
+        ours = self._colours(whole, rows, columns)
+        error = np.sqrt(np.square(ours - self._colours(part, 0, 0)).mean())
+        edges = _edges(wanted[None])
+        detail = 1 / (edges.size * np.sum(edges**4) + 1e-9)
+        is_alike = likeness >= np.interp(detail, _DETAIL, _LEAST_LIKENESS)
+        return likeness if is_alike and error <= _MOST_COLOUR_ERROR else 0.0
+
+    def _best_cut(self, strip: np.ndarray, wanted: np.ndarray) -> tuple[int, float]:
+        """By least squares, which is quick. Only the best cut's edges are compared."""
+        tried = (self._fine.reshape(-1, _SIDE) @ strip).reshape(len(_CUTS), -1)
+        best = int(np.argmin(np.einsum("cp,cp->c", tried, tried - 2 * wanted.ravel())))
+        edges = _edges(np.stack([tried[best].reshape(wanted.shape), wanted]))
+        return best, min(float(edges[0] @ edges[1]), 1.0)
+
+    def _colours(self, small: np.ndarray, rows: int, columns: int) -> np.ndarray:
+        return self._colour[rows] @ small["colour"].transpose(2, 0, 1) @ self._colour[columns].T

@@ -1,0 +1,60 @@
+"""Nearest neighbours by cosine: exactly among a few thousand rows, and nearly so among more."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_EXACT_ROWS = 4000
+_QUERIES_AT_ONCE = 2048
+# Cells of a fixed size keep the time in proportion to the number of rows.
+_ROWS_A_CELL = 100
+_CELLS_SEARCHED = 8
+
+
+class Neighbours(NamedTuple):
+    """`[queries, count]` each, the nearest first. Where too few were found, the cosine is −1."""
+
+    rows: np.ndarray
+    cosines: np.ndarray
+
+
+class NeighbourIndex:
+    """Takes rows of unit length."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors = np.ascontiguousarray(vectors, np.float32)
+        self._cells = None
+        if len(vectors) > _MOST_EXACT_ROWS:
+            import faiss
+
+            width, cells = vectors.shape[1], len(vectors) // _ROWS_A_CELL
+            self._cells = faiss.IndexIVFFlat(
+                faiss.IndexFlatIP(width), width, cells, faiss.METRIC_INNER_PRODUCT
+            )
+            self._cells.cp.niter, self._cells.cp.max_points_per_centroid = 5, 40
+            self._cells.nprobe = _CELLS_SEARCHED
+            self._cells.train(self._vectors)
+            self._cells.add(self._vectors)
+
+    def search(self, queries: np.ndarray, count: int) -> Neighbours:
+        count = min(count, len(self._vectors))
+        found = [
+            self._search(np.asarray(queries[start : start + _QUERIES_AT_ONCE], np.float32), count)
+            for start in range(0, len(queries), _QUERIES_AT_ONCE)
+        ]
+        return Neighbours(*map(np.concatenate, zip(*found, strict=True)))
+
+    def of_own_rows(self, count: int) -> Neighbours:
+        """No row is its own neighbour."""
+        rows, cosines = self.search(self._vectors, count + 1)
+        itself_last = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")
+        return Neighbours(*(np.take_along_axis(a, itself_last[:, :-1], 1) for a in (rows, cosines)))
+
+    def _search(self, queries: np.ndarray, count: int) -> Neighbours:
+        if self._cells is not None:
+            cosines, rows = self._cells.search(queries, count)
+            return Neighbours(rows.clip(0), cosines.clip(-1))
+        cosines = queries @ self._vectors.T
+        rows = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
+        rows = np.take_along_axis(rows, np.argsort(-np.take_along_axis(cosines, rows, 1)), 1)
+        return Neighbours(rows, np.take_along_axis(cosines, rows, 1))

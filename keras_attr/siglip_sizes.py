@@ -1,0 +1,32 @@
+"""Reads a SigLIP's `config.json`, without TensorFlow."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+
+@dataclasses.dataclass(frozen=True)
+class TowerSizes:
+    """A tower's configuration, which leaves out whatever is as in the base model."""
+
+    hidden_size: int = 768
+    intermediate_size: int = 3072
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    image_size: int = 224
+    patch_size: int = 16
+    vocab_size: int = 32_000
+    max_position_embeddings: int = 64
+
+    @classmethod
+    def read(cls, folder: Path, tower: str) -> "TowerSizes":
+        stated = json.loads((folder / "config.json").read_bytes()).get(f"{tower}_config", {})
+        return cls(**{f.name: stated[f.name] for f in dataclasses.fields(cls) if f.name in stated})
+
+    def of_blocks(self) -> dict[str, int]:
+        return {
+            "hidden_dim": self.hidden_size,
+            "num_layers": self.num_hidden_layers,
+            "num_heads": self.num_attention_heads,
+            "intermediate_dim": self.intermediate_size,
+        }

@@ -1,0 +1,1 @@
+"""Makes classes from names and descriptions, with SigLIP."""

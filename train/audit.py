@@ -1,0 +1,138 @@
+"""Finds likely wrong labels, near-duplicates, images that belong to no class, and unreadable files.
+
+python -m train.audit my_photos --out audit
+"""
+
+import argparse
+import collections
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from input_pipelines.datasets import is_built_in
+from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders.near_duplicates import copies_in
+from input_pipelines.tables.table import to_csv
+from keras_attr import atomic
+from keras_attr.features.cache import default_cache_dir
+from keras_attr.names import printable
+from train.commands import console
+from train.commands.flags import add_backbone_flag, add_data_flags, add_label_flags
+from train.commands.printing import not_a_formula
+from train.curation.audit_page import HEADINGS, render_audit
+from train.curation.auditing import Finding, findings_of
+from train.curation.encoding import open_extractor
+from train.experiment.data import open_built_in
+from train.experiment.request import check_data_name, default_data_dir
+
+__all__ = ["Finding", "audit"]
+
+PathLike = str | os.PathLike[str]
+
+_MOST_PRINTED = 20
+
+
+def audit(
+    dataset: PathLike,
+    *,
+    out: PathLike | None = None,
+    labels: PathLike | None = None,
+    label_column: str | Sequence[str] = (),
+    labels_from_names: bool = False,
+    labels_from_folders: bool = False,
+    backbone: str | None = None,
+    data_dir: PathLike | None = None,
+    cache_dir: PathLike | None = None,
+    allow_missing: bool = False,
+) -> list[Finding]:
+    """Does what `keras-attr audit` does. Each kind of finding comes worst first."""
+    name = dataset if isinstance(dataset, str) else os.path.abspath(dataset)
+    check_data_name(name)
+    cache = Path(cache_dir or default_cache_dir())
+    reading = Reading(
+        Path(labels) if labels else None,
+        (label_column,) if isinstance(label_column, str) else tuple(label_column),
+        labels_from_names,
+        labels_from_folders,
+        # A listed image that is absent is one of the findings.
+        allow_missing or not is_built_in(name),
+        labels_optional=True,
+        as_found=True,
+    )
+    if is_built_in(name):
+        raw = Path(data_dir) if data_dir else default_data_dir()
+        images = open_built_in(name, reading, raw, cache, split_classes=False)
+    else:
+        images = read_folder(Path(name), reading)
+    summaries = open_extractor(backbone, cache).extract_known(images.digests, images.read).summary
+    findings = findings_of(images, summaries, copies_in(images))
+    if out:
+        atomic.write_bytes(Path(out, "audit.html"), render_audit(images, findings).encode())
+        atomic.write_bytes(Path(out, "audit.csv"), _as_csv(findings).encode())
+    return findings
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("keras-attr audit", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("dataset", metavar="DATASET", help="a folder or a built-in name, as for run")
+    add("--format", choices=("table", "csv", "json"), default="table")
+    add(
+        "--out", type=Path, metavar="DIR", help="write audit.html, with the pictures, and audit.csv"
+    )
+    add_label_flags(parser)
+    add_backbone_flag(parser)
+    add_data_flags(parser)
+    flags = vars(parser.parse_args(argv))
+    form = flags.pop("format")
+
+    def report() -> None:
+        findings = audit(**flags)
+        if form == "table":
+            _print_table(findings, flags["out"])
+        elif form == "csv":
+            print(_as_csv(findings), end="")
+        else:
+            print(json.dumps([dataclasses.asdict(one) for one in findings], indent=2))
+
+    return console.run_command(report)
+
+
+def _as_csv(findings: Sequence[Finding]) -> str:
+    rows = [
+        (
+            not_a_formula(f.image),
+            f.finding,
+            round(f.score, 4),
+            f.label,
+            f.suggested,
+            not_a_formula(f.other),
+        )
+        for f in findings
+    ]
+    return to_csv([("image", "finding", "score", "label", "suggested", "other"), *rows])
+
+
+def _print_table(findings: Sequence[Finding], out: Path | None) -> None:
+    by_kind = collections.defaultdict[str, list[Finding]](list)
+    for one in findings:
+        by_kind[one.finding].append(one)
+    for kind, heading in HEADINGS.items():
+        print(f"{heading.title}: {len(by_kind[kind]) or 'none'}")
+        for one in by_kind[kind][:_MOST_PRINTED]:
+            remarks = [
+                one.label and f"labelled {one.label}",
+                one.suggested and f"looks like {one.suggested}",
+                one.other and f"a copy of {one.other}",
+                one.note,
+            ]
+            print(printable(f"  {one.score:4.2f}  {one.image}  {', '.join(filter(None, remarks))}"))
+        if len(by_kind[kind]) > _MOST_PRINTED:
+            print(f"  --format csv lists the other {len(by_kind[kind]) - _MOST_PRINTED:,}.")
+    print(f"Pictures: {out / 'audit.html'}" if out else "--out DIR writes a page of the pictures.")
+
+
+if __name__ == "__main__":
+    console.leave(main())

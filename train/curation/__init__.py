@@ -1,0 +1,1 @@
+"""What `audit`, `label` and `predict --sort-into` do with a folder."""

@@ -1,0 +1,115 @@
+"""The labels that a person gives, kept in the folder's `labels.csv`."""
+
+import dataclasses
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from input_pipelines.tables import cells
+from input_pipelines.tables.image_names import ABSENT, ImageNames
+from input_pipelines.tables.label_columns import label_columns
+from input_pipelines.tables.table import read_table, to_csv, unguarded
+from keras_attr import atomic
+from keras_attr.errors import InputError
+from keras_attr.names import name_key
+
+SKIPPED = ""
+_MOST_LETTERS = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """A label, `SKIPPED`, or None for no answer. It is made only if the answer is still `was`."""
+
+    image: str
+    was: str | None
+    label: str | None
+
+
+class Answers:
+    """Follows the file if someone else edits it, and keeps its other rows and columns."""
+
+    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+        self.path, self._names = folder / "labels.csv", ImageNames(names)
+        self._content = b""
+        self._labels: dict[str, str] = {}
+        self._other_columns: dict[str, dict[str, str]] = {}
+
+    def read(self) -> Mapping[str, str]:
+        """By image, in the order of answering. It may name images that are not there."""
+        content = self.path.read_bytes() if self.path.exists() else b""
+        if content != self._content:
+            self._labels, self._other_columns = {}, {}
+            if len(content.strip().splitlines()) > 1:
+                self._parse()
+            self._content = content
+        return self._labels
+
+    def change(self, changes: Sequence[Change]) -> list[Change]:
+        """Gives those that were made, once they are on disk."""
+        labels, made = dict(self.read()), []
+        spelling = {name_key(label): label for label in labels.values()}
+        for change in changes:
+            if labels.get(change.image) != change.was:
+                continue
+            label = change.label and _checked(change.label)
+            label = label and spelling.setdefault(name_key(label), label)
+            made.append(dataclasses.replace(change, label=label))
+        return self._apply(made)
+
+    def rename(self, old: str, new: str) -> list[Change]:
+        """To another class's name, it merges the two."""
+        labels, new = self.read(), _checked(new)
+        others = {name_key(label): label for label in labels.values() if label != old}
+        new = others.get(name_key(new), new)
+        return self._apply([Change(image, old, new) for image in labels if labels[image] == old])
+
+    def _apply(self, changes: list[Change]) -> list[Change]:
+        if not changes:
+            return changes
+        labels, others = dict(self._labels), self._other_columns
+        for change in changes:
+            if change.label is None:
+                labels.pop(change.image, None)
+            else:
+                labels[change.image] = change.label
+        rows = [
+            (image, label, *(column.get(image, "") for column in others.values()))
+            for image, label in labels.items()
+        ]
+        content = to_csv([("image", "label", *others), *rows]).encode()
+        atomic.write_bytes(self.path, content)
+        self._content, self._labels = content, labels
+        return changes
+
+    def _parse(self) -> None:
+        table = read_table(self.path, "image", self._names.knows)
+        column, *more = [table.find("label")] if table.find("label") else label_columns(table, None)
+        if more or not column:
+            raise InputError(f"{self.path} holds tags, and `label` gives one class an image.")
+        rows = self._names.rows_of(table)
+        images = [
+            key if row == ABSENT else self._names.names[row]
+            for key, row in zip(table.keys, rows, strict=True)
+        ]
+        table.refuse_repeats(images)
+        spelling: dict[str, str] = {}
+        for image, text in zip(images, table.columns[column], strict=True):
+            label = SKIPPED if cells.is_blank(text) else unguarded(text)
+            self._labels[image] = spelling.setdefault(name_key(label), label)
+        self._other_columns = {
+            name: dict(zip(images, map(unguarded, texts), strict=True))
+            for name, texts in table.columns.items()
+            if name != column
+        }
+
+
+def _checked(label: str) -> str:
+    """Refuses a name that a run would not read back as this one class."""
+    label = unicodedata.normalize("NFC", " ".join(label.split()))
+    if cells.is_blank(label):
+        raise InputError(f"A table reads {label!r} as no label. Choose another name.")
+    has_controls = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in label)
+    if len(label) > _MOST_LETTERS or has_controls or set(label) & set(";|"):
+        raise InputError(f"A class's name has at most {_MOST_LETTERS} letters, and no ; or |.")
+    return label

@@ -1,0 +1,97 @@
+"""Looks for what is wrong with a set of images."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from input_pipelines import splits
+from input_pipelines.image_set import UNKNOWN, ImageSet
+from keras_attr.curate.duplicates import Copy
+from keras_attr.curate.suspects import find_strangers, find_suspects
+from train.curation.suspect_tags import suspect_tags
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """Within one kind of `finding`, a higher `score` is worse.
+
+    `other` is a duplicate's twin. `note` says in words what the other fields leave out.
+    """
+
+    image: str
+    finding: Literal["label", "duplicate", "outlier", "unreadable"]
+    score: float
+    label: str = ""
+    suggested: str = ""
+    other: str = ""
+    note: str = ""
+
+
+def findings_of(images: ImageSet, summaries: np.ndarray, copies: Sequence[Copy]) -> list[Finding]:
+    pairs = [*_identical(images), *copies]
+    links = [(images.groups[pair.row], images.groups[pair.other]) for pair in pairs]
+    groups = np.array(splits.joined(images.groups, links))
+    outliers = [
+        Finding(images.images[row], "outlier", strangeness, _label(images, row))
+        for row, strangeness in find_strangers(summaries, groups)
+    ]
+    unreadable = [
+        Finding(name, "unreadable", 1.0, note=omission.reason)
+        for omission in images.left_out
+        if omission.missing
+        for name in omission.names
+    ]
+    duplicates = sorted((_duplicate(images, pair) for pair in pairs), key=lambda one: -one.score)
+    return [*wrong_labels(images, summaries, groups), *duplicates, *outliers, *unreadable]
+
+
+def wrong_labels(images: ImageSet, summaries: np.ndarray, groups: np.ndarray) -> list[Finding]:
+    if images.attributes is not None and not images.classes:
+        return [
+            Finding(images.images[row], "label", score, label, suggested)
+            for row, score, label, suggested in suspect_tags(images, summaries, groups)
+        ]
+    rows = np.flatnonzero(images.labels != UNKNOWN)
+    return [
+        Finding(
+            images.images[rows[at]], "label", lead, _label(images, rows[at]), images.classes[better]
+        )
+        for at, better, lead in find_suspects(summaries[rows], images.labels[rows], groups[rows])
+    ]
+
+
+def _identical(images: ImageSet) -> list[Copy]:
+    rows = collections.defaultdict(list)
+    for row, digest in enumerate(images.digests):
+        rows[digest].append(row)
+    return [Copy(first, other, 1.0) for first, *others in rows.values() for other in others]
+
+
+def _duplicate(images: ImageSet, pair: Copy) -> Finding:
+    """Its score is the likeness, plus 1 for different labels and 1 for different splits."""
+    other, row = sorted(pair[:2], key=lambda row: (len(images.images[row]), images.images[row]))
+    conflicts = [
+        f"the other is {verb} {theirs}"
+        for verb, ours, theirs in (
+            ("labelled", _label(images, row), _label(images, other)),
+            ("in", images.splits[row], images.splits[other]),
+        )
+        if ours and theirs and ours != theirs
+    ]
+    return Finding(
+        images.images[row],
+        "duplicate",
+        pair.likeness + len(conflicts),
+        _label(images, row),
+        other=images.images[other],
+        note="; ".join(conflicts),
+    )
+
+
+def _label(images: ImageSet, row: int) -> str:
+    if images.attributes is not None and not images.classes:
+        return "; ".join(np.array(images.attribute_names)[images.attributes[row] == 1])
+    return "" if images.labels[row] == UNKNOWN else images.classes[images.labels[row]]

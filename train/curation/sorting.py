@@ -1,0 +1,96 @@
+"""Puts images into a folder for each class. It moves nothing and overwrites nothing."""
+
+import filecmp
+import hashlib
+import itertools
+import logging
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_attr.errors import InputError
+from keras_attr.serving.answers import Prediction
+
+_LOG = logging.getLogger(__name__)
+
+UNKNOWN_FOLDER, UNTAGGED_FOLDER = "unknown", "untagged"
+_MOST_NAME_BYTES = 120
+_FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
+_RESERVED = re.compile(
+    rf"(?i){UNKNOWN_FOLDER}|{UNTAGGED_FOLDER}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?"
+)
+
+
+def check_destination(folder: Path, sources: Sequence[Path]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--sort-into needs a folder, and {folder} is a file.")
+    for source in sources:
+        if folder.resolve().is_relative_to(source.resolve()):
+            raise InputError(
+                f"{folder} lies inside {source}, so the next run would sort the copies too. "
+                "Choose a folder beside it."
+            )
+
+
+def sort_into(
+    folder: Path,
+    paths: Sequence[Path],
+    predictions: Sequence[Prediction],
+    *,
+    has_tags: bool = False,
+    link: bool = False,
+) -> None:
+    """With tags, an image goes into the folder of each tag that it has."""
+    added = 0
+    for path, prediction in zip(paths, predictions, strict=True):
+        for name in _folders(prediction, has_tags):
+            added += _place(path, folder / name, link)
+    _LOG.info("%d %s added to %s.", added, "link(s)" if link else "copies", folder)
+
+
+def folder_name(label: str) -> str:
+    """The label itself, if every file system allows it. Two labels never share a folder."""
+    safe = (
+        _FORBIDDEN.sub("_", label)
+        .encode(errors="replace")[:_MOST_NAME_BYTES]
+        .decode(errors="ignore")
+    )
+    if safe == label and not _RESERVED.fullmatch(label):
+        return label
+    return f"{safe}-{hashlib.sha256(ascii(label).encode()).hexdigest()[:6]}"
+
+
+def _folders(prediction: Prediction, has_tags: bool) -> list[str]:
+    if prediction.error:
+        return []
+    if has_tags:
+        pairs = zip(prediction.labels, prediction.probabilities, strict=True)
+        return [folder_name(tag) for tag, chance in pairs if chance > 0.5] or [UNTAGGED_FOLDER]
+    return [UNKNOWN_FOLDER if prediction.unknown else folder_name(prediction.labels[0])]
+
+
+def _place(path: Path, folder: Path, link: bool) -> bool:
+    """False if it is there already. Another file of its name gives it a number."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        target = folder / (path.name if number == 1 else f"{path.stem[:50]}-{number}{path.suffix}")
+        try:
+            target.symlink_to(path.resolve()) if link else _copy_new(path, target)
+            return True
+        except FileExistsError:
+            if target.is_file() and filecmp.cmp(path, target, shallow=False):
+                break
+    return False
+
+
+def _copy_new(path: Path, target: Path) -> None:
+    with path.open("rb") as source, target.open("xb") as copy:
+        try:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+        except BaseException:
+            os.unlink(target)
+            raise
+    shutil.copystat(path, target)

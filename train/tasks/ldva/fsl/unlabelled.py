@@ -1,0 +1,41 @@
+"""Gathers the images without labels that a few-shot run learns from."""
+
+import dataclasses
+import logging
+
+import numpy as np
+
+from input_pipelines import splits, summary
+from input_pipelines.folders import open_images
+from input_pipelines.folders.indexing import index_pile
+from input_pipelines.image_set import TEST, ImageSet, concatenate
+from train.experiment.data import Data
+from train.experiment.request import Request
+
+_LOG = logging.getLogger(__name__)
+
+
+def with_unlabelled(images: ImageSet, request: Request, most: int) -> Data:
+    """The folder's own, and those of `--unlabelled`. A labelled file is never among them."""
+    piles, own = [], images.unlabelled
+    if own:
+        # The user's test split is left for testing, labelled or not.
+        own = own.take(np.flatnonzero(own.splits != TEST))
+        piles.append(own)
+    if request.unlabelled:
+        piles.append(open_images(index_pile(request.unlabelled, request.reading.skim)))
+        summary.warn_of_left_out(piles[-1])
+    if not (most and sum(map(len, piles))):
+        return Data(images)
+    pile, labelled = splits.distinct(concatenate(piles)), set(images.digests)
+    rows = [row for row in np.argsort(pile.digests) if pile.digests[row] not in labelled]
+    if len(rows) > most:
+        _LOG.info(
+            "Of %d unlabelled images, %d are used: see --set most_unlabelled.", len(rows), most
+        )
+    used = set(own.images) if own else set()
+    left_out = (
+        one._replace(names=tuple(n for n in one.names if n not in used)) for one in images.left_out
+    )
+    images = dataclasses.replace(images, left_out=tuple(one for one in left_out if one.names))
+    return Data(images, unlabelled=pile.take(np.array(rows[:most])) if rows else None)
