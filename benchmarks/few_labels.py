@@ -1,89 +1,85 @@
-"""Few-shot accuracy in closed form against the plain baseline, and how well `expected` holds.
+"""Few-shot accuracy against the plain baseline, without and with words, and how `expected` holds.
 
 python -m benchmarks.few_labels [SET ...] [--draws 10]
 
-Each draw takes a few images a class and is scored on all the others. It calls the functions that a
-run calls, on features that are computed once.
+Each draw takes a few images a class and is scored on all the others.
 """
 
 import argparse
-from typing import NamedTuple
+import collections
 
 import numpy as np
 
-from benchmarks.small_sets import FOR_CHOOSING, SmallSet, image_set, small_sets
-from keras_attr import Calibration, FeatureExtractor, Features
+from benchmarks.drawing import Drawn, Encoded
+from benchmarks.small_sets import FOR_CHOOSING, small_sets
+from keras_attr import Calibration, FeatureExtractor
 from keras_attr.classify.assessment import mark
-from keras_attr.classify.folds import Fold, deal_folds, few_groups_of_each
-from keras_attr.classify.nearest_mean import (
-    Labelled,
-    NearestMean,
-    cross_validate,
-    share_by_likeness,
-)
+from keras_attr.classify.few_shot import FewShotFit
+from keras_attr.classify.folds import Fold, few_groups_of_each
 from keras_attr.classify.plain import plain_classes
-from keras_attr.metrics import class_average_accuracy
+from keras_attr.features.cache import default_cache_dir
+from keras_attr.metrics import class_average_accuracy, harmonic_mean
+from keras_attr.presets import READER
+from keras_attr.rows import unit_rows
+from keras_attr.words.text_encoder import TextEncoder
+from keras_attr.words.weighing import Words
 from train.engine.threads import on_one_blas_thread
-from train.recipes import tuned
-from train.recipes.situation import Situation
-from train.tasks.ldva.fsl.closed_form import FOLDS
 from train.tasks.ldva.review import HeldOut, expected_accuracy
-from train.tasks.ldva.training import CLOSED_FORM_IMAGES, closed_form_encoder
 
 _SHOTS = (1, 5, 10)
 
 
-class Draw(NamedTuple):
-    ours: float
-    plain: float
-    summary_share: float
-    error: float = np.nan  # Of `expected`.
-    holds: float = np.nan  # 1 if its interval held the score.
-    width: float = np.nan
+def answers(fit: FewShotFit, fold: Fold) -> np.ndarray:
+    exam = fit.exam(fold)
+    return exam.table.best(exam.embeddings)[0]
 
 
 @on_one_blas_thread
-def one_draw(small: SmallSet, features: Features, shots: int, seed: int) -> Draw:
-    images, rng = image_set(small), np.random.default_rng(seed)
-    recipe, everything = tuned.few_shot(Situation("", is_folder=True)), np.arange(len(images))
-    drawn = few_groups_of_each(everything, images.labels, images.groups, shots, rng)
-    rest = Fold(drawn, everything[~np.isin(images.groups, images.groups[drawn])])
-
-    def of(rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: values[rows].astype("float32") for name, values in features._asdict().items()}
-
-    sample = of(rng.permutation(drawn)[:CLOSED_FORM_IMAGES])
-    encoder = closed_form_encoder(recipe, sample, seed)
-    code = np.concatenate([encoder(of(rows))["code"] for rows in np.array_split(everything, 8)])
-    labelled = Labelled(code, features.summary.astype("float32"), images.labels, len(small.classes))
-    folds = deal_folds(drawn, images.labels, images.groups, FOLDS, seed)
-    parts = np.asarray(encoder.attend(sample["maps"])[1])
-    preferred = share_by_likeness(parts, sample["summary"], recipe.summary_shares)
-    share, exams = cross_validate(labelled, folds, recipe.summary_shares, preferred)
-
-    real = mark([NearestMean(labelled, rest).exam(share)], Calibration())
-    assert real
-    plain = class_average_accuracy(
-        real.labels, plain_classes(labelled.summary, images.labels, rest)
+def one_draw(
+    encoded: Encoded, named: Words, numbered: Words, shots: int, seed: int
+) -> dict[str, float]:
+    images, rng = encoded.images, np.random.default_rng(seed)
+    rest = encoded.others(
+        few_groups_of_each(np.arange(len(images)), images.labels, images.groups, shots, rng)
     )
-    draw, marks = Draw(real.class_average, plain, share), mark(exams, Calibration())
-    if marks is None:
-        return draw
-    scored = np.concatenate([fold.held_out for fold in folds])
-    expected = expected_accuracy(HeldOut(images, scored, marks, small.classes, len(folds)))
-    return draw._replace(
-        error=abs(expected.value - draw.ours),
-        holds=expected.low <= draw.ours <= expected.high,
-        width=expected.high - expected.low,
+    drawn, truth = Drawn(encoded, rest.train, seed), images.labels[rest.held_out]
+    fits = {"tuned": drawn.fit(), "accurate": drawn.fit(named), "numbered": drawn.fit(numbered)}
+    guesses = {"plain": plain_classes(drawn.summary, images.labels, rest)}
+    guesses |= {name: answers(fit, rest) for name, fit in fits.items()}
+    scores = {name: class_average_accuracy(truth, own) for name, own in guesses.items()}
+    for name in ("tuned", "accurate") if shots == _SHOTS[-1] else ():
+        marks, scored = mark(fits[name].exams, Calibration()), [f.held_out for f in drawn.folds]
+        assert marks
+        expected = expected_accuracy(
+            HeldOut(images, np.concatenate(scored), marks, images.classes, len(scored))
+        )
+        scores[f"{name} error"] = abs(expected.value - scores[name])
+        scores[f"{name} holds"] = 100.0 * (expected.low <= scores[name] <= expected.high)
+        scores[f"{name} width"] = expected.high - expected.low
+    return {f"{name} at {shots}": score for name, score in scores.items()}
+
+
+@on_one_blas_thread
+def half_named(encoded: Encoded, words: Words, seed: int) -> dict[str, float]:
+    """Half of the classes have ten photographs, and the others only a name."""
+    images, rng = encoded.images, np.random.default_rng(seed)
+    seen = rng.permutation(len(images.classes)) < len(images.classes) // 2
+    rows = few_groups_of_each(
+        np.flatnonzero(seen[images.labels]), images.labels, images.groups, _SHOTS[-1], rng
     )
+    rest = encoded.others(rows)
+    truth = images.labels[rest.held_out]
 
+    def h(guesses: np.ndarray) -> float:
+        halves = (seen[truth], ~seen[truth])
+        return harmonic_mean(*(class_average_accuracy(truth[own], guesses[own]) for own in halves))
 
-def describe(name: str, by_shots: dict[int, Draw]) -> str:
-    scores = [f"{d.ours:.1f} ({d.ours - d.plain:+.1f})" for d in by_shots.values()]
-    last = by_shots[_SHOTS[-1]]
-    estimate = [f"{last.error:.1f}", f"{last.holds:.0%}", f"{last.width:.0f}"]
-    shares = ", ".join(f"{d.summary_share:.2f}" for d in by_shots.values())
-    return "| " + " | ".join([name, *scores, *estimate, shares]) + " |"
+    alone = (words.readings @ words.texts.T).argmax(axis=1)
+    return {
+        "names alone": class_average_accuracy(images.labels, alone),
+        "half named, H": h(answers(Drawn(encoded, rows, seed).fit(words), rest)),
+        "names alone, H": h(alone[rest.held_out]),
+    }
 
 
 def main() -> None:
@@ -91,23 +87,29 @@ def main() -> None:
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--draws", type=int, default=10)
     flags = parser.parse_args()
-    extractor, sets, means = FeatureExtractor(), small_sets(), {}
-    print("| Set | 1 | 5 | 10 | Error | Holds | Width | Summary's share |")
+    sets, text = small_sets(), TextEncoder(READER, default_cache_dir())
+    means = collections.defaultdict[str, dict[str, float]](dict)
     for name in flags.sets or sets:
-        features = extractor.extract(sets[name].paths, maps=True)
-        means[name] = {
-            shots: _mean([one_draw(sets[name], features, shots, n) for n in range(flags.draws)])
-            for shots in _SHOTS
-        }
-        print(describe(name, means[name]), flush=True)
-    others = [name for name in means if name not in FOR_CHOOSING]
-    for label, names in (("Mean", list(means)), ("Mean of those that chose nothing", others)):
-        if names:
-            print(describe(label, {k: _mean([means[name][k] for name in names]) for k in _SHOTS}))
-
-
-def _mean(draws: list[Draw]) -> Draw:
-    return Draw(*np.mean(draws, axis=0))
+        small, encoded, draws = sets[name], Encoded.of(sets[name]), []
+        readings = unit_rows(
+            FeatureExtractor(READER).extract(small.paths).summary.astype("float32")
+        )
+        numbers = [f"class_{number}" for number in range(1, len(small.classes) + 1)]
+        named, numbered = (
+            Words(readings, text.class_vectors(n, {}), small.labels)
+            for n in (small.classes, numbers)
+        )
+        for seed in range(flags.draws):
+            draws.append(half_named(encoded, named, seed))
+            for shots in _SHOTS:
+                draws[-1] |= one_draw(encoded, named, numbered, shots, seed)
+        for measure in draws[0]:
+            means[measure][name] = float(np.mean([draw[measure] for draw in draws]))
+        print(name, {measure: round(own[name], 2) for measure, own in means.items()}, flush=True)
+    print("| Measure | Mean | Mean of the sets that chose nothing |")
+    for measure, by_set in means.items():
+        others = [score for name, score in by_set.items() if name not in FOR_CHOOSING] or [np.nan]
+        print(f"| {measure} | {np.mean(list(by_set.values())):.1f} | {np.mean(others):.1f} |")
 
 
 if __name__ == "__main__":

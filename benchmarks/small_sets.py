@@ -11,7 +11,8 @@ import numpy as np
 from input_pipelines.image_set import TRAIN, ImageSet
 from keras_attr.names import content_digest
 
-# Settings were chosen on these, and the others only report.
+# Settings were chosen on these, and the others only report. All but the last also chose how words,
+# unlabelled images and copies are treated.
 FOR_CHOOSING = ("waste", "products", "objects", "textures", "animals")
 _IMAGES_A_CLASS = {"animals": 30, "objects": 20, "scenes": 20, "textures": 20}
 

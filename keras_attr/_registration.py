@@ -21,6 +21,7 @@ SAVED_CLASSES = {
         "PartEncoder",
         "SemanticHead",
         "SharedEmbedding",
+        "WordsHead",
     ],
     "keras_attr.models.classifier": ["Classifier"],
     "keras_attr.models": [

@@ -16,6 +16,7 @@ PRESETS = {
     "siglip-base": "google/siglip-base-patch16-224",
 }
 DEFAULT_BACKBONE = "dinov2-small"
+READER = "siglip-base"  # It reads words.
 BUILT_IN = (*PRESETS, "convnet", "alexnet")
 CHOICES = f"Backbones: {', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset."
 

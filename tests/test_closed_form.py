@@ -11,8 +11,9 @@ from sklearn.metrics import average_precision_score
 from input_pipelines.datasets.builder import class_table
 from keras_attr.classify import intervals
 from keras_attr.classify.assessment import assess_folds, mark
+from keras_attr.classify.few_shot import FewShotFit
 from keras_attr.classify.folds import deal_folds
-from keras_attr.classify.nearest_mean import Labelled, cross_validate, share_by_likeness
+from keras_attr.classify.nearest_mean import Labelled, share_by_likeness
 from keras_attr.classify.stacking import Contest
 from keras_attr.classify.tags import TagFitter
 from keras_attr.metrics.attributes import average_precisions, mean_attribute_scores
@@ -48,8 +49,8 @@ def test_cross_validation_leans_on_what_tells_the_classes_apart(telling, share):
     blocks = {name: rng.normal(size=(60, 8)).astype("float32") for name in ("code", "summary")}
     blocks[telling][:, :3] += 4 * np.eye(3)[labels]
     folds = deal_folds(np.arange(60), labels, np.arange(60), 10, 0)
-    found = cross_validate(Labelled(**blocks, labels=labels, classes=3), folds, SHARES, 1 - share)
-    assert abs(found.summary_share - share) <= 0.5
+    found = FewShotFit(Labelled(**blocks, labels=labels, classes=3), folds, SHARES, 1 - share)
+    assert abs(found.way.summary_share - share) <= 0.5
     assert assess_folds(found.exams, 15).marks.class_average > 90
 
 
@@ -59,7 +60,7 @@ def test_cross_validation_finds_nothing_in_noise_even_when_images_have_twins():
         code, summary = np.repeat(rng.normal(size=(2, 30, 40)), 2, axis=1).astype("float32")
         labels, groups = np.arange(60) // 2 % 2, np.arange(60) // 2
         folds = deal_folds(np.arange(60), labels, groups, 10, seed)
-        exams = cross_validate(Labelled(code, summary, labels, 2), folds, SHARES, 0.5).exams
+        exams = FewShotFit(Labelled(code, summary, labels, 2), folds, SHARES, 0.5).exams
         scores.append(assess_folds(exams, 15).marks.class_average)
     assert np.mean(scores) < 60
 

@@ -65,6 +65,8 @@ def train(
     labels_from_folders: bool = False,
     dry_run: bool = False,
     unlabelled: PathLike | None = None,
+    names: str | Sequence[str] = (),
+    descriptions: PathLike | None = None,
 ) -> Result:
     """Does what `python -m train.run` does; each argument is the flag of the same name.
 
@@ -73,12 +75,12 @@ def train(
 
     A dry run writes nothing. Its `results["data"]` describes the data set, and then each source.
     """
-    if dataset is None:
+    if dataset is None and not (names or descriptions):
         raise InputError('Name the data: train(dataset="photos"), or train("fsl", "photos").')
     sources = [source] if isinstance(source, str | os.PathLike) else source
     request = Request(
         task=task or "",
-        dataset=_data_name(dataset),
+        dataset="" if dataset is None else _data_name(dataset),
         source=tuple(map(_data_name, sources)),
         method=method,
         recipe=recipe,
@@ -100,6 +102,8 @@ def train(
         labels_from_names=labels_from_names,
         labels_from_folders=labels_from_folders,
         unlabelled=_path(unlabelled),
+        names=_names(names),
+        descriptions=_path(descriptions),
     )
     if dry_run:
         return _dry_run(request)

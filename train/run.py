@@ -9,7 +9,7 @@ from pathlib import Path
 
 from train import api
 from train.commands import console
-from train.commands.flags import add_label_flags, add_training_flags
+from train.commands.flags import add_label_flags, add_training_flags, add_words_flags
 from train.tasks import tasks
 from train.tasks.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 
@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--dry-run", action="store_true", help="say how the data is read and split, and stop")
     add_label_flags(parser)
+    add_words_flags(parser)
     add("--unlabelled", type=Path, metavar="DIR", help="for fsl: more images, without labels")
     add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
     add(
@@ -50,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--splits", type=Path, metavar="TABLE", help="image, split and optionally group")
     flags = vars(parser.parse_args(argv))
     flags["overrides"], positional = dict(flags["overrides"]), flags.pop("positional")
-    if (positional is None) == (flags["dataset"] is None):
+    given = [name for name in (positional, flags["dataset"]) if name is not None]
+    if len(given) > 1 or not (given or flags["names"] or flags["descriptions"]):
         parser.error("give one DATASET. Put it first, since some flags take several values")
     flags["dataset"] = flags["dataset"] if positional is None else positional
     return console.run_command(lambda: _print(api.train(**flags), flags["dry_run"]))

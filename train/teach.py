@@ -13,11 +13,12 @@ from input_pipelines.image_set import TEST
 from input_pipelines.splits import distinct
 from input_pipelines.summary import warn_of_left_out
 from input_pipelines.tables.annotations import read_class_attributes
+from input_pipelines.tables.descriptions import read_descriptions
 from keras_attr.names import printable
 from keras_attr.serving import versions
 from train.commands import console
 from train.commands.exports import command_parser, open_model, read_manifest
-from train.commands.flags import add_label_flags
+from train.commands.flags import add_label_flags, add_words_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,14 +27,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--attributes", type=Path, metavar="TABLE", help="class, then one column an attribute")
     add("--examples", type=Path, metavar="FOLDER", help="labelled images, as for run")
     add_label_flags(parser)
+    add_words_flags(parser)
     add(
         "--append", action="store_true", help="add the examples to a known class; do not replace it"
     )
     add("--remove", nargs="+", action="extend", default=[], metavar="CLASS")
     add("--export-dir", type=Path, metavar="DIR", help="default: the model's own folder")
     flags = parser.parse_args(argv)
-    if not (flags.attributes or flags.examples or flags.remove):
-        parser.error("give --attributes, --examples or --remove")
+    if not (
+        flags.attributes or flags.examples or flags.remove or flags.names or flags.descriptions
+    ):
+        parser.error("give --attributes, --examples, --names, --descriptions or --remove")
     return console.run_command(lambda: _teach(flags))
 
 
@@ -45,6 +49,7 @@ def _teach(flags: argparse.Namespace) -> None:
         words, marks = (transform.categories, transform.flags) if transform else ({}, [])
         attributes = read_class_attributes(flags.attributes, (), words, marks)
     examples = _examples(flags) if flags.examples else {}
+    descriptions = read_descriptions(flags.descriptions) if flags.descriptions else {}
     folder = flags.export_dir or versions.model_folder(versions.resolve(flags.model))
     console.import_tensorflow()
     # Held from before the newest version is opened, so that two lessons at once both count.
@@ -54,6 +59,8 @@ def _teach(flags: argparse.Namespace) -> None:
             examples=dict(sorted(examples.items())),
             remove=flags.remove,
             append=flags.append,
+            names=flags.names,
+            descriptions=descriptions,
             export_dir=folder,
         )
     for change in taught.changes or ["no class changed"]:

@@ -67,7 +67,8 @@ def _taught_against_others(exam: Exam, shots: int) -> Contest | None:
     examples = taught[labels] & (rank < shots)
     scored = np.where(taught[labels], ~examples, ~stand_ins[labels])
     vectors = table.vectors.copy()
-    means = ClassTable.of_means(exam.embeddings[examples], labels[examples], table.metric)
-    vectors[taught] = means.vectors
+    looks = slice(vectors.shape[1] - exam.text_width)
+    means = ClassTable.of_means(exam.embeddings[examples, looks], labels[examples], table.metric)
+    vectors[taught, looks] = means.vectors
     trial = ClassTable(vectors, np.where(taught, 0, table.bias), table.metric)
     return Contest.of(trial, exam.embeddings[scored], labels[scored], taught)

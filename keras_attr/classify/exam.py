@@ -17,6 +17,7 @@ class Exam:
             as known. They are usually these images, and need no labels.
         seen: for zero-shot, which classes were trained on.
         stand_ins: classes that can play ones taught from examples, where those need a bias.
+        text_width: how many of the last columns are for words, which teaching leaves as they are.
     """
 
     table: ClassTable
@@ -25,6 +26,7 @@ class Exam:
     familiarity: np.ndarray
     seen: np.ndarray | None = None
     stand_ins: np.ndarray | None = None
+    text_width: int = 0
 
     def penalised(self, penalty: float) -> "Exam":
         if self.seen is None:

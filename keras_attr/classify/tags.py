@@ -12,6 +12,7 @@ import scipy.special
 
 from keras_attr.classify.folds import Fold
 from keras_attr.metrics.attributes import average_precisions
+from keras_attr.words.tags import TagWords
 
 # For features whose centred length is 1 on average.
 _RIDGES = (3.0, 1.0, 0.3, 0.1)
@@ -60,7 +61,14 @@ class TagCalibration:
 class TagFitter:
     """Cross-validates on `folds`, which must hold out some images."""
 
-    def __init__(self, features: np.ndarray, labels: np.ndarray, folds: Sequence[Fold]) -> None:
+    def __init__(
+        self,
+        features: np.ndarray,
+        labels: np.ndarray,
+        folds: Sequence[Fold],
+        words: TagWords | None = None,
+    ) -> None:
+        self._words = words
         self._features, self._labels = features.astype(np.float64), labels
         self.held_out = np.concatenate([fold.held_out for fold in folds])
         self._fold_of = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
@@ -107,9 +115,16 @@ class TagFitter:
         frequencies = (labels == 1).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
         # An unknown label pulls neither way, which lets all tags share one decomposition.
         targets = np.where(known, labels - frequencies, 0)
-        left, sizes, right = np.linalg.svd(self._features[rows] - centre, full_matrices=False)
-        unit, projected = np.square(sizes).sum() / len(rows) + 1e-12, left.T @ targets
-        kernels = [right.T * (sizes / (sizes**2 + ridge * unit)) @ projected for ridge in _RIDGES]
+        centred = self._features[rows] - centre
+        prior = np.zeros((len(centre), labels.shape[1]))
+        if self._words:
+            prior = self._words.kernel(centred, targets)
+        left, sizes, right = np.linalg.svd(centred, full_matrices=False)
+        unit = np.square(sizes).sum() / len(rows) + 1e-12
+        left_over = left.T @ np.where(known, targets - centred @ prior, 0)
+        kernels = [
+            prior + right.T * (sizes / (sizes**2 + ridge * unit)) @ left_over for ridge in _RIDGES
+        ]
         return [(kernel, -centre @ kernel) for kernel in kernels]
 
 

@@ -48,8 +48,11 @@ class Guesser:
         second, best = np.sort(self._scores(summaries), axis=1)[:, -2:].T
         return (1 - (best - second) / _CLEAR_LEAD).clip(0)
 
+    def embed(self, summaries: np.ndarray) -> np.ndarray:
+        return unit_rows((summaries - self.centre) @ self.whitening)
+
     def _scores(self, summaries: np.ndarray) -> np.ndarray:
-        return unit_rows((summaries - self.centre) @ self.whitening) @ self.table.vectors.T
+        return self.embed(summaries) @ self.table.vectors.T
 
 
 class Chooser:

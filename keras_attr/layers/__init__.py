@@ -12,6 +12,7 @@ from keras_attr.layers.part_autoencoder import PartAutoencoder
 from keras_attr.layers.part_encoder import PartEncoder
 from keras_attr.layers.semantic_head import SemanticHead
 from keras_attr.layers.shared_embedding import SharedEmbedding
+from keras_attr.layers.words_head import WordsHead
 
 __all__ = [
     "AttributeClassifiers",
@@ -26,4 +27,5 @@ __all__ = [
     "PartEncoder",
     "SemanticHead",
     "SharedEmbedding",
+    "WordsHead",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
-from keras_attr._types import Tensor
+from keras_attr._types import Shape, Tensor
 from keras_attr.backbones import Backbone
 from keras_attr.errors import UsageError, first_line
 from keras_attr.litert import notices
@@ -19,7 +19,7 @@ class NotConvertible(UsageError):
 
 def convert(
     function: Callable[[Tensors], Tensors],
-    shapes: Mapping[str, tuple[int, ...]],
+    shapes: Mapping[str, Shape],
     int8: bool = False,
 ) -> bytes:
     """For one image, whose inputs have these `shapes`. Only `pixels` is uint8, and not float32."""

@@ -11,7 +11,9 @@ from keras import ops
 from keras_attr._replicas import replica_count
 from keras_attr._types import Config, Tensor
 from keras_attr.backbones import Backbone
+from keras_attr.layers._norms import unit_length
 from keras_attr.losses import masked_multilabel_loss
+from keras_attr.models.reading import feature_shapes, joint_summary, read
 from keras_attr.models.tracked import TrackedModel
 
 
@@ -23,17 +25,29 @@ class AttributePredictor(TrackedModel):
     (pixels, labels, weights) fine-tunes the backbone with the masked loss; batch norm keeps its
     statistics, because scarce labels make small batches. `l2` is a variable that weights a penalty
     on the matrix.
+
+    For tags from words, `reader` is a SigLIP whose summary is joined to the backbone's. If the
+    backbone is a SigLIP itself, `unit_summary` makes the matrix give cosines.
     """
 
     def __init__(
-        self, backbone: Backbone, attribute_names: Sequence[str], members: int = 1, **kwargs: Any
+        self,
+        backbone: Backbone,
+        attribute_names: Sequence[str],
+        members: int = 1,
+        *,
+        reader: Backbone | None = None,
+        unit_summary: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__((), **kwargs)
         self.backbone = backbone
         self.attribute_names = list(attribute_names)
         self.members = members
-        size = backbone.image_size
-        width = backbone.compute_output_shape((1, size, size, 3))["summary"][-1]
+        self.reader = reader
+        self.unit_summary = unit_summary
+        shapes = feature_shapes(backbone, reader)
+        width = sum(shape[-1] or 0 for name, shape in shapes.items() if name != "maps")
         self.kernel = self.add_weight((members, width, len(attribute_names)), "zeros")
         self.bias = self.add_weight((members, len(attribute_names)), "zeros")
         self.l2 = self.add_weight((), "zeros", trainable=False)
@@ -47,22 +61,28 @@ class AttributePredictor(TrackedModel):
     def member_logits(self, summary: Tensor) -> Tensor:
         return ops.einsum("nd,edk->nek", summary, self.kernel) + self.bias
 
-    def answer(self, summary: Tensor) -> dict[str, Tensor]:
-        """`scores` and `probabilities`, from the backbone's summary."""
-        logits = self.member_logits(summary)
+    def answer(self, inputs: Any) -> dict[str, Tensor]:
+        """`code`, `scores` and `probabilities`, from pixels or from a dict of features."""
+        features = inputs
+        if not isinstance(inputs, dict):
+            features = self.backbone(inputs, training=False) | read(self.reader, inputs)
+        code = joint_summary(features) if self.reader else features["summary"]
+        code = unit_length(code) if self.unit_summary else code
+        logits = self.member_logits(code)
         return {
+            "code": code,
             "scores": ops.mean(logits, axis=1),
             "probabilities": ops.mean(ops.sigmoid(logits), axis=1),
         }
 
     def call(self, pixels: Tensor) -> Tensor:
-        return self.answer(self.backbone(pixels, training=False)["summary"])["probabilities"]
+        return self.answer(pixels)["probabilities"]
 
     def train_step(self, data: tuple[Tensor, ...]) -> dict[str, Tensor]:
         pixels, *by_label = data
         labels, *weights = (ops.repeat(x[:, None], self.members, axis=1) for x in by_label)
         with tf.GradientTape() as tape:
-            logits = self.member_logits(self.backbone(pixels, training=False)["summary"])
+            logits = self.member_logits(self.answer(pixels)["code"])
             loss = masked_multilabel_loss(labels, logits, *weights)
             loss += self.l2 * ops.sum(ops.square(self.kernel)) / replica_count()
         variables = self.trainable_weights
@@ -76,9 +96,10 @@ class AttributePredictor(TrackedModel):
             "backbone": keras.saving.serialize_keras_object(self.backbone),
             "attribute_names": self.attribute_names,
             "members": self.members,
+            "reader": keras.saving.serialize_keras_object(self.reader),
+            "unit_summary": self.unit_summary,
         }
 
     @classmethod
     def from_config(cls, config: Config) -> "AttributePredictor":
-        backbone = keras.saving.deserialize_keras_object(config["backbone"])
-        return cls(**config | {"backbone": backbone})
+        return cls(**keras.saving.deserialize_keras_object(config))

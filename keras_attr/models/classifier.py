@@ -18,6 +18,8 @@ from keras_attr.layers import ClassHead, PartEncoder
 from keras_attr.layers._norms import unit_length
 from keras_attr.layers.class_head import similarity
 from keras_attr.models.ldva import LDVA
+from keras_attr.models.reading import feature_shapes, joint_summary, read
+from keras_attr.words.trust import Trust
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
@@ -39,6 +41,8 @@ class Classifier(LDVA):
         seen: the classes that take the penalty.
         anchors: unit vectors `[A, C]`. An image whose summary is near none of them is unknown.
         transform: how a zero-shot model turns a row of attributes into a class vector.
+        reader: a SigLIP beside the backbone, whose summary a `WordsHead` compares with text.
+        trust: how a model with a `WordsHead` weighs words. Teaching needs it.
     """
 
     def __init__(
@@ -51,6 +55,8 @@ class Classifier(LDVA):
         seen: Collection[str] = (),
         anchors: np.ndarray | None = None,
         transform: ClassVectorTransform | None = None,
+        reader: Backbone | None = None,
+        trust: Trust | None = None,
         **kwargs: Any,
     ) -> None:
         if head.class_names is None:
@@ -60,12 +66,30 @@ class Classifier(LDVA):
         self.calibration = calibration or Calibration(head.scale)
         self.seen = tuple(seen)
         self.transform = transform
-        shape = (None, backbone.image_size, backbone.image_size, 3)
+        self.reader = reader
+        self.trust = trust
+        shapes = feature_shapes(backbone, reader)
         if anchors is None:
-            anchors = np.zeros((1, backbone.compute_output_shape(shape)["summary"][-1]))
+            joined = ("summary", "reading") if self._joins_summaries else ("summary",)
+            anchors = np.zeros((1, sum(shapes[name][-1] or 0 for name in joined)))
         self.anchors = self.add_weight(anchors.shape, "zeros", trainable=False, name="anchors")
         self.anchors.assign(anchors)
-        self.build(shape)
+        self.build(shapes)
+
+    @property
+    def _joins_summaries(self) -> bool:
+        """Whether the reading is a part of the summary, and does not only meet the text."""
+        return bool(self.reader and self.trust and self.trust.reading_share)
+
+    def encode(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
+        features = self._features(inputs, training)
+        encoded = self._encoded(features, training)
+        if not self.reader:
+            return encoded
+        if not isinstance(inputs, dict):
+            features = features | read(self.reader, inputs)
+        summary = joint_summary(features) if self._joins_summaries else features["summary"]
+        return encoded | {"summary": summary, "reading": features["reading"]}
 
     @property
     def classes(self) -> list[str]:
@@ -112,6 +136,8 @@ class Classifier(LDVA):
             seen=self.seen,
             anchors=self.anchors.numpy(),
             transform=self.transform,
+            reader=self.reader,
+            trust=self.trust,
             **self.objective(),
         )
 
@@ -122,6 +148,8 @@ class Classifier(LDVA):
             "anchors_shape": list(self.anchors.shape),
             # As text, or Keras would walk through each of its many numbers.
             "transform": self.transform and json.dumps(dataclasses.asdict(self.transform)),
+            "reader": keras.saving.serialize_keras_object(self.reader),
+            "trust": self.trust and dataclasses.asdict(self.trust),
         }
 
     @classmethod
@@ -132,6 +160,8 @@ class Classifier(LDVA):
         config["anchors"] = np.zeros(config.pop("anchors_shape"))
         if config["transform"]:
             config["transform"] = ClassVectorTransform(**json.loads(config["transform"]))
+        if config.get("trust"):
+            config["trust"] = Trust(**config["trust"])
         return cls(**config)
 
 
@@ -149,5 +179,5 @@ def calibrated_answer(
         "scores": scores,
         "probabilities": ops.softmax(scale * (scores - penalties)),
         "unknown": familiarity < least_familiarity,
-        "unknown_score": 1 - familiarity,
+        "unknown_score": ops.relu(1 - familiarity),
     }

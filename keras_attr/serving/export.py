@@ -64,7 +64,8 @@ def export(
 def _without_classes(model: Classifier, classes: Classes) -> Classifier:
     """The SavedModel keeps them apart, and its graphs then fit any number of them."""
     placeholder = ClassTable(classes.table.vectors[:1], np.zeros(1, np.float32))
-    return Classifier(model.encoder, model.head.with_table(placeholder, [""]), model.backbone)
+    head = model.head.with_table(placeholder, [""])
+    return Classifier(model.encoder, head, model.backbone, reader=model.reader, trust=model.trust)
 
 
 def calibrated_as(model: Classifier, version: Path) -> Classifier:
@@ -105,4 +106,5 @@ def _manifest(model: Exportable, task: str, run: dict[str, Any]) -> Manifest:
         example_bias=list(calibration.example_bias),
         attribute_names=transform.attribute_names if transform else [],
         class_vector_transform=dataclasses.asdict(transform) if transform else None,
+        words=dataclasses.asdict(model.trust) if model.trust else None,
     )

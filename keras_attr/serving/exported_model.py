@@ -12,6 +12,7 @@ import numpy as np
 from keras_attr.classify.class_vectors import Row
 from keras_attr.classify.familiarity import anchors_of, familiarity
 from keras_attr.errors import UnreadableImage, UsageError
+from keras_attr.features.cache import default_cache_dir
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.files import ImageLike
 from keras_attr.preprocessing.sources import AnyImage, Images, content_of, listed, name_of
@@ -30,6 +31,8 @@ from keras_attr.serving.runtime import (
     signature_names,
 )
 from keras_attr.serving.training_record import Example, TrainingRecord
+from keras_attr.words.prompts import Descriptions, described_classes
+from keras_attr.words.text_encoder import TextEncoder
 
 _LOG = logging.getLogger(__name__)
 _NEAREST = 4
@@ -155,6 +158,8 @@ class ExportedModel:
         examples: Mapping[str, Images] | None = None,
         remove: Iterable[str] = (),
         append: bool = False,
+        names: Iterable[str] = (),
+        descriptions: Mapping[str, str | Sequence[str]] | None = None,
         export_dir: str | os.PathLike[str] | None = None,
     ) -> "ExportedModel":
         """Adds, replaces or removes classes, and returns the version that it writes.
@@ -164,6 +169,8 @@ class ExportedModel:
             examples: class name to a few images.
             remove: class names.
             append: add the examples of a known class to what it has, and do not replace it.
+            names: of new classes, for a model that reads words.
+            descriptions: class name to a sentence or several, for such a model.
             export_dir: the model's folder to write to; by default this version's.
         """
         lesson = teaching.Lesson(
@@ -171,6 +178,7 @@ class ExportedModel:
             {name: listed(images) for name, images in (examples or {}).items()},
             [remove] if isinstance(remove, str) else list(remove),
             append,
+            described_classes(names, descriptions or {}),
         )
         lesson.check(self._manifest)
         folder = Path(export_dir or versions.model_folder(self.path))
@@ -188,6 +196,11 @@ class ExportedModel:
             shown = self._record_of(name, images, encoded["summary"])
             editor.show(name, encoded["embedding"], shown, append)
             anchors.append(anchors_of(encoded["summary"], np.zeros(len(images))))
+        if trust := self._manifest.trust():
+            named = editor.read(lesson.described, functools.partial(_text_vectors, trust.reader))
+            if len(named):
+                width, threshold = known.anchors.shape[1], self._manifest.unknown_below
+                anchors.append(trust.named_anchors(named, width, threshold))
         manifest, table, record = editor.finish()
         manifest = dataclasses.replace(manifest, parent=versions.number(self.path), copy_of=None)
 
@@ -267,3 +280,7 @@ class ExportedModel:
             for reply in replies:
                 bar.update()
                 yield reply
+
+
+def _text_vectors(reader: str, names: Sequence[str], descriptions: Descriptions) -> np.ndarray:
+    return TextEncoder(reader, default_cache_dir()).class_vectors(names, descriptions)

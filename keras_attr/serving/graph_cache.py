@@ -9,6 +9,9 @@ import tensorflow as tf
 
 import keras_attr
 from keras_attr import atomic
+from keras_attr.backbones import Backbone
+from keras_attr.layers import WordsHead
+from keras_attr.models import AttributePredictor
 from keras_attr.serving.saved_model import GRAPH, VARIABLES
 
 # These keys say nothing of what a layer computes.
@@ -33,17 +36,18 @@ def save(
 
 def _structure(module: tf.Module, model: keras.Model) -> str | None:
     """A hash of all that shapes the graphs. None if that includes code from elsewhere."""
-    backbone = model.backbone
-    layers = [layer for layer in model.layers if layer is not backbone]
+    backbones = [layer for layer in model.layers if isinstance(layer, Backbone)]
+    layers = [layer for layer in model.layers if layer not in backbones]
     is_ours = all(type(layer).__module__.startswith("keras_attr.") for layer in (model, *layers))
     # A folder's configuration can change under its name.
-    if not (is_ours and str(backbone.origin).startswith("hf://")):
+    if not (is_ours and all(str(backbone.origin).startswith("hf://") for backbone in backbones)):
         return None
     facts = [
-        *(tf.__version__, keras.__version__, type(model).__name__),
-        *(backbone.origin, backbone.image_size, backbone.pixel_norm, backbone.family.name),
-        [(type(layer).__name__, layer.compute_dtype) for layer in backbone.network.layers],
-        [(type(layer).__name__, _settings(layer)) for layer in layers],
+        (tf.__version__, keras.__version__, type(model).__name__),
+        [(one.origin, one.image_size, one.pixel_norm, one.family.name) for one in backbones],
+        [[(type(x).__name__, x.compute_dtype) for x in one.network.layers] for one in backbones],
+        [_settings(layer) for layer in layers],
+        isinstance(model, AttributePredictor) and model.unit_summary,
         [(variable.shape, variable.dtype) for variable in module.variables],
     ]
     digest = hashlib.sha256(repr(facts).encode())
@@ -55,4 +59,6 @@ def _structure(module: tf.Module, model: keras.Model) -> str | None:
 
 def _settings(layer: keras.Layer) -> dict[str, Any]:
     settings = {key: value for key, value in layer.get_config().items() if key not in _INCIDENTAL}
-    return settings | {"dtype": layer.compute_dtype}
+    if isinstance(layer, WordsHead):
+        settings["looks"] = _settings(layer.looks)
+    return settings | {"class": type(layer), "dtype": layer.compute_dtype}

@@ -105,21 +105,26 @@ def _attribute_signatures(
     module: tf.Module, model: AttributePredictor, manifest: Manifest
 ) -> Signatures:
     @_traced
-    def encode(image_bytes: Tensor) -> Outputs:
+    def see(image_bytes: Tensor) -> Outputs:
         pixels, valid = decode_batch(image_bytes, manifest.image_size)
-        return _blanked({"code": model.backbone(pixels)["summary"]}, valid)
+        return _blanked(model.answer(pixels), valid)
+
+    def encode(image_bytes: Tensor) -> Outputs:
+        seen = see(image_bytes)
+        return {name: seen[name] for name in ("code", "valid")}
 
     def scores(image_bytes: Tensor) -> Outputs:
-        seen = encode(image_bytes)
-        outputs = model.answer(seen["code"])
-        labels = tf.broadcast_to(module.labels, tf.shape(outputs["scores"]))
-        return _blanked(outputs, seen["valid"]) | {"labels": labels}
+        seen = see(image_bytes)
+        labels = tf.broadcast_to(module.labels, tf.shape(seen["scores"]))
+        return {name: seen[name] for name in ("scores", "probabilities", "valid")} | {
+            "labels": labels
+        }
 
     def serving_default(image_bytes: Tensor) -> Outputs:
         scored = scores(image_bytes)
         return {name: scored[name] for name in ("labels", "probabilities", "valid")}
 
-    return {"serving_default": serving_default, "scores": scores, "encode": encode.python_function}
+    return {"serving_default": serving_default, "scores": scores, "encode": encode}
 
 
 def _blanked(outputs: Outputs, valid: Tensor) -> Outputs:

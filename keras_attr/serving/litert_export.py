@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_attr.backbones import Backbone
 from keras_attr.features.litert_engine import converted
 from keras_attr.layers.class_head import similarity
 from keras_attr.litert.convert import Tensors, convert, convert_backbone
-from keras_attr.litert.flatbuffer import chained
+from keras_attr.litert.flatbuffer import chained, with_outputs
 from keras_attr.models import AttributePredictor
 from keras_attr.models.classifier import Classifier, calibrated_answer
+from keras_attr.models.reading import feature_shapes
 from keras_attr.serving import litert_form
 from keras_attr.serving.manifest import Manifest
 
@@ -20,22 +22,25 @@ from keras_attr.serving.manifest import Manifest
 def stages_of(
     model: Classifier | AttributePredictor, int8: bool, cache_dir: Path
 ) -> dict[str, bytes]:
-    """Only the backbone has int8 weights, and only if the model was fitted on their features."""
-    backbone, size = model.backbone, model.backbone.image_size
-    shapes = backbone.compute_output_shape((1, size, size, 3))
+    """Only backbones have int8 weights, and only if the model was fitted on their features."""
+
+    def of_backbone(backbone: Backbone) -> bytes:
+        return converted(backbone, cache_dir) if int8 else convert_backbone(backbone, int8=False)
 
     def head(features: Tensors) -> Tensors:
         if isinstance(model, AttributePredictor):
-            return model.answer(features["summary"])
+            return model.answer(features)
         encoded = model.encode(features)
-        outputs = {"code": encoded["code"], "embedding": model.head.embed(encoded)}
-        has_parts = encoded["attention"].shape[1] > 0
-        return outputs | {"attention": encoded["attention"]} if has_parts else outputs
+        outputs = {name: encoded[name] for name in ("code", "summary")}
+        if encoded["attention"].shape[1]:
+            outputs["attention"] = encoded["attention"]
+        return outputs | {"embedding": model.head.embed(encoded)}
 
-    return {
-        "backbone": converted(backbone, cache_dir) if int8 else convert_backbone(backbone, False),
-        "head": convert(head, {name: tuple(shape[1:]) for name, shape in shapes.items()}),
-    }
+    stages = {"backbone": of_backbone(model.backbone)}
+    if model.reader:
+        stages["reader"] = with_outputs(of_backbone(model.reader), {"reading": "summary"})
+    shapes = feature_shapes(model.backbone, model.reader)
+    return stages | {"head": convert(head, {name: shape[1:] for name, shape in shapes.items()})}
 
 
 def single_file(version: Path, manifest: Manifest) -> bytes:

@@ -56,7 +56,7 @@ class LiteRtRuntime:
     def _outputs(self, signature: str, values: Values) -> Values:
         if self._manifest.tags:
             if signature == "encode":
-                return {"code": values["summary"]}
+                return {"code": values["code"]}
             scored = {"labels": self._labels, "probabilities": values["probabilities"]}
             return scored | {"scores": values["scores"]} if signature == "scores" else scored
         if signature == "encode":
@@ -81,7 +81,7 @@ class LiteRtRuntime:
             "scores": scores,
             "probabilities": odds / odds.sum(),
             "unknown": np.array(familiar < manifest.least_familiarity),
-            "unknown_score": np.array(1 - familiar),
+            "unknown_score": np.array(max(1 - familiar, 0), np.float32),
         }
 
     def _explained(self, values: Values) -> Values:

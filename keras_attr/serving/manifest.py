@@ -9,6 +9,7 @@ from keras_attr import atomic
 from keras_attr.classify.calibration import NEVER_UNKNOWN
 from keras_attr.classify.class_vectors import ClassVectorTransform
 from keras_attr.errors import UsageError
+from keras_attr.words.trust import Trust
 
 FORMAT = 2
 EXTRA = "assets.extra"
@@ -30,11 +31,12 @@ class Manifest:
     attribute_names: list[str] = dataclasses.field(default_factory=list)
     class_vector_transform: dict[str, Any] | None = None
     parent: int | None = None
-    # How each was taught: from "attributes", from "examples", or with "more examples" appended.
+    # How each was taught: "attributes", "examples" or "words", or with "more examples" appended.
     taught: dict[str, str] = dataclasses.field(default_factory=dict)
     changes: list[str] = dataclasses.field(default_factory=list)
     copy_of: int | None = None  # The version that this one brought back.
     tags: bool = False  # An image has any number of `classes`, and not just one.
+    words: dict[str, Any] | None = None  # A `Trust`, if class names count.
     litert_stages: list[str] = dataclasses.field(default_factory=list)  # Empty without that form.
     format: int = FORMAT
 
@@ -45,6 +47,9 @@ class Manifest:
     def transform(self) -> ClassVectorTransform:
         """A zero-shot model's."""
         return ClassVectorTransform(**self.class_vector_transform or {})
+
+    def trust(self) -> Trust | None:
+        return Trust(**self.words) if self.words else None
 
     def penalties(self) -> list[float]:
         # A class taught from examples has a bias of its own in place of the penalty.

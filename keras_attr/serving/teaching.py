@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import difflib
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,8 +16,12 @@ from keras_attr.preprocessing.files import ImageLike
 from keras_attr.rows import unit_rows
 from keras_attr.serving.manifest import Manifest
 from keras_attr.serving.training_record import TrainingRecord
+from keras_attr.words.prompts import Descriptions
+from keras_attr.words.trust import with_texts
 
 _LOG = logging.getLogger(__name__)
+
+TextVectors = Callable[[Sequence[str], Descriptions], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Lesson:
     examples: Mapping[str, Sequence[ImageLike]]
     remove: Sequence[str]
     append: bool = False
+    described: Descriptions = dataclasses.field(default_factory=dict)  # Names, too.
 
     def check(self, manifest: Manifest) -> None:
         """Refuses what cannot be taught, before any image is encoded."""
@@ -34,8 +39,9 @@ class Lesson:
             raise UsageError(
                 "A transfer model has attributes and no classes, so it cannot be taught."
             )
-        if not names:
-            raise UsageError("Nothing to teach: give attributes, examples or classes to remove.")
+        if not (names or self.described):
+            raise UsageError("Nothing to teach: give examples, names, attributes or a removal.")
+        self._check_words(manifest)
         if self.attributes and manifest.class_vector_transform is None:
             raise UsageError("Only a zero-shot model learns from attributes. Give examples.")
         if self.examples and manifest.metric == "dot":
@@ -53,15 +59,35 @@ class Lesson:
                 hint = f" Did you mean {near[0]!r}?" if near else ""
                 raise UsageError(f"The model has no class {name!r} to remove.{hint}")
 
+    def _check_words(self, manifest: Manifest) -> None:
+        trust, keys = manifest.trust(), [name_key(name) for name in self.described]
+        if keys and not trust:
+            raise UsageError(
+                "This model does not read words. One that was trained on a folder with "
+                "--recipe accurate does, and so does one from `run --names`."
+            )
+        for name, key in zip(self.described, keys, strict=True):
+            if not key or keys.count(key) > 1 or key in map(name_key, self.remove):
+                raise UsageError(f"Class {name!r} must have a name, and be given only once.")
+            others = map(name_key, (*manifest.classes, *self.attributes, *self.examples))
+            if trust and trust.named_bias is None and key not in others:
+                raise UsageError(
+                    f"This zero-shot model needs attributes or examples for {name!r}. It then "
+                    "reads the name too."
+                )
+
 
 class ClassEditor:
     """A working copy of a model's classes. What it is given stays as it is."""
 
     def __init__(self, manifest: Manifest, table: ClassTable, record: TrainingRecord) -> None:
         self._manifest, self._metric, self._record = manifest, table.metric, record
-        self._width = table.vectors.shape[1]
+        self._trust = manifest.trust()
+        self._width = table.vectors.shape[1] - (self._trust.width if self._trust else 0)
+        looks, texts = np.hsplit(table.vectors, [self._width])
+        self._texts = dict(zip(manifest.classes, unit_rows(texts), strict=True))
         self._spelling = {name_key(name): name for name in (*manifest.seen, *manifest.classes)}
-        self._vectors = dict(zip(manifest.classes, table.vectors, strict=True))
+        self._vectors = dict(zip(manifest.classes, looks, strict=True))
         self._biases = dict(zip(manifest.classes, table.bias.tolist(), strict=True))
         self._taught, self._seen = dict(manifest.taught), list(manifest.seen)
         self._changes: list[str] = []
@@ -94,14 +120,15 @@ class ClassEditor:
 
     def show(self, given: str, embeddings: np.ndarray, shown: TrainingRecord, append: bool) -> None:
         """Adds a class from examples, replaces it, or with `append` adds them to what it has."""
-        name, count = self._name(given), len(embeddings)
+        name, count, embeddings = self._name(given), len(embeddings), embeddings[:, : self._width]
+        has_looks = name in self._vectors and self._vectors[name].any()
         total, evidence, bias = embeddings.sum(axis=0), float(count), self._example_bias(count)
-        if append and name in self._vectors:
+        if append and has_looks:
             earlier = self._evidence(name)
             total, evidence = total + earlier * self._vectors[name], evidence + earlier
             self._append(name, total / evidence, count, share=count / evidence)
         else:
-            if name in self._vectors:
+            if has_looks:
                 _LOG.warning(
                     "%r is replaced: it is now known by these %d image(s) alone, which can make it "
                     "harder to recognise. To add them to what it knew, teach them with --append.",
@@ -119,10 +146,34 @@ class ClassEditor:
             [*self._record.examples, *examples],
         )
 
+    def read(self, described: Descriptions, text_vectors: TextVectors) -> np.ndarray:
+        """Gives words to these classes and to all new ones. Call it last.
+
+        It returns the text vectors of those that have nothing but words.
+        """
+        assert self._trust
+        described = {self._name(given): texts for given, texts in described.items()}
+        names = list(
+            dict.fromkeys([*described, *(n for n in self._vectors if n not in self._texts)])
+        )
+        for name, text in zip(names, text_vectors(names, described) if names else (), strict=True):
+            source = "its description" if described.get(name) else "its name"
+            if name not in self._vectors:
+                self._put(name, np.zeros(self._width), self._trust.named_bias or 0, "words", source)
+            elif name in self._texts and not np.allclose(self._texts[name], text, atol=1e-4):
+                self._changes.append(f"replaced the words of {name}, from {source}")
+            self._texts[name] = text
+        named = [self._texts[name] for name in names if not self._vectors[name].any()]
+        return np.reshape(named, (len(named), self._trust.width))
+
     def finish(self) -> tuple[Manifest, ClassTable, TrainingRecord]:
         if not self._vectors:
             raise UsageError("That would leave the model with no class.")
-        _refuse_twins(self._vectors, self._taught)
+        vectors = np.array(list(self._vectors.values()), np.float32)
+        if self._trust:
+            texts = np.array([self._texts[name] for name in self._vectors])
+            vectors = with_texts(vectors, texts, self._trust.weight)
+        _refuse_twins(dict(zip(self._vectors, vectors, strict=True)), self._taught)
         manifest = dataclasses.replace(
             self._manifest,
             classes=list(self._vectors),
@@ -130,7 +181,6 @@ class ClassEditor:
             taught=self._taught,
             changes=self._changes,
         )
-        vectors = np.array(list(self._vectors.values()), np.float32)
         biases = np.array(list(self._biases.values()), np.float32)
         return manifest, ClassTable(vectors, biases, self._metric), self._record
 

@@ -12,7 +12,7 @@ import numpy as np
 from keras_attr import presets
 from keras_attr.errors import UsageError
 from keras_attr.features.cache import FeatureCache, features_folder
-from keras_attr.names import content_digest
+from keras_attr.names import content_digest, name_key
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.rows import unit_rows
 from keras_attr.siglip_sizes import TowerSizes
@@ -42,7 +42,22 @@ class TextEncoder:
 
     def class_vectors(self, names: Sequence[str], descriptions: Descriptions) -> np.ndarray:
         """For each class, the mean of its prompts' vectors, at unit length."""
-        prompts = [prompts_of(name, descriptions) for name in names]
+        return self._means(names, names, descriptions)
+
+    def tag_directions(self, names: Sequence[str], descriptions: Descriptions) -> np.ndarray:
+        """What each tag's words say, beyond that there is a photograph of something."""
+        # A table's column "colour" gives the tag "colour: red", and the value alone reads better.
+        values = [name.partition(": ")[2] or name for name in names]
+        return self._means(names, values, descriptions) - self.class_vectors(["thing"], {})
+
+    def _means(
+        self, names: Sequence[str], read_as: Sequence[str], descriptions: Descriptions
+    ) -> np.ndarray:
+        described = {name_key(name): texts for name, texts in descriptions.items()}
+        prompts = [
+            prompts_of(words, described.get(name_key(name), ()))
+            for name, words in zip(names, read_as, strict=True)
+        ]
         vectors = self.encode([text for own in prompts for text in own])
         by_class = np.split(vectors, np.cumsum([len(own) for own in prompts])[:-1])
         return unit_rows(np.array([own.mean(axis=0) for own in by_class]))

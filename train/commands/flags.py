@@ -51,6 +51,16 @@ def add_label_flags(parser: argparse.ArgumentParser) -> None:
     add("--labels-from-folders", action="store_true", help="each sub-folder is a class")
 
 
+def add_words_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "words", "Classes or tags that need no photographs."
+    ).add_argument
+    add("--names", nargs="+", action="extend", default=[], metavar="NAME", help="in English")
+    add(
+        "--descriptions", type=Path, metavar="TABLE", help="class and description; any rows a class"
+    )
+
+
 def add_settings_flag(parser: argparse.ArgumentParser, flag: str, dest: str, help: str) -> None:
     parser.add_argument(
         flag,

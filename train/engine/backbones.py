@@ -65,6 +65,10 @@ class Backbones:
             self._shelf[key].trainable = False
         return self._shelf[key]
 
+    def of_recipe(self, recipe: Recipe) -> "Backbones":
+        """Another backbone, on the same engine."""
+        return Backbones(recipe, self._seed, self._shelf, self.on_litert)
+
     def precision_of(self, exported: Backbone) -> str:
         """Of the features that a model with this backbone was fitted on."""
         is_int8 = self.on_litert and not exported.trainable

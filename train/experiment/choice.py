@@ -62,6 +62,8 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
     name, reading = request.dataset, request.reading
     if request.method:
         return _TAGS, "--method is given", None
+    if not name:
+        return _CLASSES, "the names are taken as classes, one for each image", _TAGS
     if request.attributes:
         if describes_classes(request.attributes):
             return _DESCRIPTIONS, f"{request.attributes.name} describes classes", None

@@ -6,6 +6,8 @@ import logging
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from input_pipelines import splits, summary
 from input_pipelines.datasets import is_built_in
 from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images
@@ -36,6 +38,16 @@ class Data:
         return without_copies(self.listed)
 
 
+def no_images(request: Request, fewest_names: int) -> Data:
+    """For a run that has only words."""
+    if len(request.described) < fewest_names:
+        raise InputError(f"Give at least {fewest_names} different names, or a DATASET.")
+    nothing, names = np.zeros(0, object), tuple(request.described)
+    return Data(
+        ImageSet("names", bytes, nothing, nothing, np.zeros(0, int), nothing, nothing, names)
+    )
+
+
 def without_copies(images: ImageSet) -> ImageSet:
     return splits.distinct(images) if images.is_folder else images
 
@@ -43,7 +55,7 @@ def without_copies(images: ImageSet) -> ImageSet:
 def load_data(request: Request) -> Data:
     """Opens and splits the data as the task does, and logs what was found."""
     data = request.definition.load(request, request.settings)
-    for images in (data.listed, *data.sources):
+    for images in filter(None, (data.listed, *data.sources)):
         lines = summary.describe(images, request.needs.label_kind, _MOST_LOGGED_CLASSES)
         _LOG.info("%s", "\n".join(lines))
         summary.warn_of_left_out(images)

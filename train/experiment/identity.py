@@ -42,6 +42,8 @@ def config_of(request: Request, recipe: Recipe, data: Data) -> Config:
         ],
         "weight_files": _digest_of_files(recipe.backbone, recipe.weights),
     }
+    if recipe.words:
+        facts["words"] = [request.described, _digest_of_files(recipe.reader)]
     counted = {
         field.name: settings[field.name]
         for field in dataclasses.fields(recipe)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,8 +11,10 @@ from typing import Any
 
 from input_pipelines.datasets import BUILDERS, is_built_in
 from input_pipelines.folders import FolderIndex, Reading
+from input_pipelines.tables.descriptions import read_descriptions
 from keras_attr.errors import InputError, did_you_mean
 from keras_attr.features.cache import default_cache_dir
+from keras_attr.words.prompts import described_classes
 from train import recipes
 from train.experiment.choice import choose_task
 from train.recipes.fields import Recipe
@@ -19,13 +22,15 @@ from train.recipes.situation import Situation
 from train.tasks import tasks
 from train.tasks.task import Needs, Task
 
+_LOG = logging.getLogger(__name__)
+
 STRATEGIES = ("auto", "single", "mirrored", "multi-worker")
 
 
 @dataclasses.dataclass
 class Request:
     task: str  # Empty to let the data decide.
-    dataset: str
+    dataset: str  # Empty if there are only words.
     source: tuple[str, ...] = ()
     method: str | None = None
     recipe: str = "tuned"
@@ -47,9 +52,13 @@ class Request:
     labels_from_names: bool = False
     labels_from_folders: bool = False
     unlabelled: Path | None = None
+    names: Sequence[str] = ()
+    descriptions: Path | None = None
 
     def __post_init__(self) -> None:
         self.data_dir = self.data_dir or default_data_dir()
+        table = read_descriptions(self.descriptions) if self.descriptions else {}
+        self.described = described_classes(self.names, table)
         self._check_inputs()
         self.reading = Reading(
             self.labels,
@@ -79,6 +88,11 @@ class Request:
         return self.definition.needs
 
     @property
+    def asks_for_words(self) -> bool:
+        """A recipe's own wish for them gives way where they cannot be used."""
+        return self.settings.words and bool(self.described or "words" in self.overrides)
+
+    @property
     def cache(self) -> Path:
         return Path(self.cache_dir or default_cache_dir())
 
@@ -86,7 +100,7 @@ class Request:
     def situation(self) -> Situation:
         source = self.source[0] if self.source else ""
         is_folder = not is_built_in(self.dataset)
-        return Situation(self.dataset, source, self.backbone, is_folder)
+        return Situation(self.dataset, source, self.backbone, is_folder, bool(self.described))
 
     @property
     def name(self) -> str:
@@ -127,6 +141,8 @@ class Request:
             raise _belongs_elsewhere("--attributes", lambda needs: bool(needs.table))
         if self.unlabelled and not self.needs.takes_unlabelled:
             raise _belongs_elsewhere("--unlabelled", lambda needs: needs.takes_unlabelled)
+        if self.described and not self.needs.takes_words:
+            raise _belongs_elsewhere("--names or --descriptions", lambda needs: needs.takes_words)
         if self.seed < 0:
             raise InputError(f"--seed must not be negative. Received: {self.seed}")
         if self.strategy == "multi-worker" and not os.environ.get("TF_CONFIG"):
@@ -142,8 +158,18 @@ class Request:
             raise InputError("--source must name each domain once, and not the --dataset.")
 
     def _check_inputs(self) -> None:
-        for name in (self.dataset, *self.source):
+        if self.dataset or not self.described:
+            check_data_name(self.dataset)
+        elif self.source or self.unlabelled or self.splits or self.attributes or self.labels:
+            raise InputError("Without a DATASET, a run reads only --names and --descriptions.")
+        for name in self.source:
             check_data_name(name)
+        if folders := [
+            name for name in self.names[-1:] if not self.dataset and os.path.isdir(name)
+        ]:
+            _LOG.warning(
+                "%s is taken as a name. As the DATASET, it goes before --names.", folders[0]
+            )
         for table in filter(None, (self.attributes, self.splits)):
             if not table.is_file():
                 raise InputError(f"The table {table} does not exist.")
@@ -173,4 +199,6 @@ def check_data_name(name: str) -> None:
 
 
 def short_name(dataset: str) -> str:
+    if not dataset:
+        return "names"
     return re.sub("[:/]", "_", dataset) if is_built_in(dataset) else Path(dataset).resolve().name

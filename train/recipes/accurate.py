@@ -3,7 +3,13 @@
 from dataclasses import replace
 
 from train.recipes import tuned
-from train.recipes.fields import AdaptationRecipe, AnyLdvaRecipe, FewShotRecipe, ZeroShotRecipe
+from train.recipes.fields import (
+    AdaptationRecipe,
+    AnyLdvaRecipe,
+    FewShotRecipe,
+    TransferRecipe,
+    ZeroShotRecipe,
+)
 from train.recipes.situation import Situation
 
 # At 224 px a ResNet's map is 7 by 7, too coarse for parts. DINOv2's is fine enough already.
@@ -15,7 +21,11 @@ def zero_shot(situation: Situation) -> ZeroShotRecipe:
 
 
 def few_shot(situation: Situation) -> FewShotRecipe:
-    return _with_finer_maps(tuned.few_shot(situation))
+    return replace(_with_finer_maps(tuned.few_shot(situation)), words=situation.is_folder)
+
+
+def transfer(situation: Situation) -> TransferRecipe:
+    return replace(tuned.transfer(situation), words=situation.is_folder)
 
 
 def adaptation(situation: Situation) -> AdaptationRecipe:

@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 from keras_attr.errors import InputError
 from keras_attr.features.choice import uses_litert
 from keras_attr.features.filling import MAPS_AND_SUMMARY, SUMMARY
+from keras_attr.presets import READER
 from train.recipes.values import checked, within
 
 Distortion = Literal["none", "photos", "drawings", "characters", "digits", "restyled_digits"]
@@ -39,6 +40,8 @@ class Recipe:
     join_near_duplicates: bool = False
     refit: bool = False
     closed_form_below: int = within(0, 0)
+    words: bool = False
+    reader: str = READER
 
     def __post_init__(self) -> None:
         kinds = typing.get_type_hints(type(self))
@@ -181,6 +184,11 @@ class AdaptationRecipe(ClassifierRecipe):
     neighbours: int = within(0, 0, 100)
     fall_back: bool = False
 
+    def check(self) -> None:
+        super().check()
+        if self.words:
+            raise InputError("Adaptation does not use words.")
+
 
 @dataclasses.dataclass(frozen=True)
 class TransferRecipe(Recipe):
@@ -198,6 +206,7 @@ class TransferRecipe(Recipe):
     fine_tune_learning_rates: tuple[float, ...] = within((3e-6, 3e-4), 1e-12)
     fine_tune_batch_size: int = within(32, 1, 65_536)
     source_epochs: int = within(5, 1, 100_000)
+    word_classifiers: Literal["direct", "attention"] = "direct"
 
     def check(self) -> None:
         super().check()

@@ -33,9 +33,9 @@ def zero_shot(situation: Situation) -> ZeroShotRecipe:
 def few_shot(situation: Situation) -> FewShotRecipe:
     recipe = _ldva(FewShotRecipe(), situation)
     if situation.is_folder:
-        recipe = replace(recipe, hold_out="images")
+        recipe = replace(recipe, hold_out="images", most_unlabelled=5000)
     if situation.is_folder and not recipe.fine_tune:
-        recipe = replace(recipe, closed_form_below=_ANY_SIZE, most_unlabelled=5000)
+        recipe = replace(recipe, closed_form_below=_ANY_SIZE)
     if situation.dataset == "omniglot":
         recipe = replace(recipe, ways=(5, 20), episodes=1000)
     if recipe.backbone == "convnet":

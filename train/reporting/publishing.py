@@ -19,7 +19,7 @@ from train.reporting.exporting import export_once
 from train.reporting.report import render_report
 
 _LOG = logging.getLogger(__name__)
-_NO_SCORE = "This run does not say what to expect on new images; `keras-attr evaluate` can."
+_NO_SCORE = "This run has no score. `keras-attr evaluate` gives one, from labelled images."
 _PACKAGES = ("keras-attr", "tensorflow", "keras", "keras-hub", "tensorflow-datasets")
 _FROM_CONFIG = ("identity", "task", "dataset", "source", "method", "recipe", "overrides", "seed")
 

@@ -21,6 +21,7 @@ _METRICS = {
     "calibration_error": ("Calibration error", "Mean gap between confidence and accuracy"),
     "flagged_unknown": ("Flagged as unknown", "Percent of the scored images"),
     "all_classes": ("Accuracy", "Averaged over classes, among all of them, as served"),
+    "words_alone": ("The words alone", "Accuracy with no photograph, on all of yours"),
     "source_only": ("Before adapting", "Accuracy on the target"),
     "adapted": ("After adapting", "Accuracy on the target"),
     "exported": ("The exported model", "Accuracy on the target"),

@@ -6,6 +6,7 @@ import abc
 import dataclasses
 from typing import TYPE_CHECKING, Generic, Literal
 
+from keras_attr.errors import InputError
 from train.recipes import Recipes
 from train.recipes.fields import AnyRecipe
 
@@ -27,6 +28,7 @@ class Needs:
     sources: Literal["none", "one", "any"] = "none"
     published_class_split: bool = False  # A built-in set's split into seen and unseen classes.
     takes_unlabelled: bool = False
+    takes_words: bool = False
     methods: tuple[str, ...] = ()  # What `--method` may be.
 
     @property
@@ -50,3 +52,10 @@ class Task(abc.ABC, Generic[AnyRecipe]):
     @abc.abstractmethod
     def run(self, context: RunContext[AnyRecipe], data: Data) -> Outcome:
         """Trains and scores. This is where a task imports its TensorFlow code."""
+
+
+def needs_closed_form(what: str) -> InputError:
+    return InputError(
+        f"{what} needs a fit in closed form: a folder, a frozen backbone, --recipe tuned or "
+        "accurate, no --source, and no setting or split that asks for training by gradient."
+    )

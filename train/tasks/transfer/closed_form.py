@@ -25,6 +25,7 @@ from train.tasks.learning_curve import add_learning_curve
 from train.tasks.suspects import add_suspects
 from train.tasks.transfer.baselines import cross_validated_baselines
 from train.tasks.transfer.findings import Tagged, add_tag_mistakes, add_tag_scores
+from train.tasks.transfer.words import TagReader
 
 FOLDS = 5
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
@@ -34,15 +35,13 @@ _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
 def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
     images, recipe, labels = data.target, context.recipe, data.target.attributes
     assert labels is not None
-    features, pool, test = (
-        summaries(context, images),
-        images.rows(TRAIN, VALIDATION),
-        images.rows(TEST),
-    )
+    pool, test = images.rows(TRAIN, VALIDATION), images.rows(TEST)
+    reader, own = TagReader(context, images) if recipe.words else None, summaries(context, images)
+    features = reader.features(own) if reader else own
     with context.timed("train"):
         unstratified = np.zeros(len(images), int)
         folds = deal_folds(pool, unstratified, images.groups, FOLDS, context.request.seed)
-        fitter = TagFitter(features, labels, folds)
+        fitter = TagFitter(features, labels, folds, reader.words if reader else None)
         rows = np.arange(len(images)) if recipe.refit else pool
         fitted = fitter.model(rows)
 
@@ -57,7 +56,7 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
         findings.details |= {
             "chosen": [{"learning_rate": 0.0, "l2": fitted.ridge, "epochs": 0}],
             "target_images_trained_on": len(pool),
-            "baseline": cross_validated_baselines(features, labels, folds),
+            "baseline": cross_validated_baselines(own, labels, folds),
         }
         add_tag_scores(findings, tagged, fitted.thresholds, context.rng("interval"))
         add_tag_mistakes(findings, tagged, features, pool)
@@ -65,8 +64,11 @@ def run(context: RunContext[TransferRecipe], data: Data) -> Outcome:
         if "average_precision" in findings.metrics:
             _add_learning_curve(findings, fitter, tagged, features, folds, context.rng("curve"))
 
-    model = AttributePredictor(context.backbones.for_export(None), images.attribute_names)
-    model.set_members([(fitted.kernel, fitted.bias)])
+    if reader:
+        model = reader.predictor(fitted, findings)
+    else:
+        model = AttributePredictor(context.backbones.for_export(None), images.attribute_names)
+        model.set_members([(fitted.kernel, fitted.bias)])
     return Outcome(
         model, TrainingRecord(frozenset(images.digests[rows])), findings, closed_form=True
     )

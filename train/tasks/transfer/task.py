@@ -10,11 +10,11 @@ import numpy as np
 from input_pipelines import splits
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
 from keras_attr.errors import InputError
-from train.experiment.data import Data, open_source, open_target
+from train.experiment.data import Data, no_images, open_source, open_target
 from train.experiment.request import Request
-from train.recipes import Recipes, paper, tuned
+from train.recipes import Recipes, accurate, paper, tuned
 from train.recipes.fields import TransferRecipe
-from train.tasks.task import Needs, Task
+from train.tasks.task import Needs, Task, needs_closed_form
 from train.tasks.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
@@ -26,8 +26,15 @@ _FEWEST_IMAGES = 4
 
 class Transfer(Task[TransferRecipe]):
     name = "transfer"
-    recipes = Recipes(tuned.transfer, paper=paper.transfer)
-    needs = Needs("ignored", "ignored", table="attributes", sources="any", methods=tuple(METHODS))
+    recipes = Recipes(tuned.transfer, accurate.transfer, paper.transfer)
+    needs = Needs(
+        "ignored",
+        "ignored",
+        table="attributes",
+        sources="any",
+        takes_words=True,
+        methods=tuple(METHODS),
+    )
 
     def complete(self, request: Request) -> None:
         request.method = request.method or (DEFAULT_METHOD if request.source else DEFAULT_ALONE)
@@ -38,9 +45,13 @@ class Transfer(Task[TransferRecipe]):
             )
 
     def load(self, request: Request, recipe: TransferRecipe) -> Data:
+        if not request.dataset:
+            return no_images(request, fewest_names=1)
         target = open_target(request, keep_splits=False)
         if _in_closed_form(target, request, recipe):
             return Data(splits.for_cross_validation(target))
+        if request.asks_for_words:
+            raise needs_closed_form("Using words")
         source, train, validation, test = recipe.target_split
         shares = {TEST: test, VALIDATION: validation, SOURCE: source, TRAIN: train}
         shares = {split: share for split, share in shares.items() if share}
@@ -86,8 +97,11 @@ class Transfer(Task[TransferRecipe]):
         return Data(target, tuple(sources))
 
     def run(self, context: RunContext[TransferRecipe], data: Data) -> Outcome:
+        from train.tasks import names_alone
         from train.tasks.transfer import closed_form, run
 
+        if not context.request.dataset:
+            return names_alone.tags(context)
         way = closed_form if _in_closed_form(data.listed, context.request, context.recipe) else run
         return way.run(context, data)
 

@@ -30,7 +30,7 @@ from train.tasks.ldva.classifiers import new_classifier
 from train.tasks.ldva.da.adapting import WATCHED_IMAGES, adapt
 from train.tasks.ldva.da.judge import Judge
 from train.tasks.ldva.da.verdict import Evidence
-from train.tasks.ldva.finishing import classifier_of
+from train.tasks.ldva.finishing import Finish, classifier_of
 from train.tasks.ldva.inference import Inference
 from train.tasks.ldva.review import HeldOut, add_review, expected_accuracy
 from train.tasks.ldva.scoring import add_marks, add_parts
@@ -108,7 +108,7 @@ def run(context: RunContext[AdaptationRecipe], data: Data) -> Outcome:
             labelled, unlabelled = all_source, all_target
             anchors, familiar = _anchors(context, inference, labelled, labels, unlabelled)
             calibration = dataclasses.replace(calibration, unknown_below=fit_threshold(familiar))
-    classifier = classifier_of(context, model, new_head(), calibration, anchors)
+    classifier = classifier_of(context, model, Finish(new_head(), calibration, anchors))
     classifier.head.set_weights(model.head.get_weights())
     trained_on = training.images.digests[np.concatenate([labelled, unlabelled])]
     # The source's rows come first, so they have the same numbers in training.

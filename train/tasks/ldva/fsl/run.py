@@ -27,7 +27,7 @@ from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import FewShotRecipe
 from train.tasks.ldva.classifiers import new_classifier, pretrained_backbone
-from train.tasks.ldva.finishing import classifier_of
+from train.tasks.ldva.finishing import Finish, classifier_of
 from train.tasks.ldva.fsl.episodes import Episodes, draw_episodes, earlier_rows
 from train.tasks.ldva.fsl.findings import Trial, add_episodes, mean_accuracies
 from train.tasks.ldva.fsl.heads import embedded, set_means
@@ -91,7 +91,9 @@ def run(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
         findings.notes.append("Scores are left out: every class is too small to spare test images.")
     add_suspects(findings, images, encoded.summary)
     anchors = anchors_of(encoded.summary, images.labels)
-    classifier = classifier_of(context, inference.model, head, assessment.calibration, anchors)
+    classifier = classifier_of(
+        context, inference.model, Finish(head, assessment.calibration, anchors)
+    )
     return Outcome(classifier, record, findings)
 
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from input_pipelines import splits
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.errors import InputError, first_few
-from train.experiment.data import Data, open_target
+from train.experiment.data import Data, no_images, open_target
 from train.experiment.request import Request
 from train.recipes import Recipes, accurate, paper, tuned
 from train.recipes.fields import FewShotRecipe
 from train.tasks.ldva.fsl.episodes import episode_source, episode_trials
 from train.tasks.ldva.fsl.unlabelled import with_unlabelled
-from train.tasks.task import Needs, Task
+from train.tasks.task import Needs, Task, needs_closed_form
 
 if TYPE_CHECKING:
     from train.experiment.context import RunContext
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 class FewShot(Task[FewShotRecipe]):
     name = "fsl"
     recipes = Recipes(tuned.few_shot, accurate.few_shot, paper.few_shot)
-    needs = Needs(published_class_split=True, takes_unlabelled=True)
+    needs = Needs(published_class_split=True, takes_unlabelled=True, takes_words=True)
 
     def load(self, request: Request, recipe: FewShotRecipe) -> Data:
+        if not request.dataset:
+            return no_images(request, fewest_names=2)
         images = open_target(request)
         if images.own_split and not request.splits:
             images = splits.without_stray_classes(images)
@@ -41,10 +43,9 @@ class FewShot(Task[FewShotRecipe]):
             )
         most_unlabelled = recipe.most_unlabelled if _in_closed_form(images, recipe) else 0
         if request.unlabelled and not most_unlabelled:
-            raise InputError(
-                "--unlabelled needs a fit in closed form: a folder, a frozen backbone, --recipe "
-                "tuned or accurate, and no setting that asks for training by gradient."
-            )
+            raise needs_closed_form("--unlabelled")
+        if request.asks_for_words and not _in_closed_form(images, recipe):
+            raise needs_closed_form("Using words")
         data = with_unlabelled(images, request, most_unlabelled)
         if not recipe.shrink_episodes:
             # Without a test split, episodes are drawn within the folds of a cross-validation.
@@ -54,8 +55,11 @@ class FewShot(Task[FewShotRecipe]):
         return data
 
     def run(self, context: RunContext[FewShotRecipe], data: Data) -> Outcome:
+        from train.tasks import names_alone
         from train.tasks.ldva.fsl import closed_form, run
 
+        if not context.request.dataset:
+            return names_alone.classes(context)
         way = closed_form if _in_closed_form(data.listed, context.recipe) else run
         return way.run(context, data)
 

@@ -18,9 +18,10 @@ from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import ZeroShotRecipe
-from train.tasks.ldva.finishing import classifier_of
+from train.tasks.ldva.finishing import Finish, classifier_of
 from train.tasks.ldva.gzsl.findings import add_contest, add_limits, warn_if_penalty_ruins
 from train.tasks.ldva.gzsl.regression import Regression, plain_exam, rotate_classes
+from train.tasks.ldva.gzsl.words import NameMixer
 from train.tasks.ldva.review import HeldOut, add_review
 from train.tasks.ldva.scoring import add_marks, add_parts
 from train.tasks.ldva.training import LdvaTraining
@@ -31,11 +32,8 @@ from train.tasks.suspects import add_suspects
 @on_one_blas_thread
 def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     images, recipe, kind = data.target, context.recipe, context.recipe.class_vectors
-    training, pool, test = (
-        LdvaTraining(context, images),
-        images.rows(TRAIN, VALIDATION),
-        images.rows(TEST),
-    )
+    pool, test = images.rows(TRAIN, VALIDATION), images.rows(TEST)
+    mixer, training = NameMixer(context, images), LdvaTraining(context, images)
     with context.timed("train"):
         inference, _ = training.start_in_closed_form(pool)
         encoded = inference.encode(np.arange(len(images)))
@@ -45,6 +43,7 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         exams = [
             Regression(images, features, f.train, kind).exam(f.held_out, barred) for f in folds
         ]
+        exams = mixer.choose(exams, [fold.held_out for fold in folds])
         assessment = assess_folds(exams, recipe.scale)
         rows = np.arange(len(images)) if recipe.refit else pool
         final, calibration = Regression(images, features, rows, kind), assessment.calibration
@@ -56,7 +55,9 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         plain = assess_folds([plain_exam(images, features, f, kind, barred) for f in folds], 1.0)
         plain_marks, fold_count = plain.marks, len(folds)
         if len(test):
-            on_test = mark([Regression(images, features, pool, kind).exam(test)], calibration)
+            on_test = mark(
+                [mixer.mix(Regression(images, features, pool, kind).exam(test), test)], calibration
+            )
             if "h" in _scores(on_test):
                 marks, folds, fold_count = on_test, [Fold(pool, test)], 0
                 plain_marks = mark(
@@ -79,7 +80,7 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         add_suspects(findings, images, features)
         add_limits(findings, images)
         findings.metrics["seen_penalty"] = calibration.seen_penalty
-        warn_if_penalty_ruins(findings, final.exam(rows), calibration.seen_penalty)
+        warn_if_penalty_ruins(findings, mixer.mix(final.exam(rows), rows), calibration.seen_penalty)
 
     classes = final.classes
     head = SemanticHead(
@@ -87,15 +88,14 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     )
     head.build({"summary": features.shape})
     head.projection[-1].set_weights([final.kernel, final.bias])
-    classifier = classifier_of(
-        context,
-        inference.model,
+    finish = Finish(
         head,
         calibration,
         final.anchors,
         seen=[images.classes[label] for label in np.flatnonzero(classes.seen)],
         transform=classes.transform,
     )
+    classifier = classifier_of(context, inference.model, mixer.finish(finish, findings))
     return Outcome(classifier, record, findings, closed_form=True)
 
 

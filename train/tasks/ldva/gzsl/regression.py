@@ -52,10 +52,10 @@ class Regression:
 
 
 def without(table: ClassTable, barred: np.ndarray | None) -> ClassTable:
-    """Barred classes keep their numbers, and score below any cosine."""
+    """Barred classes keep their numbers, and score below any other."""
     if barred is None:
         return table
-    return table.shifted(np.where(np.isin(np.arange(len(table.vectors)), barred), -3.0, 0.0))
+    return table.shifted(np.where(np.isin(np.arange(len(table.vectors)), barred), -30.0, 0.0))
 
 
 def rotate_classes(images: ImageSet, rows: np.ndarray, seed: int) -> list[Fold]:

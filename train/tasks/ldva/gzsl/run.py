@@ -23,9 +23,10 @@ from train.experiment.context import RunContext
 from train.experiment.data import Data
 from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import ZeroShotRecipe
-from train.tasks.ldva.finishing import classifier_of
+from train.tasks.ldva.finishing import Finish, classifier_of
 from train.tasks.ldva.gzsl.classes import DescribedClasses
 from train.tasks.ldva.gzsl.findings import add_contest, add_limits, warn_if_penalty_ruins
+from train.tasks.ldva.gzsl.words import NameMixer
 from train.tasks.ldva.inference import Encoded, Inference
 from train.tasks.ldva.review import HeldOut, add_review
 from train.tasks.ldva.scoring import add_marks, add_parts
@@ -34,6 +35,8 @@ from train.tasks.remembering import remember
 from train.tasks.suspects import add_suspects
 
 _KEYPOINT_FIT_IMAGES = 2000
+# Reading an image takes three times as long as encoding it, and these choose two numbers.
+_MOST_READ_IMAGES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,14 +50,15 @@ class _Trained:
 def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
     images, recipe = data.target, context.recipe
     training, every_class = LdvaTraining(context, images), np.arange(len(images.classes))
-    validation = _validation_exam(training, recipe)
+    mixer = NameMixer(context, images)
+    validation = _validation_exam(training, recipe, mixer)
 
     rows = images.rows(TRAIN, VALIDATION)
     trained = _fit(training, recipe, "train", rows)
     with context.timed("score"):
         test_rows = images.rows(TEST)
         encoded = trained.inference.encode(test_rows)
-        test = _exam(trained, encoded, images.labels[test_rows], every_class)
+        test = mixer.mix(_exam(trained, encoded, images.labels[test_rows], every_class), test_rows)
         assessment = assess([validation], [test], recipe.scale)
         findings = _findings(trained, encoded, test, assessment)
         calibration, contest = assessment.calibration, contest_of([validation])
@@ -64,23 +68,23 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         rows = np.arange(len(images))
         trained = _fit(training, recipe, "refit", rows)
     classes, few = trained.classes, batches.few_of_each(rows, images.labels)
+    few = batches.thinned(few, _MOST_READ_IMAGES // 4) if recipe.words else few
     own_images = _exam(trained, trained.inference.encode(few), images.labels[few], every_class)
-    warn_if_penalty_ruins(findings, own_images, calibration.seen_penalty)
+    warn_if_penalty_ruins(findings, mixer.mix(own_images, few), calibration.seen_penalty)
     record = remember(images, rows, trained.inference.summaries, recipe.kept_examples)
     if assessment.marks:
         held_out = HeldOut(images, test_rows, assessment.marks, images.classes)
         add_review(findings, held_out, trained.inference.summaries, record)
     if images.is_folder:
         add_suspects(findings, images, trained.inference.summaries(np.arange(len(images))))
-    classifier = classifier_of(
-        context,
-        trained.inference.model,
+    finish = Finish(
         trained.head.with_classes(classes.vectors, images.classes),
         calibration,
         trained.anchors,
         seen=[images.classes[label] for label in np.flatnonzero(classes.seen)],
         transform=classes.transform,
     )
+    classifier = classifier_of(context, trained.inference.model, mixer.finish(finish, findings))
     return Outcome(classifier, record, findings)
 
 
@@ -138,7 +142,7 @@ def _exam(trained: _Trained, encoded: Encoded, labels: np.ndarray, rivals: np.nd
     )
 
 
-def _validation_exam(training: LdvaTraining, recipe: ZeroShotRecipe) -> Exam:
+def _validation_exam(training: LdvaTraining, recipe: ZeroShotRecipe, mixer: NameMixer) -> Exam:
     """The test classes take no part, not even as rivals."""
     images = training.images
     train, validation = images.rows(TRAIN), images.rows(VALIDATION)
@@ -152,7 +156,9 @@ def _validation_exam(training: LdvaTraining, recipe: ZeroShotRecipe) -> Exam:
         return contest.scores(contest.best_penalty())
 
     trained = _fit(training, recipe, "calibrate", train, validate)
-    return _exam(trained, trained.inference.encode(validation), images.labels[validation], present)
+    rows = batches.thinned(validation, _MOST_READ_IMAGES) if recipe.words else validation
+    exam = _exam(trained, trained.inference.encode(rows), images.labels[rows], present)
+    return mixer.choose([exam], [rows], present)[0]
 
 
 def _findings(trained: _Trained, encoded: Encoded, test: Exam, assessment: Assessment) -> Findings:

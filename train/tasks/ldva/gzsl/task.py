@@ -25,9 +25,11 @@ _LOG = logging.getLogger(__name__)
 class ZeroShot(Task[ZeroShotRecipe]):
     name = "gzsl"
     recipes = Recipes(tuned.zero_shot, accurate.zero_shot, paper.zero_shot)
-    needs = Needs(table="classes", published_class_split=True)
+    needs = Needs(table="classes", published_class_split=True, takes_words=True)
 
     def load(self, request: Request, recipe: ZeroShotRecipe) -> Data:
+        if not request.dataset:
+            raise InputError("--task gzsl needs a DATASET. For names alone, leave --task out.")
         images = open_target(request)
         if recipe.fits_in_closed_form(len(images)):
             images = _for_closed_form(images)

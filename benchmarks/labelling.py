@@ -1,0 +1,140 @@
+"""Choosing what to label, learning from the rest, and finding wrong labels and strangers.
+
+python -m benchmarks.labelling [SET ...] [--draws 10]
+
+The true labels stand in for the user, who skips an image of no class. That uses up a question.
+"""
+
+import argparse
+import collections
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.small_sets import FOR_CHOOSING, small_sets
+from keras_attr import FeatureExtractor
+from keras_attr.classify.folds import Fold
+from keras_attr.classify.plain import plain_classes
+from keras_attr.curate.choosing import Chooser, Guesser
+from keras_attr.curate.spreading import LikenessGraph, Taught
+from keras_attr.curate.suspects import find_strangers, find_suspects
+from keras_attr.metrics import class_average_accuracy
+from train.engine.threads import on_one_blas_thread
+
+_BUDGETS = (2, 5)  # Times the number of classes.
+_BATCH = 12
+_NO_CLASS = -1
+# Where the strangers come from, if not from textures.
+_STRANGERS = {"textures": "products", "steel": "products"}
+
+
+class Images(NamedTuple):
+    summaries: np.ndarray
+    labels: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Images":
+        return Images(self.summaries[rows], self.labels[rows])
+
+
+def joined(*sets: Images) -> Images:
+    return Images(*map(np.concatenate, zip(*sets, strict=True)))
+
+
+def deal(images: Images, rng: np.random.Generator, others: Images | None) -> tuple[Images, Images]:
+    """A pile, and a third of each class to test on. With `others`, the pile is a messy one."""
+    classes, pile, test = np.unique(images.labels), [], []
+    for label, share in zip(
+        classes, rng.permutation(np.geomspace(1, 1 / 20, len(classes))), strict=True
+    ):
+        own = rng.permutation(np.flatnonzero(images.labels == label))
+        pile.append(own[len(own) // 3 :])
+        test.append(own[: len(own) // 3])
+        if others:
+            pile[-1] = pile[-1][: max(round(share * len(pile[-1])), 1)]
+    dealt = images.take(np.concatenate(pile))
+    if others:
+        strangers = rng.permutation(others.summaries)[: len(dealt.labels) // 4]
+        dealt = joined(dealt, Images(strangers, np.full(len(strangers), _NO_CLASS)))
+    return dealt, images.take(np.concatenate(test))
+
+
+def labelling(pile: Images, test: Images, rng: np.random.Generator) -> dict[str, float]:
+    def known(rows: np.ndarray) -> Taught:
+        rows = rows[pile.labels[rows] != _NO_CLASS]
+        return Taught(rows, pile.labels[rows])
+
+    everything, both = np.arange(len(pile.labels)), joined(pile, test)
+    chooser, asked, scores = Chooser(LikenessGraph(pile.summaries)), everything[:0], {}
+    guesser = None
+    for times in _BUDGETS:
+        budget = min(times * len(np.unique(test.labels)), len(everything))
+        while len(asked) < budget:
+            count, rest = min(_BATCH, budget - len(asked)), np.setdiff1d(everything, asked)
+            asked = np.concatenate([asked, chooser.choose(count, rest, asked, guesser)])
+            guesser = chooser.guesser(known(asked), np.setdiff1d(everything, asked))
+        assert guesser
+        random = known(rng.permutation(everything)[:budget])
+        fold = Fold(random.rows, np.arange(len(everything), len(both.labels)))
+        guesses = {
+            "chosen": guesser.guess(test.summaries),
+            "random, plain": plain_classes(both.summaries, both.labels, fold),
+            "random, nearest mean": Guesser.fit(pile.summaries, random).guess(test.summaries),
+        }
+        scores |= {
+            f"{n} at {times}": class_average_accuracy(test.labels, g) for n, g in guesses.items()
+        }
+    return scores
+
+
+def auditing(images: Images, others: Images, rng: np.random.Generator) -> dict[str, float]:
+    """5% of the labels are swapped. Apart from that, three strangers are added."""
+    count, classes = len(images.labels), images.labels.max() + 1
+    swapped, labels = rng.permutation(count)[: round(0.05 * count)], images.labels.copy()
+    labels[swapped] = (labels[swapped] + rng.integers(1, classes, len(swapped))) % classes
+    worst = [
+        s.row for s in find_suspects(images.summaries, labels, np.arange(count))[: count // 10]
+    ]
+    mixed = np.concatenate([images.summaries, rng.permutation(others.summaries)[:3]])
+    flagged = np.array([one.row for one in find_strangers(mixed, np.arange(count + 3))])
+    return {
+        "swapped labels among the worst tenth": 100 * np.isin(swapped, worst).mean(),
+        "strangers found": 100 * np.sum(flagged >= count) / 3,
+        "others flagged as strangers": 100 * np.sum(flagged < count) / count,
+    }
+
+
+@on_one_blas_thread
+def one_draw(images: Images, others: Images, seed: int) -> dict[str, float]:
+    rng = np.random.default_rng(seed)
+    even, messy = (labelling(*deal(images, rng, own), rng) for own in (None, others))
+    return even | {f"messy, {name}": v for name, v in messy.items()} | auditing(images, others, rng)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*")
+    parser.add_argument("--draws", type=int, default=10)
+    flags, extractor = parser.parse_args(), FeatureExtractor()
+    sets = {
+        name: Images(
+            extractor.extract(small.paths, maps=True).summary.astype("float32"), small.labels
+        )
+        for name, small in small_sets().items()
+    }
+    means = collections.defaultdict[str, dict[str, float]](dict)
+    for name in flags.sets or sets:
+        others = sets[_STRANGERS.get(name, "textures")]
+        draws = [one_draw(sets[name], others, seed) for seed in range(flags.draws)]
+        for measure in draws[0]:
+            means[measure][name] = float(np.mean([draw[measure] for draw in draws]))
+    print(
+        "| Measure | " + " | ".join(flags.sets or sets) + " | Mean | Of those that chose nothing |"
+    )
+    for measure, by_set in means.items():
+        rest = [score for name, score in by_set.items() if name not in FOR_CHOOSING] or [np.nan]
+        scores = (*by_set.values(), np.mean(list(by_set.values())), np.mean(rest))
+        print(f"| {measure} | " + " | ".join(f"{score:.1f}" for score in scores) + " |")
+
+
+if __name__ == "__main__":
+    main()
