@@ -64,7 +64,8 @@ def labelling(pile: Images, test: Images, rng: np.random.Generator) -> dict[str,
         return Taught(rows, pile.labels[rows])
 
     everything, both = np.arange(len(pile.labels)), joined(pile, test)
-    chooser, asked, scores = Chooser(LikenessGraph(pile.summaries)), everything[:0], {}
+    chooser, asked = Chooser(LikenessGraph(pile.summaries)), everything[:0]
+    scores: dict[str, float] = {}
     guesser = None
     for times in _BUDGETS:
         budget = min(times * len(np.unique(test.labels)), len(everything))

@@ -10,11 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 
-BATCH_SIZE = 16
 IMAGE_SIZE = 224
-HEAD_BATCH_SIZE = 64
-HEAD_IMAGES = 1024
-HEAD_CLASSES, HEAD_ATTRIBUTES = 150, 312
 
 _TURN_SECONDS = 0.7
 
@@ -50,6 +46,10 @@ class Probe:
     def _reply(self) -> dict[str, float]:
         assert self._process.stdout
         return json.loads(self._process.stdout.readline() or sys.exit(f"{self._name} failed."))
+
+
+def show(measure: str, ratio: float) -> None:
+    print(f"{measure}: {ratio:.2f} ×", flush=True)
 
 
 def in_turns(*probes: Probe, turns: int = 8) -> list[dict[str, float]]:

@@ -41,7 +41,11 @@ class Copy(NamedTuple):
 
 def sketch(image: ImageLike) -> np.ndarray:
     """All that is kept of an image, as a `SKETCH`."""
-    picture, small = Image.fromarray(decode(image, least_side=4 * _SIDE)), np.zeros((), SKETCH)
+    return sketch_of(Image.fromarray(decode(image, least_side=4 * _SIDE)))
+
+
+def sketch_of(picture: Image.Image) -> np.ndarray:
+    small = np.zeros((), SKETCH)
     picture = picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
     small["grey"], small["colour"] = picture.convert("L"), picture.reduce(_SIDE // _COLOUR_SIDE)
     return small
