@@ -35,8 +35,13 @@ scores: $(VENV)/installed
 	$(BIN)/python -m benchmarks.few_classes
 	$(BIN)/python -m benchmarks.few_tags
 	$(BIN)/python -m benchmarks.closed_form
+	$(BIN)/python -m benchmarks.tags_from_words
+	$(BIN)/python -m benchmarks.labelling
+	$(BIN)/python -m benchmarks.copies
+	$(BIN)/python -m train.run --task gzsl --dataset cub --set words=true --no-export
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
+	$(BIN)/python -m benchmarks.litert_file runs/served-cub
 	$(BIN)/python benchmarks/saved_model.py runs/served-cub "$(KERAS_ATTR_DATA)" $(NO_BIRDS)
 
 $(VENV)/installed: setup.py

@@ -109,7 +109,8 @@ function move(steps) {
   if (to >= 0 && to < screen.cards.length) screen.current = to;
 }
 
-function askForName(title, value, action) {
+function askForName(title, value, action, card) {
+  Object.assign(byId("named-image"), { hidden: !card }, card && { src: imageUrl(card.image) });
   onTyped = action;
   byId("naming-title").textContent = title;
   byId("typed").value = value;
@@ -118,7 +119,7 @@ function askForName(title, value, action) {
   byId("typed").select();
 }
 
-const nameClass = () => askForName("This image's class, new or known", "", assign);
+const nameClass = () => askForName("This image's class, new or known", "", assign, currentCards()[0]);
 
 // Drawing
 
@@ -151,7 +152,7 @@ function hint() {
     return status.encoded === status.images ? "Every image has an answer." : "Looking at the first images…";
   }
   if (screen.reviewing) return "Enter keeps the label. A number or N changes it.";
-  if (!screen.cards.some(guessOf)) {
+  if (!screen.cards.some((card) => card.suggested)) {
     return "Type N to name the marked image's class, or a number for one that you have named. S skips an image of no class.";
   }
   return "Correct the wrong guesses with a number or N, then confirm the rest with A. Enter confirms one, arrows move, Space enlarges.";
@@ -160,13 +161,14 @@ function hint() {
 function caption(card) {
   if (card.done && card.label === null) return ["Answered in another tab", ""];
   if (card.done) return card.label === SKIPPED ? ["Skipped", ""] : ["✓", card.label];
-  if (screen.reviewing) return [`${card.suggested}? Now`, card.label];
+  if (screen.reviewing) return [`Looks like ${card.suggested}. Labelled`, card.label];
   return card.suggested ? ["Guess:", card.suggested] : ["No guess yet", ""];
 }
 
 let drawn = { screen: null, current: null };
 function drawCards() {
   const grid = byId("cards");
+  grid.classList.toggle("reviewing", screen.reviewing);
   if (drawn.screen !== screen) grid.replaceChildren(...screen.cards.map(newCard));
   screen.cards.forEach((card, at) => {
     const element = grid.children[at];
