@@ -7,6 +7,7 @@ import argparse
 import collections
 import dataclasses
 import json
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,6 +32,7 @@ __all__ = ["Finding", "audit"]
 
 PathLike = str | os.PathLike[str]
 
+_LOG = logging.getLogger("train.audit")
 _MOST_PRINTED = 20
 
 
@@ -66,6 +68,11 @@ def audit(
         images = open_built_in(name, reading, raw, cache, split_classes=False)
     else:
         images = read_folder(Path(name), reading)
+    if not (images.classes or images.attribute_names):
+        _LOG.warning(
+            "No labels were found, so none are checked. --labels TABLE, --label-column NAME or "
+            "--labels-from-names says where they are."
+        )
     summaries = open_extractor(backbone, cache).extract_known(images.digests, images.read).summary
     findings = findings_of(images, summaries, copies_in(images))
     if out:

@@ -2,7 +2,7 @@
 
 An image covers those that are like it. Each choice covers as much as possible of what no earlier
 one does, so the first are typical and varied, and later ones fill the gaps. Once there are labels
-enough, the images that the model doubts count for more (after Bae et al., 2025).
+enough, the images that the model doubts count for more.
 """
 
 import dataclasses
@@ -73,16 +73,27 @@ class Chooser:
         self, count: int, open_rows: np.ndarray, answered: np.ndarray, guesser: Guesser | None
     ) -> np.ndarray:
         """`answered` rows are labelled or skipped. Either way, they cover their region."""
-        rng = np.random.default_rng(len(answered))
-        rows = rng.permutation(open_rows)[: max(_MOST_CANDIDATES, 2 * count)]
-        if not len(rows):
-            return rows
+        chosen, count = answered[:0], min(count, len(open_rows))
+        while len(chosen) < count:
+            more = self._choose_some(
+                min(count - len(chosen), _MOST_CANDIDATES // 10),
+                np.setdiff1d(open_rows, chosen),
+                np.concatenate([answered, chosen]),
+                guesser,
+            )
+            chosen = np.concatenate([chosen, more])
+        return chosen
+
+    def _choose_some(
+        self, count: int, open_rows: np.ndarray, answered: np.ndarray, guesser: Guesser | None
+    ) -> np.ndarray:
+        rows = np.random.default_rng(len(answered)).permutation(open_rows)[:_MOST_CANDIDATES]
         places, weights = self._places[rows], np.ones(len(rows), np.float32)
         covered = np.square((places @ self._places[answered].T).max(axis=1, initial=0))
         if guesser and len(answered) >= _LABELS_A_CLASS_FOR_DOUBT * len(guesser.classes):
             weights += _DOUBT_WEIGHT * guesser.doubt(self._graph.summaries[rows])
         gains, chosen = (np.square((places @ places.T).clip(0)) - covered).clip(0), list[int]()
-        for _ in range(min(count, len(rows))):
+        for _ in range(count):
             worth = gains @ weights
             worth[chosen] = -1
             chosen.append(int(worth.argmax()))

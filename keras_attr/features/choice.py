@@ -16,8 +16,13 @@ def uses_litert(engine: str, precision: str, is_pretrained: bool) -> bool:
     return precision == "auto" and is_pretrained and not _has_gpu()
 
 
+def may_have_gpu() -> bool:
+    """If so, choosing imports TensorFlow to ask."""
+    return shutil.which("nvidia-smi") is not None
+
+
 def _has_gpu() -> bool:
-    if "tensorflow" not in sys.modules and not shutil.which("nvidia-smi"):
+    if "tensorflow" not in sys.modules and not may_have_gpu():
         return False
     from keras_attr.features import hardware
 

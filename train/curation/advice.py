@@ -77,7 +77,7 @@ class Advice:
         )
         rows = np.concatenate([chosen, checks])
         guesses = [None] * len(rows)
-        if self._guesser:
+        if self._guesser and len(rows):
             guesses = self._classes[self._guesser.guess(self._encoded.summaries[rows])].tolist()
         return [
             Card(self._encoded.names[row], guess) for row, guess in zip(rows, guesses, strict=True)

@@ -39,9 +39,8 @@ class Answers:
         """By image, in the order of answering. It may name images that are not there."""
         content = self.path.read_bytes() if self.path.exists() else b""
         if content != self._content:
-            self._labels, self._other_columns = {}, {}
-            if len(content.strip().splitlines()) > 1:
-                self._parse()
+            has_rows = len(content.strip().splitlines()) > 1 or b"." in content
+            self._labels, self._other_columns = self._parse() if has_rows else ({}, {})
             self._content = content
         return self._labels
 
@@ -82,7 +81,8 @@ class Answers:
         self._content, self._labels = content, labels
         return changes
 
-    def _parse(self) -> None:
+    def _parse(self) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+        """The labels, and the other columns."""
         table = read_table(self.path, "image", self._names.knows)
         column, *more = [table.find("label")] if table.find("label") else label_columns(table, None)
         if more or not column:
@@ -93,11 +93,11 @@ class Answers:
             for key, row in zip(table.keys, rows, strict=True)
         ]
         table.refuse_repeats(images)
-        spelling: dict[str, str] = {}
+        labels, spelling = {}, dict[str, str]()
         for image, text in zip(images, table.columns[column], strict=True):
             label = SKIPPED if cells.is_blank(text) else unguarded(text)
-            self._labels[image] = spelling.setdefault(name_key(label), label)
-        self._other_columns = {
+            labels[image] = spelling.setdefault(name_key(label), label)
+        return labels, {
             name: dict(zip(images, map(unguarded, texts), strict=True))
             for name, texts in table.columns.items()
             if name != column

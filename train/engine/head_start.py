@@ -8,6 +8,7 @@ from pathlib import Path
 from input_pipelines.image_set import ImageSet
 from keras_attr import presets
 from keras_attr.errors import UsageError
+from keras_attr.features.choice import may_have_gpu
 from keras_attr.features.filling import first_of_each, store
 from keras_attr.features.litert_engine import LiteRtEngine, NamedBackbone
 from keras_attr.preprocessing.files import load_image
@@ -32,7 +33,7 @@ class HeadStart:
         self._thread: threading.Thread | None = None
 
     def begin(self, recipe: Recipe, images: ImageSet, cache_dir: Path) -> None:
-        if not (recipe.cache_features and recipe.uses_litert()):
+        if may_have_gpu() or not (recipe.cache_features and recipe.uses_litert()):
             return
         named = named_backbone(recipe, cache_dir)
         engine = named.ready_engine() if named else None
