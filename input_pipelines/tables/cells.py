@@ -82,11 +82,11 @@ def read_words(table: Table, name: str, na_is_word: bool = False) -> list[str | 
             "%s: NA in the column %r is read as %s.",
             *(table.path, name, "a word" if "NA" in words else "a blank"),
         )
-    spelling = _without_slips(words)
+    spelling = without_slips(words)
     return [spelling.get(text) for text in column]
 
 
-def _without_slips(words: Iterable[str]) -> dict[str, str]:
+def without_slips(words: Iterable[str]) -> dict[str, str]:
     """A word with a full stop after it, or in full-width letters, takes its usual spelling."""
     plain = {word: word.translate(numbers.FULL_WIDTH).removesuffix(".") for word in set(words)}
     usual = {name_key(word): word for word in sorted(plain) if plain[word] == word}

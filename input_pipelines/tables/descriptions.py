@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from input_pipelines.tables.cells import is_blank, without_asides
+from input_pipelines.tables.cells import is_blank, without_asides, without_slips
 from input_pipelines.tables.table import heading_key, read_table, unguarded
 from keras_attr.errors import InputError, first_few
 
@@ -21,9 +21,10 @@ def read_descriptions(path: Path) -> dict[str, list[str]]:
             f"{path} needs the columns class and description. "
             f"It has {first_few([table.key_heading, *table.columns], 12)}."
         )
+    spelling = without_slips(table.keys)
     described: dict[str, list[str]] = {}
     for name, text in zip(table.keys, table.columns[columns[0]], strict=True):
-        texts = described.setdefault(name, [])
+        texts = described.setdefault(spelling[name], [])
         if not is_blank(text):
             texts.append(" ".join(unguarded(text).split()))
     return described

@@ -167,6 +167,8 @@ def _sheet_with_table(path: Path, key: str) -> tuple[Grid, Rows, list[str]]:
     for grid in read_grids(path):
         numbered = enumerate(grid.rows, grid.first_line)
         rows = [(n, [cell.strip() for cell in row]) for n, row in numbered if "".join(row).strip()]
+        # A table that was copied from a chat comes between fences.
+        rows = [(n, row) for n, row in rows if not re.fullmatch(r"```\w*", "".join(row))]
         start = _header_row([row for _, row in rows[:_ROWS_ABOVE_HEADER]], key)
         if start is not None:
             found.append((grid, rows[start:]))

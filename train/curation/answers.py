@@ -94,8 +94,8 @@ class Answers:
         ]
         table.refuse_repeats(images)
         labels, spelling = {}, dict[str, str]()
-        for image, text in zip(images, table.columns[column], strict=True):
-            label = SKIPPED if cells.is_blank(text) else unguarded(text)
+        for image, text in zip(images, cells.read_words(table, column), strict=True):
+            label = unguarded(text) if text else SKIPPED
             labels[image] = spelling.setdefault(name_key(label), label)
         return labels, {
             name: dict(zip(images, map(unguarded, texts), strict=True))
