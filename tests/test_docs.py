@@ -45,14 +45,15 @@ def test_a_task_is_added_by_following_the_architecture_page(zoo, tmp_path, monke
 def test_every_documented_run_command_is_accepted(monkeypatch):
     accepted = []
 
-    def check(dry_run, **flags):
-        accepted.append(Request(**flags))
+    def check(dry_run, dataset, **flags):
+        accepted.append(Request(**flags | {"dataset": dataset or ""}))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(api, "train", check)
     monkeypatch.setenv("TF_CONFIG", "{}")
     for number, name in enumerate(("cat", "dog")):
         draw_class(Path("my_photos", name), number, 1)
+    Path("more_photos").mkdir()
     text = "\n".join(page.read_text("utf-8") for page in PAGES)
     commands = re.findall(r"^python -m train\.run (.*)", text, re.MULTILINE)
     for command in commands:

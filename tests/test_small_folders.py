@@ -79,7 +79,11 @@ def test_a_users_test_split_is_scored_as_given_and_chooses_nothing(tmp_path):
     (warning,) = swapped.results["warnings"]
     page = (swapped.out / "report.html").read_text("utf-8")
     assert "DO NOT RELY" in warning and "Likely cause" in warning and "DO NOT RELY" in page
-    assert page.count('class="mistake"') == 12 and page.count("data:image/jpeg") == 48
+    suspects = swapped.results["suspects"]
+    assert suspects and "Labels to check" in page and not right.results["suspects"]
+    assert page.count('class="mistake"') == 12 and page.count("data:image/jpeg") == 48 + len(
+        suspects
+    )
     assert "Confusion matrix" in page and "all_classes" not in page
 
 
@@ -158,7 +162,11 @@ def test_appending_gives_the_mean_of_all_images_and_replacing_warns(folder, zoo,
     assert appended.changes == ["added 2 example(s) to fox"] and "replaced" not in logged()
     replaced = model.teach(examples={"fox": old + new})
     assert "'fox' is replaced" in logged() and "up to version 2, is not in the new" in logged()
-    np.testing.assert_allclose(appended._table().vectors, replaced._table().vectors, atol=2e-3)
+    np.testing.assert_allclose(
+        appended._runtime.classes().table.vectors,
+        replaced._runtime.classes().table.vectors,
+        atol=2e-3,
+    )
 
 
 def test_two_lessons_at_once_both_count_and_a_version_can_be_brought_back(folder, capsys):
@@ -189,7 +197,7 @@ def test_a_rerun_says_when_its_version_is_not_served_and_another_model_says_what
         draw_class(tmp_path / "other" / str(number), number, 1)
     result = quick("fsl", tmp_path / "other", tmp_path, export=True, overwrite=True, **CLOSED)
     assert "with classes that this one lacks" in logged()
-    assert result.results["expected"] is None and "does not say" in result.results["headline"]
+    assert result.results["expected"] is None and "has no score" in result.results["headline"]
 
 
 def test_a_renamed_version_is_not_taught_into_its_parent(folder, tmp_path, capsys):

@@ -66,7 +66,9 @@ def test_names_are_read_as_people_write_them():
 
 
 def test_a_table_of_descriptions_has_any_rows_a_class():
-    Path("d.csv").write_text("```csv\nClass;Description\nfox;red, quick\nhen;\nfox.;a bushy tail\n```")
+    Path("d.csv").write_text(
+        "```csv\nClass;Description\nfox;red, quick\nhen;\nfox.;a bushy tail\n```"
+    )
     assert read_descriptions(Path("d.csv")) == {"fox": ["red, quick", "a bushy tail"], "hen": []}
     with pytest.raises(InputError, match="needs the columns class and description"):
         read_descriptions(write_csv(Path("e.csv"), [("class", "legs", "tail"), ("fox", 4, 1)]))
