@@ -65,26 +65,18 @@ class Bench:
         _compare("predict on one image, against the release", turns)
 
     def first_cub_run(self, share: float) -> None:
-        """TFDS's records are prepared beforehand. The conversion and the tracing count."""
+        """Only the weights are on disk: TFDS's records, the conversion and the tracing count."""
         flags: list[object] = ["--task", "gzsl", "--dataset", "cub"]
         if share < 1:
             flags += ["--splits", self._share_of_cub(share)]
-        times = []
-        for name, code in (("cub-ours", _ROOT), ("cub-released", self._release)):
-            self._forget("features", "litert", "graphs")
-            times.append(
-                self._seconds(
-                    code,
-                    "train.run",
-                    *flags,
-                    "--out",
-                    name,
-                    "--overwrite",
-                    "--export-dir",
-                    f"{name}-model",
-                )
-            )
-        _compare(f"The first run on {share:.0%} of CUB, against the release", [times])
+        times = {}
+        # Ours comes last, so that its features stay for later runs.
+        for name, code in (("cub-released", self._release), ("cub-ours", _ROOT)):
+            self._forget("records", "features", "litert", "graphs")
+            places = ["--out", name, "--overwrite", "--export-dir", f"{name}-model"]
+            times[code] = self._seconds(code, "train.run", *flags, *places)
+        turn = [times[_ROOT], times[self._release]]
+        _compare(f"The first run on {share:.0%} of CUB, against the release", [turn])
 
     def _share_of_cub(self, share: float) -> Path:
         from input_pipelines.tables.split_table import format_split_table
