@@ -5,7 +5,7 @@ import pytest
 
 from keras_attr.classify.alignment import align
 from keras_attr.classify.class_vectors import ClassVectorTransform
-from keras_attr.classify.whitening import within_class_whitening
+from keras_attr.classify.whitening import whitened, within_class_whitening
 from keras_attr.layers import NearestMeanHead
 from keras_attr.rows import unit_rows
 
@@ -59,3 +59,12 @@ def test_few_images_are_whitened_as_their_repeats_are():
     values, labels = np.random.default_rng(0).normal(size=(6, 9)), np.arange(6) % 2
     repeated = within_class_whitening(np.tile(values, (2, 1)), np.tile(labels, 2))
     np.testing.assert_allclose(within_class_whitening(values, labels), repeated, atol=1e-6)
+
+
+@pytest.mark.parametrize("images", [6, 40])
+def test_whitening_rows_is_multiplying_by_the_matrix(images):
+    rng = np.random.default_rng(0)
+    values, rows = rng.normal(size=(images, 12)), rng.normal(size=(5, 12))
+    labels = np.arange(images) % 3
+    expected = rows @ within_class_whitening(values, labels)
+    np.testing.assert_allclose(whitened(rows, values, labels), expected, atol=1e-5)

@@ -142,4 +142,4 @@ def _print_table(findings: Sequence[Finding], out: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    console.leave(main())
+    console.run_program(main)

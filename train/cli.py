@@ -29,4 +29,4 @@ def main() -> int:
 
 
 def program() -> NoReturn:
-    console.leave(main())
+    console.run_program(main)

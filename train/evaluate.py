@@ -4,7 +4,6 @@ python -m train.evaluate saved_models/fsl-birds more_birds
 """
 
 import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -56,4 +55,4 @@ def _print_table(results: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console.run_program(main)

@@ -166,4 +166,4 @@ def _print_json(answers: list[Answer]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console.run_program(main)

@@ -80,4 +80,4 @@ def _print(result: api.Result, dry_run: bool) -> None:
 
 
 if __name__ == "__main__":
-    console.leave(main())
+    console.run_program(main)

@@ -91,4 +91,4 @@ def _request(flags: argparse.Namespace, method: str, seed: int, target: str) -> 
 
 
 if __name__ == "__main__":
-    console.leave(main())
+    console.run_program(main)

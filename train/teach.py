@@ -4,7 +4,6 @@ python -m train.teach saved_models/gzsl-cub --examples new_birds
 """
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -86,4 +85,4 @@ def _examples(flags: argparse.Namespace) -> dict[str, list[bytes]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console.run_program(main)

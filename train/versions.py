@@ -6,7 +6,6 @@ python -m train.versions saved_models/fsl-birds --use 2
 import dataclasses
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -108,4 +107,4 @@ def _described(path: Path) -> Version:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console.run_program(main)

@@ -13,7 +13,7 @@ from keras_attr.classify.class_table import ClassTable
 from keras_attr.classify.exam import Exam
 from keras_attr.classify.familiarity import anchors_of, familiarity
 from keras_attr.classify.folds import Fold
-from keras_attr.classify.whitening import within_class_whitening
+from keras_attr.classify.whitening import whitened
 from keras_attr.rows import unit_rows
 
 # Between these excesses of likeness, the summary goes from half of the score to all of it.
@@ -66,9 +66,8 @@ class NearestMean:
         return self._images.exam(self._fold, means, embeddings[held_out])
 
     def _whitened(self, block: np.ndarray) -> np.ndarray:
-        known = block[self._fold.train]
-        whitening = within_class_whitening(known, self._images.labels[self._fold.train])
-        return unit_rows((block[self._rows] - known.mean(axis=0)) @ whitening.astype(np.float32))
+        known, labels = block[self._fold.train], self._images.labels[self._fold.train]
+        return unit_rows(whitened(block[self._rows] - known.mean(axis=0), known, labels))
 
 
 def share_by_likeness(

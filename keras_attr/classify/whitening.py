@@ -10,6 +10,17 @@ _SHRINKAGE = 2.5
 
 def within_class_whitening(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A symmetric matrix `[D, D]` for `values` `[N, D]`, whose largest factor is about 1."""
+    axes, factors = _axes_and_factors(values, labels)
+    return np.eye(values.shape[1]) + (axes * (factors - 1)) @ axes.T
+
+
+def whitened(rows: np.ndarray, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`rows` times that matrix, which takes far longer to form than to apply."""
+    axes, factors = (array.astype(np.float32) for array in _axes_and_factors(values, labels))
+    return rows + (rows @ axes * (factors - 1)) @ axes.T
+
+
+def _axes_and_factors(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spread = values - class_means(values, labels)[np.unique(labels, return_inverse=True)[1]]
     # The second term serves classes of one image each, which vary in nothing.
     floor = _SHRINKAGE * np.square(spread).mean(dtype=np.float64) + 1e-4 * values.var() + 1e-12
@@ -19,5 +30,4 @@ def within_class_whitening(values: np.ndarray, labels: np.ndarray) -> np.ndarray
         axes = unit_rows(mixtures.T @ spread).T
     else:
         variances, axes = np.linalg.eigh(np.float64(spread.T @ spread) / len(values))
-    factors = 1 / np.sqrt(1 + variances.clip(0) / floor)
-    return np.eye(values.shape[1]) + (axes * (factors - 1)) @ axes.T
+    return axes, 1 / np.sqrt(1 + variances.clip(0) / floor)

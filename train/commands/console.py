@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import faulthandler
+import gc
 import io
 import logging
 import os
@@ -19,6 +20,8 @@ from train.commands import notices
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 _INTERRUPTED = 130
+# Importing TensorFlow makes a million lasting objects, which Python's 700 would go over many times.
+_NEW_OBJECTS_A_COLLECTION = 50_000
 
 
 class RunFailed(RuntimeError):
@@ -92,13 +95,16 @@ def run_command(command: Callable[[], int | None]) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
-def leave(code: int) -> NoReturn:
-    """Ends the process with a command's exit code."""
+def run_program(main: Callable[[], int]) -> NoReturn:
+    """For a process that runs one command, and ends with its exit code."""
+    gc.set_threshold(_NEW_OBJECTS_A_COLLECTION)
+    code = main()
     if code == _INTERRUPTED:
         # tf.data's threads may still call into Python, and abort if it shuts down under them.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)
+    gc.freeze()  # Taking TensorFlow apart object by object would add a second.
     sys.exit(code)
 
 
