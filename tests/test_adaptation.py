@@ -10,6 +10,8 @@ from input_pipelines.augmentation import DISTORTIONS, distort
 from keras_attr.layers import ClassifierHead, PartEncoder
 from keras_attr.models import LDVA, SelfTraining
 from tests.support import CLASSES, assert_same_weights, board_tags, checkpoint, draw_class, quick
+from train.experiment.data import load_data
+from train.experiment.request import Request
 from train.tasks.ldva.da.neighbours import spread
 from train.tasks.ldva.da.verdict import Answers, Evidence, separation
 
@@ -111,6 +113,32 @@ def test_the_voters_name_the_guesses_and_their_shares_enter_the_targets_loss_alo
     on_source = scipy.special.log_softmax(logits, axis=1)[np.arange(8), labels]
     on_target = scipy.special.log_softmax(logits + np.log([0.01, 0.01, 0.03]), axis=1)[:, 2]
     assert float(logs["task"]) == pytest.approx(-on_source.mean() - on_target.mean(), rel=1e-4)
+
+
+def test_by_size_the_loss_is_the_mean_over_the_images_of_both_domains():
+    model, features = small_model()
+    losses = -scipy.special.log_softmax(np.asarray(model(features)) * model.head.scale, axis=1)
+    model.compile(keras.optimizers.SGD(0.0))
+    batch = dict.fromkeys(("source", "target", "distorted_target"), features)
+    labels = np.arange(8) % 3
+    logs = SelfTraining(model, target_share=0.75).train_step(batch | {"labels": labels})
+
+    all_images = np.concatenate([losses[np.arange(8), labels], *[losses.min(axis=1)] * 3])
+    assert float(logs["task"]) == pytest.approx(all_images.mean(), rel=1e-4)
+
+
+def test_sampling_thins_the_training_images_and_keeps_the_test_split(zoo, sketches):
+    def loaded(seed=0, **overrides):
+        return load_data(
+            Request("da", str(sketches), source=(str(zoo),), overrides=overrides, seed=seed)
+        )
+
+    whole, sampled = loaded(), loaded(source_images=50, target_images=20)
+    assert len(sampled.sources[0].rows("train", "validation")) == 50
+    assert len(sampled.target.rows("train")) == 20
+    tested = [list(data.target.images[data.target.rows("test")]) for data in (whole, sampled)]
+    assert tested[0] == tested[1] != []
+    assert set(loaded(1, source_images=50).sources[0].images) != set(sampled.sources[0].images)
 
 
 def test_harmful_adaptation_leaves_the_source_only_model_as_the_export(zoo, sketches, tmp_path):

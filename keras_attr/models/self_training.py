@@ -41,6 +41,8 @@ class SelfTraining(TrackedModel):
             recent confident guesses to its logit. The shares are then explained already, so the
             model does not learn them, and a class that starts out under-guessed can recover.
         voters: how many target images `set_voters` will be given.
+        target_share: the target's share of all images. The loss is then the mean over both
+            domains' images, as in the paper. By default it is the sum of the two domains' means.
     """
 
     def __init__(
@@ -53,12 +55,14 @@ class SelfTraining(TrackedModel):
         *,
         debias: float = 0.0,
         voters: int = 0,
+        target_share: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(("confident",), **kwargs)
         self.model = model
         self.threshold = threshold
         self.protection = protection
+        self.target_share = target_share
         classes, width = model.head.class_table()[0].shape
         self.floors = self.add_weight((classes,), "zeros", trainable=False)
         self.shares = self.add_weight(
@@ -126,8 +130,12 @@ class SelfTraining(TrackedModel):
             data["distorted_target"],
         )
         labels = ops.concatenate([ops.cast(data["labels"], "int32"), guesses])
-        # Eq. 11 adds the two domains' means, and the model averages over both together.
-        weights = 2 * ops.concatenate([ops.ones_like(data["labels"], "float32"), confident])
+        share = self.target_share
+        of_source, of_target = (1.0, 1.0) if share is None else (1 - share, share)
+        # Doubled, since the model averages over both halves of the batch together.
+        weights = 2 * ops.concatenate(
+            [of_source * ops.ones_like(data["labels"], "float32"), of_target * confident]
+        )
         offsets = self._offsets(data["labels"], guesses, confident) if self.debias else 0.0
         logs = self.model.step(inputs, labels, weights, offsets)
         for weight, average in averaged:

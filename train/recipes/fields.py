@@ -183,6 +183,9 @@ class AdaptationRecipe(ClassifierRecipe):
     debias: float = within(0.0, 0)
     neighbours: int = within(0, 0, 100)
     fall_back: bool = False
+    weigh_domains: Literal["equally", "by_size"] = "equally"
+    source_images: int = within(0, 0)
+    target_images: int = within(0, 0)
 
     def check(self) -> None:
         super().check()

@@ -61,6 +61,7 @@ def adaptation(situation: Situation) -> AdaptationRecipe:
         threshold=0.0,
         protection=0.0,
         teacher_momentum=0.0,
+        weigh_domains="by_size",
     )
 
 

@@ -38,6 +38,7 @@ def adapt(
     steps = recipe.steps_for(max(len(labelled), len(unlabelled)))
     source_plan, label_of = training.plan(labelled, labels, steps), loaders.column(labels)
     watched = batches.thinned(unlabelled, WATCHED_IMAGES)
+    target_share = len(unlabelled) / (len(labelled) + len(unlabelled))
 
     def plan(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return source_plan(rng), batches.shuffled(unlabelled, steps, recipe.batch_size, rng)
@@ -80,6 +81,7 @@ def adapt(
                 recipe.teacher_momentum,
                 debias=recipe.debias,
                 voters=min(len(unlabelled), WATCHED_IMAGES) if recipe.neighbours else 0,
+                target_share=target_share if recipe.weigh_domains == "by_size" else None,
             )
         callbacks: list[keras.callbacks.Callback] = [Measure(watch)]
         if recipe.neighbours:

@@ -37,10 +37,11 @@ class Adaptation(Task[AdaptationRecipe]):
         target = _relabelled(target if request.splits else _with_shared_classes(target), source)
         shares = {TEST: 0.2, TRAIN: 0.8} if (target.labels != UNKNOWN).any() else {TRAIN: 1.0}
         target = splits.by_group(target, shares, seed, use_labels=False)
+        target = _sampled(target, recipe.target_images, seed)
         if not target.rows(TRAIN).size:
             raise InputError(f"{target.name} has no training images to adapt on.")
 
-        source = splits.without_held_out(source, target, TEST)
+        source = _sampled(splits.without_held_out(source, target, TEST), recipe.source_images, seed)
         if not source.rows(VALIDATION).size:
             rows = source.rows(TRAIN, "")
             source = splits.by_group(source, {VALIDATION: 0.1, TRAIN: 0.9}, seed, rows)
@@ -58,6 +59,15 @@ def _with_shared_classes(images: ImageSet) -> ImageSet:
     """A split by class, as zero-shot data sets have, is of no use here."""
     by_class = len(splits.novel_classes(images, TEST)) > 0
     return splits.cleared(images) if by_class and not images.own_split else images
+
+
+def _sampled(images: ImageSet, count: int, seed: int) -> ImageSet:
+    """With all its test images, and `count` of the others, drawn without regard to their labels."""
+    others = images.rows(TRAIN, VALIDATION, "")
+    if not 0 < count < len(others):
+        return images
+    drawn = sorted(others, key=lambda row: splits.draw(f"sample {images.digests[row]}", seed))
+    return images.take(np.sort(np.concatenate([drawn[:count], images.rows(TEST)])))
 
 
 def _relabelled(target: ImageSet, source: ImageSet) -> ImageSet:
