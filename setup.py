@@ -30,7 +30,7 @@ setup(
         "ai-edge-litert>=2.4,<3",
         "array-record>=0.10",
         "beautifulsoup4>=4.13",
-        "faiss-cpu>=1.9",
+        "faiss-cpu>=1.16",
         "filelock>=3.16",
         "gdown>=7.0.1,<8",
         "huggingface-hub>=1",

@@ -1,6 +1,8 @@
 """How many near-duplicates are found, and how many distinct images are joined by mistake.
 
 python -m benchmarks.copies [SET ...]
+
+The set `cub` has all of CUB, which is large enough for the approximate search.
 """
 
 import io
@@ -10,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from benchmarks.small_sets import small_sets
+from benchmarks.small_sets import data_folder, small_sets
 from keras_attr.curate.duplicates import find_copies, sketch
 
 _COPIES_OF_EACH_KIND = 40
@@ -37,9 +39,11 @@ KINDS: dict[str, Callable[[Image.Image, np.random.Generator], bytes]] = {
 
 def main() -> None:
     sets, rng, rows = small_sets(), np.random.default_rng(0), {}
+    cub = sorted(data_folder().glob("cub/CUB_200_2011/images/*/*"))
     print("| Set | " + " | ".join(KINDS) + " | Other images joined |")
     for name in sys.argv[1:] or sets:
-        paths = list({path.read_bytes(): path for path in sets[name].paths}.values())
+        files = cub if name == "cub" else sets[name].paths
+        paths = list({path.read_bytes(): path for path in files}.values())
         originals = rng.permutation(len(paths))[: _COPIES_OF_EACH_KIND * len(KINDS)]
         makers = np.repeat(np.array(list(KINDS.values())), _COPIES_OF_EACH_KIND)
         copies = [

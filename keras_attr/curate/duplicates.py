@@ -28,9 +28,9 @@ _LEAST_COARSE_LIKENESS = 0.7
 # that makes a copy falls as the share of the picture with detail rises.
 _DETAIL, _LEAST_LIKENESS = (0.2, 0.5), (0.98, 0.85)
 _HOPELESS_LIKENESS = 0.65
-_MOST_COLOUR_ERROR = 8.0
+_MOST_COLOUR_ERROR, _HOPELESS_COLOUR_ERROR = 8.0, 20.0
 _PROPOSALS_AN_IMAGE = 3
-_IMAGES_AT_ONCE = 512
+_IMAGES_AT_ONCE = 2048
 
 
 class Copy(NamedTuple):
@@ -56,8 +56,8 @@ def find_copies(sketches: np.ndarray) -> list[Copy]:
     if len(sketches) < 2:
         return []
     aligner, best = _Aligner(), dict[tuple[int, int], float]()
-    for whole, part, columns in _proposals(sketches["grey"]):
-        likeness = aligner.likeness(sketches[whole], sketches[part], columns)
+    for whole, part, rows, columns in _proposals(sketches["grey"]):
+        likeness = aligner.likeness(sketches[whole], sketches[part], rows, columns)
         pair = (min(whole, part), max(whole, part))
         if likeness > best.get(pair, 0):
             best[pair] = likeness
@@ -82,8 +82,8 @@ def _edges(pictures: np.ndarray) -> np.ndarray:
     return unit_rows(joined / np.sqrt(abs(joined) + 1))
 
 
-def _proposals(greys: np.ndarray) -> list[tuple[int, int, int]]:
-    """An image, another that may be a crop of it, and that crop's columns among `_CUTS`."""
+def _proposals(greys: np.ndarray) -> list[tuple[int, int, int, int]]:
+    """An image, another that may be a crop of it, and that crop's rows and columns in `_CUTS`."""
     crops = [crop for cuts in _PROPOSED_CUTS for crop in itertools.product(cuts, cuts)]
 
     def coarse(start: int, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
@@ -102,8 +102,8 @@ def _proposals(greys: np.ndarray) -> list[tuple[int, int, int]]:
                     break
                 if own_others[at] not in taken:
                     taken.append(int(own_others[at]))
-                    _, columns = crops[at // found[0].rows.shape[1]]
-                    proposals.append((whole, taken[-1], _CUTS.index(columns)))
+                    rows, columns = map(_CUTS.index, crops[at // found[0].rows.shape[1]])
+                    proposals.append((whole, taken[-1], rows, columns))
     return proposals
 
 
@@ -114,8 +114,11 @@ class _Aligner:
             [_resampling(cut, _COLOUR_SIDE, _COLOUR_SIDE // 2) for cut in _CUTS]
         )
 
-    def likeness(self, whole: np.ndarray, part: np.ndarray, columns: int) -> float:
+    def likeness(self, whole: np.ndarray, part: np.ndarray, rows: int, columns: int) -> float:
         """Looks for the crop's rows, then its columns, and so on. 0 if `part` is no copy."""
+        # In a large pile most proposals are chance, and their colours tell so at once.
+        if self._colour_error(whole, part, rows, columns) > _HOPELESS_COLOUR_ERROR:
+            return 0.0
         fine, grey = self._fine, whole["grey"].astype(np.float32)
         wanted = fine[0] @ part["grey"] @ fine[0].T
         for _ in range(2):
@@ -123,8 +126,7 @@ class _Aligner:
             columns, likeness = self._best_cut((fine[rows] @ grey).T, wanted.T)
             if likeness < _HOPELESS_LIKENESS:
                 return 0.0
-        ours = self._colours(whole, rows, columns)
-        error = np.sqrt(np.square(ours - self._colours(part, 0, 0)).mean())
+        error = self._colour_error(whole, part, rows, columns)
         edges = _edges(wanted[None])
         detail = 1 / (edges.size * np.sum(edges**4) + 1e-9)
         is_alike = likeness >= np.interp(detail, _DETAIL, _LEAST_LIKENESS)
@@ -136,6 +138,10 @@ class _Aligner:
         best = int(np.argmin(np.einsum("cp,cp->c", tried, tried - 2 * wanted.ravel())))
         edges = _edges(np.stack([tried[best].reshape(wanted.shape), wanted]))
         return best, min(float(edges[0] @ edges[1]), 1.0)
+
+    def _colour_error(self, whole: np.ndarray, part: np.ndarray, rows: int, columns: int) -> float:
+        differences = self._colours(whole, rows, columns) - self._colours(part, 0, 0)
+        return float(np.sqrt(np.square(differences).mean()))
 
     def _colours(self, small: np.ndarray, rows: int, columns: int) -> np.ndarray:
         return self._colour[rows] @ small["colour"].transpose(2, 0, 1) @ self._colour[columns].T

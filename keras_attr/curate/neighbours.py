@@ -1,14 +1,17 @@
 """Nearest neighbours by cosine: exactly among a few thousand rows, and nearly so among more."""
 
-from typing import NamedTuple
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import faiss
+
 _MOST_EXACT_ROWS = 4000
 _QUERIES_AT_ONCE = 2048
-# Cells of a fixed size keep the time in proportion to the number of rows.
-_ROWS_A_CELL = 100
 _CELLS_SEARCHED = 8
+_CANDIDATES_A_NEIGHBOUR = 10
 
 
 class Neighbours(NamedTuple):
@@ -25,16 +28,7 @@ class NeighbourIndex:
         self._vectors = np.ascontiguousarray(vectors, np.float32)
         self._cells = None
         if len(vectors) > _MOST_EXACT_ROWS:
-            import faiss
-
-            width, cells = vectors.shape[1], len(vectors) // _ROWS_A_CELL
-            self._cells = faiss.IndexIVFFlat(
-                faiss.IndexFlatIP(width), width, cells, faiss.METRIC_INNER_PRODUCT
-            )
-            self._cells.cp.niter, self._cells.cp.max_points_per_centroid = 5, 40
-            self._cells.nprobe = _CELLS_SEARCHED
-            self._cells.train(self._vectors)
-            self._cells.add(self._vectors)
+            self._cells = _indexed(self._vectors)
 
     def search(self, queries: np.ndarray, count: int) -> Neighbours:
         count = min(count, len(self._vectors))
@@ -58,3 +52,21 @@ class NeighbourIndex:
         rows = np.argpartition(-cosines, count - 1, axis=1)[:, :count]
         rows = np.take_along_axis(rows, np.argsort(-np.take_along_axis(cosines, rows, 1)), 1)
         return Neighbours(rows, np.take_along_axis(cosines, rows, 1))
+
+
+def _indexed(vectors: np.ndarray) -> "faiss.Index":
+    """Searches a few cells at one bit a number, and then ranks the best candidates exactly.
+
+    Whole vectors outgrow the processor's cache, and searching them slows with every row added.
+    """
+    import faiss
+
+    layout = f"IVF{math.isqrt(len(vectors))},RaBitQfs,RFlat"
+    index = faiss.index_factory(vectors.shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+    cells = faiss.extract_index_ivf(index)
+    cells.cp.niter, cells.cp.max_points_per_centroid = 5, 40
+    cells.nprobe = _CELLS_SEARCHED
+    faiss.ParameterSpace().set_index_parameter(index, "k_factor_rf", _CANDIDATES_A_NEIGHBOUR)
+    index.train(vectors)
+    index.add(vectors)
+    return index
