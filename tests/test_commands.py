@@ -13,7 +13,7 @@ WITHOUT_TENSORFLOW = (
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "predict", "teach", "evaluate", "export", "versions", "study"]
+    "command", ["run", "predict", "teach", "evaluate", "export", "versions", "tables", "study"]
 )
 def test_help_answers_without_tensorflow(command):
     done = python("-c", WITHOUT_TENSORFLOW, command, "--help")

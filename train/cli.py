@@ -17,6 +17,7 @@ COMMANDS = (
     "serve",
     "audit",
     "label",
+    "tables",
     "study",
 )
 

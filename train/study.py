@@ -10,12 +10,11 @@ from pathlib import Path
 
 from keras_attr.errors import InputError
 from train.commands import console
-from train.commands.flags import add_settings_flag, add_training_flags
+from train.commands.flags import add_settings_flag, add_training_flags, training_arguments
 from train.experiment.request import Request, short_name
 from train.tasks.transfer.methods import METHODS
 
 _LOG = logging.getLogger("train.study")
-_SHARED_FLAGS = ("recipe", "backbone", "data_dir", "cache_dir", "allow_missing", "strategy")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -86,7 +85,7 @@ def _request(flags: argparse.Namespace, method: str, seed: int, target: str) -> 
         overrides=dict(flags.overrides + tuning),
         out=flags.out / "runs" / short_name(target) / method / str(seed),
         export=False,
-        **{name: getattr(flags, name) for name in _SHARED_FLAGS},
+        **training_arguments(flags),
     )
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from keras_attr.presets import BUILT_IN
 from train.experiment.request import STRATEGIES
@@ -15,6 +16,12 @@ def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
     add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
     add_data_flags(parser)
     add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
+
+
+def training_arguments(flags: argparse.Namespace) -> dict[str, Any]:
+    """The values of `add_training_flags`, but for the settings, as arguments of a `Request`."""
+    names = ("recipe", "backbone", "data_dir", "cache_dir", "allow_missing", "strategy")
+    return {name: getattr(flags, name) for name in names}
 
 
 def add_backbone_flag(parser: argparse.ArgumentParser) -> None:

@@ -47,31 +47,31 @@ def part_sheet(images: np.ndarray, attention: np.ndarray) -> np.ndarray:
 
 
 def trade_off(curve: Sequence[dict[str, float]], chosen: dict[str, float]) -> np.ndarray:
-    axes = _axes(4.6, 4.0)
+    axes = new_figure(4.6, 4.0).add_subplot()
     axes.plot([point["seen"] for point in curve], [point["unseen"] for point in curve])
     axes.plot(chosen["seen"], chosen["unseen"], "o", label="the penalty that was chosen")
     axes.set(xlabel="Seen classes, %", ylabel="Unseen classes, %", xlim=(0, 101), ylim=(0, 101))
     axes.legend(loc="lower left")
     axes.grid(alpha=0.3)
-    return _render(axes)
+    return render(axes.figure)
 
 
 def learning_curve(
     curve: Sequence[tuple[float, float]], size_name: str, score_name: str
 ) -> np.ndarray:
-    axes = _axes(5.2, 3.4)
+    axes = new_figure(5.2, 3.4).add_subplot()
     sizes, scores = zip(*curve, strict=True)
     axes.plot(sizes, scores, "o-")
     axes.set(xlabel=size_name, ylabel=score_name, xscale="log")
     axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
     axes.minorticks_off()
     axes.grid(alpha=0.3)
-    return _render(axes)
+    return render(axes.figure)
 
 
 def heat_map(weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> np.ndarray:
     """Attention from targets (`rows`) to sources; a run of equal column names shares one tick."""
-    axes = _axes(9, min(2 + 0.13 * len(rows), 15))
+    axes = new_figure(9, min(2 + 0.13 * len(rows), 15)).add_subplot()
     image = axes.imshow(weights, aspect="auto", interpolation="nearest", vmin=0)
     axes.figure.colorbar(image, label="attention", aspect=40)
     starts = [at for at, name in enumerate(columns) if at == 0 or columns[at - 1] != name]
@@ -84,19 +84,19 @@ def heat_map(weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -
         size = 7 if len(rows) > 20 else 10
         axes.set_yticks(range(len(rows)), [r[:40] for r in rows], fontsize=size, parse_math=False)
     axes.set(xlabel="Source", ylabel="Target")
-    return _render(axes)
+    return render(axes.figure)
 
 
-def _axes(width: float, height: float) -> Any:
+def new_figure(width: float, height: float) -> Any:
     from matplotlib.figure import Figure  # Slow to import, and overlays do without it.
 
-    return Figure((width, height), dpi=100, layout="constrained").add_subplot()
+    return Figure((width, height), dpi=100, layout="constrained")
 
 
-def _render(axes: Any) -> np.ndarray:
+def render(figure: Any) -> np.ndarray:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    canvas = FigureCanvasAgg(axes.figure)
+    canvas = FigureCanvasAgg(figure)
     with warnings.catch_warnings():
         # The bundled font lacks some scripts; the tables give the same names in full.
         warnings.filterwarnings("ignore", "Glyph")

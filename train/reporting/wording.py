@@ -18,6 +18,21 @@ _METRICS = {
     ),
     "part_overlap": ("Overlap of the parts", "0 when they are disjoint, 1 when they are the same"),
     "attention_peak": ("Peak of the attention", "Near 0 if the attention has vanished"),
+    "class_spread_codes": (
+        "Spread of a class's codes",
+        "Variance within classes, in percent of all variance",
+    ),
+    "class_spread_features": (
+        "Spread of a class's features",
+        "The same for the backbone's summary",
+    ),
+    "domain_gap_codes_source_only": (
+        "Gap between the domains' codes, before adapting",
+        "A class's distance from itself in the source, in percent of that from other classes",
+    ),
+    "domain_gap_features_source_only": ("Gap between their features, before adapting", ""),
+    "domain_gap_codes_adapted": ("Gap between their codes, after adapting", ""),
+    "domain_gap_features_adapted": ("Gap between their features, after adapting", ""),
     "calibration_error": ("Calibration error", "Mean gap between confidence and accuracy"),
     "flagged_unknown": ("Flagged as unknown", "Percent of the scored images"),
     "all_classes": ("Accuracy", "Averaged over classes, among all of them, as served"),

@@ -72,7 +72,10 @@ class Inference:
     def overlays(self, rows: np.ndarray) -> np.ndarray:
         rows = batches.thinned(rows, _SHOWN_IMAGES)
         pixels = np.stack([load_image(self.images.read(row), self._image_size) for row in rows])
-        return pictures.part_sheet(pixels, self._mapper(rows)["attention"])
+        return pictures.part_sheet(pixels, self.attention(rows))
+
+    def attention(self, rows: np.ndarray) -> np.ndarray:
+        return self._mapper(rows)["attention"]
 
 
 def use_xla(recipe: LdvaRecipe, model: LDVA) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_attr.classify.assessment import Marks
+from keras_attr.metrics.closeness import class_spread
 from train.experiment.outcome import Findings, class_details
 from train.tasks.ldva.inference import Encoded, Inference
 
@@ -34,3 +35,10 @@ def add_parts(
     findings.metrics |= {"part_overlap": overlap, "attention_peak": peak}
     if len(shown):
         findings.pictures[caption] = inference.overlays(shown)
+
+
+def add_spread(findings: Findings, encoded: Encoded, labels: np.ndarray) -> None:
+    """The paper claims that a class's codes lie closer together than its features."""
+    for kind, vectors in (("codes", encoded.code), ("features", encoded.summary)):
+        if (spread := class_spread(vectors, labels)) is not None:
+            findings.metrics[f"class_spread_{kind}"] = spread

@@ -1,7 +1,6 @@
 """The paper's Tables 1–5, from the results of a study's runs."""
 
 import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from input_pipelines.tables.table import to_csv
 from keras_attr import atomic
 from train.reporting import pictures
 from train.reporting.board import Board
+from train.reporting.markdown import Rows, markdown, write_table
 
 Run = dict[str, Any]
-Rows = list[list[Any]]
 
 _BASELINES = {
     "logistic": "logistic regression, C = 1",
@@ -30,7 +28,7 @@ def write_tables(runs: Sequence[Run], folder: Path) -> str:
         "table1_accuracy": _scores(runs, domains, "accuracy"),
         "table2_f_measure": _scores(runs, domains, "f1"),
     }
-    headline = "\n".join(f"{name}\n\n{_markdown(rows)}" for name, rows in tables.items())
+    headline = "\n".join(f"{name}\n\n{markdown(rows)}" for name, rows in tables.items())
 
     board = Board(folder / "tensorboard")
     for name, method in (
@@ -54,8 +52,7 @@ def write_tables(runs: Sequence[Run], folder: Path) -> str:
         )
 
     for name, rows in tables.items():
-        atomic.write_bytes(folder / f"{name}.csv", to_csv(rows).encode())
-        atomic.write_bytes(folder / f"{name}.md", _markdown(rows).encode())
+        write_table(rows, folder, name)
     return headline
 
 
@@ -112,12 +109,3 @@ def _strongest(runs: Sequence[Run]) -> Rows:
         for run in runs
         for row in run["attributes"]
     ]
-
-
-def _markdown(rows: Rows) -> str:
-    def text(cell: object) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(str(cell).split()))
-
-    lines = [[text(cell) for cell in row] for row in rows]
-    lines.insert(1, ["---"] * len(rows[0]))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)

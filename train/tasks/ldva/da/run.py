@@ -28,6 +28,7 @@ from train.experiment.outcome import Findings, Outcome
 from train.recipes.fields import AdaptationRecipe
 from train.tasks.ldva.classifiers import new_classifier
 from train.tasks.ldva.da.adapting import WATCHED_IMAGES, adapt
+from train.tasks.ldva.da.comparing import Comparison
 from train.tasks.ldva.da.judge import Judge
 from train.tasks.ldva.da.verdict import Evidence
 from train.tasks.ldva.finishing import Finish, classifier_of
@@ -66,10 +67,14 @@ def run(context: RunContext[AdaptationRecipe], data: Data) -> Outcome:
     with context.timed("score"):
         source_only, before = model.get_weights(), inference.guesses(test)
         judge = Judge(inference, labelled, validation, labels, unlabelled)
+        comparison = Comparison(
+            inference, labelled, test, np.concatenate([source.labels, target.labels])
+        )
     adapt(training, recipe, inference, "adapt", labelled, labels, unlabelled)
 
     with context.timed("score"):
         after = inference.guesses(test)
+        comparison.add_to(findings, source.classes)
         keeps_adapted = _decide(findings, judge.evidence(), recipe.fall_back)
         if not keeps_adapted:
             model.set_weights(source_only)

@@ -33,7 +33,7 @@ from train.tasks.ldva.fsl.findings import Trial, add_episodes, mean_accuracies
 from train.tasks.ldva.fsl.heads import embedded, set_means
 from train.tasks.ldva.inference import Encoded, Inference
 from train.tasks.ldva.review import HeldOut, add_review, expected_accuracy
-from train.tasks.ldva.scoring import add_marks, add_parts
+from train.tasks.ldva.scoring import add_marks, add_parts, add_spread
 from train.tasks.ldva.training import LdvaTraining
 from train.tasks.remembering import remember
 from train.tasks.suspects import add_suspects
@@ -67,6 +67,7 @@ def run(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
         findings = Findings()
         add_episodes(findings, context, [Trial(images, encoded.embedding)], encoded.summary)
         add_parts(findings, inference, encoded, "Parts on test images", images.rows(TEST))
+        add_spread(findings, encoded.take(images.rows(TEST)), images.labels[images.rows(TEST)])
     findings.details |= {"summary_share": share, "validation": {"episodes": validation_score}}
 
     if recipe.refit:

@@ -26,10 +26,11 @@ from train.recipes.fields import ZeroShotRecipe
 from train.tasks.ldva.finishing import Finish, classifier_of
 from train.tasks.ldva.gzsl.classes import DescribedClasses
 from train.tasks.ldva.gzsl.findings import add_contest, add_limits, warn_if_penalty_ruins
+from train.tasks.ldva.gzsl.prototypes import add_prototypes
 from train.tasks.ldva.gzsl.words import NameMixer
 from train.tasks.ldva.inference import Encoded, Inference
 from train.tasks.ldva.review import HeldOut, add_review
-from train.tasks.ldva.scoring import add_marks, add_parts
+from train.tasks.ldva.scoring import add_marks, add_parts, add_spread
 from train.tasks.ldva.training import LdvaTraining
 from train.tasks.remembering import remember
 from train.tasks.suspects import add_suspects
@@ -179,8 +180,12 @@ def _findings(trained: _Trained, encoded: Encoded, test: Exam, assessment: Asses
                 encoded.centroids[unseen],
                 images.keypoints[rows[unseen]],
             )
-        shown = rows[unseen] if unseen.any() else rows
-        add_parts(findings, trained.inference, encoded, "Parts on test images", shown)
+        shown = np.flatnonzero(unseen) if unseen.any() else np.arange(len(rows))
+        add_parts(findings, trained.inference, encoded, "Parts on test images", rows[shown])
+        add_prototypes(
+            findings, trained.inference, trained.classes, rows[shown], encoded.take(shown)
+        )
+        add_spread(findings, encoded.take(shown), test.labels[shown])
         add_marks(findings, marks, images.classes)
     add_limits(findings, images)
     findings.metrics["seen_penalty"] = penalty

@@ -1,0 +1,87 @@
+"""Pictures of LDVA's codes, after Figures 2 and 3 of its paper, as uint8 RGB arrays."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from train.reporting.pictures import PART_COLOURS, new_figure, render
+
+CROPS_OF_EACH = 4
+_CROP = 64
+_CROPPED_SHARE = 0.4
+_FRAME = 4
+
+
+class Attribute(NamedTuple):
+    name: str
+    of_class: float
+    predicted: float
+
+
+def crop(pixels: np.ndarray, centre: np.ndarray) -> Image.Image:
+    """A square around `centre`, which is (x, y) in 0–1, moved to lie within the image."""
+    corner = np.clip(centre - _CROPPED_SHARE / 2, 0, 1 - _CROPPED_SHARE)
+    box = np.concatenate([corner, corner + _CROPPED_SHARE]) * np.tile(pixels.shape[1::-1], 2)
+    return Image.fromarray(pixels).crop(tuple(box.round())).resize((_CROP, _CROP))
+
+
+def prototype_sheet(parts: Sequence[Mapping[int, Sequence[Image.Image]]]) -> np.ndarray:
+    """A row for each part, framed in its colour. In it, four crops for each numbered prototype."""
+    side = 2 * _CROP + 3 * _FRAME
+    sheet = Image.new("RGB", (side * len(parts[0]), side * len(parts)), "white")
+    for row, (prototypes, colour) in enumerate(zip(parts, PART_COLOURS, strict=False)):
+        for column, (number, crops) in enumerate(prototypes.items()):
+            tile = Image.new("RGB", (side - _FRAME,) * 2, tuple(colour))
+            for at, own in enumerate(crops):
+                tile.paste(own, (_FRAME + at % 2 * _CROP, _FRAME + at // 2 * _CROP))
+            ImageDraw.Draw(tile).text(
+                (7, 4), str(number + 1), "white", font_size=14, stroke_width=2, stroke_fill="black"
+            )
+            sheet.paste(tile, (column * side, row * side))
+    return np.asarray(sheet)
+
+
+def mixture(
+    overlay: np.ndarray, name: str, code: np.ndarray, attributes: Sequence[Attribute]
+) -> np.ndarray:
+    """An image's parts, its `code` `[parts, prototypes]`, and the attributes of its class."""
+    figure = new_figure(10.5, 3.6)
+    grid = figure.add_gridspec(len(code), 3, width_ratios=(3, 3, 2))
+    picture, bars = figure.add_subplot(grid[:, 0]), figure.add_subplot(grid[:, 2])
+    picture.imshow(overlay)
+    picture.set_title(name[:40], parse_math=False)
+    picture.axis("off")
+    for part, (weights, colour) in enumerate(zip(code, PART_COLOURS, strict=False)):
+        axes = figure.add_subplot(grid[part, 1], facecolor="0.25")
+        axes.bar(np.arange(1, len(weights) + 1), weights, color=colour / 255)
+        axes.set(yticks=[], ylim=(min(code.min(), 0), code.max() or 1))
+        axes.tick_params(labelbottom=part == len(code) - 1)
+    axes.set_xlabel("The weight of each prototype")
+    names, of_class, predicted = zip(*attributes, strict=True)
+    places = -np.arange(len(names))
+    bars.barh(places, of_class, color="0.8", label="its class")
+    bars.plot(predicted, places, "o", label="from the code")
+    bars.set_yticks(places, [own[-36:] for own in names], fontsize=8, parse_math=False)
+    bars.set_xticks([0], ["average class"], fontsize=8)
+    bars.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=8, frameon=False)
+    return render(figure)
+
+
+def code_grid(rows: Mapping[str, np.ndarray], classes: Sequence[str]) -> np.ndarray:
+    """Each row holds a code for each class, which is drawn as a square."""
+    figure = new_figure(1.4 + 0.85 * len(classes), 0.3 + 0.85 * len(rows))
+    grid = figure.subplots(len(rows), len(classes), squeeze=False)
+    reach = np.percentile(np.abs(list(rows.values())), 99) or 1
+    for line, (caption, codes) in zip(grid, rows.items(), strict=True):
+        side = math.ceil(math.sqrt(codes.shape[1]))
+        for axes, code in zip(line, codes, strict=True):
+            square = np.pad(code, (0, -len(code) % side)).reshape(-1, side)
+            axes.imshow(square, "RdBu_r", vmin=-reach, vmax=reach)
+            axes.set(xticks=[], yticks=[])
+        line[0].set_ylabel(caption, rotation=0, ha="right", va="center", fontsize=9)
+    for axes, name in zip(grid[0], classes, strict=True):
+        axes.set_title(name[:11], fontsize=9, parse_math=False)
+    return render(figure)

@@ -1,0 +1,104 @@
+"""Makes the LDVA paper's Tables 1–3 from the data sets that are present, beside its own rows.
+
+python -m train.tables --data-dir DIR
+"""
+
+import argparse
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_attr.errors import InputError, did_you_mean
+from train.commands import console
+from train.commands.flags import add_training_flags, training_arguments
+from train.experiment.request import Request
+from train.reporting.markdown import markdown, write_table
+from train.tasks.ldva.paper_tables import TABLES, Experiment
+
+_LOG = logging.getLogger("train.tables")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("keras-attr tables", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add(
+        "--tables",
+        nargs="+",
+        type=int,
+        choices=TABLES,
+        default=list(TABLES),
+        help="1 is few-shot, 2 zero-shot and 3 adaptation; default: all",
+    )
+    add("--seeds", nargs="+", type=int, default=[0], metavar="N")
+    add_training_flags(parser, "paper")
+    add("--out", type=Path, default=Path("runs/tables"), metavar="DIR", help="default: runs/tables")
+    flags = parser.parse_args(argv)
+    return console.run_command(lambda: _tables(flags))
+
+
+def _tables(flags: argparse.Namespace) -> None:
+    tables = [TABLES[number] for number in dict.fromkeys(flags.tables)]
+    planned = _plan(flags, [one for table in tables for one in table.experiments])
+    console.import_tensorflow()
+    from train.engine.cluster import connect
+    from train.experiment.runner import execute
+
+    scores, notes = {}, []
+    for experiment, requests in planned.items():
+        if not requests:
+            notes.append(f"{experiment.name} was not run: its data is absent.")
+            continue
+        _LOG.info("%s on %s.", experiment.task, experiment.name)
+        try:
+            runs = [execute(request)[0] for request in requests]
+        except InputError as error:
+            notes.append(f"{experiment.name} was not run: {error}")
+            continue
+        scores[experiment] = [run["metrics"] for run in runs]
+        missing = f", and {runs[0]['missing']:,} missing" if runs[0]["missing"] else ""
+        notes.append(f"{experiment.name}: {sum(runs[0]['examples'].values()):,} images{missing}.")
+    if not scores:
+        raise InputError("\n".join(["Nothing could be run; see --data-dir.", *notes]))
+    if connect(flags.strategy).is_chief:
+        settings = [flags.backbone] * bool(flags.backbone) + [
+            f"{k}={v}" for k, v in flags.overrides
+        ]
+        for table in tables:
+            rows = table.beside(scores, " ".join(["Ours:", flags.recipe, *settings]))
+            write_table(rows, flags.out, table.name)
+            print(f"{table.name}\n\n{markdown(rows)}")
+        print(*notes, f"Tables: {flags.out}", sep="\n")
+
+
+def _plan(
+    flags: argparse.Namespace, experiments: Sequence[Experiment]
+) -> dict[Experiment, list[Request]]:
+    """A setting goes to the tasks that have it, and absent data gets no request."""
+    planned, known = {}, set()
+    for experiment in experiments:
+        request = Request(*experiment, export=False, **training_arguments(flags))
+        keys = {field.name for field in dataclasses.fields(request.settings)}
+        overrides = {key: value for key, value in flags.overrides if key in keys}
+        folder = flags.out / "runs" / "-".join((*experiment.source, experiment.dataset))
+        planned[experiment] = [
+            dataclasses.replace(request, overrides=overrides, seed=seed, out=folder / str(seed))
+            for seed in dict.fromkeys(flags.seeds)
+            if _is_present(request)
+        ]
+        known |= keys
+    for key, _ in flags.overrides:
+        if key not in known:
+            raise InputError(f"These tables have no setting {key!r}.{did_you_mean(key, known)}")
+    return planned
+
+
+def _is_present(request: Request) -> bool:
+    roots = list(filter(None, (request.data_dir, request.cache / "downloads")))
+    return all(
+        any((root / name).is_dir() for root in roots) for name in (request.dataset, *request.source)
+    )
+
+
+if __name__ == "__main__":
+    console.run_program(main)
