@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_attr.metrics.closeness import class_spread, domain_gap
-from tests.support import QUICK, board_tags, read_csv
+from tests.support import QUICK, board_tags, quick, read_csv
 from train import tables
 from train.reporting import code_pictures
 
@@ -105,3 +106,15 @@ def test_the_gap_is_0_for_equal_domains_and_undefined_without_variety():
     assert domain_gap(means, np.roll(means, 1, axis=0)) == pytest.approx(200)
     assert domain_gap(means[:1], means[:1]) is None
     assert class_spread(means, np.arange(3)) is None
+
+
+def test_start_scale_shrinks_the_last_layer_alone(zoo, tmp_path):
+    def kernels(scale):
+        settings = {"learning_rate": 0, "align": False, "hidden_units": 8, "epochs": 1}
+        run = quick("gzsl", zoo, tmp_path / str(scale), start_scale=scale, **settings)
+        head = keras.saving.load_model(run.out / "model.keras").head
+        return [layer.kernel.numpy() for layer in head.projection]
+
+    (hidden, last), (small_hidden, small_last) = kernels(1), kernels(0.01)
+    np.testing.assert_array_equal(small_hidden, hidden)
+    np.testing.assert_allclose(small_last, last / 100, atol=1e-8)

@@ -140,6 +140,7 @@ AnyLdvaRecipe = TypeVar("AnyLdvaRecipe", bound=LdvaRecipe)
 class ZeroShotRecipe(LdvaRecipe):
     loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
     margin: float = within(0.3, 0)
+    start_scale: float = within(1.0, 1e-6)
     class_vectors: Literal["auto", "shares", "signed", "mixed"] = "auto"
     align: bool = True
 
@@ -199,6 +200,7 @@ class TransferRecipe(Recipe):
     embedding_units: int = within(128, 1, 16_384)
     side_weight: float = within(0.1, 0)
     dropout: float = within(0.5, 0, 0.99)
+    standardize_on: Literal["trained", "target"] = "trained"
     balance_attributes: bool = True
     trials: int = within(20, 1, 100_000)
     trial_epochs: int = within(5, 1, 100_000)

@@ -22,6 +22,7 @@ def zero_shot(situation: Situation) -> ZeroShotRecipe:
         diversity_weight=5.0,
         hidden_units=32,
         loss="hinge",
+        start_scale=0.01,
         align=False,
         epochs={"awa2": 100, "apy": 110}.get(situation.dataset, 120),
     )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_attr.classify.folds import Fold
-from keras_attr.metrics.attributes import mean_attribute_scores, tag_metrics
-from train.tasks.transfer.linear import logistic_regression, predicted, probabilities
+from keras_attr.metrics.attributes import tag_metrics
+from train.tasks.transfer.linear import logistic_regression, probabilities
 
 # C, and whether classes are weighted. A few validation images often tie, and the first then wins,
 # so the order matters: an unweighted model with a small C calls every rare attribute absent.
@@ -24,7 +24,7 @@ def logistic_baselines(
     fitted = {s: logistic_regression(features[train], labels[train], *s) for s in _SETTINGS}
 
     def scores(setting: tuple[float, bool], on: np.ndarray) -> dict[str, float]:
-        return mean_attribute_scores(labels[on], predicted([fitted[setting]], features[on]))
+        return tag_metrics(labels[on], probabilities([fitted[setting]], features[on]))
 
     reported = {
         "logistic": (1.0, False),

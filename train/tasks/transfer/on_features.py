@@ -36,7 +36,8 @@ def fit_member(
     """`guide` is the validation rows to choose by, or a choice to refit with."""
     recipe, with_source = context.recipe, kind != "target-only"
     stage = f"refit-{kind}" if isinstance(guide, Choice) else kind
-    scaler = Scaler.fit(features[domains.trained_rows if with_source else domains.target_rows])
+    on_all = with_source and recipe.standardize_on == "trained"
+    scaler = Scaler.fit(features[domains.trained_rows if on_all else domains.target_rows])
     raw = loaders.column(features)
 
     def scaled(rows: Any) -> Any:

@@ -102,7 +102,9 @@ def _fit(
     margin = recipe.margin if recipe.loss == "hinge" else None
 
     def new_head() -> SemanticHead:
-        return SemanticHead(seen_vectors, recipe.hidden_units, margin, scale=recipe.scale)
+        head = SemanticHead(seen_vectors, recipe.hidden_units, margin, scale=recipe.scale)
+        head.projection[-1].kernel_initializer.scale *= recipe.start_scale**2  # A variance.
+        return head
 
     among_seen = (np.cumsum(classes.seen) - 1)[images.labels]
     inference = training.fit(stage, new_head, rows, among_seen, validate)

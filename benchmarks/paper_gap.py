@@ -1,0 +1,50 @@
+"""Zero-shot on CUB with ResNet-34 frozen, from the paper's values to `tuned`, a change at a time.
+
+python -m benchmarks.paper_gap [--seed 0]
+"""
+
+import argparse
+import dataclasses
+
+from train import api
+from train.recipes import tuned
+from train.recipes.situation import Situation
+
+_FROZEN = {"fine_tune": False, "image_size": 224, "engine": "auto"}
+# Each step takes these settings from `tuned`, and keeps those of the steps before it.
+_STEPS = {
+    "The paper's values": "",
+    "A short, fast schedule": "epochs batch_size schedule learning_rate weight_decay start_scale",
+    "G learns fast too": "grouping_learning_rate",
+    "Cross-entropy for the hinge": "loss",
+    "64 prototypes and a linear V": "prototypes hidden_units",
+    "Dropout": "dropout",
+    "A slot for the whole image": "whole_image",
+    "One joint step, and its weights": (
+        "alternate compactness_weight diversity_weight reconstruction_weight prototype_l2"
+    ),
+    "The head is aligned": "align",
+}
+
+
+def show(name: str, overrides: dict[str, object], seed: int) -> None:
+    run = api.train("gzsl", "cub", recipe="paper", overrides=overrides, seed=seed, export=False)
+    keys = ("unseen", "seen", "h", "keypoint_error", "class_spread_codes", "class_spread_features")
+    scores = [run.results["validation"]["h"], *(run.metrics[key] for key in keys)]
+    print(" | ".join([name, *(f"{score:.1f}" for score in scores)]), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    seed, overrides = parser.parse_args().seed, dict(_FROZEN)
+    goal = dataclasses.asdict(tuned.zero_shot(Situation("cub", backbone="resnet34")))
+    print("Step | Validation H | Unseen | Seen | H | Keypoint error | Spread: codes | features")
+    for name, keys in _STEPS.items():
+        overrides |= {key: goal[key] for key in keys.split()}
+        show(name, overrides, seed)
+    show("The paper's values, and V of the usual size", _FROZEN | {"start_scale": 1}, seed)
+
+
+if __name__ == "__main__":
+    main()
