@@ -220,3 +220,18 @@ def test_the_real_siglip_gives_what_transformers_does_and_knows_shapes(cache):
     # From transformers 5.27, on the same picture and prompts.
     np.testing.assert_allclose(cosines, [0.12427, 0.04089, 0.051], atol=1e-4)
     assert cosines.argmax() == 0
+
+
+@pytest.mark.parametrize("is_quirk", [True, False])
+def test_a_names_lead_on_every_image_is_taken_off_only_where_it_misleads(is_quirk):
+    labels = np.arange(400) % 4
+    readings = np.hstack([np.eye(4)[labels], np.ones((400, 1))])
+    readings[:, :4] += np.random.default_rng(0).normal(0, 0.4, (400, 4))
+    if not is_quirk:
+        # The first name lags on average only because two classes look nothing like it.
+        readings[labels >= 2, 0] -= 8
+    texts = 0.05 * np.eye(4, 5)
+    texts[0, 4] = 0.1 * is_quirk
+    weight = Words(readings, texts, labels).weight(np.arange(400), trust=1)
+    assert weight.value > 0
+    assert weight.centring > 0.8 if is_quirk else weight.centring < 0.5

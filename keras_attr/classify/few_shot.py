@@ -94,7 +94,7 @@ class FewShotFit:
     def _worded(self, looks: Exam, fold: Fold, way: Way, named_bias: float) -> Exam:
         if not (words := self._words):
             return looks
-        weight = way.trust * words.weight(fold.train)
+        weight = words.weight(fold.train, way.trust)
         return dataclasses.replace(
             looks,
             table=words.table(looks.table, fold.train, weight, named_bias),

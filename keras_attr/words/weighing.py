@@ -1,6 +1,7 @@
 """Weighs the classes' words against their photographs."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -13,12 +14,21 @@ from keras_attr.words.trust import with_texts
 
 # SigLIP's own inverse temperature is about 100. Words that fit that well get a weight of 10
 # beside one photograph a class, and less beside more.
-_USUAL_SHARPNESS, _MOST_SHARPNESS, _WEIGHT_A_SHARPNESS, _FADING = 100.0, 150.0, 0.1, 0.75
+_USUAL_SHARPNESS, _MOST_SHARPNESS, _USUAL_WEIGHT, _FADING = 100.0, 150.0, 10.0, 0.75
 # The mean of a few images lies further from the class's others than the mean of many.
 _ONE_IMAGES_BIAS = 0.1
 EXAMPLE_BIAS = tuple((count, _ONE_IMAGES_BIAS / count) for count in (1, 2, 3, 5, 10, 100))
 # A class with only words scores this share of what an image usually does for its own photographs.
 _NAMED_SHARE, _UNMEASURED_NAMED_BIAS = 0.7, 0.25
+
+
+class Weight(NamedTuple):
+    """Some names fit every image of a set better than others do. `centring` is the share of that
+    lead which is taken off: in some sets it is a quirk of the names, and in others it is deserved.
+    """
+
+    value: float
+    centring: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,30 +39,40 @@ class Words:
     texts: np.ndarray
     labels: np.ndarray
 
-    def weight(self, train: np.ndarray) -> float:
+    def weight(self, train: np.ndarray, trust: float) -> Weight:
         """SigLIP has not learned from these images, so they test the words as they are."""
         present, labels = np.unique(self.labels[train], return_inverse=True)
-        scores = (self.readings[train] - self._centre(train)) @ self.texts[present].T
-        right = scores[np.arange(len(train)), labels].sum()
+        texts = _USUAL_SHARPNESS * self.texts[present].astype(np.float64)
+        scores, usual = self.readings[train] @ texts.T, texts @ self._centre(train)
+        right = np.arange(len(train)), labels
 
-        def loss(sharpness: float) -> float:
-            misfit = scipy.special.logsumexp(sharpness * scores, axis=1).sum() - sharpness * right
-            return float(misfit + (sharpness / _USUAL_SHARPNESS) ** 2 / 2)
+        def loss_and_slope(point: np.ndarray) -> tuple[float, list[float]]:
+            (sharpness, centring), centred = point, scores - point[1] * usual
+            log_guesses = scipy.special.log_softmax(sharpness * centred, axis=1)
+            errors = np.exp(log_guesses)
+            errors[right] -= 1
+            return (sharpness**2 + (centring - 1) ** 2) / 2 - log_guesses[right].sum(), [
+                sharpness + np.sum(errors * centred),
+                centring - 1 - sharpness * errors.sum(axis=0) @ usual,
+            ]
 
-        sharpness = scipy.optimize.minimize_scalar(loss, bounds=(0, _MOST_SHARPNESS)).x
-        return float(_WEIGHT_A_SHARPNESS * sharpness * np.mean(self._counts(train) ** -_FADING))
+        bounds = [(0, _MOST_SHARPNESS / _USUAL_SHARPNESS), (0, 1)]
+        sharpness, centring = scipy.optimize.minimize(
+            loss_and_slope, [1, 0.5], jac=True, bounds=bounds
+        ).x
+        fading = np.mean(self._counts(train) ** -_FADING)
+        return Weight(float(trust * _USUAL_WEIGHT * sharpness * fading), float(centring))
 
     def table(
-        self, looks: ClassTable, train: np.ndarray, weight: float, named_bias: float
+        self, looks: ClassTable, train: np.ndarray, weight: Weight, named_bias: float
     ) -> ClassTable:
         """All classes, from a table of the photographed ones that was fitted on `train`."""
         vectors = np.pad(looks.vectors, ((0, len(self.texts) - len(looks.vectors)), (0, 0)))
         has_looks = vectors.any(axis=1)
-        # Some names fit every image of a set better than others do, which says nothing of any one.
-        usual = self.texts @ self._centre(train)
-        bias = _ONE_IMAGES_BIAS / self._counts(train) - weight * (usual - usual[has_looks].mean())
+        usual = weight.value * weight.centring * self.texts @ self._centre(train)
+        bias = _ONE_IMAGES_BIAS / self._counts(train) - (usual - usual[has_looks].mean())
         bias = np.where(has_looks, bias, named_bias).astype(np.float32)
-        return ClassTable(with_texts(vectors, self.texts, weight), bias)
+        return ClassTable(with_texts(vectors, self.texts, weight.value), bias)
 
     def _counts(self, train: np.ndarray) -> np.ndarray:
         return np.bincount(self.labels[train], minlength=len(self.texts)).clip(1)

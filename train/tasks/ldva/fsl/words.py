@@ -44,15 +44,15 @@ class ClassWords:
     ) -> Finish:
         """Adds the words to a model that was fitted on `rows`, and says what they count for."""
         words, photographed = self.words, len(self._images.classes)
-        weight = fit.way.trust * words.weight(rows)
+        weight = words.weight(rows, fit.way.trust)
         table = words.table(ClassTable.of(looks.head), rows, weight, fit.named_bias)
-        trust = self._reader.trust(words.texts, weight, fit.named_bias)
+        trust = self._reader.trust(words.texts, weight.value, fit.named_bias)
         width, threshold = looks.anchors.shape[1], looks.calibration.unknown_below
         named_anchors = trust.named_anchors(words.texts[photographed:], width, threshold)
 
         alone = (words.readings @ words.texts.T).argmax(axis=1)
         findings.metrics["words_alone"] = class_average_accuracy(words.labels, alone)
-        findings.details["word_weight"] = weight
+        findings.details["word_weight"] = weight.value
         if named := self.names[photographed:]:
             findings.details["not_measured"] = named
             findings.notes.append(
