@@ -26,6 +26,7 @@ scores: $(VENV)/installed
 	$(if $(KERAS_ATTR_DATA),,$(error Set KERAS_ATTR_DATA to the data folder))
 	$(BIN)/python -m benchmarks.scores --seeds 0 1 2
 	$(BIN)/python -m benchmarks.paper_cut
+	$(BIN)/python -m benchmarks.paper_gap
 	$(BIN)/python -m benchmarks.adaptation usps mnist --unequal
 	$(BIN)/python -m benchmarks.harm "$(KERAS_ATTR_DATA)"
 	$(BIN)/python -m train.study --domains $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2 \
