@@ -77,5 +77,5 @@ def suggest_words(
     if are_telling and has_room and context.request.recipe == "tuned":
         findings.notes.append(
             "--recipe accurate is worth trying: it also reads the class names, which helps most "
-            "with few images. It downloads SigLIP (813 MB), and takes four times as long."
+            "with few images. It downloads SigLIP (813 MB), and takes over twice as long."
         )
