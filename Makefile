@@ -42,7 +42,7 @@ scores: $(VENV)/installed
 	$(BIN)/python -m train.run --task gzsl --dataset cub --set words=true --no-export
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
-	$(BIN)/python -m benchmarks.litert_file runs/served-cub
+	$(BIN)/python -m benchmarks.litert_file runs/served-cub --every 4
 	$(BIN)/python benchmarks/saved_model.py runs/served-cub "$(KERAS_ATTR_DATA)" $(NO_BIRDS)
 
 $(VENV)/installed: setup.py
