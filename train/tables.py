@@ -61,11 +61,10 @@ def _tables(flags: argparse.Namespace) -> None:
     if not scores:
         raise InputError("\n".join(["Nothing could be run; see --data-dir.", *notes]))
     if connect(flags.strategy).is_chief:
-        settings = [flags.backbone] * bool(flags.backbone) + [
-            f"{k}={v}" for k, v in flags.overrides
-        ]
+        settings = [f"{key}={value}" for key, value in flags.overrides]
+        who = " ".join(filter(None, ["Ours:", flags.recipe, flags.backbone, *settings]))
         for table in tables:
-            rows = table.beside(scores, " ".join(["Ours:", flags.recipe, *settings]))
+            rows = table.beside(scores, who)
             write_table(rows, flags.out, table.name)
             print(f"{table.name}\n\n{markdown(rows)}")
         print(*notes, f"Tables: {flags.out}", sep="\n")

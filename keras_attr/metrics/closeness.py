@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_attr.rows import unit_rows
+from keras_attr.rows import class_means, unit_rows
 
 
 def class_spread(vectors: np.ndarray, labels: np.ndarray) -> float | None:
@@ -11,7 +11,7 @@ def class_spread(vectors: np.ndarray, labels: np.ndarray) -> float | None:
     classes, labels = np.unique(labels, return_inverse=True)
     if not 1 < len(classes) < len(labels) or not (total := vectors.var(axis=0, ddof=1).sum()):
         return None
-    misses = vectors - class_means(vectors, labels, np.arange(len(classes)))[labels]
+    misses = vectors - class_means(vectors, labels)[labels]
     return float(100 * np.square(misses).sum() / (len(labels) - len(classes)) / total)
 
 
@@ -22,7 +22,3 @@ def domain_gap(source_means: np.ndarray, target_means: np.ndarray) -> float | No
     distances = 2 - 2 * unit_rows(target_means) @ unit_rows(source_means).T
     others = distances[~np.eye(len(distances), dtype=bool)]
     return float(100 * distances.diagonal().mean() / others.mean()) if others.sum() > 0 else None
-
-
-def class_means(vectors: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return np.stack([vectors[labels == own].mean(axis=0, dtype=np.float32) for own in classes])

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from input_pipelines import batches
-from keras_attr.metrics.closeness import class_means, domain_gap
+from keras_attr.metrics.closeness import domain_gap
+from keras_attr.rows import class_means
 from train.experiment.outcome import Findings
 from train.reporting.code_pictures import code_grid
 from train.tasks.ldva.inference import Inference
@@ -30,8 +31,9 @@ class Comparison:
         self, inference: Inference, source: np.ndarray, target: np.ndarray, labels: np.ndarray
     ) -> None:
         self._inference, self._labels = inference, labels
-        self._domains = [batches.thinned(rows, _MOST_IMAGES) for rows in (source, target)]
-        self._classes = np.intersect1d(*(labels[rows] for rows in self._domains))
+        thinned = [batches.thinned(rows, _MOST_IMAGES) for rows in (source, target)]
+        self._classes = np.intersect1d(*(labels[rows] for rows in thinned))
+        self._domains = [rows[np.isin(labels[rows], self._classes)] for rows in thinned]
         self._before = self._means() if len(self._classes) > 1 else None
 
     def add_to(self, findings: Findings, names: Sequence[str]) -> None:
@@ -53,6 +55,6 @@ class Comparison:
         codes, features = [], []
         for rows in self._domains:
             encoded, labels = self._inference.encode(rows), self._labels[rows]
-            codes.append(class_means(encoded.code, labels, self._classes))
-            features.append(class_means(encoded.summary, labels, self._classes))
+            codes.append(class_means(encoded.code, labels))
+            features.append(class_means(encoded.summary, labels))
         return ClassMeans(np.stack(codes), np.stack(features))

@@ -3,7 +3,7 @@
 1. Train on the source's labels.
 2. Go on with the target's training images too, labelled by the model itself.
 3. Judge without the target's labels which of the two models to export.
-4. Score both on the target's test images: the only use of its labels.
+4. Score and compare both on the target's test images: the only use of its labels.
 5. If the recipe refits and adapting was kept, adapt once more with every image, and judge again.
 """
 

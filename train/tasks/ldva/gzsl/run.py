@@ -184,10 +184,9 @@ def _findings(trained: _Trained, encoded: Encoded, test: Exam, assessment: Asses
             )
         shown = np.flatnonzero(unseen) if unseen.any() else np.arange(len(rows))
         add_parts(findings, trained.inference, encoded, "Parts on test images", rows[shown])
-        add_prototypes(
-            findings, trained.inference, trained.classes, rows[shown], encoded.take(shown)
-        )
-        add_spread(findings, encoded.take(shown), test.labels[shown])
+        of_shown = encoded.take(shown)
+        add_prototypes(findings, trained.inference, trained.classes, rows[shown], of_shown)
+        add_spread(findings, of_shown, test.labels[shown])
         add_marks(findings, marks, images.classes)
     add_limits(findings, images)
     findings.metrics["seen_penalty"] = penalty
