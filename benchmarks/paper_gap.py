@@ -23,7 +23,7 @@ _STEPS = {
     "One joint step, and its weights": (
         "alternate compactness_weight diversity_weight reconstruction_weight prototype_l2"
     ),
-    "The head is aligned": "align",
+    "The head is aligned, and the penalty steadied": "align penalty_tolerance",
 }
 
 

@@ -58,6 +58,19 @@ def test_the_penalty_separates_seen_from_unseen_when_one_can():
     assert contest.scores(contest.best_penalty())["h"] == 100
 
 
+def test_a_tolerance_steadies_the_penalty_at_little_cost():
+    labels = np.repeat([0, 1], 500)
+    strict, tolerant = [], []
+    for seed in range(20):
+        leads = np.random.default_rng(seed).normal(np.where(labels == 0, 1, -1))
+        contest = Contest(labels, labels == 0, 0 * labels, 0 * labels + 1, leads)
+        strict.append(contest.best_penalty())
+        tolerant.append(contest.best_penalty(tolerance=0.01))
+        assert contest.scores(tolerant[-1])["h"] >= 0.99 * contest.scores(strict[-1])["h"]
+    # The best penalty for unlimited images is 0.
+    assert np.abs(tolerant).mean() < np.abs(strict).mean()
+
+
 @given(st.integers(0, 999), st.floats(-2, 2))
 def test_the_contest_predicts_what_penalised_scores_would(seed, penalty):
     scores = np.random.default_rng(seed).normal(size=(30, 5)).astype("float32")

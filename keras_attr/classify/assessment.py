@@ -59,9 +59,14 @@ class Assessment:
     marks: Marks | None  # None without test images.
 
 
-def assess(validation: Sequence[Exam], test: Sequence[Exam], training_scale: float) -> Assessment:
+def assess(
+    validation: Sequence[Exam],
+    test: Sequence[Exam],
+    training_scale: float,
+    penalty_tolerance: float = 0.0,
+) -> Assessment:
     """`test` has no part in the calibration."""
-    calibration = calibrate(validation, training_scale)
+    calibration = calibrate(validation, training_scale, penalty_tolerance=penalty_tolerance)
     return Assessment(calibration, mark(test, calibration))
 
 
@@ -75,7 +80,12 @@ def assess_folds(exams: Sequence[Exam], training_scale: float) -> Assessment:
     return Assessment(calibrate(exams, training_scale, cautious=True), joined)
 
 
-def calibrate(exams: Sequence[Exam], training_scale: float, cautious: bool = False) -> Calibration:
+def calibrate(
+    exams: Sequence[Exam],
+    training_scale: float,
+    cautious: bool = False,
+    penalty_tolerance: float = 0.0,
+) -> Calibration:
     """Without labelled images, the scale stays what it was in training.
 
     `cautious` is for zero-shot on a few classes, where the held-out ones are a poor guide. The
@@ -85,8 +95,8 @@ def calibrate(exams: Sequence[Exam], training_scale: float, cautious: bool = Fal
     exams = [exam for exam in exams if len(exam.labels)]
     if not exams:
         return Calibration(training_scale, unknown_below=fit_threshold(familiar))
-    contest = contest_of(exams)
-    penalty = contest.best_penalty(_SEEN_KEPT if cautious else 0.0) if contest else 0.0
+    contest, seen_kept = contest_of(exams), _SEEN_KEPT if cautious else 0.0
+    penalty = contest.best_penalty(seen_kept, penalty_tolerance) if contest else 0.0
     if contest and cautious and not contest.is_seen.all():
         familiar = familiar[~contest.is_seen]
     exams = [exam.penalised(penalty) for exam in exams]

@@ -55,11 +55,14 @@ class Contest:
         penalties = np.quantile(self.seen_lead, np.linspace(0, 1, _CANDIDATES))
         return np.concatenate([[penalties[0] - 1e-6], penalties])
 
-    def best_penalty(self, seen_kept: float = 0.0) -> float:
+    def best_penalty(self, seen_kept: float = 0.0, tolerance: float = 0.0) -> float:
         """The penalty with the highest H; the middle one among equals.
 
         It keeps at least the share `seen_kept` of the best accuracy that seen classes can have.
         Where unseen classes are hardly ever right, H alone would give up much to gain a little.
+
+        An H within the share `tolerance` of the highest counts as equal. H is flat near its top,
+        so chance moves the peak much further than it moves the middle of the flat stretch.
         """
         if self.is_seen.all() or not self.is_seen.any():
             return 0.0
@@ -67,5 +70,5 @@ class Contest:
         scores = [self.scores(penalty) for penalty in penalties]
         seen, h = (np.array([own[name] for own in scores]) for name in ("seen", "h"))
         h[seen < seen_kept * seen.max()] = -1
-        best = penalties[h == h.max()]
+        best = penalties[h >= (1 - tolerance) * h.max()]
         return float(best[len(best) // 2])

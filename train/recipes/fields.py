@@ -143,6 +143,7 @@ class ZeroShotRecipe(LdvaRecipe):
     start_scale: float = within(1.0, 1e-6)
     class_vectors: Literal["auto", "shares", "signed", "mixed"] = "auto"
     align: bool = True
+    penalty_tolerance: float = within(0.0, 0, 0.5)
 
 
 @dataclasses.dataclass(frozen=True)

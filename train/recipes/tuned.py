@@ -24,7 +24,7 @@ _ANY_SIZE = 1_000_000
 
 
 def zero_shot(situation: Situation) -> ZeroShotRecipe:
-    recipe = _ldva(ZeroShotRecipe(), situation)
+    recipe = _ldva(ZeroShotRecipe(penalty_tolerance=0.01), situation)
     if situation.is_folder and not recipe.fine_tune:
         recipe = replace(recipe, closed_form_below=_ZERO_SHOT_GRADIENT_PAYS_FROM)
     return recipe

@@ -60,7 +60,7 @@ def run(context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         test_rows = images.rows(TEST)
         encoded = trained.inference.encode(test_rows)
         test = mixer.mix(_exam(trained, encoded, images.labels[test_rows], every_class), test_rows)
-        assessment = assess([validation], [test], recipe.scale)
+        assessment = assess([validation], [test], recipe.scale, recipe.penalty_tolerance)
         findings = _findings(trained, encoded, test, assessment)
         calibration, contest = assessment.calibration, contest_of([validation])
         findings.details["validation"] = contest.scores(calibration.seen_penalty) if contest else {}
