@@ -21,6 +21,11 @@ def test_help_answers_without_tensorflow(command):
     assert f"python -m train.{command}" in " ".join(done.stdout.split())
 
 
+def test_the_programs_own_help_says_what_each_command_does():
+    done = python("-c", WITHOUT_TENSORFLOW, "--help")
+    assert "audit find wrong labels" in " ".join(done.stdout.split())
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -7,24 +7,26 @@ from typing import NoReturn
 
 from train.commands import console
 
-COMMANDS = (
-    "run",
-    "predict",
-    "teach",
-    "evaluate",
-    "export",
-    "versions",
-    "serve",
-    "audit",
-    "label",
-    "tables",
-    "study",
-)
+COMMANDS = {
+    "run": "make a model from images, score it and export it",
+    "predict": "say what images show",
+    "teach": "add, replace or remove classes, without training",
+    "evaluate": "score a model on labelled images",
+    "export": "write a model again, or as one file for phones",
+    "versions": "list a model's versions, or go back to one",
+    "serve": "answer over HTTP, with a page to drop images on",
+    "audit": "find wrong labels, duplicates and strays",
+    "label": "label a pile of images in the browser",
+    "tables": "make the LDVA paper's tables",
+    "study": "run the attribute transfer paper's study",
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("keras-attr", epilog="COMMAND --help describes each.")
-    parser.add_argument("command", choices=COMMANDS)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose)
     command = parser.parse_args(sys.argv[1:2]).command
     return importlib.import_module(f"train.{command}").main(sys.argv[2:])
 

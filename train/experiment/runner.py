@@ -109,6 +109,8 @@ def _announce(request: Request, cluster: Cluster, on_litert: bool) -> None:
         *(request.recipe, settings.backbone, settings.image_size),
         *(precision, cluster.replicas, cluster.device_kind),
     )
+    if request.situation.is_folder and request.recipe != "paper":
+        return  # Nobody compares a folder of their own with the paper's tables.
     differences = request.definition.recipes.departures(settings, request.situation)
     if isinstance(settings, LdvaRecipe) and settings.attention_norm != "none":
         differences.insert(0, "attention is normalised")
