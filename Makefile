@@ -18,20 +18,19 @@ lint: $(VENV)/installed
 
 # Every score in docs/results.md. It takes hours, and finished runs are not repeated.
 DOMAINS = $(KERAS_ATTR_DATA)/attribute_domains
-ANIMALS = "$(DOMAINS)/animals"
 NO_BIRDS = "$(DOMAINS)/scenes" "$(DOMAINS)/textures"
-OTHERS = "$(DOMAINS)/objects" $(NO_BIRDS)
 
 scores: $(VENV)/installed
 	$(if $(KERAS_ATTR_DATA),,$(error Set KERAS_ATTR_DATA to the data folder))
 	$(BIN)/python -m benchmarks.scores --seeds 0 1 2
-	$(BIN)/python -m benchmarks.paper_cut
+	$(BIN)/python -m benchmarks.paper_end_to_end
 	$(BIN)/python -m benchmarks.paper_gap
 	$(BIN)/python -m benchmarks.adaptation usps mnist --unequal
 	$(BIN)/python -m benchmarks.harm "$(KERAS_ATTR_DATA)"
-	$(BIN)/python -m train.study --domains $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2 \
-	  --fine-tune-seeds 0 --fine-tune-set trials=3 epochs=5 image_size=112 source_epochs=2
-	$(BIN)/python -m benchmarks.scarce $(ANIMALS) $(OTHERS) --backbone resnet18 --seeds 0 1 2
+	$(BIN)/python -m benchmarks.fair_transfer
+	$(BIN)/python -m train.study --domains runs/domains/* --recipe tuned --backbone resnet18 \
+	  --methods attention-dd attention-ad attention-sd attention-ddu confusion-dd \
+	  --set target_split=0.4,0.1,0.1,0.4 refit=false
 	$(BIN)/python -m benchmarks.few_labels
 	$(BIN)/python -m benchmarks.few_classes
 	$(BIN)/python -m benchmarks.few_tags

@@ -72,6 +72,7 @@ def transfer(situation: Situation) -> TransferRecipe:
         target_split=(0.4, 0.1, 0.1, 0.4),
         side_weight=0.1,
         dropout=0.0,
+        standardize_on="target",
         balance_attributes=False,
         trials=70,
         trial_epochs=5,

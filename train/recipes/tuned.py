@@ -58,6 +58,7 @@ def transfer(situation: Situation) -> TransferRecipe:
         backbone=_backbone(situation),
         engine="auto",
         refit=situation.is_folder,
+        standardize_on="target",
         batch_size=128,
         epochs=100,
         min_steps_per_epoch=10,
