@@ -40,6 +40,7 @@ RUNS: dict[str, dict[str, Any]] = {
     **{f"{name}-plain": _plain(flags) for name, flags in _WITH_PLAIN.items()},
     "gzsl-cub-parts": {**_CUB, "overrides": {"whole_image": False}},
     "fsl-cub": {"task": "fsl", "dataset": "cub"},
+    "fsl-cub-accurate": {"task": "fsl", "dataset": "cub", "recipe": "accurate"},
     "fsl-mini_imagenet": {"task": "fsl", "dataset": "mini_imagenet"},
 }
 
@@ -48,7 +49,7 @@ def report(names: list[str], seeds: list[int]) -> None:
     for name in names:
         runs = [api.train(**RUNS[name], seed=seed, export=False).results for seed in seeds]
         print(f"{name}: {statistics.mean(one['seconds']['total'] for one in runs):.0f} s a run")
-        for section in ("metrics", "baseline"):
+        for section in ("metrics", "baseline", "validation"):
             for key in runs[0].get(section, ()):
                 values = [one[section][key] for one in runs]
                 spread = f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else ""

@@ -108,6 +108,17 @@ def test_the_gap_is_0_for_equal_domains_and_undefined_without_variety():
     assert class_spread(means, np.arange(3)) is None
 
 
+def test_the_penalty_tolerance_moves_the_penalty_and_nothing_else(zoo, tmp_path):
+    strict, loose = (
+        quick(
+            "gzsl", zoo, tmp_path / str(share), penalty_tolerance=share, steps_per_epoch=30
+        ).metrics
+        for share in (0, 0.5)
+    )
+    assert strict["seen_penalty"] != loose["seen_penalty"]
+    assert strict["h_uncalibrated"] == loose["h_uncalibrated"]
+
+
 def test_start_scale_shrinks_the_last_layer_alone(zoo, tmp_path):
     def kernels(scale):
         settings = {"learning_rate": 0, "align": False, "hidden_units": 8, "epochs": 1}

@@ -3,6 +3,8 @@ import dataclasses
 import pytest
 
 from keras_attr.errors import InputError
+from train.experiment.identity import stored_recipe
+from train.experiment.request import Request
 from train.recipes.fields import ZeroShotRecipe
 from train.recipes.situation import Situation
 from train.tasks import tasks
@@ -84,14 +86,35 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
     ("situation", "changes"),
     [
         (("gzsl", "cub"), {}),
+        (("fsl", "cub"), {"backbone": "dinov2-base"}),
+        (("fsl", "cub", "", "dinov2-small"), {}),
+        (("fsl", "pets", "", None, True), {"words": True}),
         (("fsl", "pets", "", "resnet18", True), {"image_size": 448, "two_stages": True}),
         (("fsl", "omniglot"), {}),
         (("transfer", "sun", "awa2", "resnet18"), {}),
     ],
 )
-def test_accurate_differs_from_tuned_in_a_resnets_maps_alone(situation, changes):
+def test_accurate_differs_from_tuned_in_its_backbone_alone(situation, changes):
     tuned = resolve("tuned", situation, changes)
     assert resolve("accurate", situation, {}) == tuned
+
+
+@pytest.mark.parametrize(
+    ("earlier", "recorded", "asked", "taken"),
+    [
+        ("dinov2-small", {}, None, "dinov2-small"),
+        ("dinov2-small", {"backbone_was_named": False}, None, "dinov2-small"),
+        ("dinov2-small", {"backbone_was_named": True}, None, "dinov2-base"),
+        ("dinov2-small", {}, "dinov2-base", "dinov2-base"),
+        ("resnet18", {}, None, "dinov2-base"),
+    ],
+)
+def test_a_stored_run_keeps_a_backbone_that_its_recipe_chose(earlier, recorded, asked, taken):
+    settings = dataclasses.asdict(resolve("tuned", ("fsl", "cub", "", earlier), {}))
+    stored = {"task": "fsl", "dataset": "cub", "source": [], "method": None, "seed": 0}
+    stored |= {"recipe": "accurate", "overrides": {}, "settings": settings} | recorded
+    request = Request("fsl", "cub", recipe="accurate", backbone=asked)
+    assert stored_recipe(request, request.settings, stored).backbone == taken
 
 
 def test_overrides_are_typed_and_a_backbone_brings_its_settings():

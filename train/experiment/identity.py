@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_attr.presets import BUILT_IN
+from keras_attr.presets import BUILT_IN, DEFAULT_BACKBONE
 from train.experiment.data import Data
 from train.experiment.request import Request, short_name
 from train.recipes.fields import AnyRecipe, Recipe
@@ -53,6 +53,7 @@ def config_of(request: Request, recipe: Recipe, data: Data) -> Config:
     return {
         "identity": hashlib.sha256(decisive.encode()).hexdigest()[:10],
         "recipe": request.recipe,
+        "backbone_was_named": bool(request.backbone),
         "overrides": {key: settings[key] for key in request.overrides},
         **facts,
         "settings": settings,
@@ -76,10 +77,17 @@ def stored_recipe(
     if any(stored.get(key) != value for key, value in as_stored.items()):
         return recipe
     known = {field.name for field in dataclasses.fields(recipe)}
-    # `--backbone` is no override, and the recipes' own choice of backbone has never changed.
-    if stored["settings"].keys() - known or stored["settings"]["backbone"] != recipe.backbone:
+    if stored["settings"].keys() - known or not _asks_for_its_backbone(request, recipe, stored):
         return recipe
     return type(recipe)(**stored["settings"])
+
+
+def _asks_for_its_backbone(request: Request, recipe: Recipe, stored: Mapping[str, Any]) -> bool:
+    """By name, or by leaving the choice to the recipe as that run did."""
+    earlier = stored["settings"]["backbone"]
+    # A run that does not say dates from when every recipe but `paper` chose the default.
+    was_named = stored.get("backbone_was_named", earlier != DEFAULT_BACKBONE)
+    return earlier == recipe.backbone or not (was_named or request.backbone)
 
 
 def _what_was_asked(request: Request) -> Config:

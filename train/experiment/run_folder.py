@@ -157,5 +157,6 @@ def _differences(earlier: Mapping[str, Any], config: Mapping[str, Any]) -> list[
         if key == "data"
         else f"{key} was {old.get(key)}, is {value}"
         for key, value in new.items()
-        if key not in ("identity", "settings", "overrides") and old.get(key) != value
+        if key not in ("identity", "settings", "overrides", "backbone_was_named")
+        and old.get(key) != value
     ]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from keras_attr.presets import DEFAULT_BACKBONE
 from train.recipes import tuned
 from train.recipes.fields import (
     AdaptationRecipe,
@@ -21,7 +22,11 @@ def zero_shot(situation: Situation) -> ZeroShotRecipe:
 
 
 def few_shot(situation: Situation) -> FewShotRecipe:
-    return replace(_with_finer_maps(tuned.few_shot(situation)), words=situation.is_folder)
+    recipe = tuned.few_shot(situation)
+    # A folder spends that time on a second backbone, which reads its classes' names.
+    if recipe.backbone == DEFAULT_BACKBONE and not (situation.backbone or situation.is_folder):
+        recipe = replace(recipe, backbone="dinov2-base")
+    return replace(_with_finer_maps(recipe), words=situation.is_folder)
 
 
 def transfer(situation: Situation) -> TransferRecipe:
