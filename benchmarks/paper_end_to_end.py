@@ -12,14 +12,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
+from input_pipelines.splits import novel_classes
 from input_pipelines.tables.split_table import format_split_table
 from train import api
 from train.commands import console
 from train.experiment.data import open_target
 from train.experiment.request import Request
+from train.reporting.pictures import new_figure
 
 _OUT = Path("runs", "paper-end-to-end")
 _UNTRAINED = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 0, "grouping_learning_rate": 0}
@@ -27,11 +28,14 @@ _UNTRAINED = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 0, "grouping_l
 
 def _few_classes(images: ImageSet, counts: Mapping[str, int]) -> np.ndarray:
     """All rows of that many classes of each split, among those that no earlier split has."""
-    rng, earlier, kept = np.random.default_rng(0), np.zeros(0, int), list[int]()
+    rng, kept = np.random.default_rng(0), list[int]()
     for split, count in counts.items():
-        own = np.setdiff1d(images.classes_in(images.rows(split)), earlier)
+        own = (
+            images.classes_in(images.rows(TRAIN))
+            if split == TRAIN
+            else novel_classes(images, split)
+        )
         kept.extend(rng.permutation(own)[:count])
-        earlier = np.concatenate([earlier, own])
     return np.flatnonzero(np.isin(images.labels, kept))
 
 
@@ -121,7 +125,7 @@ def main() -> None:
     tasks = parser.parse_args().tasks
     console.import_tensorflow()
     _OUT.mkdir(parents=True, exist_ok=True)
-    figure = Figure((3.3 * len(tasks), 4.6), layout="constrained")
+    figure = new_figure(3.3 * len(tasks), 4.6)
     for task, column in zip(tasks, figure.subplots(2, len(tasks), squeeze=False).T, strict=True):
         cut = _CUTS[task]
         trained, twin = run_with_twin(task, cut)
