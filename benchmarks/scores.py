@@ -39,6 +39,7 @@ RUNS: dict[str, dict[str, Any]] = {
     **_WITH_PLAIN,
     **{f"{name}-plain": _plain(flags) for name, flags in _WITH_PLAIN.items()},
     "gzsl-cub-parts": {**_CUB, "overrides": {"whole_image": False}},
+    "fsl-omniglot-accurate": {"task": "fsl", "dataset": "omniglot", "recipe": "accurate"},
     "fsl-cub": {"task": "fsl", "dataset": "cub"},
     "fsl-cub-accurate": {"task": "fsl", "dataset": "cub", "recipe": "accurate"},
     "fsl-mini_imagenet": {"task": "fsl", "dataset": "mini_imagenet"},

@@ -1,9 +1,12 @@
 import shutil
 
+import keras
+import numpy as np
 import pytest
 
 import keras_attr
 from keras_attr.errors import InputError
+from keras_attr.preprocessing import load_image
 from tests.support import CLASSES, board_tags, draw_class, quick
 
 
@@ -49,6 +52,24 @@ def test_the_paper_recipe_holds_out_classes_pretrains_and_exports_them_all(zoo, 
     assert "validation/2way_1shot" in board_tags(result.out)["train"]
     assert (result.out / "checkpoints" / "pretrain.npz").exists()
     assert keras_attr.load(result.export).classes == CLASSES
+
+
+def test_with_turns_every_form_of_the_model_joins_the_codes_of_four_views(pets, tmp_path):
+    result = quick("fsl", pets, tmp_path, export=True, fine_tune=True, turns=True, hidden_units=8)
+    photos = sorted(pets.glob("*/0-0.png"))
+    pixels = np.stack([load_image(photo, 16) for photo in photos])
+    model = keras.saving.load_model(result.out / "model.keras")
+    joined = model.encode(pixels)["code"]
+    best = [model.classes[at] for at in np.argmax(model(pixels), axis=1)]
+    for engine in ("auto", "tensorflow"):
+        served = keras_attr.load(result.export, engine=engine)
+        assert served.engine == {"auto": "litert"}.get(engine, engine)
+        assert [prediction.labels[0] for prediction in served.predict(photos)] == best
+        np.testing.assert_allclose(served.encode(photos), joined, atol=1e-3)
+
+    model.backbone.turns = False
+    views = [model.encode(np.rot90(pixels, turn, (1, 2)))["code"] for turn in range(4)]
+    np.testing.assert_allclose(joined, np.concatenate(views, axis=1), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -90,11 +90,12 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
         (("fsl", "cub", "", "dinov2-small"), {}),
         (("fsl", "pets", "", None, True), {"words": True}),
         (("fsl", "pets", "", "resnet18", True), {"image_size": 448, "two_stages": True}),
-        (("fsl", "omniglot"), {}),
+        (("fsl", "omniglot"), {"scale": 10, "turns": True}),
+        (("fsl", "omniglot", "", "dinov2-small"), {}),
         (("transfer", "sun", "awa2", "resnet18"), {}),
     ],
 )
-def test_accurate_differs_from_tuned_in_its_backbone_alone(situation, changes):
+def test_accurate_is_tuned_with_a_few_changes(situation, changes):
     tuned = resolve("tuned", situation, changes)
     assert resolve("accurate", situation, {}) == tuned
 
@@ -115,6 +116,14 @@ def test_a_stored_run_keeps_a_backbone_that_its_recipe_chose(earlier, recorded, 
     stored |= {"recipe": "accurate", "overrides": {}, "settings": settings} | recorded
     request = Request("fsl", "cub", recipe="accurate", backbone=asked)
     assert stored_recipe(request, request.settings, stored).backbone == taken
+
+
+def test_turns_need_a_backbone_that_trains_and_a_recipes_own_give_way():
+    omniglot, frozen = ("fsl", "omniglot"), {"fine_tune": "false", "augment": "none"}
+    assert resolve("accurate", omniglot, {"fine_tune": "true"}).turns
+    assert not resolve("accurate", omniglot, frozen).turns
+    with pytest.raises(InputError, match="turns needs fine_tune"):
+        resolve("accurate", omniglot, frozen | {"turns": "true"})
 
 
 def test_overrides_are_typed_and_a_backbone_brings_its_settings():

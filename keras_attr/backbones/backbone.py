@@ -18,6 +18,7 @@ FAMILIES = (Siglip(), Dinov2(), ResNet(), Family(), MapsAndSummary())
 _IMAGENET_MEAN = (123.675, 116.28, 103.53)
 _IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
 _PIXEL_NORMS = ("imagenet", "signed", "grey")
+_TURNS = (90, 180, 270)
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
@@ -35,6 +36,8 @@ class Backbone(keras.layers.Layer):
         family: the name of the `Family` that reads the network's outputs. By default their
             number and rank say which of the three forms above they have.
         origin: where the weights came from.
+        turns: also give the features of each quarter turn of the image, as `maps_90`,
+            `summary_90` and so on. `LDVA` then joins the codes of all four views.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class Backbone(keras.layers.Layer):
         *,
         family: str | None = None,
         origin: str | None = None,
+        turns: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -59,6 +63,7 @@ class Backbone(keras.layers.Layer):
         self.pixel_norm = pixel_norm
         self.family = families[family]
         self.origin = origin
+        self.turns = turns
         self.built = True
         self.family.freeze_constants(network)
 
@@ -68,6 +73,13 @@ class Backbone(keras.layers.Layer):
 
     def call(self, pixels: Tensor, training: bool | None = None) -> dict[str, Tensor]:
         images = self._normalized(ops.cast(pixels, "float32"))
+        features = self._features(images, training)
+        for degrees in _TURNS if self.turns else ():
+            images = ops.flip(ops.transpose(images, (0, 2, 1, 3)), axis=1)
+            features |= _of_turn(self._features(images, training), degrees)
+        return features
+
+    def _features(self, images: Tensor, training: bool | None) -> dict[str, Tensor]:
         inputs = {self.family.input_name: images} if self.family.input_name else images
         outputs = self.network(inputs, training=training)
         maps, summary = self.family.features(self.network, outputs, self.image_size)
@@ -76,7 +88,12 @@ class Backbone(keras.layers.Layer):
     def with_network(self, network: keras.Model) -> "Backbone":
         """This backbone around another network that gives the same outputs."""
         return Backbone(
-            network, self.image_size, self.pixel_norm, family=self.family.name, origin=self.origin
+            network,
+            self.image_size,
+            self.pixel_norm,
+            family=self.family.name,
+            origin=self.origin,
+            turns=self.turns,
         )
 
     def _normalized(self, pixels: Tensor) -> Tensor:
@@ -96,13 +113,18 @@ class Backbone(keras.layers.Layer):
         outputs = self.network.outputs if len(self.network.outputs) > 1 else self.network.outputs[0]
         maps, summary = self.family.features(self.network, outputs, self.image_size)
         count = input_shape[0]
-        return {"maps": (count, *maps.shape[1:]), "summary": (count, summary.shape[-1])}
+        upright = {"maps": (count, *maps.shape[1:]), "summary": (count, summary.shape[-1])}
+        shapes = dict(upright)
+        for degrees in _TURNS if self.turns else ():
+            shapes |= _of_turn(upright, degrees)
+        return shapes
 
     def fingerprint(self) -> str:
         """A hash of the weights, sizes and preprocessing: all that decides the features."""
         # The same weights can be tapped at more stages, which only the output's shape tells.
         shapes = [tuple(output.shape[1:]) for output in self.network.outputs]
         digest = hashlib.sha256(f"{self.image_size} {self.pixel_norm} {shapes}".encode())
+        digest.update(b"turns" if self.turns else b"")
         for weight in self.network.weights:
             digest.update(str(weight.shape).encode())
             digest.update(np.ascontiguousarray(weight.numpy()).view(np.uint8).data)
@@ -115,11 +137,25 @@ class Backbone(keras.layers.Layer):
             "pixel_norm": self.pixel_norm,
             "family": self.family.name,
             "origin": self.origin,
+            "turns": self.turns,
         }
 
     @classmethod
     def from_config(cls, config: Config) -> "Backbone":
         return cls(**config | {"network": keras.saving.deserialize_keras_object(config["network"])})
+
+
+def turned_views(features: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+    """The `maps` and `summary` of each turn that a backbone's `features` hold."""
+    return [
+        {name: features[f"{name}_{degrees}"] for name in ("maps", "summary")}
+        for degrees in _TURNS
+        if f"maps_{degrees}" in features
+    ]
+
+
+def _of_turn(features: dict[str, Tensor], degrees: int) -> dict[str, Tensor]:
+    return {f"{name}_{degrees}": value for name, value in features.items()}
 
 
 def _form_of_outputs(network: keras.Model) -> str:

@@ -11,6 +11,7 @@ from keras import ops
 from keras_attr._replicas import replica_count, share_of_mean
 from keras_attr._types import Config, Tensor
 from keras_attr.backbones import Backbone
+from keras_attr.backbones.backbone import turned_views
 from keras_attr.layers import ClassHead, PartEncoder
 from keras_attr.layers.part_encoder import no_attention
 from keras_attr.losses import compactness_loss, diversity_loss, reconstruction_loss
@@ -171,6 +172,13 @@ class LDVA(TrackedModel):
         return self.backbone
 
     def _encoded(self, features: dict[str, Tensor], training: bool | None) -> dict[str, Tensor]:
+        upright = self._one_view(features, training)
+        turned = [self._one_view(view, training)["code"] for view in turned_views(features)]
+        if turned:
+            return upright | {"code": ops.concatenate([upright["code"], *turned], axis=-1)}
+        return upright
+
+    def _one_view(self, features: dict[str, Tensor], training: bool | None) -> dict[str, Tensor]:
         if self.encoder:
             return self.encoder(features, training=training)
         summary = features["summary"]

@@ -45,6 +45,7 @@ def _structure(module: tf.Module, model: keras.Model) -> str | None:
     facts = [
         (tf.__version__, keras.__version__, type(model).__name__),
         [(one.origin, one.image_size, one.pixel_norm, one.family.name) for one in backbones],
+        [one.turns for one in backbones],
         [[(type(x).__name__, x.compute_dtype) for x in one.network.layers] for one in backbones],
         [[(weight.name, weight.trainable) for weight in one.variables] for one in backbones],
         [_settings(layer) for layer in layers],

@@ -85,6 +85,7 @@ class Backbones:
         if trained is None or not trained.trainable:
             return self.frozen("float32")
         backbone = self.new("float32")
+        backbone.turns = trained.turns
         # By layer, since freezing a layer changes the order of a model's weights.
         for copy, layer in zip(backbone.network.layers, trained.network.layers, strict=True):
             copy.set_weights(layer.get_weights())

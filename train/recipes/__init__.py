@@ -76,4 +76,8 @@ def _overridden(recipe: AnyRecipe, overrides: Mapping[str, Any]) -> AnyRecipe:
         implied["shrink_episodes"] = False
     if overrides.keys() - _READ_IN_CLOSED_FORM:
         implied["closed_form_below"] = 0
+    if isinstance(recipe, FewShotRecipe) and recipe.turns and "turns" not in overrides:
+        # A recipe's own turns give way to a frozen backbone.
+        upright = dataclasses.replace(recipe, turns=False)
+        implied["turns"] = _overridden(upright, overrides).fine_tune
     return dataclasses.replace(recipe, **implied | dict(overrides))

@@ -159,6 +159,7 @@ class FewShotRecipe(ClassifierRecipe):
     pretrain_learning_rate: float = within(1e-3, 0)
     distance: Literal["cosine", "euclidean"] = "cosine"
     whiten: bool = True
+    turns: bool = False
     summary_shares: tuple[float, ...] = within((0.0, 0.25, 0.5, 0.75, 1.0), 0, 1)
     ways: tuple[int, ...] = within((5,), 2, 10_000)
     shots: tuple[int, ...] = within((1, 5), 1, 10_000)
@@ -173,6 +174,8 @@ class FewShotRecipe(ClassifierRecipe):
             raise InputError("distance=euclidean compares codes alone: add --set summary_shares=0.")
         if self.pretrain_epochs and not self.fine_tune:
             raise InputError("pretrain_epochs trains the backbone, so it needs fine_tune=true.")
+        if self.turns and not self.fine_tune:
+            raise InputError("A frozen backbone sees each image once: turns needs fine_tune=true.")
 
 
 @dataclasses.dataclass(frozen=True)

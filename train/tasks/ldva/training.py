@@ -122,6 +122,13 @@ class LdvaTraining:
             )
         return inference
 
+    def with_turns(self, trained: LDVA) -> Inference:
+        """`trained`, with a code that joins four views and a head that is only a placeholder."""
+        assert trained.backbone
+        trained.backbone.turns = True
+        model = LDVA(trained.encoder, ClassifierHead(1), trained.backbone)
+        return Inference(self.context, self.images, self.inputs, model)
+
     def compile(self, model: LDVA, learning_rate: float, steps: int) -> None:
         recipe = self.context.recipe
         with self.context.cluster.strategy.scope():

@@ -121,7 +121,7 @@ def _fit(
     backbone = None
     if recipe.pretrain_epochs:
         backbone = pretrained_backbone(training, recipe, stage, rows, labels)
-    return training.fit(
+    inference = training.fit(
         stage,
         lambda: new_classifier(recipe, len(base)),
         rows,
@@ -129,6 +129,7 @@ def _fit(
         validate if episodes else None,
         backbone,
     )
+    return training.with_turns(inference.model) if recipe.turns else inference
 
 
 class _Served(NamedTuple):
