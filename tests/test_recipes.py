@@ -90,7 +90,7 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
         (("fsl", "cub", "", "dinov2-small"), {}),
         (("fsl", "pets", "", None, True), {"words": True}),
         (("fsl", "pets", "", "resnet18", True), {"image_size": 448, "two_stages": True}),
-        (("fsl", "omniglot"), {"scale": 10, "turns": True}),
+        (("fsl", "omniglot"), {"image_size": 36, "scale": 10, "turns": True}),
         (("fsl", "omniglot", "", "dinov2-small"), {}),
         (("transfer", "sun", "awa2", "resnet18"), {}),
     ],

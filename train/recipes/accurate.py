@@ -27,7 +27,7 @@ def few_shot(situation: Situation) -> FewShotRecipe:
     if recipe.backbone == DEFAULT_BACKBONE and not (situation.backbone or situation.is_folder):
         recipe = replace(recipe, backbone="dinov2-base")
     if recipe.augment == "characters":
-        recipe = replace(recipe, scale=10.0, turns=True)
+        recipe = replace(recipe, image_size=36, scale=10.0, turns=True)
     return replace(_with_finer_maps(recipe), words=situation.is_folder)
 
 
