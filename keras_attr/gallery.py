@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_attr import parallel
 from keras_attr.features.cache import FeatureCache, features_folder
+from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import load_image
 
@@ -29,34 +30,35 @@ class Example:
 
 
 class Gallery:
-    """Everything is found by the digest of the image's file."""
+    """Pictures are found by the digest of the image's file.
 
-    def __init__(self, cache_dir: Path) -> None:
-        self._cache_dir = cache_dir
-        layout = {"name": ((_NAME_BYTES,), "uint8"), "thumbnail": ((_THUMBNAIL_BYTES,), "uint8")}
-        self._thumbnails = FeatureCache(features_folder(cache_dir, "pixels", "thumbnails"), layout)
+    Names belong to a `run`, given by its identity, since other data may hold the same file.
+    """
+
+    def __init__(self, cache_dir: Path, run: str = "") -> None:
+        self._cache_dir, self._run = cache_dir, run
+        self._thumbnails = _Blobs(cache_dir, "thumbnails", _THUMBNAIL_BYTES)
+        self._names = _Blobs(cache_dir, "names", _NAME_BYTES)
 
     def add(
         self, digests: Sequence[str], names: Sequence[str], thumbnail: Callable[[int], bytes]
     ) -> None:
         """`thumbnail` is asked only for those that are new."""
-        rows = np.flatnonzero(self._thumbnails.lacks(digests)).tolist()
-        if not rows:
-            return
-        pictures = parallel.in_order(thumbnail, rows, parallel.worker_count())
-        arrays = {
-            "name": _padded([names[row].encode(errors="replace") for row in rows], _NAME_BYTES),
-            "thumbnail": _padded(list(pictures), _THUMBNAIL_BYTES),
-        }
-        self._thumbnails.add([digests[row] for row in rows], arrays)
+        self._thumbnails.add(digests, thumbnail)
+        keys = [self._name_key(digest) for digest in digests]
+        self._names.add(keys, lambda row: names[row].encode(errors="replace"))
 
     def example(self, digest: str, label: str) -> Example | None:
-        if self._thumbnails.lacks([digest])[0]:
+        name, thumbnail = self._names.get(self._name_key(digest)), self._thumbnails.get(digest)
+        if name is None or thumbnail is None:
             return None
-        found = self._thumbnails.read([digest])
-        # A JPEG does not end in a zero.
-        name, thumbnail = (found[key].tobytes().rstrip(b"\0") for key in ("name", "thumbnail"))
         return Example(name.decode(errors="replace"), label, thumbnail)
+
+    def take_over(self, earlier: "Gallery", digests: Sequence[str]) -> None:
+        """Shows those images as the earlier run did."""
+        found = {digest: one for digest in digests if (one := earlier.example(digest, ""))}
+        examples = list(found.values())
+        self.add(list(found), [one.name for one in examples], lambda row: examples[row].thumbnail)
 
     def keep_pixels(self, contents: dict[str, bytes], size: int, levels: Levels | None) -> None:
         cache, digests = self._pixels(size, levels), np.array(list(contents))
@@ -75,6 +77,25 @@ class Gallery:
         folder = features_folder(self._cache_dir, "pixels", size, *levels or ())
         return FeatureCache(folder, {"pixels": ((size, size, 3), "uint8")})
 
+    def _name_key(self, digest: str) -> str:
+        return content_digest(f"{self._run} {digest}".encode())
 
-def _padded(contents: list[bytes], length: int) -> np.ndarray:
-    return np.array(contents, f"S{length}").view(np.uint8).reshape(len(contents), length)
+
+class _Blobs:
+    """Bytes of up to `length`, which do not end in a zero. No JPEG or name does."""
+
+    def __init__(self, cache_dir: Path, kind: str, length: int) -> None:
+        self._length = length
+        folder = features_folder(cache_dir, "pixels", kind)
+        self._cache = FeatureCache(folder, {"bytes": ((length,), "uint8")})
+
+    def add(self, keys: Sequence[str], make: Callable[[int], bytes]) -> None:
+        if rows := np.flatnonzero(self._cache.lacks(keys)).tolist():
+            made = list(parallel.in_order(make, rows, parallel.worker_count()))
+            padded = np.array(made, f"S{self._length}").view(np.uint8).reshape(len(made), -1)
+            self._cache.add([keys[row] for row in rows], {"bytes": padded})
+
+    def get(self, key: str) -> bytes | None:
+        if self._cache.lacks([key])[0]:
+            return None
+        return self._cache.read([key])["bytes"].tobytes().rstrip(b"\0")

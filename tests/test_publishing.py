@@ -67,6 +67,16 @@ def test_an_export_holds_no_picture_name_or_path_of_a_training_image(model, monk
     assert "cache has none" in capsys.readouterr().err
 
 
+def test_each_model_explains_with_its_own_names_for_files_that_they_share(model):
+    shutil.copytree("pets", "other")
+    for path in list(Path("other").glob("*/*")):
+        path.rename(path.with_name(path.name.replace("patient", "visitor")))
+    exports = {"patient": model, "visitor": run("other", export_dir=Path("served")).export}
+    for word, own in exports.items():
+        nearest = keras_attr.load(own).explain("pets/fox/patient-0-0.png").nearest
+        assert nearest and all(word in one.name for one in nearest)
+
+
 def test_one_example_adds_to_a_known_class_and_a_known_image_counts_once(model):
     foxes, first = sorted(Path("pets/fox").iterdir()), keras_attr.load(model)
     misfiled = draw_class(Path("new/fox"), 40, 1)
@@ -101,6 +111,7 @@ def test_lessons_carry_over_until_the_folder_has_their_class(model, settings):
     draw_class(Path("pets/cat"), 0, 1, seed=1)
     later = keras_attr.load(run(settings=settings).export)
     assert (later.path, later.predict(dodos[0])[0].labels[0]) == (model / "3", "dodo")
+    assert later.explain(dodos[1]).nearest[0].name.endswith(dodos[1].name)
 
     own = draw_class(Path("pets/dodo"), 41, 4)
     latest = keras_attr.load(run(settings=settings).export)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from keras_attr.errors import UsageError, first_few
 from keras_attr.export.writing import write_model
+from keras_attr.gallery import Gallery
 from keras_attr.heads.expected import Expected
 from keras_attr.heads.record import Change
 from keras_attr.model import Model
@@ -135,6 +136,8 @@ def _with_lessons(
         _LOG.info(
             "Lessons carried over from version %s: %s.", current.path.name, first_few(changes)
         )
+    examples = learned.memory.kept.digests[learned.memory.kept.taught].tolist()
+    Gallery(cache_dir, manifest.identity).take_over(current.gallery(cache_dir), examples)
     manifest = dataclasses.replace(
         manifest.with_head(learned.head), changes=changes, carried_over=True
     )

@@ -85,6 +85,11 @@ class Manifest:
         seeing: dict[str, Any] = {"encoders": encoders, "levels": levels, "framing": framing}
         return cls(task, [], sight.side, run, **seeing).with_head(head)
 
+    @property
+    def identity(self) -> str:
+        """The run's. A model that was fitted in memory has none."""
+        return self.run.get("identity", "")
+
     def with_head(self, head: Head) -> "Manifest":
         described = dataclasses.replace(
             self,

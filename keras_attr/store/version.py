@@ -110,7 +110,7 @@ class Version:
 
     def gallery(self, cache_dir: Path) -> Gallery:
         """With the thumbnails that an older format holds itself."""
-        gallery = Gallery(cache_dir)
+        gallery = Gallery(cache_dir, self.manifest.identity)
         if (self.path / older_formats.EXAMPLES).exists():
             digests = self.memory.kept.digests.tolist()
             older_formats.show_in(gallery, digests, self._record.examples)

@@ -107,7 +107,8 @@ def restore_export(request: Request, data: Data, folder: RunFolder, results: Res
 def export_run(run: Path, folder: Path | None, cache_dir: Path, force: bool) -> release.Released:
     """Exports a finished run as the next version in `folder`, without training or data."""
     results = _read_results(run)
-    model = stored_model(run, results["task"], _recorded_version(run, results), cache_dir)
+    export = _recorded_version(run, results)
+    model = stored_model(run, results["task"], results["identity"], export, cache_dir)
     manifest = manifest_of(run, model, results)
     if folder is None and results["export"] and Path(results["export"]).parent.is_dir():
         folder = Path(results["export"]).parent

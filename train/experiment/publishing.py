@@ -50,7 +50,7 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
         context.board.image("results", caption, picture)
 
     with context.timed("export"):
-        model = _with_thumbnails_kept(context, data, model)
+        model = _with_thumbnails_kept(context, config["identity"], data, model)
         manifest = exporting.manifest_of(folder.path, model, results)
         write_keras_file(model, manifest, folder.path / "model.keras")
         write_learned(folder.path / RECORD, model.learned, manifest)
@@ -63,13 +63,12 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
     folder.write_json("results.json", results)
 
 
-def _with_thumbnails_kept(context: RunContext[Recipe], data: Data, model: Model) -> Model:
+def _with_thumbnails_kept(
+    context: RunContext[Recipe], identity: str, data: Data, model: Model
+) -> Model:
     """They go to the cache, where `--explain` finds them. The model keeps their light and focus."""
-    memory, gallery, thumbnails = (
-        model.learned.memory,
-        Gallery(context.request.cache),
-        dict[str, bytes](),
-    )
+    memory, gallery = model.learned.memory, Gallery(context.request.cache, identity)
+    thumbnails: dict[str, bytes] = {}
     shown = thinned(memory.kept.digests, max(context.recipe.kept_examples, 1))
     for images in (data.target, *data.sources):
         own = images.take(np.flatnonzero(np.isin(images.digests.astype(str), memory.kept.digests)))

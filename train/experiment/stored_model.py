@@ -18,7 +18,9 @@ from train.experiment.run_folder import RECORD
 _LOG = logging.getLogger(__name__)
 
 
-def stored_model(run: Path, task: str, export: Path | None, cache_dir: Path) -> Model:
+def stored_model(
+    run: Path, task: str, identity: str, export: Path | None, cache_dir: Path
+) -> Model:
     """`export` is the version that the run wrote, if that is still there."""
     if (run / RECORD / MANIFEST).exists():
         stored = Version(run / RECORD)
@@ -31,7 +33,7 @@ def stored_model(run: Path, task: str, export: Path | None, cache_dir: Path) -> 
     # Format 1 kept the calibration and the list of training images in the export alone.
     trained, has_record = _load_keras_file(run), (run / RECORD).exists()
     record = run / RECORD if has_record else export and export / EXTRA
-    learned = older_formats.of_run(*from_keras(trained), task, record, Gallery(cache_dir))
+    learned = older_formats.of_run(*from_keras(trained), task, record, Gallery(cache_dir, identity))
     if not has_record and not hasattr(trained, "attribute_names"):
         if export:
             learned = dataclasses.replace(learned, head=Version(export).learned.head)
