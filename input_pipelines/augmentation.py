@@ -23,6 +23,7 @@ class Distortion:
 
 DISTORTIONS = {
     "none": Distortion(),
+    "gentle": Distortion(rotation=8, zoom=0.08, stretch=0.08, shear=0.1, shift=0.05),
     "photos": Distortion(zoom=0.15, shift=0.08, flip=True),
     "drawings": Distortion(rotation=8, zoom=0.1, shift=0.06),
     "characters": Distortion(rotation=15, zoom=0.12, stretch=0.12, shear=0.2, shift=0.1),

@@ -29,7 +29,8 @@ from train.runner import load_data
 
 @pytest.fixture(scope="module")
 def adapted(zoo, sketches, tmp_path_factory):
-    return quick("da", sketches, tmp_path_factory.mktemp("da"), source=zoo, export=True)
+    out = tmp_path_factory.mktemp("da")
+    return quick("da", sketches, out, source=zoo, export=True, settle_epochs=1, fall_back=False)
 
 
 def test_both_scores_are_reported_and_the_export_knows_the_classes(adapted):
@@ -61,6 +62,15 @@ def test_shuffled_target_labels_give_the_same_weights(adapted, zoo, sketches, tm
         shutil.copy(path, tmp_path / "shuffled" / other.parent.name / other.name)
     shuffled = quick("da", tmp_path / "shuffled", tmp_path, source=zoo)
     assert_same_weights(checkpoint(shuffled.out, "adapt"), checkpoint(adapted.out, "adapt"))
+    chosen = shuffled.results["adaptation"]["exported"]
+    assert shuffled.metrics["exported"] == shuffled.metrics[chosen]
+
+
+def test_the_model_that_is_kept_is_the_settled_one(adapted):
+    kept = [w.tobytes() for w in keras.saving.load_model(adapted.out / "model.keras").get_weights()]
+    for stage, is_kept in (("adapt", False), ("adapt-settle", True)):
+        arrays = checkpoint(adapted.out, stage).values()
+        assert any(w.size > 100 and w.any() and w.tobytes() in kept for w in arrays) == is_kept
 
 
 def test_an_unlabelled_and_very_unequal_target_keeps_its_shares(tmp_path):

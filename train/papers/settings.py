@@ -18,7 +18,9 @@ from train.recipes.fields import (
 )
 from train.recipes.values import within
 
-Distortion = Literal["none", "photos", "drawings", "characters", "digits", "restyled_digits"]
+Distortion = Literal[
+    "none", "gentle", "photos", "drawings", "characters", "digits", "restyled_digits"
+]
 
 # An epoch's rows are planned in memory, at eight bytes each.
 _MOST_PLANNED_ROWS = 500_000_000
@@ -154,6 +156,7 @@ class FewShotRecipe(ClassifierRecipe, ClassSettings):
 class AdaptationRecipe(ClassifierRecipe, AdaptationSettings):
     adapt_epochs: int = within(8, 1, 100_000)
     adapt_learning_rate: float = within(1e-3, 0)
+    settle_epochs: int = within(0, 0, 100_000)
     threshold: float = within(0.9, 0, 1)
     protection: float = within(3.0, 0)
     teacher_momentum: float = within(0.97, 0, 1)

@@ -50,7 +50,12 @@ def adaptation(situation: Situation) -> AdaptationRecipe:
     recipe = _ldva(AdaptationRecipe(debias=1.0, neighbours=7, fall_back=True), situation)
     if recipe.backbone == "convnet" and _kind(situation) == "digits":
         recipe = replace(
-            recipe, augment="restyled_digits", batch_size=32, epochs=20, adapt_epochs=14
+            recipe,
+            augment="restyled_digits",
+            batch_size=32,
+            epochs=20,
+            adapt_epochs=14,
+            settle_epochs=3,
         )
         # Colour tells nothing in the built-in digits, and a user's may be inked in any.
         recipe = replace(recipe, by_contrast=situation.is_folder)

@@ -18,7 +18,7 @@ from train.papers.inputs import feature_inputs, pixel_inputs
 from train.papers.ldva.inference import Inference, use_xla
 from train.papers.loop import Plan, Trainer
 from train.papers.rig import Rig
-from train.papers.settings import LdvaRecipe
+from train.papers.settings import Distortion, LdvaRecipe
 
 _STARTING_IMAGES = 256
 
@@ -124,15 +124,19 @@ class LdvaTraining:
         return lambda rng: batches.shuffled(rows, steps, recipe.batch_size, rng, balance)
 
     def assemble(self, labels: np.ndarray) -> batches.Assemble:
-        label_of = loaders.column(labels)
-        return lambda rows, seed: (self.distorted(self.inputs.load(rows), seed), label_of(rows))
-
-    def distorted(self, inputs: Any, seed: Any) -> Any:
-        augment = self.context.recipe.augment
-        return inputs if augment == "none" else distort(inputs, seed, DISTORTIONS[augment])
+        label_of, load, augment = (
+            loaders.column(labels),
+            self.inputs.load,
+            self.context.recipe.augment,
+        )
+        return lambda rows, seed: (distorted(load(rows), seed, augment), label_of(rows))
 
     def _sample(self, stage: str, rows: np.ndarray) -> np.ndarray:
         return self.context.rng(stage, "start").permutation(rows)[:_STARTING_IMAGES]
+
+
+def distorted(inputs: Any, seed: Any, augment: Distortion) -> Any:
+    return inputs if augment == "none" else distort(inputs, seed, DISTORTIONS[augment])
 
 
 def new_optimizer(rate: float, schedule: str, steps: int, weight_decay: float = 0.0) -> Any:

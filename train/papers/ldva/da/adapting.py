@@ -1,5 +1,6 @@
-"""The stage that trains on both domains."""
+"""The stages that train on both domains."""
 
+import dataclasses
 from typing import Any
 
 import keras
@@ -14,7 +15,7 @@ from train.fitting.verdict import WATCHED_IMAGES, doubt
 from train.papers.callbacks import Measure
 from train.papers.ldva.da.neighbours import spread
 from train.papers.ldva.inference import Inference, use_xla
-from train.papers.ldva.training import LdvaTraining
+from train.papers.ldva.training import LdvaTraining, distorted
 from train.papers.loop import Trainer
 from train.papers.settings import AdaptationRecipe
 
@@ -33,6 +34,27 @@ def adapt(
     unlabelled: np.ndarray,
 ) -> None:
     """Trains `inference.model` further, in place. `labels` has an entry for every image."""
+    _self_train(training, recipe, inference, stage, labelled, labels, unlabelled)
+    if recipe.settle_epochs:
+        # Strong distortions carry a model across the shift, but blur the target's close calls.
+        settling = dataclasses.replace(
+            recipe,
+            augment="none" if recipe.augment == "none" else "gentle",
+            adapt_epochs=recipe.settle_epochs,
+            adapt_learning_rate=recipe.adapt_learning_rate / 2,
+        )
+        _self_train(training, settling, inference, f"{stage}-settle", labelled, labels, unlabelled)
+
+
+def _self_train(
+    training: LdvaTraining,
+    recipe: AdaptationRecipe,
+    inference: Inference,
+    stage: str,
+    labelled: np.ndarray,
+    labels: np.ndarray,
+    unlabelled: np.ndarray,
+) -> None:
     context, model, load = training.context, inference.model, training.inputs.load
     steps = recipe.steps_for(max(len(labelled), len(unlabelled)))
     source_plan, label_of = training.plan(labelled, labels, steps), loaders.column(labels)
@@ -45,10 +67,10 @@ def adapt(
     def assemble(rows: tuple[Any, Any], seed: Any) -> dict[str, Any]:
         target = load(rows[1])
         return {
-            "source": training.distorted(load(rows[0]), seed),
+            "source": distorted(load(rows[0]), seed, recipe.augment),
             "labels": label_of(rows[0]),
             "target": target,
-            "distorted_target": training.distorted(target, seed + np.array([1, 0])),
+            "distorted_target": distorted(target, seed + np.array([1, 0]), recipe.augment),
         }
 
     def watch(epoch: int) -> dict[str, float]:
