@@ -4,8 +4,9 @@ BIN = $(VENV)/bin
 
 .PHONY: demo test lint platforms scores
 
+# Frozen, as on photographs. A backbone that is trained on this data needs no parts.
 demo: $(VENV)/installed
-	$(BIN)/python -m train.run --task gzsl --dataset demo --with-plain
+	$(BIN)/python -m train.run --task gzsl --dataset demo --with-plain --set fine_tune=false augment=none steps_per_epoch=300
 
 # One thread each, or the two workers spend their time waiting for each other's cores.
 test: $(VENV)/installed
