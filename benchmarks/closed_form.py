@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.small_sets import data_folder, small_sets
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 from train import api
 from train.experiment.data import open_target
 from train.experiment.request import Request

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.small_sets import data_folder
 from input_pipelines.folders import read_folder
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 
 _COLUMNS = ("baseColour", "gender", "usage", "season")
 _FEWEST_OF_EACH_ANSWER = 25

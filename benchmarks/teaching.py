@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from input_pipelines.image_set import ImageSet
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 from keras_attr.heads.embedding import Views
 from keras_attr.metrics import class_average_accuracy
 from keras_attr.store import versions

@@ -7,7 +7,9 @@ import threading
 import time
 from pathlib import Path
 
+import requests
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
 from keras_attr import ImageClassifier
 from tests.support import CLASSES, draw_class
@@ -78,3 +80,14 @@ def until(is_so):
     while not is_so():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def upload(server, *images):
+    reply = requests.post(f"{server.address}/predict", files=[("image", one) for one in images])
+    return reply.json()["predictions"]
+
+
+def metric(server, name, **labels):
+    families = text_string_to_metric_families(requests.get(f"{server.address}/metrics").text)
+    samples = (sample for family in families for sample in family.samples)
+    return sum(s.value for s in samples if (s.name, s.labels) == (f"keras_attr_{name}", labels))

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.tool_files import tarred, write, zipped
+from benchmarks.tool_formats import tarred, write, zipped
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.own_tables import find_class_table
 from input_pipelines.packed import archives

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from benchmarks.tool_files import OF_BOXES, Photo, coco, cvat, voc, write, yolo
+from benchmarks.tool_formats import OF_BOXES, Photo, coco, cvat, voc, write, yolo
 from input_pipelines.boxes import formats
 from input_pipelines.folders import annotated, read_folder
 from input_pipelines.folders.indexing import index_pile

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from benchmarks.tool_files import clip, write, zipped
+from benchmarks.tool_formats import clip, write, zipped
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.indexing import index_pile
 from input_pipelines.packed import clips

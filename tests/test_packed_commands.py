@@ -11,7 +11,7 @@ import requests
 from PIL import Image
 
 import keras_attr
-from benchmarks.tool_files import WRITERS, Photo, class_folders, clip, coco, voc, write, zipped
+from benchmarks.tool_formats import WRITERS, Photo, class_folders, clip, coco, voc, write, zipped
 from input_pipelines import shots
 from keras_attr.export import writing
 from keras_attr.store.versions import GRAPH

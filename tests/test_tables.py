@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipelines.tables import grids
-from input_pipelines.tables import table as tables
 from input_pipelines.tables.annotations import read_class_attributes
+from input_pipelines.tables.reading import read_table
+from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
 from tests.support import write_csv
 
@@ -231,8 +232,8 @@ def test_a_table_past_the_limits_is_refused(limit, tmp_path, monkeypatch):
 
 @given(st.text("=+-@'\",;é猫a", min_size=1))
 def test_written_names_are_no_formulas_and_read_back(tmp_path_factory, name):
-    text = tables.to_csv([("image", "split"), (name, "train"), ("other", "test")])
+    text = to_csv([("image", "split"), (name, "train"), ("other", "test")])
     assert next(csv.reader(text.splitlines()[1:]))[0][0] not in "=+-@"
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
     path.write_text(text, "utf-8")
-    assert tables.read_table(path, "image").keys == [name, "other"]
+    assert read_table(path, "image").keys == [name, "other"]

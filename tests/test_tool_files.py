@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import tool_files
-from benchmarks.tool_files import Photo, studio_answer, write
+from benchmarks import tool_formats
+from benchmarks.tool_formats import Photo, studio_answer, write
 from input_pipelines import documents
 from input_pipelines.folders import Reading, read_folder
 from input_pipelines.packed import parquet
-from input_pipelines.tables.table import read_table, to_csv
+from input_pipelines.tables.reading import read_table
+from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
 from tests.layouts import build, labels, read
 from tests.support import encoded, pattern, python
@@ -33,19 +34,19 @@ def facts(images):
     return images.classes, classes, contents, list(images.groups), list(images.splits)
 
 
-@pytest.mark.parametrize("name", list(tool_files.WRITERS)[1:])
+@pytest.mark.parametrize("name", list(tool_formats.WRITERS)[1:])
 def test_every_format_reads_as_class_folders_do_unpacked_or_not(name):
-    wanted = facts(read_folder(write(Path("plain"), tool_files.class_folders(PHOTOS))))
-    files = tool_files.WRITERS[name](PHOTOS)
+    wanted = facts(read_folder(write(Path("plain"), tool_formats.class_folders(PHOTOS))))
+    files = tool_formats.WRITERS[name](PHOTOS)
     images = read_folder(write(DATA, files))
     assert facts(images) == wanted and not images.left_out
-    Path("data.zip").write_bytes(tool_files.zipped({f"x/{n}": c for n, c in files.items()}))
+    Path("data.zip").write_bytes(tool_formats.zipped({f"x/{n}": c for n, c in files.items()}))
     assert facts(read_folder(Path("data.zip"))) == wanted
 
 
-@given(st.sampled_from(list(tool_files.WRITERS)[1:]), st.data())
+@given(st.sampled_from(list(tool_formats.WRITERS)[1:]), st.data())
 def test_a_damaged_file_is_read_or_refused_with_a_message(name, data):
-    files = dict(tool_files.WRITERS[name](PHOTOS))
+    files = dict(tool_formats.WRITERS[name](PHOTOS))
     for _ in range(4):
         path = data.draw(st.sampled_from([n for n in files if not n.endswith(".png")]))
         content = files[path].encode() if isinstance(files[path], str) else files[path]
@@ -74,7 +75,7 @@ def with_one_replaced(value, data):
 @pytest.mark.parametrize("name", ["Label Studio JSON", "Vertex AI JSON Lines", "COCO"])
 @given(st.data())
 def test_json_of_another_shape_is_read_or_refused_with_a_message(name, data):
-    files = dict(tool_files.WRITERS[name](PHOTOS[:1]))
+    files = dict(tool_formats.WRITERS[name](PHOTOS[:1]))
     (path,) = (n for n in files if ".json" in n)
     files[path] = json.dumps(with_one_replaced(json.loads(files[path]), data))
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(InputError):
@@ -165,8 +166,8 @@ def test_files_that_were_pasted_or_edited_are_read_or_their_fault_is_named():
     build(NUMBERED, **{"import.csv": "```csv\nGS://B/1.PNG,cat\ngs://b/2.png,dog\n```"})
     assert labels(read()) == {"1": "cat", "2": "dog"}
     photos = [PHOTOS[0], PHOTOS[1]._replace(boxes=[(None, 0, 0, 9, 9)])]
-    assert read_folder(write(Path("null"), tool_files.vertex_lines(photos))).classes == ("no",)
-    for writer in (tool_files.studio_json, tool_files.coco):
+    assert read_folder(write(Path("null"), tool_formats.vertex_lines(photos))).classes == ("no",)
+    for writer in (tool_formats.studio_json, tool_formats.coco):
         files = {
             n: "// Mine\n" + c.replace("/", "\\/") if ".json" in n else c
             for n, c in writer(PHOTOS).items()
@@ -179,7 +180,7 @@ def test_parquet_files_are_splits_and_a_hidden_label_is_none():
     feature = {"_type": "ClassLabel", "names": ["dog", "cat", "unused"]}
     shards = {"train-00000-of-00002": [0, 1], "train-00001-of-00002": [1, 0], "test": [1, -1]}
     for at, (name, numbers) in enumerate(shards.items()):
-        file = tool_files.parquet_file(PHOTOS[2 * at : 2 * at + 2], numbers, feature)
+        file = tool_formats.parquet_file(PHOTOS[2 * at : 2 * at + 2], numbers, feature)
         write(DATA, {f"{name}.parquet": file})
     images = read()
     found = {images.images[r]: images.classes[images.labels[r]] for r in images.rows("test")}
@@ -189,13 +190,13 @@ def test_parquet_files_are_splits_and_a_hidden_label_is_none():
 
 
 def test_a_readmes_picture_does_not_hide_the_images_in_parquet():
-    write(DATA, tool_files.parquet(PHOTOS) | {"assets/cover.png": encoded(pattern(9))})
+    write(DATA, tool_formats.parquet(PHOTOS) | {"assets/cover.png": encoded(pattern(9))})
     assert len(read()) == 8 and read().names_left_out() == ["assets/cover.png"]
 
 
 def test_a_list_of_classes_in_parquet_is_tags():
     feature = {"_type": "List", "feature": {"_type": "ClassLabel", "names": ["wet", "tin"]}}
-    write(DATA, {"a.parquet": tool_files.parquet_file(PHOTOS[:3], [[0, 1], [], [1]], feature)})
+    write(DATA, {"a.parquet": tool_formats.parquet_file(PHOTOS[:3], [[0, 1], [], [1]], feature)})
     images = read()
     tags = dict(zip(images.images, images.attributes.tolist(), strict=True))
     assert images.attribute_names == ("tin", "wet")
@@ -203,7 +204,7 @@ def test_a_list_of_classes_in_parquet_is_tags():
 
 
 def test_limits_are_named(monkeypatch):
-    write(DATA, tool_files.parquet(PHOTOS))
+    write(DATA, tool_formats.parquet(PHOTOS))
     monkeypatch.setattr(parquet, "MAX_ROWS", 7)
     with pytest.raises(InputError, match="may have 7 rows"):
         read_folder(DATA, Reading())

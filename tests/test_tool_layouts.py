@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from input_pipelines.folders.indexing import index_pile
 from input_pipelines.tables.grids import read_grids
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
 from tests.layouts import build, labels, read
 from tests.support import encoded

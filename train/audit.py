@@ -16,7 +16,7 @@ from input_pipelines.folders import Reading, read_folder
 from input_pipelines.folders.near_duplicates import copies_in
 from input_pipelines.folders.unpacking import home_of_names
 from input_pipelines.packed.spool import SPOOL
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 from keras_attr import atomic
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.names import printable

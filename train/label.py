@@ -17,7 +17,7 @@ import filelock
 from input_pipelines.folders import Reading, index_folder
 from input_pipelines.folders.unpacking import answers_file
 from input_pipelines.packed.spool import SPOOL
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
 from keras_attr.names import counted, printable
 from train.commands import console

@@ -166,7 +166,7 @@ def _print_table(answers: list[Answer]) -> None:
 
 
 def _print_csv(answers: list[Answer]) -> None:
-    from input_pipelines.tables.table import to_csv
+    from input_pipelines.tables.writing import to_csv
 
     header = ("image", "rank", "label", "probability", "unknown", "reasons", "error")
     of_image = ["review", "answers", "defect", "defect_score"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.tables.table import to_csv
+from input_pipelines.tables.writing import to_csv
 from keras_attr.curate.choosing import Chooser
 from keras_attr.curate.searching import best_first, likeness_to
 from keras_attr.errors import InputError, UnreadableImage

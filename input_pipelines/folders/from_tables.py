@@ -20,7 +20,8 @@ from input_pipelines.tables import grids
 from input_pipelines.tables.group_columns import group_columns
 from input_pipelines.tables.image_labels import PlacedTable, groupings_in, join_tables
 from input_pipelines.tables.image_names import ImageNames
-from input_pipelines.tables.table import Table, read_table
+from input_pipelines.tables.reading import read_table
+from input_pipelines.tables.table import Table
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import counted, name_key
 

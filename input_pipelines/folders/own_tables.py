@@ -18,13 +18,13 @@ from input_pipelines.tables.grids import PLAIN_SUFFIXES
 from input_pipelines.tables.image_labels import PlacedTable
 from input_pipelines.tables.image_names import ImageNames
 from input_pipelines.tables.label_columns import CLASS_HEADINGS, TAG_HEADINGS
+from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.table import (
     IMAGE_HEADINGS,
     Table,
     heading_key,
     looks_like_image,
     numbers_rows,
-    read_table,
 )
 from keras_attr.errors import InputError
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from input_pipelines.image_set import Cell, ImageSet
 from input_pipelines.tables.cells import read_cells, without_asides
-from input_pipelines.tables.table import read_table
+from input_pipelines.tables.reading import read_table
 from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.names import name_key
 

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from input_pipelines.tables.cells import is_blank, without_asides, without_slips
-from input_pipelines.tables.table import heading_key, read_table, unguarded
+from input_pipelines.tables.reading import read_table
+from input_pipelines.tables.table import heading_key
+from input_pipelines.tables.writing import unguarded
 from keras_attr.errors import InputError, first_few
 
 _HEADINGS = ("description", "descriptions", "text", "caption", "prompt")

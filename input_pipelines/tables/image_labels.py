@@ -14,8 +14,9 @@ from input_pipelines.tables import cells
 from input_pipelines.tables.group_columns import given_group_column, group_columns
 from input_pipelines.tables.image_names import ABSENT, ImageNames
 from input_pipelines.tables.label_table import read_labels
+from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.split_table import read_splits
-from input_pipelines.tables.table import Table, heading_key, read_table, stacked
+from input_pipelines.tables.table import Table, heading_key, stacked
 from keras_attr.errors import InputError
 
 _SPLIT_HEADINGS = {"split", "set", "subset", "dataset", "partition"}

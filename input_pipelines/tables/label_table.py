@@ -18,7 +18,8 @@ from input_pipelines.tables.label_columns import (
     is_flag_column,
     label_columns,
 )
-from input_pipelines.tables.table import Table, heading_key, unguarded
+from input_pipelines.tables.table import Table, heading_key
+from input_pipelines.tables.writing import unguarded
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 

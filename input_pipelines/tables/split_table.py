@@ -11,7 +11,9 @@ from input_pipelines.image_set import SOURCE, TEST, ImageSet, Omission
 from input_pipelines.splits import SPELLINGS, cut_groups, regrouped
 from input_pipelines.tables.cells import is_blank, read_groups
 from input_pipelines.tables.image_names import ABSENT, ImageNames
-from input_pipelines.tables.table import Table, read_table, to_csv
+from input_pipelines.tables.reading import read_table
+from input_pipelines.tables.table import Table
+from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 

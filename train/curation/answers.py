@@ -11,7 +11,8 @@ from pathlib import Path
 from input_pipelines.tables import cells
 from input_pipelines.tables.image_names import ImageNames
 from input_pipelines.tables.label_columns import TAG_HEADINGS, is_flag_column
-from input_pipelines.tables.table import heading_key, read_table
+from input_pipelines.tables.reading import read_table
+from input_pipelines.tables.table import heading_key
 from keras_attr import atomic
 from keras_attr.errors import InputError
 from keras_attr.names import content_digest, name_key

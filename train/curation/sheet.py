@@ -15,7 +15,8 @@ from input_pipelines.tables.label_columns import (
     label_columns,
 )
 from input_pipelines.tables.label_table import read_labels
-from input_pipelines.tables.table import Table, heading_key, to_csv, unguarded
+from input_pipelines.tables.table import Table, heading_key
+from input_pipelines.tables.writing import to_csv, unguarded
 from keras_attr.names import name_key
 
 LABEL = "label"  # The column that a new pile starts with.
