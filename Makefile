@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint platforms scores
+.PHONY: demo test lint platforms scores textures
 
 # Frozen, as on photographs. A backbone that is trained on this data needs no parts.
 demo: $(VENV)/installed
@@ -30,19 +30,14 @@ platforms: $(VENV)/installed
 # Every score in docs/results.md. It takes hours, and finished runs are not repeated.
 DOMAINS = $(KERAS_ATTR_DATA)/attribute_domains
 NO_BIRDS = "$(DOMAINS)/scenes" "$(DOMAINS)/textures"
-TEXTURES = $(BIN)/python -m train.study --domains "$(DOMAINS)"/* --targets textures --backbone resnet18 \
-  --seeds 0 1 2 3 4 5 6 7 8 9 --set image_size=112 trials=10
 
-scores: $(VENV)/installed
-	$(if $(KERAS_ATTR_DATA),,$(error Set KERAS_ATTR_DATA to the data folder))
+scores: textures
 	$(BIN)/python -m benchmarks.scores --seeds 0 1 2
 	$(BIN)/python -m benchmarks.paper_end_to_end
 	$(BIN)/python -m benchmarks.paper_gap
 	$(BIN)/python -m benchmarks.adaptation usps mnist --unequal
 	$(BIN)/python -m benchmarks.harm "$(KERAS_ATTR_DATA)"
 	$(BIN)/python -m benchmarks.fair_transfer
-	$(TEXTURES)
-	$(TEXTURES) target_split=0.4,0.02,0.02,0.56 --out runs/study-fifth
 	$(BIN)/python -m benchmarks.few_labels --words
 	$(BIN)/python -m benchmarks.answering
 	$(BIN)/python -m benchmarks.drift
@@ -61,6 +56,16 @@ scores: $(VENV)/installed
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
 	$(BIN)/python -m benchmarks.litert_file runs/served-cub --every 4
 	$(BIN)/python benchmarks/saved_model.py runs/served-cub "$(KERAS_ATTR_DATA)" $(NO_BIRDS)
+
+# The transfer paper's eleven methods on textures, at its share of labels and at a fifth of that.
+STUDY = $(BIN)/python -m train.study --domains "$(DOMAINS)"/* --targets textures --backbone resnet18 \
+  --fine-tune-set fine_tune_batch_size=16 steps_per_epoch=10 source_epochs=3 trials=2 trial_epochs=1 epochs=3 \
+  --seeds 0 1 2 3 4 5 6 7 8 9 --set image_size=112 trials=10
+
+textures: $(VENV)/installed
+	$(if $(KERAS_ATTR_DATA),,$(error Set KERAS_ATTR_DATA to the data folder))
+	$(STUDY)
+	$(STUDY) target_split=0.4,0.02,0.02,0.56 --out runs/study-fifth
 
 $(VENV)/installed: setup.py
 	$(PYTHON) -m venv $(VENV)
