@@ -9,13 +9,11 @@ from input_pipelines.image_set import Cell
 from input_pipelines.tables import label_studio, numbers
 from input_pipelines.tables.table import Table, numbers_rows
 from keras_attr.errors import InputError, first_few
+from keras_attr.label_cells import EMPTY, WORDS_OR_BLANKS, is_blank, is_word_among
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
-_EMPTY = {"", "-", "–", "—"}
-_BLANKS = _EMPTY | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?"}
-_WORDS_OR_BLANKS = {"NA", "Na", "na", "Nan", "Null"}
 _TICKS = {"x", "×", "✓", "✔", "✔️", "✅", "☑", "√", "•", "●", "*", "+"}
 _FLAGS = {
     **dict.fromkeys(("yes", "true", "wahr", "vrai", "verdadero", "✓", "✔", "✔️", "✅", "☑"), 1.0),
@@ -76,8 +74,8 @@ def read_words(table: Table, name: str, na_is_word: bool = False) -> list[str | 
     for text in words:
         if _SPREADSHEET_ERROR.fullmatch(text):
             raise InputError(f"{table.where(column.index(text), name)}: {text} is an error.")
-    for text in sorted(set(column) & _WORDS_OR_BLANKS):
-        is_word = (na_is_word and text == "NA") or _is_word_among(text, words - _WORDS_OR_BLANKS)
+    for text in sorted(set(column) & WORDS_OR_BLANKS):
+        is_word = (na_is_word and text == "NA") or is_word_among(text, words - WORDS_OR_BLANKS)
         words |= {text} if is_word else set()
         _LOG.info(
             "%s: %s in the column %r is read as %s.",
@@ -85,16 +83,6 @@ def read_words(table: Table, name: str, na_is_word: bool = False) -> list[str | 
         )
     spelling = without_slips(words)
     return [spelling.get(text) for text in column]
-
-
-def _is_word_among(text: str, words: set[str]) -> bool:
-    if text == "NA":  # North America, beside EU and APAC.
-        codes = all(word.isupper() and len(word) <= 5 for word in words)
-        return codes and any(len(word) > 1 for word in words)
-    if text == "na":  # A syllable, beside ka and shi.
-        return 2 * sum(word.islower() and len(word) == 2 for word in words) > len(words)
-    # Sodium. No program writes a blank with one capital, but a person may among numbers or flags.
-    return not words or not all(word.isdecimal() or numbers.tidy(word) in _FLAGS for word in words)
 
 
 def without_slips(words: Iterable[str]) -> dict[str, str]:
@@ -107,13 +95,9 @@ def without_slips(words: Iterable[str]) -> dict[str, str]:
     }
 
 
-def is_blank(text: str) -> bool:
-    return numbers.tidy(text) in _BLANKS
-
-
 def is_empty(text: str) -> bool:
     """A blank that does not say "unknown"."""
-    return text in _EMPTY
+    return text in EMPTY
 
 
 def is_flag(text: str) -> bool:
@@ -150,7 +134,7 @@ def _column(
     table: Table, name: str, tidied: dict[str, str], values: dict[str, float | None]
 ) -> list[Cell]:
     column = table.columns[name]
-    filled = [text for text in dict.fromkeys(column) if tidied[text] not in _BLANKS]
+    filled = _filled(column)
     spellings = {tidied[text] for text in filled}
     flags = dict(_FLAGS)
     if spellings - set(_FLAGS) <= {"y", "n"} or spellings == {"t", "f"}:

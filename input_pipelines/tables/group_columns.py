@@ -6,6 +6,7 @@ from typing import NamedTuple
 from input_pipelines.grouping import FILMS, NO_GROUPING, PEOPLE, THINGS, words_of
 from input_pipelines.tables import cells
 from input_pipelines.tables.table import Table
+from keras_attr.label_cells import is_blank
 from keras_attr.names import name_key
 
 _SURE = ("group", *PEOPLE, *FILMS, *THINGS)
@@ -56,7 +57,7 @@ def _recognised(table: Table, name: str) -> tuple[int, GroupColumn] | None:
     other_id = len(words) > 1 and words[-1] == "id" and _NO_THINGS.isdisjoint(words)
     if not (known or other_id) or cells.holds_flags(column):
         return None
-    values = {text for text in set(column) if not cells.is_blank(text)}
+    values = {text for text in set(column) if not is_blank(text)}
     values = {text for text in values if name_key(text) not in _NOBODY}
     keys = [f"{name} {name_key(text)}" if text in values else "" for text in column]
     if not known:

@@ -7,6 +7,7 @@ from input_pipelines.labels import Kind
 from input_pipelines.tables import cells
 from input_pipelines.tables.table import Table, heading_key
 from keras_attr.errors import InputError, first_few
+from keras_attr.label_cells import is_blank
 
 _LOG = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ def label_columns(table: Table, kind: Kind | None) -> list[str]:
     table = cells.without_asides(table)
     flags = [name for name, column in table.columns.items() if is_flag_column(column)]
     names = [n for n in table.columns if n in flags or heading_key(n) not in _PROSE_HEADINGS]
-    empty = [name for name in names if all(map(cells.is_blank, set(table.columns[name])))]
+    empty = [name for name in names if all(map(is_blank, set(table.columns[name])))]
     meant = [name for name in names if heading_key(name) in CLASS_HEADINGS | {"choice"}]
     if meant and set(meant) <= set(empty) and set(flags) <= set(empty):
         # Whatever else there is, such as the items' numbers, must not stand in for the labels.
@@ -75,9 +76,7 @@ def label_columns(table: Table, kind: Kind | None) -> list[str]:
 
 def is_flag_column(column: list[str]) -> bool:
     """One stray cell does not make it a column of words: reading it then names the cell."""
-    counts = {
-        text: n for text, n in collections.Counter(column).items() if not cells.is_blank(text)
-    }
+    counts = {text: n for text, n in collections.Counter(column).items() if not is_blank(text)}
     strays = [text for text in counts if not cells.is_flag(text)]
     if len(strays) == 1 and counts[strays[0]] == 1 and not strays[0].isdecimal():
         return len(counts) > 1 and not any(len(text) == 1 and text.isalpha() for text in counts)
@@ -87,12 +86,12 @@ def is_flag_column(column: list[str]) -> bool:
 
 def _refuse_stray(table: Table, name: str) -> None:
     for row, text in enumerate(table.columns[name]):
-        if not (cells.is_blank(text) or cells.is_flag(text)):
+        if not (is_blank(text) or cells.is_flag(text)):
             raise InputError(f"{table.where(row, name)}: {text!r} is not 1, 0 or blank.")
 
 
 def _is_mostly_flags(column: list[str]) -> bool:
-    counts = {t: n for t, n in collections.Counter(column).items() if not cells.is_blank(t)}
+    counts = {t: n for t, n in collections.Counter(column).items() if not is_blank(t)}
     # M and F are no flags.
     flags = [text for text in counts if cells.is_flag(text) and text.casefold() not in ("f", "t")]
     return 2 * sum(counts[text] for text in flags) > sum(counts.values())

@@ -21,6 +21,7 @@ from input_pipelines.tables.label_columns import (
 from input_pipelines.tables.table import Table, heading_key
 from input_pipelines.tables.writing import unguarded
 from keras_attr.errors import InputError, first_few
+from keras_attr.label_cells import class_name
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ def _classes_if_one_each(table: Table, tags: Labels, kind: Kind | None) -> Label
 
 
 def _from_words(table: Table, name: str, kind: Kind | None) -> Labels:
-    words = [word and _plain(word) for word in cells.read_words(table, name)]
+    words = [word and class_name(unguarded(word)) for word in cells.read_words(table, name)]
     values = set(filter(None, words))
     if not values:
         raise InputError(f"{table.path}: the column {name!r} is empty.")
@@ -124,13 +125,6 @@ def _from_words(table: Table, name: str, kind: Kind | None) -> Labels:
     rows = zip(words, empty, strict=True)
     tags = Labels.of_tags([lists[word] if word else [] if blank else None for word, blank in rows])
     return _classes_if_one_each(table, tags, kind)
-
-
-def _plain(word: str) -> str:
-    """A data frame writes the label 3 as 3.0 once its column has a blank, and NumPy as 3e+00."""
-    if re.fullmatch(r"-?\d\.?\d*[eE]\+0\d", word):
-        word = str(float(word))
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unguarded(word))
 
 
 def _as_lists(
