@@ -2,15 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint platforms scores textures
+.PHONY: demo test test-all lint platforms scores textures
 
 # Frozen, as on photographs. A backbone that is trained on this data needs no parts.
 demo: $(VENV)/installed
 	$(BIN)/python -m train.run --task gzsl --dataset demo --with-plain --set fine_tune=false augment=none steps_per_epoch=300
 
 # One thread each, or the two workers spend their time waiting for each other's cores.
+PYTEST = OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest
+
+# The quick tier. It does not even import the slow files, many of which import TensorFlow.
 test: $(VENV)/installed
-	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest
+	$(PYTEST) tests --ignore tests/slow -m 'not slow'
+
+# The quick tier, and then the papers' runs, the browsers and the outside clients.
+test-all: test
+	$(PYTEST) -m slow
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.small_sets import data_folder
-from benchmarks.tool_formats import OF_BOXES, WRITERS, Photo, write
 from input_pipelines.folders import read_folder
+from tests.tool_formats import OF_BOXES, WRITERS, Photo, write
 
 _A_CLASS = 10
 _READ = """

@@ -1,25 +1,38 @@
 import logging
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+import wrapt
 from hypothesis import settings
 
 from tests import support, tiny_dinov2
 from train.commands import console
 
+_SLOW = Path(__file__).with_name("slow")
+
+
+def _make_two_devices(tf):
+    """For the replica tests. Everything else uses the first."""
+    tf.config.set_visible_devices([], "GPU")
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
 console.quieten_tensorflow()
+wrapt.register_post_import_hook(_make_two_devices, "tensorflow")
+# wrapt's finder goes on to ask the others, but the quiet one does not, so wrapt's must come first.
+sys.meta_path.sort(key=lambda finder: not isinstance(finder, wrapt.importer.ImportHookFinder))
 
-import tensorflow as tf  # noqa: E402
-
-# Two logical devices, for the replica tests. Everything else uses the first.
-tf.config.set_visible_devices([], "GPU")
-tf.config.set_logical_device_configuration(
-    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
-)
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(_SLOW):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -92,7 +105,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def mediapipe(tmp_path_factory):
-    from benchmarks import clients
+    from tests import clients
 
     if not clients.can_run_mediapipe():
         pytest.skip("needs Linux's `unshare`, and the libraries EGL and GLESv2")

@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.tool_formats import tarred, write, zipped
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.own_tables import find_class_table
 from input_pipelines.packed import archives
@@ -20,6 +19,7 @@ from input_pipelines.tables.annotations import read_class_attributes
 from keras_attr.errors import InputError
 from tests.layouts import build, labels, read
 from tests.support import encoded, pattern
+from tests.tool_formats import tarred, write, zipped
 
 HERE = Path()
 FOLDERS = st.lists(st.sampled_from(["a/", "é 猫/", "a.b/"]), max_size=2).map("".join)

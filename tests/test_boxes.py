@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from benchmarks.tool_formats import OF_BOXES, Photo, coco, cvat, voc, write, yolo
 from input_pipelines.boxes import formats
 from input_pipelines.folders import annotated, read_folder
 from input_pipelines.folders.indexing import index_pile
@@ -19,6 +18,7 @@ from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
 from tests.layouts import labels, read
 from tests.support import encoded, pattern
+from tests.tool_formats import OF_BOXES, Photo, coco, cvat, voc, write, yolo
 
 DATA = Path("data")
 BOXES = [("cat", 20, 10, 60, 60), ("dog", 100, 70, 160, 120)]

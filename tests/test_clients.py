@@ -18,18 +18,18 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import keras_attr
-from benchmarks import clients
-from benchmarks.washers import washer
 from keras_attr.export import writing
 from keras_attr.features.cache import checksum
 from keras_attr.heads.policy import Policy
 from keras_attr.preprocessing import load_image
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version, write_learned
+from tests import clients
 from tests.accessibility import grave_findings
 from tests.served import shared_model
 from tests.support import CLASSES, draw_class, encoded, pattern
 from tests.test_serve_page import User
+from tests.washers import washer
 from train import export
 from train.bundles import browser_runtime, web_page
 

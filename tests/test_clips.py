@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from benchmarks.tool_formats import clip, write, zipped
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.indexing import index_pile
 from input_pipelines.packed import clips
@@ -19,6 +18,7 @@ from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
 from tests.layouts import build, read
 from tests.support import pattern
+from tests.tool_formats import clip, write, zipped
 
 DATA = Path("data")
 

@@ -14,15 +14,15 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import keras_attr
-from benchmarks.clients import in_mediapipe
-from benchmarks.washers import washer
 from input_pipelines.defects import is_good_name
 from keras_attr.defects import bank
 from keras_attr.defects.threshold import Threshold
 from keras_attr.preprocessing.framing import Framing
 from keras_attr.store.version import Version
 from tests.accessibility import grave_findings
+from tests.clients import in_mediapipe
 from tests.support import onnx_outputs, requested
+from tests.washers import washer
 from train import api, export, predict, teach
 from train.reporting.pictures import outlined
 

@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import tool_formats
-from benchmarks.tool_formats import Photo, studio_answer, write
 from input_pipelines import documents
 from input_pipelines.folders import Reading, read_folder
 from input_pipelines.packed import parquet
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
+from tests import tool_formats
 from tests.layouts import build, labels, read
 from tests.support import encoded, pattern, python
+from tests.tool_formats import Photo, studio_answer, write
 
 DATA = Path("data")
 NUMBERED = " ".join(f"images/{n}.png" for n in range(1, 6))

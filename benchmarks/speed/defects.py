@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import keras_attr
-from benchmarks.washers import washer
 from keras_attr.defects.fitting import USUAL_SIZE
 from keras_attr.features.encoder import Encoder
 from keras_attr.presets import DEFAULT_BACKBONE
+from tests.washers import washer
 
 _GOOD_IMAGES, _TURNS = (20, 200), 15
 

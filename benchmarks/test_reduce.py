@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.io
 from PIL import Image
 
@@ -8,7 +9,9 @@ from benchmarks.reduce import reduce
 from input_pipelines.datasets import records
 
 
-def test_the_reduced_sets_load_and_keypoints_stay_in_place(tmp_path):
+@pytest.mark.slow
+def test_the_reduced_sets_load_and_keypoints_stay_in_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     cub, svhn, mini = (
         Path("whole", name) for name in ("cub/CUB_200_2011", "svhn", "mini_imagenet")
     )

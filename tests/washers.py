@@ -1,10 +1,4 @@
-"""Draws synthetic washers, good or scratched, for the tests and the manual's picture of defects.
-
-python -m benchmarks.washers docs/defects.jpg
-"""
-
-import sys
-from pathlib import Path
+"""Draws synthetic washers, good or scratched."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -27,18 +21,3 @@ def washer(seed: int, flawed: bool = False, side: int = _SIDE) -> tuple[Image.Im
     smooth = image.filter(ImageFilter.GaussianBlur(1.5)).resize((side, side))
     grainy = np.asarray(smooth) + rng.normal(0, 3, (side, side, 1))
     return Image.fromarray(grainy.clip(0, 255).astype(np.uint8)), mask.resize((side, side))
-
-
-def main(picture: Path) -> None:
-    from keras_attr import DefectDetector
-    from train.reporting.pictures import outlined
-
-    detector = DefectDetector().fit([washer(seed)[0] for seed in range(10)])
-    new = [washer(100 + at, flawed=at > 0)[0] for at in range(3)]
-    shown = map(outlined, map(np.asarray, new), detector.heat_maps(new))
-    Image.fromarray(np.hstack(list(shown))).resize((720, 240)).save(picture, quality=85)
-    print("Scores:", detector.defect_scores(new).round(2))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
