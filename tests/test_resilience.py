@@ -130,8 +130,8 @@ def test_two_live_runs_in_one_folder_are_refused(finished, zoo, tmp_path):
 
 
 def test_a_newer_run_format_is_refused(finished, zoo, tmp_path):
-    (finished / "config.json").write_text('{"format": 4, "identity": "x"}')
-    with pytest.raises(InputError, match="has format 4"):
+    (finished / "config.json").write_text('{"format": 99, "identity": "x"}')
+    with pytest.raises(InputError, match="has format 99"):
         quick("gzsl", zoo, tmp_path)
 
 

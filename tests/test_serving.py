@@ -190,6 +190,6 @@ def test_evaluate_reads_split_folders_and_scores_the_rest_when_a_class_is_empty(
 
 def test_a_newer_export_format_is_refused(zero_shot, tmp_path):
     manifest = shutil.copytree(zero_shot.export, tmp_path / "1") / "assets.extra/manifest.json"
-    manifest.write_text('{"format": 4, "novelty": true}')
-    with pytest.raises(keras_attr.UsageError, match="has format 4.*Upgrade"):
+    manifest.write_text('{"format": 99, "novelty": true}')
+    with pytest.raises(keras_attr.UsageError, match="has format 99.*Upgrade"):
         keras_attr.load(tmp_path)

@@ -13,6 +13,7 @@ from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.defects import DefectAnswers, Defects
+from keras_attr.heads.expected import Expected
 from keras_attr.heads.familiarity import Anchors
 from keras_attr.heads.head import Classes, Head, Tags
 from keras_attr.heads.policy import Policy
@@ -22,9 +23,10 @@ from keras_attr.model import Sight
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.framing import Framing
 
-FORMAT = 3
+FORMAT = 4
 EXTRA = "assets.extra"
 MANIFEST = Path(EXTRA, "manifest.json")
+_UNRELIABLE = "DO NOT RELY ON THIS MODEL. The report of the run that made it says why."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +91,16 @@ class Manifest:
     def identity(self) -> str:
         """The run's. A model that was fitted in memory has none."""
         return self.run.get("identity", "")
+
+    @property
+    def warning(self) -> str | None:
+        """Why not to rely on the model, if its run said so. Before format 4 the text was lost."""
+        if "warnings" in self.run:
+            return " ".join(self.run["warnings"]) or None
+        expected = self.run.get("expected")
+        if expected and (warning := Expected(**expected).warning()):
+            return warning
+        return _UNRELIABLE if self.run.get("unreliable") else None
 
     def with_head(self, head: Head) -> "Manifest":
         described = dataclasses.replace(
