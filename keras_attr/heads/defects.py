@@ -85,7 +85,6 @@ class DefectAnswers:
         score = ops.maximum(score_of(heat, ops), ops.where(absence > 1, absence, 0.0))
         scores = ops.stack([1 - score, score - 1], axis=1)
         heat_map = self._over_whole_image(heat, ops)
-        peak = ops.max(heat_map, axis=(1, 2), keepdims=True)
         return answer | {
             "scores": scores,
             "probabilities": sigmoid(_STEEPNESS * scores, ops),
@@ -93,7 +92,7 @@ class DefectAnswers:
             "defect": score > 1,
             "defect_score": score,
             "heat_map": heat_map,
-            "attention": (heat_map / ops.maximum(peak, 1.0))[:, None] ** 3,
+            "attention": heat_map[:, None],
         }
 
     def _over_whole_image(self, heat: Tensor, ops: Ops) -> Tensor:

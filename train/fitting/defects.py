@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from input_pipelines.defects import masks_of
-from input_pipelines.image_set import TEST, TRAIN
+from input_pipelines.image_set import TEST, TRAIN, ImageSet
 from keras_attr.defects.fitting import DefectFit, GoodImages, fit_defects, inspected
 from keras_attr.errors import first_few
+from keras_attr.heads.answering import Answer
 from keras_attr.heads.fit import on_one_blas_thread
+from keras_attr.model import Sight
 from keras_attr.preprocessing.framing import WHOLE
 from train.experiment.context import RunContext
 from train.experiment.data import Data
@@ -25,9 +27,7 @@ def run(context: RunContext[DefectSettings], data: Data) -> Outcome:
     good, test = (images.take(images.rows(split)) for split in (TRAIN, TEST))
     sight = closed_form.sight_of(context, images, None)
     with context.timed("train"):
-        fit = fit_defects(
-            sight, GoodImages(good.digests, good.groups, good.read), context.recipe.false_alarms
-        )
+        fit = _fit(sight, good, context.recipe.false_alarms)
     if len(fit.rows) < len(good):
         findings.notes.append(f"{len(fit.rows):,} of the {len(good):,} good images were enough.")
     good = good.take(fit.rows)
@@ -44,8 +44,24 @@ def run(context: RunContext[DefectSettings], data: Data) -> Outcome:
             if images.is_folder
             else {}
         )
-        defects.add_findings(findings, fit, good, test, answers, masks)
+        defects.add_findings(findings, fit, test, answers, masks)
+        if odd:
+            held_out = _inspect_held_out(
+                sight, good, fit.threshold.odd, context.recipe.false_alarms
+            )
+            defects.add_suspects(findings, good.take(np.array(fit.threshold.odd)), held_out)
     return Outcome(fit.model, findings)
+
+
+def _fit(sight: Sight, good: ImageSet, false_alarms: float) -> DefectFit:
+    return fit_defects(sight, GoodImages(good.digests, good.groups, good.read), false_alarms)
+
+
+def _inspect_held_out(sight: Sight, good: ImageSet, rows: list[int], false_alarms: float) -> Answer:
+    """A model accepts its own training images' flaws, so only one fitted without them shows any."""
+    others = good.take(np.delete(np.arange(len(good)), rows))
+    model = _fit(sight, others, false_alarms).model
+    return inspected(model, good.take(np.array(rows)).read, len(rows))
 
 
 def _seeing(fit: DefectFit) -> dict[str, object]:

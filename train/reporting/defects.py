@@ -26,9 +26,9 @@ _BINS = 24
 def defect_metrics(is_defect: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     """In percent, as far as there are images for each."""
     metrics = {
-        name: float(100 * np.mean(scores[own] > 1))
-        for name, own in (("false_alarms", ~is_defect), ("defects_found", is_defect))
-        if own.any()
+        name: float(100 * np.mean(scores[rows] > 1))
+        for name, rows in (("false_alarms", ~is_defect), ("defects_found", is_defect))
+        if rows.any()
     }
     return metrics | {"auroc": auroc(is_defect, scores)} if len(metrics) == 2 else metrics
 
@@ -57,7 +57,6 @@ def pixel_auroc(test: ImageSet, heat_maps: np.ndarray, masks: Mapping[str, Path]
 def add_findings(
     findings: Findings,
     fit: "DefectFit",
-    good: ImageSet,
     test: ImageSet,
     answers: Answer | None,
     masks: Mapping[str, Path],
@@ -89,12 +88,12 @@ def add_findings(
     else:
         sentences.append("How many defects it finds is not known, since there are none to test on.")
     findings.headline = " ".join(sentences)
-    threshold = {key: own for key, own in dataclasses.asdict(fit.threshold).items() if key != "odd"}
+    threshold = dataclasses.asdict(fit.threshold)
+    del threshold["odd"]
     findings.details |= {"threshold": threshold, "false_alarms": alarms, "found": found}
     findings.details["score_counts"] = _counts(good_scores, bad_scores)
 
-    odd = np.array(fit.threshold.odd, int)
-    shown = {"Good training images that look defective": _shown(good, odd, fit.scores, None)}
+    shown = {}
     if answers:
         worst = np.argsort(-scores, kind="stable")
         flagged, defective, heat = scores[worst] > 1, is_defect[worst], answers["heat_map"]
@@ -103,18 +102,23 @@ def add_findings(
         shown["Defects that were found"] = _shown(test, worst[defective & flagged], scores, heat)
         findings.details["missed"] = test.images[worst[defective & ~flagged]].tolist()
         findings.details["flagged_good"] = test.images[worst[~defective & flagged]].tolist()
-    findings.galleries = {caption: own for caption, own in shown.items() if own}
+    findings.galleries = {caption: gallery for caption, gallery in shown.items() if gallery}
+
+
+def add_suspects(findings: Findings, suspects: ImageSet, answers: Answer) -> None:
+    scores = answers["defect_score"]
+    gallery = _shown(suspects, np.argsort(-scores, kind="stable"), scores, answers["heat_map"])
+    findings.galleries = {"Good training images that look defective": gallery} | findings.galleries
 
 
 def _shown(
-    images: ImageSet, rows: np.ndarray, scores: np.ndarray, heat_maps: np.ndarray | None
+    images: ImageSet, rows: np.ndarray, scores: np.ndarray, heat_maps: np.ndarray
 ) -> list[Shown]:
     shown = []
     for row in rows[:_MOST_SHOWN]:
         picture = Image.fromarray(decode(images.read(row), _SHOWN_SIDE, images.levels))
         picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
-        pixels = np.asarray(picture)
-        pixels = pixels if heat_maps is None else pictures.outlined(pixels, heat_maps[row])
+        pixels = pictures.outlined(np.asarray(picture), heat_maps[row])
         shown.append(Shown(images.images[row], f"Score {scores[row]:.2f}", "", pixels))
     return shown
 
@@ -122,7 +126,8 @@ def _shown(
 def _counts(good: np.ndarray, defective: np.ndarray) -> dict[str, list[float]]:
     """Of the scores between `edges`, one of which is the threshold. The last bin takes the rest."""
     edges = np.geomspace(1 / 3, 9, _BINS + 1)
-    counts = (np.histogram(own.clip(edges[0], edges[-1]), edges)[0] for own in (good, defective))
-    return dict(
-        zip(("edges", "good", "defects"), (own.tolist() for own in (edges, *counts)), strict=True)
-    )
+    counts = {
+        name: np.histogram(scores.clip(edges[0], edges[-1]), edges)[0].tolist()
+        for name, scores in (("good", good), ("defects", defective))
+    }
+    return {"edges": edges.tolist()} | counts

@@ -1,7 +1,8 @@
 // Paints where a model of defects sees one over the image.
 
 const LONGEST_SIDE = 360;
-const MOST_OPAQUE = 190;
+const LEAST_OPAQUE = 60;
+const MOST_OPAQUE = 210;
 
 export async function painted(file, rows) {
   // The server reads formats that a browser cannot. Of those, the map is shown alone.
@@ -10,18 +11,17 @@ export async function painted(file, rows) {
   const fitted = (side) => Math.ceil((side * LONGEST_SIDE) / Math.max(width, height));
   const picture = new OffscreenCanvas(fitted(width), fitted(height));
   // The model saw the image squashed to a square, so its map is stretched back.
-  for (const layer of [photo, redWhereHigh(rows)].filter(Boolean)) {
+  for (const layer of [photo, redOverThreshold(rows)].filter(Boolean)) {
     picture.getContext("2d").drawImage(layer, 0, 0, picture.width, picture.height);
   }
   photo?.close();
   return picture;
 }
 
-function redWhereHigh(rows) {
-  const values = rows.flat();
-  const least = values.reduce((one, other) => Math.min(one, other));
-  const range = values.reduce((one, other) => Math.max(one, other)) - least || 1;
-  const pixels = values.flatMap((value) => [255, 0, 0, MOST_OPAQUE * ((value - least) / range) ** 2]);
+// The threshold is at 1, and all images share one scale, so a worse place is always redder.
+function redOverThreshold(rows) {
+  const opacity = (score) => (score > 1 ? MOST_OPAQUE - (MOST_OPAQUE - LEAST_OPAQUE) / score : 0);
+  const pixels = rows.flat().flatMap((score) => [255, 0, 0, opacity(score)]);
   const layer = new OffscreenCanvas(rows[0].length, rows.length);
   layer.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), layer.width), 0, 0);
   return layer;

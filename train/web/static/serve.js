@@ -40,11 +40,11 @@ async function answerFor(image, { most_bytes }) {
 async function heatMapOf({ file, model: { name, version } }) {
   try {
     const path = `v1/models/${encodeURIComponent(name)}/versions/${version}:predict`;
-    const body = JSON.stringify({ signature_name: "explain", inputs: [{ b64: await base64(file) }] });
+    const body = JSON.stringify({ inputs: [{ b64: await base64(file) }] });
     const response = await fetch(path, { method: "POST", body });
     if (response.status === 404) return { problem: `Version ${version} is gone from the server.` };
     const { outputs, error } = await response.json();
-    return error ? { problem: error } : { picture: await painted(file, outputs.attention[0][0]) };
+    return error ? { problem: error } : { picture: await painted(file, outputs.heat_map[0]) };
   } catch {
     return { problem: NO_SERVER };
   }

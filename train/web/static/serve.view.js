@@ -8,8 +8,7 @@ const OUTCOMES = {
   failed: "with no answer",
   stopped: "not asked",
 };
-const HEAT_LEGEND =
-  "Red marks where this image differs most from good ones. Even a good image has such a place.";
+const HEAT_LEGEND = "Red marks the places that pass the threshold. The deeper the red, the worse.";
 const byId = (id) => document.getElementById(id);
 const clone = (id) => byId(id).content.firstElementChild.cloneNode(true);
 const number = (count) => count.toLocaleString("en");
@@ -219,7 +218,7 @@ function wordsFor(outcome, prediction) {
   }
   if (hasDefects) {
     const score = prediction.defect_score.toFixed(2);
-    return [answer, `Defect score ${score}: the higher, the less like good images.`];
+    return [answer, `Its defect score is ${score}. A score over 1 is a defect.`];
   }
   return [answer, answers || present ? "" : `${percent(probabilities[0])} sure`, "Probabilities"];
 }
