@@ -52,6 +52,7 @@ class ImageSet:
     own_split: bool = False  # The user chose the test split, so it is to be kept.
     left_out: tuple[Omission, ...] = ()
     unlabelled: "ImageSet | None" = None  # The folder's other images, which have no label.
+    photographs: "ImageSet | None" = None  # If the rows are boxes: some whole ones, unlabelled.
     grouped_by: tuple[str, ...] = ()  # The columns and sub-folders behind `groups`, in words.
     doubtful_groups: DoubtfulGroups | None = None
     levels: Levels | None = None  # The one scale of its images of more than 8 bits.

@@ -2,8 +2,9 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
 
@@ -16,25 +17,50 @@ MARGIN = 0.1  # Of the box's width or height, on each side.
 SMALLEST_SIDE = 2
 _LONGEST_SIDE = 1024
 
+Size = tuple[float, float]
 Pixels = tuple[int, int, int, int]  # Left, top, width and height, in the upright photograph.
 
 
-def cut_out(
-    encoded: bytes, boxes: Sequence[Edges], drawn_on: tuple[float, float] | None
-) -> Iterator[tuple[Pixels, bytes] | None]:
-    """Each box's place and image, or None if it is empty. The edges go by the size `drawn_on`."""
-    taken, picture = inspect(encoded, header_only=True), _upright(encoded)
-    for edges in boxes:
-        left, top, right, bottom = _placed(edges, drawn_on, picture.size, encoded)
+class Crop(NamedTuple):
+    place: Pixels
+    image: bytes
+    share: float  # Of the photograph's area.
+
+
+class Photograph:
+    def __init__(self, encoded: bytes) -> None:
+        self._encoded = encoded
+        self._taken = inspect(encoded, header_only=True)
+        self._picture = _upright(encoded)
+        metadata = separate(encoded)[1]
+        self._orientation = metadata.orientation() if metadata else 1
+        self.is_turned = self._orientation > 1
+
+    def is_stored_size(self, size: Size | None) -> bool | None:
+        """Whether it has this shape as it is stored, and not upright. None if that fits both."""
+        if not self.is_turned:
+            return False
+        width, height = self._picture.size
+        agreement = (size[0] - size[1]) * (width - height) if size else 0
+        return agreement < 0 if agreement and self._orientation >= 5 else None
+
+    def cut_out(self, edges: Edges, drawn_on: Size | None, as_stored: bool) -> Crop | None:
+        """None if the box is empty. The edges go by `drawn_on`, as it may have been resized."""
+        size, orientation = self._picture.size, self._orientation if as_stored else 1
+        drawn_on = drawn_on or (size[::-1] if orientation >= 5 else size)
+        shares = [edge / side for edge, side in zip(edges, drawn_on * 2, strict=True)]
+        shares = [min(max(share, 0), 1) for share in _turned(shares, orientation)]
+        left, top, right, bottom = (
+            round(s * side) for s, side in zip(shares, size * 2, strict=True)
+        )
         width, height = right - left, bottom - top
         if min(width, height) < SMALLEST_SIDE:
-            yield None
-            continue
+            return None
         across, down = round(MARGIN * width), round(MARGIN * height)
         wider = (left - across, top - down, right + across, bottom + down)
-        crop = picture.crop(_within(wider, picture.size))
-        is_whole = crop.size == picture.size
-        yield (left, top, width, height), encoded if is_whole else _saved(crop, encoded, taken)
+        crop = self._picture.crop(_within(wider, size))
+        image = self._encoded if crop.size == size else _saved(crop, self._encoded, self._taken)
+        return Crop((left, top, width, height), image, width * height / math.prod(size))
 
 
 def _upright(encoded: bytes) -> Image.Image:
@@ -46,25 +72,16 @@ def _upright(encoded: bytes) -> Image.Image:
     return open_picture(encoded)
 
 
-def _placed(
-    edges: Edges, drawn_on: tuple[float, float] | None, size: tuple[int, int], encoded: bytes
-) -> Pixels:
-    """As left, top, right and bottom. The photograph may have been resized since."""
-    width, height = drawn_on or size
-    left, top, right, bottom = (
-        at / side for at, side in zip(edges, (width, height) * 2, strict=True)
-    )
-    if (width - height) * (size[0] - size[1]) < 0 and (metadata := separate(encoded)[1]):
-        # The tool showed the photograph as it is stored, on its side.
-        orientation = metadata.orientation()
-        if orientation >= 5:
-            left, top, right, bottom = top, left, bottom, right
-        if orientation in (6, 7):
-            left, right = 1 - right, 1 - left
-        if orientation in (7, 8):
-            top, bottom = 1 - bottom, 1 - top
-    shares = [min(max(share, 0), 1) for share in (left, top, right, bottom)]
-    return _within([round(at * side) for at, side in zip(shares, size * 2, strict=True)], size)
+def _turned(shares: Sequence[float], orientation: int) -> Edges:
+    """A box's edges, moved as EXIF's orientation moves the pixels."""
+    left, top, right, bottom = shares
+    if orientation >= 5:
+        left, top, right, bottom = top, left, bottom, right
+    if orientation in (2, 3, 6, 7):
+        left, right = 1 - right, 1 - left
+    if orientation in (3, 4, 7, 8):
+        top, bottom = 1 - bottom, 1 - top
+    return left, top, right, bottom
 
 
 def _within(edges: Sequence[int], size: tuple[int, int]) -> Pixels:

@@ -1,4 +1,4 @@
-"""PASCAL VOC, COCO, YOLO and CVAT, each as a list of annotated photographs."""
+"""PASCAL VOC, COCO, CVAT and LabelMe, each as a list of annotated photographs."""
 
 import collections
 import logging
@@ -10,23 +10,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
-from input_pipelines.documents import JSON_START, mentions, read_json, read_text, xml_children
+from input_pipelines.documents import JSON_START, mentions, read_json, xml_children
 from input_pipelines.image_files import Listing
-from input_pipelines.packed.files import size_of
 from input_pipelines.splits import SPELLINGS
 from keras_attr.errors import InputError, first_line
+from keras_attr.names import counted
 
 _LOG = logging.getLogger(__name__)
 
 MAX_BOXES_A_PHOTOGRAPH = 10_000
-MAX_YAML_BYTES = 2**20
-MAX_YOLO_BYTES = 16 * 2**20
-_LOOKED_AT = 50
+LOOKED_AT = 50
 _CVAT_SIGNS = rb"(?s)\A(?>.*?<annotations>).*?<(image|track) "
 _COCO_SIGNS = JSON_START + rb'\{.*?"category_id"'
-_YAML_SIGNS = rb"(?m)^[^\w\s]*names"
-_YOLO_LINE = rb"\A\W*\d+(\.0*)?([ \t]+[-+.\de]+){4,}\s*?(\r|\n|\Z)"
-_YOLO_NAMES = re.compile(r"(^|/)(classes\.txt|labels\.txt|[^/]*\.(names|labels))$", re.IGNORECASE)
+_LABELME_SIGNS = JSON_START + rb'\{(?>.*?"shapes"\s*:\s*\[).*?"imagePath"'
 
 Edges = tuple[float, float, float, float]  # Left, top, right and bottom.
 
@@ -42,6 +38,7 @@ class Annotated(NamedTuple):
     boxes: list[Box]
     size: tuple[float, float] | None = None  # The width and height that the edges go by.
     split: str = ""
+    is_upright: bool = False  # The format always goes by the photograph as EXIF turns it.
 
 
 class Format(NamedTuple):
@@ -55,25 +52,20 @@ def check_count(path: Path, boxes: Sequence[Box]) -> None:
         raise InputError(f"{path} has over {MAX_BOXES_A_PHOTOGRAPH:,} boxes on one photograph.")
 
 
-def _check_size(path: Path, limit: int) -> None:
-    if size_of(path) > limit:
-        raise InputError(f"{path} is too large: it may have {limit:,} bytes.")
-
-
-def _with_suffix(listing: Listing, suffix: str) -> list[str]:
+def with_suffix(listing: Listing, suffix: str) -> list[str]:
     return [path for path in listing.other_files if path.lower().endswith(suffix)]
 
 
 def _marked(folder: Path, paths: Sequence[str], pattern: bytes) -> list[str]:
     """A folder may have a file of another kind beside every image, so a few decide."""
     by_depth = sorted(paths, key=lambda path: path.count("/"))
-    some = {*by_depth[:_LOOKED_AT], *paths[:: len(paths) // _LOOKED_AT + 1]}
+    some = {*by_depth[:LOOKED_AT], *paths[:: len(paths) // LOOKED_AT + 1]}
     if not any(mentions(folder / path, pattern) for path in sorted(some)):
         return []
     return [path for path in paths if mentions(folder / path, pattern)]
 
 
-def _each_file(
+def each_file(
     read: Callable[[Path, str], Iterable[Annotated]],
 ) -> Callable[[Path, Listing, list[str]], Iterator[Annotated]]:
     def read_all(folder: Path, listing: Listing, files: list[str]) -> Iterator[Annotated]:
@@ -92,25 +84,25 @@ def _each_file(
     return read_all
 
 
-def _numbers(values: Iterable[Any]) -> list[float]:
+def finite_numbers(values: Iterable[Any]) -> list[float]:
     numbers = list(map(float, values))
     if not all(map(math.isfinite, numbers)):
         raise ValueError("a number is not finite")
     return numbers
 
 
-def _around(points: Sequence[float]) -> Edges:
+def box_around(points: Sequence[float]) -> Edges:
     """The box around x, y, x, y, …"""
     xs, ys = points[0::2], points[1::2]
     return min(xs), min(ys), max(xs), max(ys)
 
 
 def _size(width: Any, height: Any) -> tuple[float, float] | None:
-    width, height = _numbers([width or 0, height or 0])
+    width, height = finite_numbers([width or 0, height or 0])
     return (width, height) if min(width, height) >= 1 else None
 
 
-def _label(name: object) -> str:
+def label_of(name: object) -> str:
     if not isinstance(name, str | int) or not str(name).strip():
         raise ValueError("it has no label")
     return str(name).strip()
@@ -118,7 +110,7 @@ def _label(name: object) -> str:
 
 def _voc(path: Path, file: str) -> Iterator[Annotated]:
     # The name inside is often from before the files were renamed.
-    names, boxes, size = [posixpath.splitext(posixpath.basename(file))[0]], [], None
+    names, boxes, size = [stem_of(file)], [], None
     for element in xml_children(path):
         if element.tag == "filename" and element.text:
             names.append(element.text.strip())
@@ -126,8 +118,8 @@ def _voc(path: Path, file: str) -> Iterator[Annotated]:
             size = _size(*(element.findtext(side, "").strip() for side in ("width", "height")))
         elif element.tag == "object":
             given = {one.tag: one.text for one in element.iterfind("bndbox/*")}
-            corners = _numbers(given[name] for name in ("xmin", "ymin", "xmax", "ymax"))
-            boxes.append(Box(_label(element.findtext("name")), _around(corners)))
+            corners = finite_numbers(given[name] for name in ("xmin", "ymin", "xmax", "ymax"))
+            boxes.append(Box(label_of(element.findtext("name")), box_around(corners)))
             check_count(path, boxes)
     yield Annotated(file, tuple(names), boxes, size)
 
@@ -136,24 +128,42 @@ def _coco(path: Path, file: str) -> Iterator[Annotated]:
     content, boxes = read_json(path), collections.defaultdict(list)
     labels = {str(one["id"]): one["name"] for one in content["categories"]}
     images = {str(one["id"]): one for one in content["images"]}
-    for one in content["annotations"]:
+    crowds = _crowds(path, content["annotations"])
+    for number, one in enumerate(content["annotations"]):
         image, category = str(one["image_id"]), str(one["category_id"])
         if image not in images or category not in labels:
             which = f"image {image}" if image not in images else f"category {category}"
             raise InputError(f"{path} has a box of {which[:100]}, which it does not list.")
-        if not one.get("iscrowd"):  # A crowd's box is around many things.
-            boxes[image].append(Box(_label(labels[category]), _coco_edges(one)))
+        if number not in crowds:
+            boxes[image].append(Box(label_of(labels[category]), _coco_edges(one)))
     for key, image in images.items():
         size = _size(image.get("width"), image.get("height"))
-        yield Annotated(file, (_label(image["file_name"]),), boxes[key], size)
+        yield Annotated(file, (label_of(image["file_name"]),), boxes[key], size)
+
+
+def _crowds(path: Path, annotations: Sequence[dict[str, Any]]) -> set[int]:
+    """The annotations that are around many things. CVAT marks each thing's mask as a crowd too."""
+    marked = {number: one for number, one in enumerate(annotations) if one.get("iscrowd")}
+    masks = {number for number, one in marked.items() if isinstance(one.get("segmentation"), dict)}
+    is_cvat = path.name == "instances_default.json" or any("attributes" in marked[n] for n in masks)
+    crowds = marked.keys() - (masks if is_cvat or 2 * len(masks) > len(annotations) else set())
+    if crowds:
+        _LOG.info(
+            "%s: %s marked `iscrowd` and not used.",
+            path,
+            counted(len(crowds), "box is", "boxes are"),
+        )
+    return crowds
 
 
 def _coco_edges(annotation: dict[str, Any]) -> Edges | None:
     if annotation.get("bbox"):
-        left, top, width, height = _numbers(annotation["bbox"][:4])
-        return _around([left, top, left + width, top + height])
+        left, top, width, height = finite_numbers(annotation["bbox"][:4])
+        return box_around([left, top, left + width, top + height])
     outlines = annotation.get("segmentation")
-    return _around(_numbers(n for outline in outlines for n in outline)) if outlines else None
+    return (
+        box_around(finite_numbers(n for outline in outlines for n in outline)) if outlines else None
+    )
 
 
 def _cvat(path: Path, file: str) -> Iterator[Annotated]:
@@ -164,7 +174,7 @@ def _cvat(path: Path, file: str) -> Iterator[Annotated]:
             shapes = [
                 one for one in image if one.tag in ("box", "polygon", "ellipse", "mask", "tag")
             ]
-            boxes = [Box(_label(one.get("label")), _cvat_edges(one)) for one in shapes]
+            boxes = [Box(label_of(one.get("label")), _cvat_edges(one)) for one in shapes]
             size = _size(image.get("width"), image.get("height"))
             split = SPELLINGS.get(image.get("subset", "").lower(), "")
             yield Annotated(file, (image.attrib["name"],), boxes, size, split)
@@ -172,12 +182,12 @@ def _cvat(path: Path, file: str) -> Iterator[Annotated]:
 
 def _cvat_edges(shape: Element) -> Edges | None:
     def numbers(*names: str) -> list[float]:
-        return _numbers(shape.attrib[name] for name in names)
+        return finite_numbers(shape.attrib[name] for name in names)
 
     if shape.tag == "tag":
         return None
     if shape.tag == "polygon":
-        return _around(_numbers(re.split("[,;]", shape.attrib["points"])))
+        return box_around(finite_numbers(re.split("[,;]", shape.attrib["points"])))
     if shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         return left, top, left + width, top + height
@@ -188,102 +198,41 @@ def _cvat_edges(shape: Element) -> Edges | None:
         x, y = (left + right) / 2, (top + bottom) / 2
         across, down = abs(right - x), abs(bottom - y)
     # It is turned about its centre.
-    angle = math.radians(_numbers([shape.get("rotation", 0)])[0])
+    angle = math.radians(finite_numbers([shape.get("rotation", 0)])[0])
     cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     across, down = across * cos + down * sin, across * sin + down * cos
     return x - across, y - down, x + across, y + down
 
 
-def _yolo_files(folder: Path, listing: Listing) -> list[str]:
-    """An empty one says that its photograph shows nothing."""
-    if not (texts := _with_suffix(listing, ".txt")):
-        return []
-    stems = {_stem(path) for path in listing.images}
-    paths = [path for path in texts if _stem(path) in stems]
-    some = paths[:: len(paths) // _LOOKED_AT + 1]
-    return paths if any(mentions(folder / path, _YOLO_LINE) for path in some) else []
+def _labelme(path: Path, file: str) -> Iterator[Annotated]:
+    content, things = read_json(path), collections.defaultdict(list)
+    for number, shape in enumerate(content["shapes"]):
+        form = shape.get("shape_type") or "polygon"
+        if form in ("point", "points", "line", "linestrip") or shape["label"] == "__ignore__":
+            continue
+        points = finite_numbers(n for point in shape["points"] for n in point)
+        if form == "circle":
+            x, y, radius = points[0], points[1], math.dist(points[:2], points[2:])
+            points = [x - radius, y - radius, x + radius, y + radius]
+        # The shapes of one group are the visible parts of one thing.
+        group = shape.get("group_id")
+        things[label_of(shape["label"]), f"shape {number}" if group is None else group] += points
+    boxes = [Box(label, box_around(points)) for (label, _), points in things.items()]
+    boxes += [Box(label_of(flag), None) for flag, on in (content.get("flags") or {}).items() if on]
+    names = (stem_of(file), *filter(None, [str(content.get("imagePath") or "")]))
+    size = _size(content.get("imageWidth"), content.get("imageHeight"))
+    yield Annotated(file, names, boxes, size, is_upright=True)
 
 
-def _yolo(folder: Path, listing: Listing, files: list[str]) -> Iterator[Annotated]:
-    labels, has_keypoints = _yolo_names(folder, listing)
-
-    def read(path: Path, file: str) -> Iterator[Annotated]:
-        _check_size(path, MAX_YOLO_BYTES)
-        boxes = []
-        for row, line in enumerate(read_text(path).splitlines() if size_of(path) else (), 1):
-            if not line.strip():
-                continue
-            kind, *values = _numbers(line.split())
-            is_outline = len(values) > 5 and not has_keypoints
-            if len(values) < 4 or kind % 1 or max(map(abs, values[:4])) > 2:
-                raise InputError(
-                    f"{path}, line {row} is not a class's number, and then x, y, width and height "
-                    "as shares of the photograph."
-                )
-            if labels and int(kind) not in labels:
-                raise InputError(f"{path}, line {row}: class {kind:g} has no name.")
-            x, y, width, height = values[:4]
-            corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-            points = values[: len(values) // 2 * 2] if is_outline else corners
-            boxes.append(Box(labels.get(int(kind), f"{kind:g}"), _around(points)))
-            check_count(path, boxes)
-        yield Annotated(file, (_stem(file),), boxes, (1, 1))
-
-    return _each_file(read)(folder, listing, files)
-
-
-def names_yolo_classes(path: str) -> bool:
-    return path.lower().endswith((".yaml", ".yml")) or bool(_YOLO_NAMES.search(path))
-
-
-def _yolo_names(folder: Path, listing: Listing) -> tuple[dict[int, str], bool]:
-    """Each class's name, and whether keypoints follow a line's box."""
-    by_depth = sorted(listing.other_files, key=lambda path: path.count("/"))
-    for file in by_depth:
-        if file.lower().endswith((".yaml", ".yml")) and mentions(folder / file, _YAML_SIGNS):
-            return _yolo_settings(folder / file)
-    for file in filter(_YOLO_NAMES.search, by_depth):
-        lines = map(str.strip, read_text(folder / file).splitlines())
-        return {at: name for at, name in enumerate(lines) if name}, False
-    _LOG.warning(
-        "%s has no names in a data.yaml or classes.txt, so its classes are numbers.", folder
-    )
-    return {}, False
-
-
-def _yolo_settings(path: Path) -> tuple[dict[int, str], bool]:
-    import yaml
-
-    _check_size(path, MAX_YAML_BYTES)
-    try:
-        # This loader makes only text, lists and mappings, so a class named "no" stays a word.
-        settings = yaml.load(read_text(path), yaml.BaseLoader)
-        names = settings["names"]
-        numbered = enumerate(names) if isinstance(names, list) else names.items()
-        return {int(at): _label(name) for at, name in numbered}, "kpt_shape" in settings
-    except (
-        yaml.YAMLError,
-        RecursionError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        ValueError,
-    ) as error:
-        raise InputError(f"{path} has no readable list of `names`: {first_line(error)}") from error
-
-
-def _stem(path: str) -> str:
+def stem_of(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _marked_by(suffix: str, pattern: bytes) -> Callable[[Path, Listing], list[str]]:
-    return lambda folder, listing: _marked(folder, _with_suffix(listing, suffix), pattern)
+    return lambda folder, listing: _marked(folder, with_suffix(listing, suffix), pattern)
 
 
-# Of several in one folder, the first is read.
-FORMATS = (
-    Format("CVAT", _marked_by(".xml", _CVAT_SIGNS), _each_file(_cvat)),
-    Format("COCO", _marked_by(".json", _COCO_SIGNS), _each_file(_coco)),
-    Format("PASCAL VOC", _marked_by(".xml", rb"<annotation[\s>]"), _each_file(_voc)),
-    Format("YOLO", _yolo_files, _yolo),
-)
+CVAT = Format("CVAT", _marked_by(".xml", _CVAT_SIGNS), each_file(_cvat))
+COCO = Format("COCO", _marked_by(".json", _COCO_SIGNS), each_file(_coco))
+VOC = Format("PASCAL VOC", _marked_by(".xml", rb"<annotation[\s>]"), each_file(_voc))
+LABELME = Format("LabelMe", _marked_by(".json", _LABELME_SIGNS), each_file(_labelme))

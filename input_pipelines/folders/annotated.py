@@ -2,29 +2,30 @@
 
 import collections
 import dataclasses
+import logging
 import posixpath
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipelines.boxes.formats import (
-    FORMATS,
-    Annotated,
-    Format,
-    check_count,
-    names_yolo_classes,
-)
+from input_pipelines.boxes import formats, yolo
+from input_pipelines.boxes.formats import Annotated, Format, check_count, stem_of
 from input_pipelines.documents import read_text
 from input_pipelines.folders.index import FolderIndex
-from input_pipelines.folders.layout import folders_above, home_of, splits_named
+from input_pipelines.folders.layout import folders_above, home_of, is_unlabelled, splits_named
 from input_pipelines.image_files import Listing, as_text
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, Omission
 from input_pipelines.splits import SPELLINGS
 from input_pipelines.tables.image_names import ImageNames
 from keras_attr.errors import InputError, first_few
+from keras_attr.names import counted
+
+_LOG = logging.getLogger(__name__)
 
 MAX_BOXES = 500_000
+# Of several in one folder, the first is read.
+FORMATS = (formats.CVAT, formats.COCO, formats.VOC, yolo.YOLO, formats.LABELME)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,8 @@ def read_annotations(
             raise InputError(f"{index.folder} has too many boxes: a folder may have {MAX_BOXES:,}.")
     photographs = _Photographs(index, annotated)
     splits, of_photograph, absent = photographs.splits, collections.defaultdict(list), []
-    lists = _split_lists(index, listing, photographs)
+    in_yaml = yolo.split_sources(index.folder, listing) if form is yolo.YOLO else {}
+    lists = _apply_splits(index, listing, photographs, in_yaml)
     for one in annotated:
         if (row := photographs.row_of(one)) is None:
             absent.append(one)
@@ -81,9 +83,29 @@ def read_annotations(
             f"cannot be found: {first_few(lacking)}. The images have names like {index.names[0]!r}."
             + (" --allow-missing goes on with the rest." if of_photograph else "")
         )
+    if form is yolo.YOLO and yolo.is_for_training(index.folder, listing, files):
+        for row in _backgrounds(index, list(of_photograph), splits):
+            of_photograph[row] = []
     omission = Omission("has boxes, but was not found", lacking, missing=True)
-    used = [*files, *lists, *filter(names_yolo_classes, listing.other_files)]
+    used = [*files, *lists, *filter(yolo.names_classes, listing.other_files)]
     return Annotations(f"the {form.name} labels", used, of_photograph, splits, omission)
+
+
+def _backgrounds(index: FolderIndex, labelled: Sequence[int], splits: np.ndarray) -> list[int]:
+    """To YOLO, a photograph without a file shows nothing. A split without any is unlabelled."""
+    places = [
+        (re.sub(r"((^|/)images)/.*", r"\1", posixpath.dirname(path)), split)
+        for path, split in zip(index.paths, splits, strict=True)
+    ]
+    known = {places[row] for row in labelled}
+    others = sorted(set(range(len(places))) - set(labelled))
+    rows = [row for row in others if places[row] in known and not is_unlabelled(index.paths[row])]
+    if rows:
+        count = counted(len(rows), "photograph")
+        _LOG.info(
+            "%s: as in YOLO, no label file means nothing is shown, in %s.", index.folder, count
+        )
+    return rows
 
 
 class _Photographs:
@@ -94,6 +116,14 @@ class _Photographs:
         by_home = [homes.get(home_of(path, homes) or "", "") for path in index.paths]
         self.splits = np.where(index.splits != "", index.splits, np.array(by_home, object))
         self._namesakes = collections.Counter((one.file, _base(one.names[-1])) for one in annotated)
+        stems = {posixpath.splitext(name)[0] for name in self.names.names}
+        # The folders of photographs whose files of boxes lie beside them, or mirror them.
+        self._paired_folders = {
+            home
+            for one in annotated
+            if posixpath.join(home := _photographs_folder(one), as_text(stem_of(one.file))) in stems
+            and one.names[0] == stem_of(one.file)
+        }
 
     def split_of(self, one: Annotated) -> str:
         """A COCO file is named after its split, as `instances_val2017.json` is."""
@@ -105,7 +135,11 @@ class _Photographs:
         names = list(one.names)
         if self._namesakes[one.file, _base(names[-1])] == 1:
             names.append(_base(names[-1]))  # Its folders may be another computer's.
-        rows = next(filter(None, (self.names.candidates(as_text(name)) for name in names)), [])
+        home = _photographs_folder(one)
+        homes = [home] if home and home in self._paired_folders else []
+        rows = next(filter(None, (self.names.candidates(as_text(n), homes) for n in names)), [])
+        if home in self._paired_folders:
+            rows = [row for row in rows if posixpath.dirname(self.names.names[row]) == home] or rows
         if len(rows) < 2:
             return next(iter(rows), None)
         folders, split = set(as_text(one.file).split("/")[:-1]), self.split_of(one)
@@ -121,12 +155,22 @@ class _Photographs:
         return nearest[0]
 
 
+def _photographs_folder(one: Annotated) -> str:
+    """That of the file itself, or for labels/site_a it is images/site_a."""
+    return re.sub(r"^(.*/)?labels(?=/|$)", r"\1images", as_text(posixpath.dirname(one.file)))
+
+
 def _base(name: str) -> str:
     return re.split(r"[/\\]", name)[-1]
 
 
-def _split_lists(index: FolderIndex, listing: Listing, photographs: _Photographs) -> list[str]:
-    """Applies VOC's `ImageSets/Main/train.txt` and YOLO's `train.txt`, and gives their paths."""
+def _apply_splits(
+    index: FolderIndex, listing: Listing, photographs: _Photographs, in_yaml: dict[str, str]
+) -> list[str]:
+    """Applies data.yaml and lists such as `ImageSets/Main/train.txt`, and gives their paths."""
+    for row, path in enumerate(index.paths):
+        if home := home_of(path, in_yaml):
+            photographs.splits[row] = photographs.splits[row] or in_yaml[home]
     texts = [path for path in listing.other_files if path.lower().endswith(".txt")]
     split_of = {
         path: SPELLINGS[stem]
@@ -134,6 +178,7 @@ def _split_lists(index: FolderIndex, listing: Listing, photographs: _Photographs
         if (stem := posixpath.basename(path).lower().removesuffix(".txt")) in SPELLINGS
         and not re.search("ImageSets/(?!Main/).*/", path)
     }
+    split_of |= {path: in_yaml[path] for path in texts if path in in_yaml}
     given = photographs.splits != ""
     # An image in two lists is held out.
     for path in sorted(split_of, key=lambda path: (TRAIN, VALIDATION, TEST).index(split_of[path])):

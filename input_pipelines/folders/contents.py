@@ -61,6 +61,9 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
         levels=levels_of(file.extent for file in files),
         sketches={file.digest: file.sketch for file in files if file.sketch is not None},
     )
+    if index.photographs:
+        photographs = dataclasses.replace(index.photographs, levels=images.levels)
+        images = dataclasses.replace(images, photographs=photographs)
     used = index.labelled[order] | reading.labels_optional
     unlabelled = None if used.all() else images.take(np.flatnonzero(~used))
     images = images.noting(*index.left_out, Omission("unreadable", unreadable, missing=True))

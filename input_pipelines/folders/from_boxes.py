@@ -1,26 +1,32 @@
 """Makes an example of each box, or tags of a photograph's boxes."""
 
-import collections
 import dataclasses
 import logging
+import os
+from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipelines.boxes.cutting import cut_out
-from input_pipelines.folders.annotated import Annotations
+from input_pipelines.boxes import yolo
+from input_pipelines.boxes.cutting import Photograph
+from input_pipelines.boxes.formats import LABELME, Format
+from input_pipelines.folders.annotated import Annotations, read_annotations
 from input_pipelines.folders.groups import Shot, copies_of
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.grouping import Grouping
-from input_pipelines.image_files import as_text
-from input_pipelines.image_set import UNKNOWN, Omission
+from input_pipelines.image_files import Listing, as_text
+from input_pipelines.image_set import TEST, UNKNOWN, ImageSet, Omission
 from input_pipelines.labels import Labels
 from input_pipelines.packed.files import keep_piece, read_file
 from keras_attr import parallel
 from keras_attr.errors import InputError, first_few
-from keras_attr.names import content_digest, name_key
+from keras_attr.names import content_digest, counted, name_key
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 
 _LOG = logging.getLogger(__name__)
+
+_BOXES_ON = "KERAS_ATTR_BOXES_ON"
+_WHOLE_PHOTOGRAPHS = 32
 
 
 @dataclasses.dataclass
@@ -30,20 +36,43 @@ class _Cut:
     digest: str
     labels: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # By each box's path.
     has_empty_box: bool = False
+    largest_share: float = 0.0  # Of its area, that one box covers.
+    # Whether its boxes go by it as it is stored, and not as EXIF turns it. None is "unclear".
+    as_stored: set[bool | None] = dataclasses.field(default_factory=set)
 
 
-def weigh_against_folders(index: FolderIndex, boxes: Annotations) -> None:
-    """Class folders give the labels. Where they may be mere batches, the user must choose."""
-    in_folder, folders_of = index.labels.class_of_each(), collections.defaultdict(set)
-    for row in boxes.of_photograph:
-        for label in boxes.labels_of(row):
-            folders_of[name_key(label)].add(in_folder[row])
-    is_mixed = len(folders_of) > 1 and any(len(homes) > 1 for homes in folders_of.values())
-    file = index.folder / boxes.files[0]
-    if is_mixed and folders_of.keys().isdisjoint(map(name_key, index.labels.names)):
+def boxes_over_folders(
+    index: FolderIndex, listing: Listing, form: Format, files: list[str]
+) -> Annotations | None:
+    """The boxes, if the sub-folders are mere batches. If they may be either, the user chooses."""
+    file = index.folder / files[0]
+    is_yolo = form is yolo.YOLO and yolo.is_for_training(index.folder, listing, files)
+    try:
+        boxes = read_annotations(index, listing, form, files)
+    except InputError as error:
+        if is_yolo or form is LABELME:
+            raise InputError(f"{error} --labels-from-folders takes the sub-folders.") from error
+        _LOG.warning("The classes are the folders, and the boxes cannot be read. %s", error)
+        return None
+    in_folder = index.labels.class_of_each()
+    pairs = {
+        (name_key(label), name_key(in_folder[row] or ""))
+        for row in boxes.of_photograph
+        for label in boxes.labels_of(row)
+    }
+    labels, folders = {label for label, _ in pairs}, set(map(name_key, index.labels.names))
+    differ = len(labels) > 1 and labels.isdisjoint(folders)
+    if (is_yolo and not folders <= labels) or (form is LABELME and differ):
+        _LOG.info(
+            "The classes are those of %s. --labels-from-folders takes the sub-folders.",
+            boxes.origin,
+        )
+        return boxes
+    renames_folders = len(pairs) == len(labels) == len({folder for _, folder in pairs})
+    if differ and not renames_folders:
         both = (
             f"The sub-folders of {index.folder} ({first_few(index.labels.names, 3)}) and "
-            f"{boxes.origin} ({first_few(folders_of, 3)}) give different classes. "
+            f"{boxes.origin} ({first_few(sorted(labels), 3)}) give different classes. "
             f"--labels-from-folders uses the first, and --labels {file} the second."
         )
         if index.reading.kind is None:
@@ -51,6 +80,7 @@ def weigh_against_folders(index: FolderIndex, boxes: Annotations) -> None:
         _LOG.warning("%s The folders are used.", both)
     else:
         _LOG.info("The classes are the folders. --labels %s takes the boxes instead.", file)
+    return None
 
 
 def of_photographs(index: FolderIndex, boxes: Annotations) -> FolderIndex:
@@ -77,7 +107,7 @@ def of_photographs(index: FolderIndex, boxes: Annotations) -> FolderIndex:
 
 def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     """`index` is what `of_photographs` gave."""
-    annotated = [one for own in boxes.of_photograph.values() for one in own]
+    annotated = [one for of_one in boxes.of_photograph.values() for one in of_one]
     if index.reading.kind == "tags":
         _LOG.info("A photograph's tags are the labels of its boxes, from %s.", boxes.origin)
         return index
@@ -85,8 +115,8 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
         return _crops(index, boxes)
     # CVAT's tags and the like, which are on whole photographs.
     given = [sorted(set(boxes.labels_of(row))) for row in range(len(index.paths))]
-    if (several := next((row for row, own in enumerate(given) if len(own) > 1), None)) is None:
-        labels = Labels.of_classes([own[0] if own else None for own in given])
+    if (several := next((row for row, tags in enumerate(given) if tags[1:]), None)) is None:
+        labels = Labels.of_classes([tags[0] if tags else None for tags in given])
         return dataclasses.replace(index, labels=labels, labelled=labels.values != UNKNOWN)
     if index.reading.kind == "classes":
         raise InputError(
@@ -96,38 +126,89 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     return index
 
 
-def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
-    def cut(row: int) -> _Cut:
-        path = index.paths[row]
-        try:
-            encoded = read_file(index.folder / path)
-            result = _Cut(content_digest(encoded))
-            for one in boxes.of_photograph[row]:
-                placed = [(box.label, box.edges) for box in one.boxes if box.edges]
-                crops = cut_out(encoded, [edges for _, edges in placed], one.size)
-                for (label, _), crop in zip(placed, crops, strict=True):
-                    result.has_empty_box |= crop is None
-                    if crop:
-                        place = "xywh=" + ",".join(map(str, crop[0]))
-                        piece = keep_piece(index.folder, path, place, crop[1])
-                        result.labels.setdefault(piece, set()).add(label)
-            return result
-        except (OSError, ValueError) as error:
-            if getattr(error, "errno", None) and not getattr(error, "filename", None):
-                raise  # The cache's disk is full.
-            # It stays as one image, to be named and counted with the others that are unreadable.
-            return _Cut(path, {path: set(boxes.labels_of(row)[:1])})
+def _cut(index: FolderIndex, boxes: Annotations, row: int, stated: bool) -> _Cut:
+    """`stated` says whether boxes go by the stored photograph, where its size cannot tell."""
+    path = index.paths[row]
+    try:
+        encoded = read_file(index.folder / path)
+        photograph, result = Photograph(encoded), _Cut(content_digest(encoded))
+        for one in boxes.of_photograph[row]:
+            as_stored = photograph.is_stored_size(one.size)
+            if photograph.is_turned and not one.is_upright:
+                result.as_stored.add(as_stored)
+            as_stored = stated if as_stored is None else as_stored
+            for label, edges in one.boxes:
+                crop = edges and photograph.cut_out(edges, one.size, as_stored)
+                result.has_empty_box |= bool(edges) and not crop
+                if crop:
+                    place = "xywh=" + ",".join(map(str, crop.place))
+                    piece = keep_piece(index.folder, path, place, crop.image)
+                    result.labels.setdefault(piece, set()).add(label)
+                    result.largest_share = max(result.largest_share, crop.share)
+        return result
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None) and not getattr(error, "filename", None):
+            raise  # The cache's disk is full.
+        # It stays as one image, to be named and counted with the others that are unreadable.
+        return _Cut(path, {path: set(boxes.labels_of(row)[:1])}, largest_share=1.0)
 
-    rows, cuts = [row for row in sorted(boxes.of_photograph) if boxes.labels_of(row)], []
+
+def _cut_all(index: FolderIndex, boxes: Annotations, rows: Sequence[int]) -> list[_Cut]:
+    boxes_on = os.environ.get(_BOXES_ON, "")
+    if boxes_on not in ("", "stored", "upright"):
+        raise InputError(f"{_BOXES_ON} must be stored or upright. Received: {boxes_on!r}")
+    cuts, workers = [], parallel.worker_count()
     with progress_bar("cut", len(rows), "photograph", delay=SECONDS_UNSHOWN) as bar:
-        for result in parallel.in_order(cut, rows, parallel.worker_count()):
-            cuts.append(result)
+        for cut in parallel.in_order(
+            lambda row: _cut(index, boxes, row, boxes_on == "stored"), rows, workers
+        ):
+            cuts.append(cut)
             bar.update()
+    unclear = [row for row, cut in zip(rows, cuts, strict=True) if None in cut.as_stored]
+    if boxes_on or not unclear:
+        return cuts
+    # The photographs that lie on their side show what the tool did.
+    shown = {as_stored for cut in cuts for as_stored in cut.as_stored} - {None}
+    if len(shown) != 1:
+        raise InputError(
+            f"{index.folder}: EXIF turns or mirrors {counted(len(unclear), 'photograph')}, such as "
+            f"{index.names[unclear[0]]}, and {boxes.origin} do not say whether the boxes were "
+            f"drawn before or after that. Set {_BOXES_ON}=upright if the labelling tool showed "
+            f"them as a photo viewer does, or {_BOXES_ON}=stored if it showed them turned."
+        )
+    return [
+        _cut(index, boxes, row, True) if shown == {True} and None in cut.as_stored else cut
+        for row, cut in zip(rows, cuts, strict=True)
+    ]
+
+
+def _whole_photographs(index: FolderIndex, cuts: dict[int, _Cut]) -> ImageSet | None:
+    """Some that are not held out, and that look like none of their boxes."""
+    rows = [r for r, cut in cuts.items() if cut.largest_share <= 1 / 3 and index.splits[r] != TEST]
+    if not rows:
+        return None
+    rows.sort(key=lambda row: cuts[row].digest)
+    rows = rows[:_WHOLE_PHOTOGRAPHS]
+    digests = np.array([cuts[row].digest for row in rows], object)
+    return ImageSet(
+        name=index.folder.resolve().name,
+        read=lambda row: read_file(index.folder / index.paths[rows[row]]),
+        images=np.array(index.names, object)[rows],
+        digests=digests,
+        labels=np.full(len(rows), UNKNOWN),
+        splits=index.splits[rows],
+        groups=digests,
+    )
+
+
+def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
+    rows = [row for row in sorted(boxes.of_photograph) if boxes.labels_of(row)]
+    cuts = _cut_all(index, boxes, rows)
     names, pieces = index.names, [(at, path) for at, one in enumerate(cuts) for path in one.labels]
     if not pieces:
         raise InputError(f"{index.folder}: all its boxes are empty, or outside their photographs.")
     given = [cuts[at].labels[path] for at, path in pieces]
-    labels = Labels.of_classes([min(own) if len(own) == 1 else None for own in given])
+    labels = Labels.of_classes([min(found) if len(found) == 1 else None for found in given])
     shots = [Shot(one.digest, names[row], 0, None) for one, row in zip(cuts, rows, strict=True)]
     photographs = np.array(copies_of(shots), object)[[at for at, _ in pieces]]
     boxless = tuple(np.delete(np.array(names, object), rows))
@@ -143,6 +224,7 @@ def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
         crops,
         labels=labels,
         labelled=labels.values != UNKNOWN,
+        photographs=_whole_photographs(index, dict(zip(rows, cuts, strict=True))),
         why_unlabelled="the same box has two labels",
         groupings=[Grouping("the photograph", photographs, True, given=True), *crops.groupings],
         left_out=(

@@ -9,7 +9,7 @@ import numpy as np
 from input_pipelines.folders.reading import Reading
 from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import as_text
-from input_pipelines.image_set import Omission
+from input_pipelines.image_set import ImageSet, Omission
 from input_pipelines.labels import Labels
 from input_pipelines.tables.image_labels import PlacedTable
 
@@ -32,6 +32,7 @@ class FolderIndex:
     tables: Sequence[PlacedTable] = ()  # Those that gave the labels.
     groupings: Sequence[Grouping] = ()
     has_boxes: bool = False  # They give classes or tags, whichever is asked for.
+    photographs: ImageSet | None = None  # Some of those that the boxes were cut from.
 
     @property
     def names(self) -> list[str]:

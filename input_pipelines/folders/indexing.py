@@ -1,7 +1,6 @@
 """Decides where a folder's labels come from: class folders, a table, boxes, or file names."""
 
 import collections
-import contextlib
 import dataclasses
 import logging
 import posixpath
@@ -12,7 +11,7 @@ import numpy as np
 from input_pipelines.documents import mentions
 from input_pipelines.folders.annotated import Annotations, find_box_files, read_annotations
 from input_pipelines.folders.file_names import classes_in_names
-from input_pipelines.folders.from_boxes import from_boxes, of_photographs, weigh_against_folders
+from input_pipelines.folders.from_boxes import boxes_over_folders, from_boxes, of_photographs
 from input_pipelines.folders.from_clips import with_frames
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
 from input_pipelines.folders.index import FolderIndex
@@ -85,12 +84,7 @@ def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotat
         return None
     if not by_folders.has_class_folders:
         return read_annotations(by_folders, listing, *found)
-    boxes = None
-    with contextlib.suppress(InputError):
-        boxes = read_annotations(by_folders, listing, *found)
-    if boxes:
-        weigh_against_folders(by_folders, boxes)
-    return None
+    return boxes_over_folders(by_folders, listing, *found)
 
 
 def _table_names(index: FolderIndex, piece: bytes) -> bool:
@@ -106,7 +100,7 @@ def _relabelled(by_boxes: FolderIndex, listing: Listing, layout: Layout) -> Fold
     if by_boxes.reading.table or by_table.labels.kind != "classes":
         return by_table
     pairs = zip(by_table.labels.class_of_each(), by_boxes.labels.class_of_each(), strict=True)
-    labels = Labels.of_classes([in_table or own for in_table, own in pairs])
+    labels = Labels.of_classes([in_table or of_box for in_table, of_box in pairs])
     origin = f"{by_boxes.origin} and {by_table.origin}"
     return dataclasses.replace(
         by_table, labels=labels, labelled=labels.values != UNKNOWN, origin=origin

@@ -109,6 +109,11 @@ class _Tree:
         return _without_unlabelled(direct)
 
 
+def is_unlabelled(path: str) -> bool:
+    """Whether it lies in a folder such as `unlabelled`."""
+    return any(_NO_LABEL.fullmatch(folder_name(home).casefold()) for home in parents(path))
+
+
 def _without_unlabelled(folders: list[str]) -> list[str]:
     names = {path: folder_name(path).casefold() for path in folders}
     others = [path for path in folders if not _NO_LABEL.fullmatch(names[path])]
