@@ -6,6 +6,7 @@ import io
 import re
 
 import numpy as np
+import pytest
 from PIL import Image, ImageDraw
 
 from train import api
@@ -25,6 +26,7 @@ def plate(seed, flawed=False):
     return image
 
 
+@pytest.mark.slow
 def test_a_good_part_is_not_painted_and_a_worse_one_is_redder(browser):
     source = (importlib.resources.files("train.web") / "static/serve.heat.js").read_text()
     maps = [[[peak, 0.1], [0.1, 0.1]] for peak in (0.3, 0.99, 1.1, 2, 9)]

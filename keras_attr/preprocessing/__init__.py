@@ -1,7 +1,7 @@
 """Encoded image to model input.
 
 Pillow decodes for training and `predict`, and TensorFlow ops decode inside the SavedModel. Both
-lay transparency over white and then resize by the same rule, so their pixels all but agree.
+flatten transparency and resize by the same rules, so their pixels all but agree.
 """
 
 from keras_attr.preprocessing.files import load_image

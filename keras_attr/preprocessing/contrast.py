@@ -20,6 +20,7 @@ OUTLIER_ONE_IN = 1000
 _ODD_IMAGE_ONE_IN = 100
 # A later image may lie this share of the set's range beyond it, and lose nothing.
 _HEADROOM = 0.1
+_ROWS_AT_ONCE = 16
 
 
 class Levels(NamedTuple):
@@ -46,9 +47,13 @@ def to_8_bits(values: np.ndarray, levels: Levels | None = None) -> np.ndarray:
     """Integers or floats of any shape to uint8. Not-a-number is black."""
     if _is_widened(values):
         levels = Levels(0, FULL_16_BITS)
-    black, white = levels if levels and levels[1] > levels[0] else _own_levels(values)
-    scaled = (values.astype(np.float64) - black) * 256 / (white - black)
-    return np.nan_to_num(scaled, copy=False).clip(0, 255).astype(np.uint8)
+    black, white = levels if levels and levels[1] > levels[0] else _image_levels(values)
+    result = np.empty(values.shape, np.uint8)
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        scaled = (values[rows].astype(np.float64) - black) * 256 / (white - black)
+        result[rows] = np.nan_to_num(scaled, copy=False).clip(0, 255)
+    return result
 
 
 def extent_of(values: np.ndarray) -> Extent | None:
@@ -83,10 +88,10 @@ def levels_of(extents: Iterable[Extent | None]) -> Levels | None:
 
 
 def _is_widened(values: np.ndarray) -> bool:
-    return values.dtype.itemsize == 2 and not (values % WIDENED_STEP).any()
+    return values.dtype == np.uint16 and not (values % WIDENED_STEP).any()
 
 
-def _own_levels(values: np.ndarray) -> Levels:
+def _image_levels(values: np.ndarray) -> Levels:
     extent = _extent(values)
     if extent is None:
         return Levels(0, FULL_16_BITS)
@@ -96,14 +101,15 @@ def _own_levels(values: np.ndarray) -> Levels:
 
 
 def _extent(values: np.ndarray, fewest_outliers: int = 0) -> Extent | None:
-    finite = values[np.isfinite(values)]
+    finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values.flatten()
     if not finite.size:
         return None
     outliers = max(finite.size // OUTLIER_ONE_IN, min(fewest_outliers, finite.size // 3))
     ranks = [outliers, finite.size - 1 - outliers]
-    low, high = map(float, np.partition(finite, ranks)[ranks])
+    finite.partition(ranks)
+    low, high = map(float, finite[ranks])
     if low == high:
         low, high = float(finite.min()), float(finite.max())
     # Floats and 32-bit integers state no scale, so the usual ones are tried in turn.
-    scales = [FULL_16_BITS] if values.dtype.itemsize == 2 else [1, 256, FULL_16_BITS]
+    scales = [FULL_16_BITS] if values.dtype == np.uint16 else [1, 256, FULL_16_BITS]
     return Extent(low, high, next((scale for scale in scales if high <= scale), FULL_16_BITS))

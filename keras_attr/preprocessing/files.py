@@ -1,23 +1,28 @@
-"""Decodes images as people save them, with Pillow."""
+"""Decodes images as people save them, within the limits of `limits.py`."""
 
 import contextlib
 import io
+import math
 import os
 import struct
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from keras_attr.errors import UnreadableImage
-from keras_attr.preprocessing.contrast import Extent, Levels, extent_of, levels_of, to_8_bits
-from keras_attr.preprocessing.metadata import JPEG, PNG, Metadata, separate
-from keras_attr.preprocessing.resizing import MAX_PIXELS, resize_array
+from keras_attr.errors import InputError, UnreadableImage
+from keras_attr.preprocessing import contrast, limits
+from keras_attr.preprocessing.contrast import Extent, Levels
+from keras_attr.preprocessing.metadata import JPEG, PNG, TIFF, Metadata, separate
+from keras_attr.preprocessing.resizing import resize_array
+from keras_attr.preprocessing.transparency import flattened
+
+if TYPE_CHECKING:
+    from keras_attr.preprocessing.tiff import Tiff
 
 _SUFFIXES_OF = {
     "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
@@ -48,7 +53,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Pillow warns of each broken EXIF tag, without naming the file. The picture is none the worse.
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
-# What Pillow's decoders raise on damaged bytes.
+# What the decoders raise on damaged bytes.
 _DAMAGE = (
     OSError,
     SyntaxError,
@@ -56,7 +61,8 @@ _DAMAGE = (
     TypeError,
     LookupError,
     EOFError,
-    OverflowError,
+    ArithmeticError,
+    AttributeError,
     RuntimeError,
     struct.error,
 )
@@ -69,16 +75,13 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# Of 16-bit colour Pillow keeps the high bytes. Told the opposite byte order, it keeps the low ones.
-_OPPOSITE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-_LOW_BYTE_LAYOUTS = {
-    f"{bands};16{order}": f"{bands};16{opposite}"
-    for bands in ("RGB", "RGBA", "RGBX")
-    for order, opposite in _OPPOSITE_ORDER.items()
-} | {"LA;16B": "RGBA"}
+# What a decoder holds at its peak. Pillow's own image takes 4, and most decoders little more.
+_BYTES_PER_PIXEL = {"WEBP": 16, "JPEG2000": 16, "AVIF": 14, "HEIF": 14}
 
-# A JPEG is decoded at no less than this many times the size that it is resized to.
+# A large image is decoded at no less than this many times the size that it is resized to.
 _DETAIL_KEPT = 3
+# A JPEG's decoder can reduce it for nothing. Other formats are reduced only past this size.
+_MOST_UNREDUCED_PIXELS = 2**24
 # Pillow's resizing is several times quicker than NumPy's, but may be a level off the SavedModel's.
 _MOST_PIXELS_RESIZED_EXACTLY = 128 * 128
 
@@ -87,7 +90,7 @@ ImageLike = bytes | str | os.PathLike[str]
 
 class _Decoded(NamedTuple):
     picture: Image.Image  # RGB, and not yet upright.
-    box: tuple[float, float, float, float] | None  # A reduced JPEG ends inside its last pixels.
+    box: tuple[float, float, float, float] | None  # A reduced image ends inside its last pixels.
     turn: Image.Transpose | None
 
 
@@ -104,7 +107,7 @@ def decode(
 ) -> np.ndarray:
     """Reads a path or encoded bytes into upright uint8 RGB `[H, W, 3]`.
 
-    With `least_side`, a large JPEG may come out as small as that, which is much quicker.
+    With `least_side`, a large image may come out as small as that, which is much quicker.
     `levels` is the scale of an image of more than 8 bits, which is otherwise scaled by itself.
     """
     return np.asarray(open_picture(image, least_side, levels))
@@ -120,7 +123,7 @@ def open_picture(
 
 def shared_levels(contents: Iterable[bytes]) -> Levels | None:
     """The one scale of a set's images of more than 8 bits. Unreadable ones are passed over."""
-    return levels_of(map(extent_in, contents))
+    return contrast.levels_of(map(extent_in, contents))
 
 
 def extent_in(encoded: bytes) -> Extent | None:
@@ -128,45 +131,149 @@ def extent_in(encoded: bytes) -> Extent | None:
     if encoded.startswith(JPEG):
         return None
     with contextlib.suppress(UnreadableImage), _refusing_damage():
-        picture, _ = separate(encoded)
-        deep = _deep_samples(_open(picture), picture)
-        return None if deep is None else extent_of(deep[..., :3])
+        file = _ImageFile(encoded)
+        if file.is_deep:
+            with file.decoding():
+                return contrast.extent_of(file.samples()[0])
     return None
+
+
+def open_deep_grey(encoded: bytes) -> Image.Image | None:
+    """Upright and at its full depth. None for an image that has 8 bits, or colour."""
+    with _refusing_damage():
+        file = _ImageFile(encoded)
+        if not file.is_deep:
+            return None
+        with file.decoding():
+            colours, _ = file.samples()
+        if colours.shape[-1] > 1:
+            return None
+        grey = colours[..., 0] if colours.dtype == np.uint16 else colours[..., 0].astype(np.float32)
+        return _turned(Image.fromarray(grey), _TURNS.get(file.orientation))
 
 
 def inspect(encoded: bytes, header_only: bool = False) -> float | None:
     """Raises `UnreadableImage` unless the image decodes; returns its EXIF time in seconds."""
     with _refusing_damage():
-        picture, metadata = separate(encoded)
-        opened = _open(picture)
+        file = _ImageFile(encoded)
         if not header_only:
-            opened.draft(None, (64, 64))
-            opened.load()
+            file.decode(least_side=64)
     try:
-        exif = opened.getexif() if metadata is None else Image.Exif()
-        if metadata is not None:
-            exif.load(metadata.exif)
-        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-        return datetime.strptime(str(taken), "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+        return datetime.strptime(file.taken(), "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
     except _DAMAGE:
         return None
 
 
+def check_not_blank(contents: Iterable[bytes], levels: Levels | None = None) -> None:
+    """Raises if all images show one and the same colour. It stops at the first that does not."""
+    colours = set[tuple[int, ...]]()
+    for encoded in contents:
+        pixels = decode(encoded, 64, levels)
+        colours |= {tuple(pixels.min(axis=(0, 1))), tuple(pixels.max(axis=(0, 1)))}
+        if len(colours) > 1:
+            return
+    if colours:
+        raise InputError(
+            "Every image is blank: all have one and the same colour all over, so there is nothing "
+            "to learn from. Check how they were saved."
+        )
+
+
 def _decoded(image: ImageLike, least_side: int | None, levels: Levels | None) -> _Decoded:
     with _refusing_damage():
-        picture, metadata = separate(
-            image if isinstance(image, bytes) else Path(image).read_bytes()
+        encoded = image if isinstance(image, bytes) else Path(image).read_bytes()
+        return _ImageFile(encoded).decode(least_side, levels)
+
+
+class _ImageFile:
+    """Reads the header, and refuses what is too large. It can be decoded once."""
+
+    _image: ImageFile.ImageFile  # Unless tifffile decodes it.
+
+    def __init__(self, encoded: bytes) -> None:
+        self._content, metadata = separate(encoded)
+        self._tiff = _open_tiff(encoded)
+        self._is_for_tifffile = self._tiff is not None and not self._tiff.is_plain
+        if self._tiff and self._is_for_tifffile:
+            self._size, self.is_deep = self._tiff.size, self._tiff.is_deep
+            self._metadata, self.orientation = Metadata(), self._tiff.orientation
+        else:
+            self._image = image = _open(self._content)
+            self._size = image.size
+            self.is_deep = image.mode.startswith(("I", "F")) or _is_deep_png(self._content)
+            self._metadata = metadata or _metadata_of(image)
+            # Pillow turns a TIFF as it loads it.
+            self.orientation = 1 if self._tiff else self._metadata.orientation()
+        self._bytes_per_pixel = (
+            self._tiff.bytes_per_pixel
+            if self._tiff
+            else _bytes_per_pixel(self._image, self._content, self.is_deep)
         )
-        opened, box = _open(picture), None
-        if least_side and opened.format in ("JPEG", "MPO") and min(opened.size) >= 2 * least_side:
-            _, box = opened.draft(None, (least_side, least_side)) or (None, None)
-        deep = _deep_samples(opened, picture)
-        colour_key = opened.info.get("transparency")
-        rgb = _over_white(opened if deep is None else _from_deep(deep, colour_key, levels))
-        # Pillow turns a TIFF as it loads it.
-        is_upright = opened.format == "TIFF"
-        orientation = 1 if is_upright else (metadata or _metadata_of(opened)).orientation()
-        return _Decoded(rgb, box, _TURNS.get(orientation))
+        limits.check_size(*self._size, self._bytes_per_pixel)
+
+    def taken(self) -> str:
+        if self._tiff:
+            return str(self._tiff.taken)
+        exif = Image.Exif()
+        exif.load(self._metadata.exif)
+        return str(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal))
+
+    @contextlib.contextmanager
+    def decoding(self, more_bytes: int = 0) -> Iterator[None]:
+        """Waits for the memory, and frees it before another thread may have it."""
+        with limits.DECODING.reserve(math.prod(self._size) * self._bytes_per_pixel + more_bytes):
+            try:
+                yield
+            finally:
+                if not self._is_for_tifffile:
+                    self._image.close()
+                    del self._image
+
+    def decode(self, least_side: int | None, levels: Levels | None = None) -> _Decoded:
+        box, factor = None, max(min(self._size) // least_side, 1) if least_side else 1
+        if least_side and factor > 1 and self._content.startswith(JPEG):
+            _, box = self._image.draft(None, (least_side, least_side)) or (None, None)
+            # A progressive JPEG's coefficients are held at full size all the same.
+            self._size = self._size if "progressive" in self._image.info else self._image.size
+        if box or math.prod(self._size) <= _MOST_UNREDUCED_PIXELS:
+            factor = 1
+        with self.decoding(more_bytes=4 * math.prod(self._size) // factor**2):
+            picture = self._at_8_bits(levels)
+            if factor > 1:
+                box = (0, 0, picture.width / factor, picture.height / factor)
+            picture = flattened(picture, factor)
+        return _Decoded(picture, box, _TURNS.get(self.orientation))
+
+    def samples(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The colours at full depth, `[H, W, 1 to 3]`, and any alpha, `[H, W]`."""
+        if self._tiff and self._is_for_tifffile:
+            return self._tiff.read()
+        if _is_deep_png(self._content):
+            return _deep_png(self._content)
+        samples = np.asarray(self._image)[..., None]
+        return samples.astype(samples.dtype.newbyteorder("="), copy=False), None
+
+    def _at_8_bits(self, levels: Levels | None) -> Image.Image:
+        if self._tiff:
+            self._tiff.note_unread_pages()
+        if not (self.is_deep or self._is_for_tifffile):
+            self._image.load()
+            return self._image
+        colours, alpha = self.samples()
+        if self.is_deep:
+            colours = contrast.to_8_bits(colours, levels)
+        if alpha is not None:
+            is_float = alpha.dtype.kind == "f"
+            alpha = (alpha * 255 if is_float else alpha >> 8 * (alpha.itemsize - 1)).astype("uint8")
+        if colours.shape[-1] == 2:  # They become red and green.
+            colours = np.pad(colours, ((0, 0), (0, 0), (0, 1)))
+        image = Image.fromarray(colours[..., 0] if colours.shape[-1] == 1 else colours)
+        if alpha is None:
+            return image
+        image.putalpha(Image.fromarray(alpha))
+        if self._tiff and self._tiff.is_premultiplied:
+            return Image.merge(image.mode[:-1] + "a", image.split()).convert(image.mode)
+        return image
 
 
 def _turned(picture: Image.Image, turn: Image.Transpose | None) -> Image.Image:
@@ -180,7 +287,7 @@ def _refusing_damage() -> Iterator[None]:
     except UnreadableImage:
         raise
     except Image.DecompressionBombError:
-        raise UnreadableImage(f"this image has more than {MAX_PIXELS:,} pixels") from None
+        raise UnreadableImage(f"this image has more than {limits.MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         hint = "" if "HEIF" in _FORMATS else " (HEIC needs the `heic` extra)"
         formats = f"{', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}"
@@ -206,8 +313,6 @@ def _open(picture: bytes) -> ImageFile.ImageFile:
         if picture.startswith((JPEG, PNG)):
             raise UnreadableImage("this image is cut short or damaged") from None
         raise
-    if opened.width * opened.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
     if opened.format == "BMP" and opened.mode == "1" and picture[28] == 8:
         # Pillow takes a palette of black and white for one bit a pixel. Claim a third colour.
         return _open(picture[:46] + b"\3" + picture[47:])
@@ -218,39 +323,32 @@ def _metadata_of(opened: Image.Image) -> Metadata:
     return Metadata(opened.info.get("exif") or b"", opened.info.get("xmp") or b"")
 
 
-def _deep_samples(opened: ImageFile.ImageFile, picture: bytes) -> np.ndarray | None:
-    """`[H, W, channels]` at full depth, or None for an image of 8 bits."""
-    if opened.mode.startswith("I") or opened.mode == "F":
-        return np.asarray(opened)[..., None]
-    if opened.format not in ("PNG", "TIFF") or not opened.tile:
+def _open_tiff(encoded: bytes) -> "Tiff | None":
+    if not encoded.startswith(TIFF):
         return None
-    # A PNG's decoder takes the layout alone, and a TIFF's takes more after it.
-    arguments: Any = opened.tile[0].args
-    layout = arguments if isinstance(arguments, str) else arguments[0]
-    if layout not in _LOW_BYTE_LAYOUTS:
-        return None
-    other = _LOW_BYTE_LAYOUTS[layout]
-    arguments = other if isinstance(arguments, str) else (other, *arguments[1:])
-    again = _open(picture)
-    again.tile = [tile._replace(args=arguments) for tile in again.tile]
-    low = np.asarray(again)[..., [1, 1, 1, 3]] if layout == "LA;16B" else np.asarray(again)
-    return np.asarray(opened).astype(np.uint16) << 8 | low
+    from keras_attr.preprocessing.tiff import Tiff  # Slow to import.
+
+    return Tiff(encoded)
 
 
-def _from_deep(
-    samples: np.ndarray, colour_key: int | tuple[int, ...] | None, levels: Levels | None
-) -> Image.Image:
-    colour = to_8_bits(samples[..., :3], levels)
-    image = Image.fromarray(colour[..., 0] if colour.shape[-1] == 1 else colour)
-    if samples.shape[-1] == 4:
-        image.putalpha(Image.fromarray((samples[..., 3] >> 8).astype(np.uint8)))
-    elif colour_key is not None:
-        image.putalpha(Image.fromarray((samples != colour_key).any(axis=-1)))
-    return image
+def _bytes_per_pixel(image: Image.Image, content: bytes, is_deep: bool) -> int:
+    if _is_deep_png(content):
+        return 16 if image.mode.startswith("RGB") else 8
+    if "progressive" in image.info:
+        return 2 * len(image.getbands()) + 4
+    return max(_BYTES_PER_PIXEL.get(image.format or "", 4), 12 * is_deep)
 
 
-def _over_white(image: Image.Image) -> Image.Image:
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image.load()
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _is_deep_png(content: bytes) -> bool:
+    return content.startswith(PNG) and content[12:16] == b"IHDR" and content[24] == 16
+
+
+def _deep_png(content: bytes) -> tuple[np.ndarray, np.ndarray | None]:
+    import imagecodecs  # Pillow would keep only the high bytes of colour.
+
+    samples = np.atleast_3d(imagecodecs.png_decode(content))
+    if samples.shape[-1] % 2:
+        return samples, None
+    # What is nowhere even a quarter opaque is no alpha, but a further band of 12 or 14 bits.
+    is_band = 0 < samples[..., -1].max() <= contrast.NARROW_SHARE * contrast.FULL_16_BITS
+    return samples[..., :-1], None if is_band else samples[..., -1]

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PNG"
+TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # How the blocks of JPEG, PNG and WebP begin. Each pattern suits both `re` and RE2.
 EXIF_BLOCK = r"(?:Exif\x00\x00|eXIf|tEXtexif\x00|EXIF)(?:Exif\x00\x00)?"

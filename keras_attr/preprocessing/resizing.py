@@ -1,11 +1,8 @@
-"""The one resizing rule, and the limits on what is decoded."""
+"""The one resizing rule."""
 
 import numpy as np
 
 from keras_attr._types import Tensor
-
-MAX_PIXELS = 120_000_000
-MAX_SERVED_BYTES = 64 * 2**20
 
 
 def resize(pixels: Tensor, size: int) -> Tensor:

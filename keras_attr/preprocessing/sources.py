@@ -89,5 +89,6 @@ def _encoded(image: Image.Image) -> bytes:
     if upright.mode not in _DEEP_MODES:
         upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
     upright.info = {}
-    upright.save(buffer, "TIFF")
+    # A TIFF's fourth channel might be taken for a band of a satellite image.
+    upright.save(buffer, "PNG" if upright.mode == "RGBA" else "TIFF", compress_level=1)
     return buffer.getvalue()

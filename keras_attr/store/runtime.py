@@ -63,7 +63,7 @@ class CpuRuntime:
         self._manifest, self._answer = manifest, answer
         texts = {"labels": manifest.classes} | column_texts(manifest.classes, manifest.columns)
         self._texts = {name: np.array(own, object) for name, own in texts.items()}
-        # However many requests come at once, only this many images are held at full size.
+        # However many requests come at once, only this many images are under way.
         self._cores = threading.Semaphore(parallel.worker_count())
 
     def run(self, signature: str, images: Sequence[ImageLike]) -> Iterator[Reply]:

@@ -13,7 +13,7 @@ from PIL import Image
 from keras_attr import atomic
 from keras_attr.errors import InputError
 from keras_attr.names import content_digest, printable
-from keras_attr.preprocessing.metadata import separate
+from keras_attr.preprocessing.metadata import TIFF, separate
 
 _LOG = logging.getLogger(__name__)
 _OWN_NAME = re.compile(r"[0-9a-f]{32}\.\w+")
@@ -80,5 +80,7 @@ class Recorder:
 
 
 def _suffix(image: bytes) -> str:
+    if image.startswith(TIFF):
+        return "tiff"  # Pillow cannot open them all.
     kind = Image.open(io.BytesIO(separate(image)[0])).format or ""
     return _ODD_SUFFIXES.get(kind, kind.lower())

@@ -11,10 +11,12 @@ import tensorflow as tf
 
 from keras_attr._types import Tensor
 from keras_attr.preprocessing import metadata
+from keras_attr.preprocessing.contrast import FULL_16_BITS, NARROW_SHARE
 from keras_attr.preprocessing.graph.binary import first, number, numbers, only_if, part, size, walk
 from keras_attr.preprocessing.graph.contrast import to_8_bits
 from keras_attr.preprocessing.graph.orientation import upright
-from keras_attr.preprocessing.resizing import MAX_PIXELS, MAX_SERVED_BYTES
+from keras_attr.preprocessing.limits import MAX_PIXELS, MAX_SERVED_BYTES, MAX_SIDE
+from keras_attr.preprocessing.transparency import NEARLY_WHITE
 
 Decoded = tuple[Tensor, Tensor]
 Step = tuple[Tensor, Tensor, Tensor]
@@ -68,6 +70,9 @@ def _png(encoded: Tensor, levels: Tensor) -> Decoded:
     def with_16_bits() -> Tensor:
         samples = tf.io.decode_png(accepted, channels=4, dtype=tf.uint16)
         alpha = tf.cast(tf.bitwise.right_shift(samples[..., 3:], 8), tf.uint8)
+        peak = tf.reduce_max(tf.cast(samples[..., 3], tf.int32))
+        is_band = (peak > 0) & (peak <= int(NARROW_SHARE * FULL_16_BITS))
+        alpha = tf.where(is_band, tf.constant(255, tf.uint8), alpha)
         return tf.concat([to_8_bits(samples[..., :3], levels), alpha], axis=-1)
 
     blocks, _ = walk(encoded, 8, step)
@@ -79,7 +84,7 @@ def _png(encoded: Tensor, levels: Tensor) -> Decoded:
     # A colour key counts only if four channels are asked for, and asking always would make an
     # image with a small palette transparent.
     pixels = tf.cond((bits == 16) | has_colour_key, with_16_bits, lambda: _as_stored(accepted))
-    return _over_white(pixels), blocks
+    return _flattened(pixels), blocks
 
 
 def _webp(encoded: Tensor) -> Decoded:
@@ -97,7 +102,7 @@ def _webp(encoded: Tensor) -> Decoded:
     # TensorFlow 2.20 and 2.21 crash on an animation.
     is_still = (is_extended & ~_bit(number(encoded, 20), 1)) | is_lossless | (kind == b"WEBPVP8 ")
     accepted = only_if(_fits(*tf.unstack(sides, 2)) & is_still, encoded)
-    return _over_white(_as_stored(accepted)), walk(accepted, 12, step)[0]
+    return _flattened(_as_stored(accepted)), walk(accepted, 12, step)[0]
 
 
 def _gif(encoded: Tensor) -> Decoded:
@@ -119,17 +124,26 @@ def _gif(encoded: Tensor) -> Decoded:
     frame = part(encoded, frame_at, 10)
     fills_screen = part(frame, 0, 9) == b",\0\0\0\0" + part(encoded, 6, 4)
 
-    # TensorFlow paints the transparent colour black. So that colour is made white, and the
-    # extensions, one of which calls it transparent, are cut out.
+    # TensorFlow paints the transparent colour black. So the extensions, one of which calls it
+    # transparent, are cut out, and its pixels are those that change when it is made white.
     control = numbers(first(heads, tf.strings.substr(heads, 1, 3) == b"!\xf9\x04", b""), 8)
     has_clear, clear = _bit(control[4], 0), control[7]
-    own_colours = palette_size(number(frame, 9))
-    has_clear &= clear < tf.where(own_colours > 0, own_colours, shared_colours)
-    clear_at = tf.where(own_colours > 0, start + 11, 13) + 3 * clear
+    frame_colours = palette_size(number(frame, 9))
+    has_clear &= clear < tf.where(frame_colours > 0, frame_colours, shared_colours)
+    clear_at = tf.where(frame_colours > 0, start + 11, 13) + 3 * clear
     bare = part(encoded, 0, start + 1) + part(encoded, frame_at, size(encoded))
-    whitened = part(bare, 0, clear_at) + b"\xff\xff\xff" + part(bare, clear_at + 3, size(bare))
-    accepted = only_if(_fits(width, height) & fills_screen, tf.where(has_clear, whitened, bare))
-    return _as_stored(accepted), _no_blocks()
+    accepted = only_if(_fits(width, height) & fills_screen, bare)
+
+    def with_clear_as(colour: bytes) -> Tensor:
+        rest = part(accepted, clear_at + 3, size(accepted))
+        return _as_stored(part(accepted, 0, clear_at) + colour + rest)
+
+    def with_alpha() -> Tensor:
+        black, white = with_clear_as(b"\0\0\0"), with_clear_as(b"\xff\xff\xff")
+        alpha = 255 * tf.cast(black[..., :1] == white[..., :1], tf.uint8)
+        return tf.concat([black, alpha], axis=-1)
+
+    return _flattened(tf.cond(has_clear, with_alpha, lambda: _as_stored(accepted))), _no_blocks()
 
 
 def _bmp(encoded: Tensor) -> Decoded:
@@ -149,7 +163,7 @@ def _bmp(encoded: Tensor) -> Decoded:
     # The fourth byte of a pixel is padding, unless the header gives it a mask.
     has_alpha = has_usual_masks & (header_size >= 56) & (header[13] != 0)
     direct = pixels[..., : tf.where(has_alpha, 4, 3)]
-    return tf.cond(bits == 8, from_palette, lambda: _over_white(direct)), _no_blocks()
+    return tf.cond(bits == 8, from_palette, lambda: _flattened(direct)), _no_blocks()
 
 
 def _no_blocks() -> Tensor:
@@ -161,7 +175,7 @@ def _bit(flags: Tensor, place: int) -> Tensor:
 
 
 def _fits(width: Tensor, height: Tensor) -> Tensor:
-    return width * height <= MAX_PIXELS
+    return (width * height <= MAX_PIXELS) & (tf.maximum(width, height) <= MAX_SIDE)
 
 
 def _as_stored(encoded: Tensor) -> Tensor:
@@ -170,8 +184,22 @@ def _as_stored(encoded: Tensor) -> Tensor:
     return tf.ensure_shape(pixels, (None, None, None))
 
 
-def _over_white(pixels: Tensor) -> Tensor:
+# As a function of its own, it is traced once for all formats.
+@tf.function(input_signature=[tf.TensorSpec((None, None, None), tf.uint8)], autograph=False)
+def _flattened(pixels: Tensor) -> Tensor:
+    """The rule of `transparency.py`."""
     channels = tf.shape(pixels)[-1]
     colour = tf.gather(pixels, tf.range(3) * tf.cast(channels >= 3, tf.int32), axis=-1)
-    alpha = tf.where(channels % 2 == 0, tf.cast(pixels[..., -1:], tf.float32) / 255, 1.0)
-    return tf.cast(tf.round(tf.cast(colour, tf.float32) * alpha + 255 * (1 - alpha)), tf.uint8)
+
+    def total(values: Tensor) -> Tensor:
+        return tf.reduce_sum(tf.cast(tf.reduce_sum(tf.cast(values, tf.int32), (1, 2)), tf.int64))
+
+    def over_background() -> Tensor:
+        alpha = pixels[..., -1:]
+        shares = tf.cast(alpha, tf.float32) / 255
+        over_black = tf.cast(colour, tf.float32) * shares
+        is_white = 255 * total(tf.round(over_black)) > 3 * NEARLY_WHITE * total(alpha)
+        background = tf.where(is_white, 0.0, 255.0)
+        return tf.cast(tf.round(over_black + background * (1 - shares)), tf.uint8)
+
+    return tf.cond(channels % 2 == 0, over_background, lambda: colour)

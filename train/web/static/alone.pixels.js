@@ -1,8 +1,10 @@
-// Gives the model the pixels that `keras-attr predict` would: upright, over white, and squashed.
+// Gives the model the pixels that `keras-attr predict` would: upright, opaque, and squashed.
 // A canvas shrinks differently in each browser, so the last step follows Pillow's rule.
 
 const DETAIL_KEPT = 3;
 const MOST_PIXELS = 120_000_000;
+const LONGEST_SIDE = 65_535;
+const NEARLY_WHITE = 240;
 const MOST_PIXELS_ROUNDED_ONCE = 128 * 128;
 const WEIGHT_STEPS = 2 ** 22;
 
@@ -22,18 +24,32 @@ async function decoded(file, leastSide) {
     if (picture.width * picture.height > MOST_PIXELS) {
       throw new Error(`This image has more than ${MOST_PIXELS.toLocaleString("en")} pixels.`);
     }
+    if (Math.max(picture.width, picture.height) > LONGEST_SIDE) {
+      throw new Error(`This image has a side of more than ${LONGEST_SIDE.toLocaleString("en")} pixels.`);
+    }
     // A large photograph is first halved, as often as leaves enough detail.
     const halvings = Math.floor(Math.log2(Math.min(picture.width, picture.height) / leastSide));
     const shrunk = (side) => Math.ceil(side / 2 ** Math.max(halvings, 0));
     const [width, height] = [shrunk(picture.width), shrunk(picture.height)];
     const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
-    Object.assign(context, { fillStyle: "white", imageSmoothingQuality: "high" });
-    context.fillRect(0, 0, width, height);
+    context.imageSmoothingQuality = "high";
     context.drawImage(picture, 0, 0, width, height);
+    context.fillStyle = backgroundFor(context.getImageData(0, 0, width, height).data);
+    context.globalCompositeOperation = "destination-over";
+    context.fillRect(0, 0, width, height);
     return context.getImageData(0, 0, width, height);
   } finally {
     picture.close();
   }
+}
+
+// A white drawing would vanish over white.
+function backgroundFor(rgba) {
+  let excess = 0;
+  for (let red = 0; red < rgba.length; red += 4) {
+    excess += rgba[red + 3] * (rgba[red] + rgba[red + 1] + rgba[red + 2] - 3 * NEARLY_WHITE);
+  }
+  return excess > 0 ? "black" : "white";
 }
 
 // RGB or RGBA [height, width] to RGB [count, height]. Each pixel is a mean of old ones.
