@@ -3,18 +3,30 @@
 import contextlib
 import errno
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 PARTIAL_PREFIX = ".partial-"
+DESKTOP_FILES = (".DS_Store", "Thumbs.db")  # File browsers leave these in any folder.
+_PARTIAL_NAME = re.compile(rf"{re.escape(PARTIAL_PREFIX)}[0-9a-f]{{32}}(\.\w+)?")
+
+
+def new_partial(folder: Path, suffix: str = "") -> Path:
+    return folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{suffix}"
+
+
+def partials_in(folder: Path) -> list[Path]:
+    """Only what has a name from `new_partial`, which no file of the user's has by chance."""
+    return [path for path in folder.glob(".*") if _PARTIAL_NAME.fullmatch(path.name)]
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary name, which takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    partial = new_partial(path.parent, path.suffix)
     try:
         yield partial
         with partial.open("r+b") as written:

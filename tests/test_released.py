@@ -16,18 +16,23 @@ import tensorflow as tf
 
 import keras_attr
 from keras_attr import presets
+from keras_attr.errors import InputError
 from keras_attr.preprocessing import load_image
-from tests.support import ATTRIBUTES, ROOT, traits, unpacked
+from keras_attr.store.manifest import Manifest
+from tests.support import ATTRIBUTES, ROOT, draw_class, traits, unpacked
 from train import api, export, versions
+from train.curation.answers import Answers
 from train.papers.settings import AdaptationRecipe
 from train.recipes.situation import Situation
 from train.tasks.registry import tasks
 
 RELEASED = ROOT / "tests" / "released"
-SURFACES = {n: json.loads((RELEASED / f"format_{n}_surface.json").read_text()) for n in (1, 2)}
+SURFACES = {n: json.loads((RELEASED / f"format_{n}_surface.json").read_text()) for n in (1, 2, 3)}
 TASKS = ["gzsl", "fsl", "da", "transfer"]
 RUNS = [(1, name) for name in TASKS]
 RUNS += [(2, name) for name in (*TASKS, "tags", "no_examples", "words")]
+RUNS += [(3, name) for name in (*TASKS, "gzsl_closed", "tags", "columns", "defects", "words")]
+RUNS += [(3, "pinned"), (3, "promise")]
 # CHANGELOG.md has the upgrade step for a changed default. No manual showed the other name.
 CHANGED_DEFAULTS = {("keras_attr:ExportedModel.teach", "append")}
 NEVER_DOCUMENTED = {"keras_attr:FeatureExtractor.extract_known"}
@@ -48,9 +53,11 @@ def number():
 
 
 @pytest.fixture
-def stored(archives, number, tmp_path):
+def stored(archives, number, tmp_path, monkeypatch):
     """Copies a release's files to the working folder, and gives what it answered."""
     shutil.copytree(archives / str(number), tmp_path, dirs_exist_ok=True)
+    if number == 3:
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     for path in Path("finished").glob("*/results.json"):
         # The results name their export by its absolute path, on the machine that made them.
         moved = {"export": str(tmp_path / "exports" / path.parent.name / "1")}
@@ -66,6 +73,10 @@ def assert_predicts_as(version, released_version, stored, tolerance=1e-4):
     for new, old in zip(found, stored["predictions"][released_version], strict=True):
         assert (new.labels[0], new.unknown) == (old["labels"][0], old["unknown"])
         np.testing.assert_allclose(new.probabilities, old["probabilities"], atol=tolerance)
+        for field in old.keys() & {"review", "present", "answers", "defect"}:
+            assert getattr(new, field) == old[field], field
+        if old.get("defect_score") is not None:
+            assert new.defect_score == pytest.approx(old["defect_score"], rel=10 * tolerance)
 
 
 def rerun(task, stored, **more):
@@ -74,7 +85,7 @@ def rerun(task, stored, **more):
 
 @each_format
 def test_every_keras_model_opens_and_scores_the_same(stored, number):
-    pixels = np.stack([load_image(path, 32 // number) for path in stored["images"]])
+    pixels = np.stack([load_image(path, 32 if number == 1 else 16) for path in stored["images"]])
     for path, expected in stored["scores"].items():
         model = keras.saving.load_model(path)
         inputs = (
@@ -85,7 +96,7 @@ def test_every_keras_model_opens_and_scores_the_same(stored, number):
 
 @each_format
 def test_every_export_predicts_the_same(stored, number):
-    assert len(stored["predictions"]) == {1: 5, 2: 9}[number]
+    assert len(stored["predictions"]) == {1: 5, 2: 9, 3: 14}[number]
     for version in stored["predictions"]:
         assert_predicts_as(version, version, stored)
 
@@ -131,7 +142,37 @@ def test_an_export_without_kept_examples_weighs_its_classes_as_one_with_them(sto
         np.testing.assert_allclose(one.probabilities, other.probabilities, atol=1e-4)
 
 
-@pytest.mark.parametrize("number", [2])
+@pytest.mark.parametrize("number", [3])
+def test_every_kind_of_model_of_format_3_is_taught(stored):
+    images, dodos = stored["images"], stored["images"][-3:]
+    for name in ("gzsl_closed", "pinned", "estimator", "tags"):
+        taught = keras_attr.load(f"exports/{name}").teach(examples={"dodo": dodos}, force=True)
+        assert "dodo" in taught.classes and all(taught.trained_on(dodos)), name
+    columns = keras_attr.load("exports/columns").teach(examples={"colour: grey": dodos}, force=True)
+    assert columns.predict(dodos[0])[0].answers["colour"] == "grey"
+    defects, good = keras_attr.load("exports/defects"), draw_class(Path("more"), 0, 2, seed=2)
+    taught = defects.teach(examples={"good": good}, force=True)
+    assert all(taught.trained_on(good)) and taught.predict(images[-1])[0].defect
+
+
+@pytest.mark.parametrize("number", [3])
+def test_a_promise_and_miss_costs_open_and_outlast_a_lesson(stored):
+    model = keras_attr.load("exports/promise")
+    assert "80%" in model.promise
+    taught = model.teach(examples={"dodo": stored["images"][-3:]}, force=True)
+    for version in (model.path, taught.path):
+        policy = Manifest.read(version).policy
+        assert (policy.min_accuracy, dict(policy.miss_costs)) == (80, {"red": 5})
+
+
+@pytest.mark.parametrize("number", [3])
+def test_a_workbenchs_labels_are_read_as_they_were(stored):
+    answers = Answers(Path("pile"), [path.name for path in Path("pile").glob("*.png")])
+    assert answers.read().columns == stored["pile"]
+    assert answers.drawn() == {"0-0.png", "0-1.png"}
+
+
+@pytest.mark.parametrize("number", [2, 3])
 def test_an_export_with_words_is_taught_a_name(stored, monkeypatch):
     # It names its SigLIP by an absolute path, on the machine that made it.
     locate = presets.locate
@@ -152,14 +193,16 @@ def test_a_model_of_tags_can_be_taught_once_its_run_is_exported_again(name, stor
 
 
 @pytest.mark.parametrize(("number", "task"), RUNS)
-def test_a_finished_run_is_not_trained_again_and_can_be_exported(task, stored):
+def test_a_finished_run_is_not_trained_again_and_can_be_exported(number, task, stored):
     before = json.loads(Path("finished", task, "results.json").read_text())
     assert rerun(task, stored, out=f"finished/{task}").results == before
-    if task in ("gzsl", "transfer", "words"):
+    if task in (("defects", "pinned") if number == 3 else ("gzsl", "transfer", "words")):
         again = export.export(f"finished/{task}", "elsewhere")
-        # The release ran that one with int8 weights.
-        assert_predicts_as(again, f"exports/{task}/1", stored, 0.01 if task == "words" else 1e-4)
-        assert all(keras_attr.load(again).trained_on(stored["images"][:3]))
+        # The release ran those with int8 weights.
+        tolerance = 0.01 if task in ("words", "defects") else 1e-4
+        assert_predicts_as(again, f"exports/{task}/1", stored, tolerance)
+        trained_on = sorted(Path("parts/good").glob("*")) if task == "defects" else stored["images"]
+        assert all(keras_attr.load(again).trained_on(trained_on[:3]))
 
 
 def test_the_same_settings_give_the_same_identity(stored):
@@ -195,13 +238,11 @@ def test_an_interrupted_run_ends_as_the_release_would_have(task, stored):
         assert {key: [found[key].dtype.name, found[key].shape.rank] for key in outputs} == outputs
 
 
-def test_a_finished_run_whose_export_is_gone_exports_again(stored, logged):
+def test_a_finished_run_whose_export_is_gone_is_calibrated_before_it_exports_again(stored):
     shutil.rmtree("exports/gzsl")
-    bare = keras_attr.load(export.export("finished/gzsl", "bare")).predict(stored["images"])
-    assert [p.labels for p in bare] == [
-        p["labels"] for p in stored["predictions"]["exports/gzsl/1"]
-    ]
-    assert "not calibrated" in logged()
+    with pytest.raises(InputError, match="Repeat the run's own command"):
+        export.export("finished/gzsl", "bare")
+    assert not Path("bare").exists()
 
     checkpoints = {path: path.read_bytes() for path in Path("finished/gzsl").glob("*/*.npz")}
     assert_predicts_as(

@@ -42,7 +42,7 @@ def test_a_run_killed_at_every_stage_ends_as_an_undisturbed_one(sketches, zoo, t
         ("cache/features/*", signal.SIGKILL),
         ("out/checkpoints/source.npz", signal.SIGINT),
         ("out/tensorboard/adapt", signal.SIGTERM),
-        ("saved_models/*/.partial", signal.SIGKILL),
+        ("saved_models/*/.partial-*", signal.SIGKILL),
     ):
         process = start_python("-m", "train.run", *flags)
         wait_for(process, pattern)

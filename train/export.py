@@ -5,6 +5,7 @@ python -m train.export saved_models/birds --format onnx --out birds.onnx
 """
 
 import argparse
+import logging
 import os
 import shlex
 import tempfile
@@ -16,8 +17,10 @@ from keras_attr.export.release import Released
 from keras_attr.export.writing import write_copy
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.store import versions
+from keras_attr.store.manifest import Manifest
+from keras_attr.store.memory_file import TRAINED_ON
 from keras_attr.store.version import Version
-from train.bundles.formats import FORMATS, Format
+from train.bundles.formats import FORMATS
 from train.commands import console
 from train.commands.flags import add_force_flag
 from train.commands.printing import not_served
@@ -25,6 +28,7 @@ from train.experiment.exporting import export_run
 
 PathLike = str | os.PathLike[str]
 
+_LOG = logging.getLogger("train.export")
 _SAVED_MODEL = "saved-model"
 _CHOICES = (_SAVED_MODEL, *FORMATS)
 
@@ -35,38 +39,70 @@ def export(
     *,
     format: str = "saved-model",
     force: bool = False,
+    answers_only: bool = False,
 ) -> Path:
     """Does what `keras-attr export` does, and gives the folder or file that it wrote."""
-    return _export(Path(run_or_model), Path(out) if out else None, format, force).version
+    place = Path(out) if out else None
+    return _export(Path(run_or_model), place, format, force, answers_only).version
 
 
-def _export(given: Path, place: Path | None, format: str, force: bool) -> Released:
+def _export(
+    given: Path, out: Path | None, format: str, force: bool, answers_only: bool
+) -> Released:
     if format not in _CHOICES:
         raise InputError(f"The format is one of {', '.join(_CHOICES)}. Received: {format!r}")
     is_run = (given / "config.json").exists() or (given / "results.json").exists()
-    if not (is_run or (given / versions.GRAPH).exists() or versions.versions(given)):
+    if not (is_run or versions.is_version(given) or versions.versions(given)):
         raise InputError(f"{given} is neither a run's folder nor an exported model.")
     console.quieten_tensorflow()
-    if format != _SAVED_MODEL:
-        return Released(_for_client(given, is_run, place, FORMATS[format]))
-    if is_run:
-        return export_run(given, place, default_cache_dir(), force)
-    if place is None:
-        raise InputError(f"{given} is exported already. --out says where a copy goes.")
-    return Released(write_copy(Version(versions.resolve(given)), place, default_cache_dir()))
+    cache_dir = default_cache_dir()
+    if format == _SAVED_MODEL and is_run and not answers_only:
+        released = export_run(given, out, cache_dir, force)
+        _repeat_warning(Manifest.read(released.version))
+        return released
 
-
-def _for_client(given: Path, is_run: bool, out: Path | None, format: Format) -> Path:
-    name = stem = given.resolve().name
-    if name.isdecimal():
-        name = given.resolve().parent.name
-        stem = f"{name}-{stem}"
-    place = format.place(stem, out)
+    name, stem = _names(given)
+    place = FORMATS[format].place(stem, out) if format in FORMATS else _copy_place(given, out)
     with tempfile.TemporaryDirectory() as scratch:
         if is_run:
-            given = export_run(given, Path(scratch), default_cache_dir(), force=True).version
-        format.export(Version(versions.resolve(given)), name, place)
-    return place
+            given = export_run(given, Path(scratch), cache_dir, force=True).version
+        version = Version(versions.resolve(given))
+        if format in FORMATS:
+            FORMATS[format].export(version, name, place)
+        else:
+            if answers_only or version.manifest.answers_only:
+                _refuse_teachable(place)
+            place = write_copy(version, place, cache_dir, answers_only=answers_only)
+    _repeat_warning(version.manifest)
+    return Released(place)
+
+
+def _names(given: Path) -> tuple[str, str]:
+    """The model's name, and the stem of its export's. One version's has its number too."""
+    path = given.resolve()
+    if path.name.isdecimal():
+        return path.parent.name, f"{path.parent.name}-{path.name}"
+    return path.name, path.name
+
+
+def _copy_place(given: Path, out: Path | None) -> Path:
+    if out is None:
+        raise InputError(f"This writes a copy of {given}. Say where it goes with --out.")
+    return out
+
+
+def _refuse_teachable(folder: Path) -> None:
+    """The copy would be served in place of that model, or be handed on beside its record."""
+    if any((version / TRAINED_ON).exists() for version in versions.versions(folder)):
+        raise InputError(
+            f"{folder} holds a model that records its training images. A copy that only answers "
+            "needs a folder of its own, so choose another --out."
+        )
+
+
+def _repeat_warning(manifest: Manifest) -> None:
+    if manifest.warning:
+        _LOG.warning("%s", manifest.warning)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -81,11 +117,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="PATH",
         help="a model's folder, by default the run's own; or the other formats' file or folder",
     )
+    add(
+        "--answers-only",
+        action="store_true",
+        help="write a SavedModel to hand on, without the hashes and features of training images",
+    )
     add_force_flag(parser)
     flags = parser.parse_args(argv)
 
     def write() -> None:
-        path, held_back = _export(flags.run_or_model, flags.out, flags.format, flags.force)
+        path, held_back = _export(
+            flags.run_or_model, flags.out, flags.format, flags.force, flags.answers_only
+        )
         if flags.format == _SAVED_MODEL:
             print(not_served(held_back, path) if held_back else f"SavedModel: {path}")
             return

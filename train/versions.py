@@ -15,7 +15,6 @@ from keras_attr.export.writing import write_copy
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.names import printable
 from keras_attr.store import versions as numbered
-from keras_attr.store.manifest import MANIFEST, Manifest
 from keras_attr.store.version import Version as StoredVersion
 from train.commands import console
 from train.commands.exports import command_parser
@@ -31,10 +30,11 @@ class Version:
     expected: dict[str, Any] | None
     metrics: dict[str, float]
     error: str | None = None
+    warning: str | None = None
 
 
 def versions(model: str | os.PathLike[str]) -> list[Version]:
-    """Oldest first. The last is the one that is served."""
+    """Oldest first. The last one without an `error` is served."""
     return [_described(path) for path in numbered.versions(_model_folder(model))]
 
 
@@ -54,16 +54,17 @@ def use(model: str | os.PathLike[str], number: int) -> Path:
 
 
 def keep(model: str | os.PathLike[str], count: int) -> list[Path]:
-    """Deletes all but the newest `count` versions, and gives those that it deleted."""
+    """Deletes the versions before the newest `count` that answer, and gives them."""
     if count < 1:
         raise InputError(f"--keep must be at least 1, for the served version. Received: {count}")
-    return numbered.prune(_model_folder(model), count)
+    folder = _model_folder(model)
+    return numbered.prune(folder, count, lambda path: StoredVersion(path).check_answers())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command_parser("versions", __doc__)
     parser.add_argument("--use", type=int, metavar="N", help="serve version N again")
-    parser.add_argument("--keep", type=int, metavar="N", help="delete all but the newest N")
+    parser.add_argument("--keep", type=int, metavar="N", help="keep only the newest N that answer")
     flags = parser.parse_args(argv)
     return console.run_command(lambda: _list(flags.model, flags.use, flags.keep))
 
@@ -74,10 +75,11 @@ def _list(model: Path, wanted: int | None, count: int | None) -> None:
     if count is not None:
         print(f"Deleted: {first_few((path.name for path in keep(model, count)), 50) or 'none'}.\n")
     found = versions(model)
+    served = next((version for version in reversed(found) if not version.error), None)
     for version in found:
         written = datetime.fromtimestamp(version.path.stat().st_mtime).strftime("%Y-%m-%d %H:%M")
-        print(f"{version.path.name}  {written}" + ("  (served)" if version is found[-1] else ""))
-        for line in [version.error] if version.error else _lines(version):
+        print(f"{version.path.name}  {written}" + ("  (served)" if version is served else ""))
+        for line in version.error.splitlines() if version.error else _lines(version):
             print(printable(f"    {line}"))
 
 
@@ -89,12 +91,13 @@ def _lines(version: Version) -> list[str]:
         score = "{metric} {value:.1f} ({low:.1f} to {high:.1f})".format(**version.expected)
     else:
         score = ", ".join(f"{k} {v:.1f}" for k, v in list(version.metrics.items())[:3]) or "none"
-    return [*lines, f"Score of its run, before any teaching: {score}"]
+    lines.append(f"Score of its run, before any teaching: {score}")
+    return [*lines, version.warning] if version.warning else lines
 
 
 def _model_folder(model: str | os.PathLike[str]) -> Path:
     path = Path(model)
-    if (path / MANIFEST).exists():
+    if numbered.is_version(path):
         raise InputError(f"{path} is one version. Give the model's folder, which holds them all.")
     if not numbered.versions(path):
         raise InputError(
@@ -105,12 +108,12 @@ def _model_folder(model: str | os.PathLike[str]) -> Path:
 
 def _described(path: Path) -> Version:
     try:
-        manifest = Manifest.read(path)
+        manifest = StoredVersion(path).manifest
     except UsageError as error:
         return Version(path, [], [], None, {}, str(error))
     changes = [f"a copy of version {manifest.copy_of}"] if manifest.copy_of else manifest.changes
-    run = manifest.run
-    return Version(path, manifest.classes, changes, run.get("expected"), run.get("metrics", {}))
+    expected, metrics = manifest.run.get("expected"), manifest.run.get("metrics", {})
+    return Version(path, manifest.classes, changes, expected, metrics, warning=manifest.warning)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,8 @@ def litert_file(version: Version) -> bytes:
         stages.append(convert(answer, shapes))
     described = [Output(name, _labels_of(name, manifest.classes)) for name in outputs]
     files = {"labels.json": json.dumps(manifest.classes)}
+    if manifest.warning:
+        files["warning.txt"] = manifest.warning
     return with_metadata(chained(stages, outputs), described, files)
 
 

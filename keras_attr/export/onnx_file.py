@@ -31,7 +31,7 @@ def onnx_file(version: Version) -> bytes:
         found = answers(embedder(features, ops), ops)
 
     outputs = {name: found[name] for name in FIELDS if name in found}
-    metadata = {"labels": manifest.classes, "levels": manifest.levels}
+    metadata = {"labels": manifest.classes, "levels": manifest.levels, "warning": manifest.warning}
     if texts := column_texts(manifest.classes, manifest.columns):
         values = ops.constant(graph, np.array(list(map(_encodable, texts["values"])), object))
         outputs["answers"] = ops.take(values, found["chosen"], axis=0)

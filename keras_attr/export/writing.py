@@ -4,67 +4,87 @@ import contextlib
 import dataclasses
 import logging
 import shutil
-from collections.abc import Callable, Collection
+import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from keras_attr.errors import UsageError
 from keras_attr.features.cache import CachedFolder, cached_folder, checksum
+from keras_attr.features.encoder import Encoder
 from keras_attr.heads import structure
 from keras_attr.heads.head import Classes
 from keras_attr.model import Learned, Model
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.sources import listed
-from keras_attr.rows import unit_rows
 from keras_attr.store import fitted_file, older_formats, versions
-from keras_attr.store.manifest import FORMAT, MANIFEST, Manifest
+from keras_attr.store.integrity import checked_manifest, written_files
+from keras_attr.store.manifest import FORMAT, Manifest
 from keras_attr.store.memory_file import MEMORY, TRAINED_ON, write_memory
-from keras_attr.store.runtime import Runtime
 from keras_attr.store.version import Version, graph_name, write_learned
 
 _LOG = logging.getLogger(__name__)
-# The SavedModel has float32 weights where a model may have int8, and a wrong one is far off.
-_LEAST_COSINE = 0.8
+# Of a feature's length. Both sides compute in float32, which a GPU may round to ten bits.
+_MOST_FEATURE_ERROR = 0.01
 
 
 def write_model(model: Model, manifest: Manifest, folder: Path, cache_dir: Path) -> Path:
     """Only the first version of its shape on a machine needs TensorFlow."""
     template = _template(model, manifest, cache_dir)
     sources = {name: template.path / name for name in template.checksums}
-    graphs = {graph_name(role): own.graph_file() for role, own in model.sight.encoders.items()}
+    graphs = {graph_name(role): one.graph_file() for role, one in model.sight.encoders.items()}
     shared = template.checksums | {name: checksum(path) for name, path in graphs.items()}
     manifest = dataclasses.replace(manifest, shared=shared)
     return _publish(model, manifest, folder, (sources | graphs).__getitem__)
 
 
 def write_taught(parent: Version, learned: Learned, manifest: Manifest, folder: Path) -> Path:
+    parent.require_teachable()
+    checked_manifest(parent.path)  # It may have been opened long ago.
+    manifest = dataclasses.replace(manifest, format=FORMAT)
     if not parent.is_older:
-        return _publish(Model(parent.sight, learned), manifest, folder, parent.checked)
+        return _publish(Model(parent.sight, learned), manifest, folder, parent.path.joinpath)
     head = learned.head
     assert isinstance(head, Classes)
 
     def write(copy: Path) -> None:
-        _copy_files(parent.path, copy, older_formats.REWRITTEN)
+        _copy_files(parent, copy)
         older_formats.write_classes(parent.path, copy, head)
         write_memory(copy, learned.memory)
-        dataclasses.replace(manifest, format=FORMAT).write(copy)
+        manifest.write(copy)
 
     return versions.publish(folder, write)
 
 
-def write_copy(version: Version, folder: Path, cache_dir: Path, copy_of: int | None = None) -> Path:
+def write_copy(
+    version: Version,
+    folder: Path,
+    cache_dir: Path,
+    copy_of: int | None = None,
+    answers_only: bool = False,
+    with_saved_model: bool = True,
+) -> Path:
     """As it is, but for any pictures of training images, which move to the cache."""
     manifest = dataclasses.replace(version.manifest, copy_of=copy_of, held_back=None, format=FORMAT)
-    if version.is_older and not manifest.tags:
-        version.gallery(cache_dir)
-        manifest = manifest.with_head(version.learned.head)
+    if version.is_older:
+        version.check_answers()
+        if not manifest.tags:
+            version.gallery(cache_dir)
+            manifest = manifest.with_head(version.learned.head)
+    if answers_only:
+        manifest = manifest.for_answers_only()
+    if not with_saved_model:
+        graphs = map(graph_name, manifest.encoders)
+        manifest = dataclasses.replace(manifest, shared={n: manifest.shared[n] for n in graphs})
 
     def write(copy: Path) -> None:
-        _copy_files(version.path, copy, [Path(name) for name in manifest.shared])
-        _share(manifest, copy, version.checked)
-        write_memory(copy, version.memory)
+        _copy_files(version, copy, [MEMORY, TRAINED_ON] if manifest.answers_only else [])
+        _share(manifest, copy, version.path.joinpath)
+        if not manifest.answers_only and not (copy / MEMORY).exists():
+            write_memory(copy, version.memory)
         manifest.write(copy)
 
     return versions.publish(folder, write)
@@ -95,13 +115,12 @@ def _share(manifest: Manifest, version: Path, source_of: Callable[[str], Path]) 
                 raise UsageError(f"The copy of {source_of(name)} differs, so it is not published.")
 
 
-def _copy_files(version: Path, copy: Path, but: Collection[Path]) -> None:
-    left_out = {MANIFEST, MEMORY, TRAINED_ON, older_formats.EXAMPLES, *but}
-
-    def ignored(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if Path(folder, name).relative_to(version) in left_out]
-
-    shutil.copytree(version, copy, False, ignored, shutil.copyfile, dirs_exist_ok=True)
+def _copy_files(version: Version, copy: Path, but: Iterable[Path] = ()) -> None:
+    """Contents alone, so that a read-only model gives an ordinary copy."""
+    left_out = {older_formats.EXAMPLES, *map(Path, version.manifest.shared), *but}
+    for name in set(written_files(version.path, version.manifest)) - left_out:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(version.path / name, copy / name)
 
 
 def _template(model: Model, manifest: Manifest, cache_dir: Path) -> CachedFolder:
@@ -120,9 +139,8 @@ def _template(model: Model, manifest: Manifest, cache_dir: Path) -> CachedFolder
     def make(folder: Path) -> None:
         _LOG.info("Tracing the SavedModel with TensorFlow. Later models of this shape reuse it.")
         from keras_attr.export.graphs import trace
-        from keras_attr.store.saved_model import SavedModelRuntime
 
-        trace(model, folder, lambda saved: _check_traced(SavedModelRuntime(saved, manifest), model))
+        trace(model, folder, lambda saved: _check_traced(saved, manifest, model))
 
     return cached_folder(cache_dir, "graphs", content_digest(repr(facts).encode()), make)
 
@@ -136,18 +154,34 @@ def _check_fitted(version: Version, model: Model) -> None:
     _require(np.allclose(found["probabilities"], wanted["probabilities"], atol=0.01))
 
 
-def _check_traced(runtime: Runtime, model: Model) -> None:
-    """The SavedModel must see one image as the model in memory does, and answer as it would."""
-    pixels = _test_image(model)
-    looked = model.look(pixels)
-    own = looked["summary"][0]
-    views, scored = (next(runtime.run(s, listed(pixels))).outputs for s in ("encode", "scores"))
-    wanted = model.learned.head.answers()(looked | {name: one[None] for name, one in views.items()})
-    _require(unit_rows(own) @ unit_rows(views["summary"]) >= _LEAST_COSINE or not own.any())
-    if "defect_score" in wanted:  # No signature gives the patches, so each side saw its own.
-        _require(np.allclose(scored["defect_score"], wanted["defect_score"], rtol=0.5, atol=0.1))
-    else:
-        _require(np.allclose(scored["probabilities"], wanted["probabilities"], atol=0.01))
+def _check_traced(saved: Path, manifest: Manifest, model: Model) -> None:
+    """The SavedModel must see one image as the model's backbones do, and answer as its head."""
+    from keras_attr.store.saved_model import SavedModelRuntime
+
+    runtime, pixels = SavedModelRuntime(saved, manifest), _test_image(model)
+    features = runtime.features(pixels)
+    for name, wanted in _float32_features(model, pixels).items():
+        if name in features:
+            error = np.linalg.norm(features[name] - wanted)
+            _require(error <= _MOST_FEATURE_ERROR * np.linalg.norm(wanted) + 1e-5)
+    answer = model.learned.head.answers()(model.learned.embedder(features))
+    found = next(runtime.run("scores", listed(pixels))).outputs
+    for name in answer.keys() & {"probabilities", "defect_score", "unknown_score"}:
+        _require(np.allclose(found[name], answer[name], rtol=0.01, atol=0.01))
+
+
+def _float32_features(model: Model, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    """The SavedModel has float32 weights, and int8 or bfloat16 would hide a wrong one."""
+    with tempfile.TemporaryDirectory() as scratch:
+        twins: dict[str, Any] = {}
+        for role, encoder in model.sight.encoders.items():
+            if encoder.precision == "int8":
+                options: dict[str, Any] = {"engine": "onnx", "precision": "float32"}
+                origin, size = str(encoder.origin), encoder.image_size
+                twins[role] = Encoder.named(origin, size, cache_dir=scratch, **options)
+            elif encoder.precision != "float32":
+                twins[role] = Encoder.of(encoder.keras_backbone(), xla="off")
+        return dataclasses.replace(model.sight, **twins)(pixels, model.learned.embedder.details)
 
 
 def _test_image(model: Model) -> np.ndarray:
@@ -156,6 +190,6 @@ def _test_image(model: Model) -> np.ndarray:
     return np.asarray(blobs.resize((size, size), Image.Resampling.BICUBIC))
 
 
-def _require(is_right: bool) -> None:
+def _require(is_right: bool | np.bool_) -> None:
     if not is_right:
         raise UsageError("The export does not answer as its model does, so it is not published.")

@@ -23,7 +23,7 @@ Layout = Mapping[str, tuple[tuple[int, ...], str]]
 Digests = Sequence[str] | np.ndarray
 
 # Raise it whenever decoding, resizing or a backbone's code changes what an image gives.
-CACHE_VERSION = "v4"
+CACHE_VERSION = "v5"
 
 _FEATURES = "features"
 _CHECKSUMS = ".checksums.json"

@@ -22,10 +22,12 @@ from keras_attr.heads.trust import Trust
 from keras_attr.model import Sight
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.framing import Framing
+from keras_attr.store.checksums import write_checksums
 
 FORMAT = 4
 EXTRA = "assets.extra"
 MANIFEST = Path(EXTRA, "manifest.json")
+_RUN_FACTS_TO_HAND_ON = ("precision", "expected", "metrics", "warnings", "unreliable", "good_names")
 _UNRELIABLE = "DO NOT RELY ON THIS MODEL. The report of the run that made it says why."
 
 
@@ -63,6 +65,7 @@ class Manifest:
     carried_over: bool = False  # The changes are earlier lessons, which a new run took over.
     copy_of: int | None = None  # The version that this one brought back.
     held_back: str | None = None  # Why it was not served.
+    answers_only: bool = False  # A copy for handing on, with no record of the training images.
 
     # What runs it. An older format has no `encoders`, and may have `litert_stages`.
     encoders: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
@@ -184,9 +187,17 @@ class Manifest:
     def sees_as(self, other: "Manifest") -> bool:
         return all(vars(self)[key] == vars(other)[key] for key in ("encoders", "levels", "framing"))
 
+    def for_answers_only(self) -> "Manifest":
+        """Without the name and hashes of the data, and without any path on this machine."""
+        run = {key: value for key, value in self.run.items() if key in _RUN_FACTS_TO_HAND_ON}
+        encoders = {role: facts | {"origin": None} for role, facts in self.encoders.items()}
+        return dataclasses.replace(self, run=run, encoders=encoders, answers_only=True)
+
     def write(self, version: Path) -> None:
+        """Call it once all other files are there, since it writes their checksums too."""
         content = json.dumps(dataclasses.asdict(self), indent=1)
         atomic.write_bytes(version / MANIFEST, content.encode())
+        write_checksums(version, self.shared)
 
     @classmethod
     def read(cls, version: Path) -> "Manifest":

@@ -22,18 +22,16 @@ from keras_attr.memory import Kept, Memory
 from keras_attr.model import Learned
 from keras_attr.names import content_digest
 from keras_attr.rows import class_means, unit_rows
+from keras_attr.store.integrity import damaged
 from keras_attr.store.manifest import EXTRA, Manifest
 from keras_attr.store.memory_file import TRAINED_ON
 from keras_attr.store.runtime import Outputs
-from keras_attr.store.versions import damaged
 
 EXAMPLES = Path(EXTRA, "examples.npz")
 _LITERT = Path(EXTRA, "litert")
 _CLASSES = _LITERT / "classes.npz"
 _VARIABLES = Path("variables", "variables")
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
-# What `write_classes` makes anew.
-REWRITTEN = (_CLASSES, _VARIABLES.parent)
 
 
 def stages(version: Path, manifest: Manifest) -> list[bytes]:
@@ -120,14 +118,13 @@ def show_in(gallery: Gallery, digests: Sequence[str], examples: list[Example]) -
 
 
 def write_classes(version: Path, copy: Path, head: Classes) -> None:
-    """The graph stays as it is, so it is neither loaded nor traced."""
+    """Over those of a copy. The graph stays as it is, so it is neither loaded nor traced."""
     import tensorflow as tf
 
     values, answers = _variables(version, lambda key: True), head.answers()
     state = {"labels": head.names, "anchors": answers.strangers.anchors}
     state |= {name: getattr(answers, name) for name in ("vectors", "bias", "penalties")}
     values |= {name + _VALUE: value for name, value in state.items()}
-    (copy / _VARIABLES).parent.mkdir()
     tf.raw_ops.SaveV2(
         prefix=str(copy / _VARIABLES),
         tensor_names=list(values),

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_attr.errors import UnreadableImage, first_line
+from keras_attr.errors import UnreadableImage, UsageError, first_line
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.presets import SMALLEST_BATCH
+from keras_attr.store.integrity import GRAPH, damaged
 from keras_attr.store.manifest import EXTRA, Manifest
 from keras_attr.store.runtime import Reply
-from keras_attr.store.versions import damaged, link_or_copy
+from keras_attr.store.versions import link_or_copy
 
 _BATCH_SIZE = 16
 
@@ -33,6 +34,8 @@ def at_plain_path(version: Path) -> Iterator[Path]:
 
 
 def load_module(version: Path) -> Any:
+    if not (version / GRAPH).exists():
+        raise UsageError(f"{version} holds no SavedModel. Use the model that it was exported from.")
     with at_plain_path(version) as plain:
         try:
             return tf.saved_model.load(str(plain))
@@ -56,6 +59,11 @@ class SavedModelRuntime:
                 arrays.setdefault("present", arrays["probabilities"] > 0.5)
             for row, error in enumerate(errors):
                 yield Reply({name: array[row] for name, array in arrays.items()}, error)
+
+    def features(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        """What the backbones give for one image, as a batch."""
+        found = self._module.features(np.stack([pixels] * SMALLEST_BATCH))
+        return {name: values.numpy()[:1] for name, values in found.items()}
 
     def _upload(self, image: ImageLike) -> tuple[bytes, str | None]:
         """Pillow reads more than the graph can, so the graph gets a lossless, resized copy."""

@@ -1,17 +1,13 @@
 """One stored version, opened piece by piece."""
 
-import contextlib
 import functools
-import zipfile
-from collections.abc import Iterator
+import logging
 from pathlib import Path
 
 import numpy as np
-import safetensors
 
 from keras_attr import atomic
 from keras_attr.errors import UsageError, first_line
-from keras_attr.features.cache import checksum
 from keras_attr.features.choice import ENGINES
 from keras_attr.features.encoder import Encoder
 from keras_attr.gallery import Gallery
@@ -20,12 +16,12 @@ from keras_attr.heads.structure import Maths
 from keras_attr.memory import Memory
 from keras_attr.model import Learned, Sight
 from keras_attr.store import fitted_file, older_formats
+from keras_attr.store.integrity import checked_manifest, damaged, reading
 from keras_attr.store.manifest import EXTRA, Manifest
 from keras_attr.store.memory_file import MEMORY, TRAINED_ON, read_memory, write_memory
 from keras_attr.store.runtime import CpuRuntime, Outputs, Runtime
-from keras_attr.store.versions import damaged
 
-_DAMAGE = (OSError, ValueError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile)
+_LOG = logging.getLogger(__name__)
 
 
 def graph_name(role: str) -> str:
@@ -33,7 +29,7 @@ def graph_name(role: str) -> str:
 
 
 def write_learned(folder: Path, learned: Learned, manifest: Manifest) -> None:
-    """All of a version that is its own. A run folder holds the same."""
+    """The files that a version shares with no other. A run folder holds the same."""
     content = fitted_file.encoded(learned, manifest.pixel_levels)
     atomic.write_bytes(folder / fitted_file.FITTED, content)
     write_memory(folder, learned.memory)
@@ -41,9 +37,23 @@ def write_learned(folder: Path, learned: Learned, manifest: Manifest) -> None:
 
 
 class Version:
-    def __init__(self, path: Path) -> None:
-        self.path, self.manifest = path, Manifest.read(path)
+    """Opening checks every file. Without `with_backbone`, it is good only for reading lessons."""
+
+    def __init__(self, path: Path, with_backbone: bool = True) -> None:
+        self.path, self.manifest = path, checked_manifest(path, with_backbone)
         self.is_older = not self.manifest.encoders
+
+    def check_answers(self) -> None:
+        """Runs the model once, which finds damage in the formats that have no checksums."""
+        with reading(self.path):
+            next(self.runtime("auto").run("scores", [b""]))
+
+    def require_teachable(self) -> None:
+        if self.manifest.answers_only:
+            raise UsageError(
+                f"{self.path} holds only what answering needs, so it cannot be taught. Teach the "
+                "model that it was exported from, and export that again."
+            )
 
     def engine(self, asked: str) -> str:
         """What runs it, if `asked` is one of `ENGINES`."""
@@ -63,7 +73,7 @@ class Version:
 
             return SavedModelRuntime(self.path, self.manifest)
         if self.is_older:
-            with self._reading():
+            with reading(self.path):
                 return CpuRuntime(self.manifest, older_formats.answerer(self.path, self.manifest))
         sight, (embedder, answers) = self.sight, self.maths
 
@@ -76,8 +86,8 @@ class Version:
     @functools.cached_property
     def sight(self) -> Sight:
         encoders = {}
-        for role, own in self.manifest.encoders.items():
-            facts = own["fingerprint"], own["precision"], own["origin"]
+        for role, stored in self.manifest.encoders.items():
+            facts = stored["fingerprint"], stored["precision"], stored["origin"]
             try:
                 encoders[role] = Encoder.stored(self.path / graph_name(role), *facts)
             except UsageError as error:
@@ -86,17 +96,25 @@ class Version:
 
     @functools.cached_property
     def maths(self) -> Maths:
-        with self._reading():
+        with reading(self.path):
             return fitted_file.decoded((self.path / fitted_file.FITTED).read_bytes())
 
     @functools.cached_property
     def trained_on(self) -> frozenset[str]:
-        with self._reading():
+        if self.manifest.answers_only:
+            _LOG.warning(
+                "%s does not record its training images, so they cannot be told from new ones.",
+                self.path,
+            )
+            return frozenset()
+        with reading(self.path):
             return frozenset((self.path / TRAINED_ON).read_text("ascii").split())
 
     @functools.cached_property
     def memory(self) -> Memory:
-        with self._reading():
+        if self.manifest.answers_only:
+            return Memory()
+        with reading(self.path):
             return read_memory(self.path) if (self.path / MEMORY).exists() else self._record.memory
 
     @functools.cached_property
@@ -104,7 +122,7 @@ class Version:
         """An older format's embedder is out of reach, and only its runtime can embed an image."""
         if not self.is_older:
             return Learned(self.maths.embedder, self.manifest.head(self.maths.answers), self.memory)
-        with self._reading():
+        with reading(self.path):
             head = older_formats.read_classes(self.path, self.manifest)
         return Learned(Embedder(), head, self.memory)
 
@@ -116,22 +134,6 @@ class Version:
             older_formats.show_in(gallery, digests, self._record.examples)
         return gallery
 
-    def checked(self, name: str) -> Path:
-        """One of the files that versions share."""
-        with self._reading():
-            if checksum(self.path / name) != self.manifest.shared[name]:
-                raise ValueError(f"{name} has changed since it was written")
-        return self.path / name
-
     @functools.cached_property
     def _record(self) -> older_formats.Record:
         return older_formats.read_record(self.path / EXTRA, self.manifest.classes)
-
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (UsageError, PermissionError):
-            raise
-        except (*_DAMAGE, safetensors.SafetensorError) as error:
-            raise damaged(self.path, first_line(error)) from error

@@ -31,15 +31,12 @@ EXPOSE {port}
 HEALTHCHECK CMD {health}
 CMD {start}
 """
-_DOCKERIGNORE = """\
-# The backbone's weights for TensorFlow. The server reads its ONNX graph.
-models/*/*/variables
-"""
 
 
 def write_container(version: Version, name: str, folder: Path, cache_dir: Path) -> None:
     model = folder / "models" / name
-    write_copy(version, model, cache_dir).rename(model / str(versions.number(version.path) or 1))
+    copy = write_copy(version, model, cache_dir, answers_only=True, with_saved_model=False)
+    copy.rename(model / str(versions.number(version.path) or 1))
     (model / ".lock").unlink(missing_ok=True)
     # The code that wrote the model goes with it, since no registry has this package.
     for package in (keras_attr, train):
@@ -54,7 +51,7 @@ def write_container(version: Version, name: str, folder: Path, cache_dir: Path) 
     )
     texts = {
         "Dockerfile": dockerfile,
-        ".dockerignore": _DOCKERIGNORE,
+        ".dockerignore": "**/__pycache__\n",
         "requirements.txt": "".join(f"{pin}\n" for pin in pinned_requirements()),
     }
     for file, text in texts.items():

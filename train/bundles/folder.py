@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from keras_attr.atomic import PARTIAL_PREFIX
+from keras_attr import atomic
 from keras_attr.errors import InputError
 from keras_attr.features.cache import checksum
 from keras_attr.names import printable
@@ -27,7 +26,7 @@ def check_free(folder: Path) -> None:
 def write_folder(folder: Path, write: Callable[[Path], None]) -> None:
     """Nothing changes unless `write` succeeds. The folder itself stays, for a server within it."""
     is_new = not folder.exists()
-    partial = folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+    partial = atomic.new_partial(folder)
     partial.mkdir(parents=True)
     try:
         write(partial)
@@ -58,12 +57,13 @@ def _foreign_files(folder: Path) -> Iterator[str]:
 
 def _names_in(folder: Path) -> Iterator[str]:
     """Of its files and links, one at a time, since --out may name a huge folder by mistake."""
+    partials = {path.name for path in atomic.partials_in(folder)}
     for path in folder.rglob("*"):
         name = path.relative_to(folder)
-        if (path.is_symlink() or not path.is_dir()) and not _is_clutter(name):
+        is_file = path.is_symlink() or not path.is_dir()
+        if is_file and name.parts[0] not in partials and not _is_clutter(name):
             yield name.as_posix()
 
 
 def _is_clutter(path: Path) -> bool:
-    is_leftover = path.parts[0].startswith(PARTIAL_PREFIX) or "__pycache__" in path.parts
-    return is_leftover or path.name in (_CONTENTS, ".DS_Store", "Thumbs.db")
+    return path.match("__pycache__/*.pyc") or path.name in (_CONTENTS, *atomic.DESKTOP_FILES)

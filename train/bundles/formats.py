@@ -3,6 +3,7 @@
 import abc
 import functools
 import logging
+import zipfile
 from pathlib import Path
 
 from keras_attr import atomic
@@ -43,21 +44,19 @@ class Format(abc.ABC):
 class _File(Format):
     def place(self, stem: str, out: Path | None) -> Path:
         file = Path(out or "", stem + self.suffix) if out is None or out.is_dir() else out
-        if file.exists():
-            with file.open("rb") as content:
-                if not self._is_own(content.read(32)):
-                    raise InputError(
-                        f"{file} exists and is no {self.title} of an export. Choose another --out."
-                    )
+        if file.exists() and not (file.is_file() and self._is_export(file)):
+            raise InputError(
+                f"{file} exists and is no {self.title} of an export. Choose another --out."
+            )
         return file
 
     def export(self, version: Version, name: str, place: Path) -> None:
         atomic.write_bytes(place, self._content(version))
-        if scale := _own_scale(version):
+        if scale := _unusual_scale(version):
             _LOG.warning("%s The file takes 8 bits, so scale each image that way first.", scale)
 
     @abc.abstractmethod
-    def _is_own(self, start: bytes) -> bool: ...
+    def _is_export(self, file: Path) -> bool: ...
 
     @abc.abstractmethod
     def _content(self, version: Version) -> bytes: ...
@@ -73,10 +72,11 @@ class _Folder(Format):
 class Onnx(_File):
     title, purpose, suffix = "ONNX file", "one file for ONNX Runtime", ".onnx"
 
-    def _is_own(self, start: bytes) -> bool:
+    def _is_export(self, file: Path) -> bool:
         from keras_attr.export.onnx_file import PRODUCER
 
-        return PRODUCER.encode() in start  # The file's second field.
+        with file.open("rb") as content:
+            return PRODUCER.encode() in content.read(32)  # The file's second field.
 
     def _content(self, version: Version) -> bytes:
         from keras_attr.export.onnx_file import onnx_file
@@ -88,8 +88,14 @@ class Onnx(_File):
 class LiteRt(_File):
     title, purpose, suffix = "LiteRT file", "one file for phones", ".tflite"
 
-    def _is_own(self, start: bytes) -> bool:
-        return start[4:8] == b"TFL3"
+    def _is_export(self, file: Path) -> bool:
+        with file.open("rb") as content:
+            if content.read(8)[4:] != b"TFL3":
+                return False
+        try:
+            return "labels.json" in zipfile.ZipFile(file).namelist()
+        except zipfile.BadZipFile:
+            return False
 
     def _content(self, version: Version) -> bytes:
         from keras_attr.export.litert_file import litert_file
@@ -108,7 +114,7 @@ class Web(_Folder):
         from train.bundles.web_page import write_web_page
 
         self._refuse_older(version)
-        if scale := _own_scale(version):
+        if scale := _unusual_scale(version):
             raise InputError(
                 f"{scale} A browser reads only 8 bits, so its answers would be wrong. "
                 "--format container holds this model."
@@ -142,7 +148,7 @@ FORMATS: dict[str, Format] = {
 }
 
 
-def _own_scale(version: Version) -> str | None:
+def _unusual_scale(version: Version) -> str | None:
     """In words, if ordinary decoders would not give the pixels that the model learned from."""
     levels = version.manifest.pixel_levels
     if not levels or levels == (0, FULL_16_BITS):

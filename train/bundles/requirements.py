@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 _NEEDED = (
     *("numpy", "onnxruntime", "pillow", "platformdirs", "safetensors", "threadpoolctl", "tqdm"),
     *("wrapt", "xxhash", "prometheus-client", "python-multipart", "starlette", "uvicorn"),
+    *("imagecodecs", "joblib", "tifffile"),
 )
 _IF_INSTALLED = ("pillow-heif",)
 _LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "extra": ""}

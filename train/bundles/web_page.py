@@ -34,10 +34,10 @@ def write_web_page(version: Version, name: str, folder: Path, cache_dir: Path) -
 
 
 def _page() -> str:
-    page, own = ((_STATIC / name).read_text("utf-8") for name in ("serve.html", "alone.html"))
+    page, controls = ((_STATIC / name).read_text("utf-8") for name in ("serve.html", "alone.html"))
     policy = f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
     page = page.replace(_HEAD, _HEAD + policy).replace('src="serve.js"', 'src="alone.js"')
-    return page.replace("  <!-- alone.html -->\n", own)
+    return page.replace("  <!-- alone.html -->\n", controls)
 
 
 def _about(version: Version, name: str) -> dict[str, object]:
@@ -49,6 +49,7 @@ def _about(version: Version, name: str) -> dict[str, object]:
         "tags": manifest.tags,
         "columns": column_texts(manifest.classes, manifest.columns).get("columns"),
         "promise": manifest.policy.sentence(),
+        "warning": manifest.warning,
         "size": manifest.image_size,
         "top_k": len(manifest.classes) if manifest.tags else TOP_K,
         "suffixes": sorted(SUFFIXES),

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import json
-import shutil
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,6 +28,13 @@ _WRITTEN = (
     "checkpoints",
     "tensorboard",
     "config.json",
+)
+_STAGES = "train|refit|calibrate|source|adapt|target-only|uniform|attention|confusion|finetune"
+_WRITTEN_WITHIN = re.compile(
+    rf"checkpoints/(export_token|(pre|refit-)?({_STAGES})(\.npz|-trials\.json))"
+    r"|tensorboard/(.+/events\.out\.tfevents\..+|codes(_metadata)?\.tsv|projector_config\.pbtxt)"
+    rf"|{RECORD}/(assets/fitted\.safetensors|(assets\.extra/)?"
+    r"((manifest|checksums)\.json|(memory|examples)\.npz|trained_on\.txt))"
 )
 
 
@@ -92,6 +99,7 @@ class RunFolder:
             raise self.damaged(name, first_line(error)) from error
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
+        assert _WRITTEN_WITHIN.fullmatch(name), f"--overwrite would leave {name} behind"
         if self.cluster.is_chief:
             with atomic.replacing(self.path / name) as partial:
                 np.savez(partial, **arrays)
@@ -119,12 +127,25 @@ class RunFolder:
                 f"{self.path} holds another run: {first_few(_differences(earlier, config))}. "
                 "Choose another --out, or pass --overwrite."
             )
-        stale = [*self.path.glob(f"{atomic.PARTIAL_PREFIX}*")]
-        stale += self.path.glob(f"checkpoints/{atomic.PARTIAL_PREFIX}*")
-        for path in stale + [self.path / name for name in found if overwrite]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        for path in atomic.partials_in(self.path) + atomic.partials_in(self.path / "checkpoints"):
+            if path.is_file():
+                path.unlink()
+        for name in found if overwrite else ():
+            self._delete(self.path / name)
         if overwrite or earlier is None:
             self.write_json("config.json", {"format": FORMAT, **config})
+
+    def _delete(self, path: Path) -> None:
+        """Spares whatever someone else has put into one of the run's folders."""
+        name = path.relative_to(self.path).as_posix()
+        if path.is_dir():
+            for child in list(path.iterdir()):
+                if not child.is_symlink():
+                    self._delete(child)
+            with contextlib.suppress(OSError):
+                path.rmdir()
+        elif name in _WRITTEN or _WRITTEN_WITHIN.fullmatch(name):
+            path.unlink()
 
 
 def stored_config(path: Path, cluster: Workers) -> dict[str, Any] | None:

@@ -1,29 +1,31 @@
 """The model that a finished run's folder holds."""
 
 import dataclasses
-import logging
 from pathlib import Path
 from typing import Any
 
-from keras_attr.errors import InputError, first_line
+from keras_attr.errors import InputError, UsageError, first_line
 from keras_attr.export.keras_file import named_encoders
 from keras_attr.features.encoder import Encoder
 from keras_attr.gallery import Gallery
 from keras_attr.model import Model, Sight
 from keras_attr.store import older_formats
-from keras_attr.store.manifest import EXTRA, MANIFEST
+from keras_attr.store.manifest import EXTRA
 from keras_attr.store.version import Version
 from train.experiment.run_folder import RECORD
 
-_LOG = logging.getLogger(__name__)
+_REBUILD = "Delete results.json in {}, and repeat the run's own command, which rebuilds it."
 
 
 def stored_model(
     run: Path, task: str, identity: str, export: Path | None, cache_dir: Path
 ) -> Model:
     """`export` is the version that the run wrote, if that is still there."""
-    if (run / RECORD / MANIFEST).exists():
-        stored = Version(run / RECORD)
+    if (run / RECORD / EXTRA).exists():
+        try:
+            stored = Version(run / RECORD)
+        except UsageError as error:
+            raise InputError(f"{first_line(error)} {_REBUILD.format(run)}") from error
         encoders = named_encoders(stored.manifest, cache_dir)
         encoders = encoders or _encoders_of(_load_keras_file(run), cache_dir)
         return Model(stored.manifest.sight(encoders), stored.learned)
@@ -35,16 +37,13 @@ def stored_model(
     record = run / RECORD if has_record else export and export / EXTRA
     learned = older_formats.of_run(*from_keras(trained), task, record, Gallery(cache_dir, identity))
     if not has_record and not hasattr(trained, "attribute_names"):
-        if export:
-            learned = dataclasses.replace(learned, head=Version(export).learned.head)
-        else:
-            _LOG.warning(
-                "%s has format 1, which kept the calibration in its export, and that is gone. This "
-                "export gives the same classes in the same order, but its probabilities are not "
-                "calibrated, it flags nothing as unknown, and it cannot be taught from attributes. "
-                "Repeat the run's own command with --out %s for a full export without training.",
-                *(run, run),
+        if not export:
+            raise InputError(
+                f"{run} has format 1, which kept the calibration in its export, and that is gone. "
+                f"Repeat the run's own command with --out {run}. That calibrates it again from "
+                "the checkpoints and exports it, without training."
             )
+        learned = dataclasses.replace(learned, head=Version(export).learned.head)
     return Model(Sight(**_encoders_of(trained, cache_dir), levels=None, framing=None), learned)
 
 
@@ -64,6 +63,6 @@ def _load_keras_file(run: Path) -> Any:
         return keras.saving.load_model(run / "model.keras")
     except Exception as error:  # The archive, its JSON and its HDF5 each fail in their own way.
         raise InputError(
-            f"{run / 'model.keras'} is damaged or gone ({first_line(error)}). Delete results.json "
-            "beside it, and repeat the run's own command, which rebuilds it from the checkpoints."
+            f"{run / 'model.keras'} is damaged or gone ({first_line(error)}). "
+            + _REBUILD.format(run)
         ) from error
