@@ -83,12 +83,12 @@ def test_threads_never_hold_more_than_the_budget_and_failures_give_it_back():
 @on_linux
 @pytest.mark.slow
 def test_many_large_images_at_once_take_the_memory_of_one(tmp_path):
-    (tmp_path / "large.png").write_bytes(rgba_png(10_000, 9000, rows=9000))
+    (tmp_path / "large.png").write_bytes(rgba_png(10_000, 10_000, rows=10_000))
     script = """
 import concurrent.futures, re, sys
 from keras_attr.preprocessing import load_image
-with concurrent.futures.ThreadPoolExecutor(2) as pool:
-    list(pool.map(load_image, [sys.argv[1]] * 2, [224] * 2))
+with concurrent.futures.ThreadPoolExecutor(3) as pool:
+    list(pool.map(load_image, [sys.argv[1]] * 3, [224] * 3))
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
     (kilobytes,) = printed(script, tmp_path / "large.png")

@@ -60,6 +60,8 @@ def serve(
         threading.Thread(target=served.watch, args=(stop,), daemon=True).start()
         address, name = hosting.address_of(listener), printable(served.name)
         print(f"Serving {name}, version {served.newest.number}, at {address}/")
+        if warning := served.newest.manifest.warning:
+            print(printable(warning))
         if recorder:
             print(f"Images that go to review are kept in {printable(recorder.folder)}.")
         print(f"TF Serving's API: {address}/v1/models/{quote(served.name)}", flush=True)

@@ -48,6 +48,8 @@ try:
 except ImportError:
     _FORMATS.remove("HEIF")
 
+# In one block, a large image goes back to the system. Each thread's heap would keep small blocks.
+Image.core.set_block_size(2**30)
 # MAX_PIXELS is the limit, and it lies above the size at which Pillow starts to warn.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Pillow warns of each broken EXIF tag, without naming the file. The picture is none the worse.

@@ -8,7 +8,7 @@ from PIL import Image, ImageStat
 
 # A drawing whose mean level passes this would vanish over white, so it is laid over black.
 NEARLY_WHITE = 240
-_STRIP_PIXELS = 2**20
+_STRIP_PIXELS = 2**18
 
 
 def flattened(image: Image.Image, factor: int = 1) -> Image.Image:

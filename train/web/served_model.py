@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from keras_attr.drift import DriftWatch
-from keras_attr.errors import UsageError, first_line
+from keras_attr.errors import first_line
 from keras_attr.names import content_digest
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
@@ -18,7 +18,7 @@ from keras_attr.store.version import Version
 from train.web.monitoring import Tally
 
 _LOG = logging.getLogger(__name__)
-_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_BETWEEN_REFRESHES = 1.0
 _SECONDS_BETWEEN_WARNINGS = 3600.0
 _MOST_OPEN_OLDER_VERSIONS = 2
 
@@ -44,10 +44,14 @@ class ServedModel:
     """`newest` changes only once its successor has answered. A request keeps the one it began on.
 
     Given one version's folder, it serves that version alone.
+
+    Attributes:
+        skipped: why a later version than `newest` is not served, if there is one.
     """
 
     def __init__(self, path: Path, engine: str) -> None:
-        first = versions.resolve(path)
+        sound, damaged = versions.survey(path)
+        first = sound or versions.resolve(path)  # Which then raises the reason.
         self._path, self._engine, self._is_fixed = path, engine, first == path
         is_numbered = versions.number(first) is not None
         self.name = (
@@ -55,6 +59,8 @@ class ServedModel:
         ).name
         self._stamp = _stamp(first)
         self.newest = self._open(first)
+        self._failed: dict[Path, str] = {}
+        self.skipped = self._why_skipped(damaged)
         self._older = functools.lru_cache(_MOST_OPEN_OLDER_VERSIONS)(lambda p, _: self._open(p))
         self._opening = threading.Lock()
 
@@ -74,7 +80,7 @@ class ServedModel:
     def watch(self, stop: threading.Event) -> None:
         """Takes up new versions, and warns when the images begin to drift."""
         warned_at = -math.inf
-        while not stop.wait(_SECONDS_BETWEEN_LOOKS):
+        while not stop.wait(_SECONDS_BETWEEN_REFRESHES):
             self.refresh()
             drift = self.newest.drift.verdict()
             if (
@@ -86,21 +92,35 @@ class ServedModel:
 
     def refresh(self) -> None:
         try:
-            path = versions.resolve(self._path)
-            stamp = _stamp(path)
-        except (UsageError, OSError):
+            sound, damaged = versions.survey(self._path)
+            stamp = _stamp(sound) if sound else self._stamp
+        except OSError:
             return  # The folder is being replaced. What is open goes on answering.
-        if stamp == self._stamp:
-            return
-        self._stamp = stamp
+        if sound and stamp != self._stamp:
+            self._stamp = stamp
+            self._change_to(sound)
+        skipped = self._why_skipped(damaged | self._failed)
+        if skipped and skipped != self.skipped:
+            _LOG.warning(skipped)
+        self.skipped = skipped
+
+    def _change_to(self, path: Path) -> None:
         try:
-            self.newest = self._open(path)
-            _LOG.info("Serving version %d.", self.newest.number)
+            self.newest, self._failed = self._open(path), {}
         except Exception as error:  # Whatever is wrong with it must not stop the server.
-            _LOG.warning(
-                "Version %d stays, since %s cannot be served: %s",
-                *(self.newest.number, path, first_line(error)),
-            )
+            self._failed = {path: first_line(error)}
+            return
+        _LOG.info("Serving version %d.", self.newest.number)
+        if self.newest.manifest.warning:
+            _LOG.warning(self.newest.manifest.warning)
+
+    def _why_skipped(self, reasons: dict[Path, str]) -> str | None:
+        if not reasons:
+            return None
+        path, reason = next(iter(reasons.items()))
+        # Clients read this too, and need not know where the model lies.
+        reason = reason.partition("\n")[0].replace(f"{path} is", "It is").replace(f"{path}/", "")
+        return f"Version {self.newest.number} stays, since {path.name} cannot be served. {reason}"
 
     def _on_disk(self) -> dict[int, Path]:
         return {} if self._is_fixed else {int(p.name): p for p in versions.versions(self._path)}

@@ -70,7 +70,12 @@ class _Handlers:
             follow("recorded_bytes", "Of the images kept for review.", lambda: recorder.bytes)
 
     async def health(self, _: Request) -> Response:
-        return json_response({"status": "ok", "version": self._model.newest.number})
+        version = self._model.newest
+        notices = {"warning": version.manifest.warning, "skipped": self._model.skipped}
+        return json_response(
+            {"status": "ok", "version": version.number}
+            | {name: text for name, text in notices.items() if text}
+        )
 
     async def about(self, _: Request) -> Response:
         version = self._model.newest
@@ -92,13 +97,15 @@ class _Handlers:
             self._identity(version)
             | version.tally.report()
             | {"drift": dataclasses.asdict(version.drift.verdict()), "recorded": recorded}
+            | {"skipped": self._model.skipped}
         )
 
     def status(self, request: Request) -> Response:
         numbers, number = self._model.numbers(), request.path_params.get("version")
         if request.path_params["name"] != self._model.name or number not in (None, *numbers):
             raise _not_found(request)
-        return json_response(tf_serving.status(numbers if number is None else [number]))
+        asked = numbers if number is None else [number]
+        return json_response(tf_serving.status(asked, self._model.newest))
 
     def metadata(self, request: Request) -> Response:
         return json_response(tf_serving.metadata(self._model.name, self._version(request)))
@@ -159,7 +166,8 @@ class _Handlers:
         return replies
 
     def _identity(self, version: OpenVersion) -> dict[str, object]:
-        return {"name": self._model.name, "version": version.number, "stamp": version.stamp}
+        identity = {"name": self._model.name, "version": version.number, "stamp": version.stamp}
+        return identity | {"warning": version.manifest.warning}
 
     def _has_drifted(self) -> bool:
         return self._model.newest.drift.verdict().state == "drifted"

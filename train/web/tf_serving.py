@@ -63,9 +63,14 @@ class PredictRequest:
         return {"outputs": {name: [row[name] for row in rows] for name in rows[0]}}
 
 
-def status(numbers: Sequence[int]) -> dict[str, Any]:
-    fine = {"state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
-    return {"model_version_status": [{"version": str(number)} | fine for number in numbers]}
+def status(numbers: Sequence[int], newest: OpenVersion) -> dict[str, Any]:
+    def of(number: int) -> dict[str, Any]:
+        # Clients refuse fields that TF Serving lacks, so a warning goes in its only free text.
+        warning = newest.manifest.warning if number == newest.number else None
+        fine = {"error_code": "OK", "error_message": warning or ""}
+        return {"version": str(number), "state": "AVAILABLE", "status": fine}
+
+    return {"model_version_status": list(map(of, numbers))}
 
 
 def metadata(name: str, version: OpenVersion) -> dict[str, Any]:

@@ -70,7 +70,7 @@ function bar(label, share) {
   return item;
 }
 
-function drawModel({ name, version, stamp, classes, tags, columns, promise }) {
+function drawModel({ name, version, stamp, classes, tags, columns, promise, warning }) {
   if (!hasChanged(byId("about"), stamp)) return;
   document.title = byId("name").textContent = name;
   const named = columns?.length ? columns : classes;
@@ -82,14 +82,16 @@ function drawModel({ name, version, stamp, classes, tags, columns, promise }) {
     (rest > 0 ? ` and ${number(rest)} more` : "");
   byId("classes").replaceChildren(...classes.map((one) => element("li", one)));
   say(byId("promise"), promise ?? "");
+  say(byId("warning"), warning ?? "");
 }
 
 function drawStats(stats) {
   if (!hasChanged(byId("stats"), JSON.stringify(stats))) return;
-  const { version, images, recent, classes, review, unknown, drift, recorded } = stats;
+  const { version, images, recent, classes, review, unknown, drift, recorded, skipped } = stats;
   const seen = `Version ${version} has seen ${images ? counted(images, "image") : "no images yet"}`;
   const sent = recent ? ` · ${percent(review)} went to review` : "";
   say(byId("stats").firstElementChild, seen + sent);
+  say(byId("skipped"), skipped ?? "");
   say(byId("drifted"), drift.state === "drifted" ? drift.message : "");
   say(byId("drift"), drift.state === "drifted" ? "" : drift.message);
   const kept = recorded && `Kept for labelling: ${counted(recorded.images, "image")}.`;
