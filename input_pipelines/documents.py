@@ -15,6 +15,7 @@ from keras_attr.errors import InputError, first_line
 _LOG = logging.getLogger(__name__)
 
 MAX_BYTES = 256 * 2**20
+MAX_LINES = 2_000_000  # Of a table or a list. Parsed, each takes some hundreds of bytes.
 MAX_VALUES = 10_000_000  # Parsed, each takes some tens of bytes.
 MAX_XML_DEPTH = 32
 MAX_XML_ELEMENTS = 100_000  # Within one child of the root, such as one image.
@@ -22,14 +23,28 @@ MAX_XML_ELEMENTS = 100_000  # Within one child of the root, such as one image.
 JSON_START = rb"(?s)\A[^\w{\[/#`]*+(?:(?://|#|```)[^\n]*+\s*+)*+"
 
 
+class TooLarge(InputError):
+    """A file of labels is past a limit."""
+
+
 def _read(path: Path) -> bytes:
     if size_of(path) > MAX_BYTES:
-        raise InputError(f"{path} is too large: a file of labels may have {MAX_BYTES:,} bytes.")
+        raise TooLarge(f"{path} is too large: a file of labels may have {MAX_BYTES:,} bytes.")
     return read_file(path)
 
 
-def read_text(path: Path) -> str:
-    encoded = _read(path)
+def check_lines(path: Path, encoded: bytes) -> None:
+    if max(encoded.count(b"\n"), encoded.count(b"\r")) > MAX_LINES:
+        raise TooLarge(f"{path} is too large: a table or a list may have {MAX_LINES:,} lines.")
+
+
+def read_lines(path: Path) -> list[str]:
+    """Each is stripped."""
+    check_lines(path, encoded := _read(path))
+    return [line.strip() for line in as_unicode(path, encoded).splitlines()]
+
+
+def as_unicode(path: Path, encoded: bytes) -> str:
     if encoded.isascii() and b"\0" not in encoded:
         return encoded.decode()
     import chardet  # Many folders do not need it.
@@ -68,7 +83,7 @@ def mentions(path: Path, pattern: bytes) -> bool:
 def read_json(path: Path) -> Any:
     encoded = _read(path)
     if sum(map(encoded.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise InputError(f"{path} is too large: JSON may have {MAX_VALUES:,} values.")
+        raise TooLarge(f"{path} is too large: JSON may have {MAX_VALUES:,} values.")
     try:
         return json.loads(encoded)
     except RecursionError:
@@ -86,7 +101,7 @@ def xml_children(path: Path) -> Iterator[Element]:
     above: list[Element] = []
     count = 0
     # Tools write a computer's own code page, whatever they declare.
-    text = io.BytesIO(read_text(path).lstrip().encode())
+    text = io.BytesIO(as_unicode(path, _read(path)).lstrip().encode())
     parser = ElementTree.XMLParser(target=TreeBuilder(), encoding="utf-8")
     try:
         for event, element in ElementTree.iterparse(text, ("start", "end"), parser):

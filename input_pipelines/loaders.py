@@ -1,6 +1,5 @@
 """Loaders turn a batch of row numbers into model inputs, inside tf.data."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from input_pipelines.image_set import ImageSet
+from keras_attr import parallel
 from keras_attr.features.cache import FeatureCache
 
 Loader = Callable[[Any], Any]
@@ -36,7 +36,7 @@ def decoding(
 
     def load(rows: Any) -> Any:
         # One image a core, or decoding would starve a GPU. Only a graph can do that.
-        at_once = 1 if tf.executing_eagerly() else os.cpu_count() or 1
+        at_once = 1 if tf.executing_eagerly() else parallel.worker_count()
         return tf.map_fn(one, rows, fn_output_signature=signature, parallel_iterations=at_once)
 
     return load

@@ -1,16 +1,20 @@
 """Lists the images that a model is asked about: files, an archive's members, a clip's frames."""
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipelines.image_files import image_files
-from input_pipelines.packed.clips import frames_every, is_clip
+from input_pipelines.image_files import list_folder
+from input_pipelines.packed.archives import is_archive
+from input_pipelines.packed.clips import frames_every, is_clip, without_live_photographs
 from input_pipelines.packed.files import keep_piece, read_file
-from keras_attr.errors import InputError
+from keras_attr.errors import InputError, first_few
 from keras_attr.preprocessing.files import SUFFIXES
 from keras_attr.preprocessing.sources import NamedBytes
+
+_LOG = logging.getLogger(__name__)
 
 _BATCH_BYTES = 64 * 2**20
 
@@ -31,20 +35,41 @@ def holds_images(path: Path) -> bool:
     return is_clip(path.name) or is_data_set(path)
 
 
-def shots_in(path: Path, seconds_apart: float) -> list[Shot]:
+def shots_in(path: Path, seconds_apart: float, files_only: bool = False) -> list[Shot]:
+    """With `files_only`, the clips in a folder are named and left out."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if not holds_images(path):
-        shots = list(map(Shot, image_files(path) if path.is_dir() else [path]))
+    if path.is_dir():
+        listing = list_folder(path)
+        shots = [Shot(file) for file in sorted(path / name for name in listing.images)]
+        folder, files = path, [*listing.images, *listing.other_files]
+    elif not holds_images(path):
+        return [Shot(path)]
     elif is_clip(path.name):
-        shots = list(_frames(path, seconds_apart))
+        return list(_frames(path, seconds_apart))
     else:
         from input_pipelines.folders.unpacking import contents_of
 
         folder, listing, _ = contents_of(path)
         shots = [Shot(folder / name, True) for name in listing.images if not is_clip(name)]
+        files = [*listing.images, *listing.other_files]
+    clips = [] if files_only else sorted(without_live_photographs(files))
+    for clip in clips:
+        try:
+            shots += list(_frames(folder / clip, seconds_apart))
+        except InputError as error:
+            _LOG.warning("Skipping %s", error)
+    unused = sorted({name for name in files if is_clip(name)} - set(clips))
+    packed = [name for name in files if is_archive(name) or name.lower().endswith(".parquet")]
+    for reason, names in [
+        *((one.reason, one.names) for one in listing.left_out),
+        ("a clip, where files are needed" if files_only else "a live photograph's clip", unused),
+        ("an archive, which is read only if it is given by name", packed if path.is_dir() else []),
+    ]:
+        if names:
+            _LOG.warning("%s: left out, %s: %s", path, reason, first_few(names, 3))
     if not shots:
-        raise InputError(f"{path} holds no images. Give any clip or archive in it by its own name.")
+        raise InputError(f"{path} holds no images.")
     return shots
 
 

@@ -165,7 +165,7 @@ def test_cvats_masks_are_things_and_cocos_crowds_are_not(plain, more, count):
 
 def put_turned(name, orientation, width=160):
     """A white box, given as the photograph is stored."""
-    stored, exif = np.zeros((120, width), np.uint8), Image.Exif()
+    stored, exif = np.tile(np.arange(width, dtype=np.uint8), (120, 1)), Image.Exif()
     stored[10:50, 10:50], exif[0x0112] = 255, orientation
     size = f"<size><width>{width}</width><height>120</height></size>"
     box = "<bndbox><xmin>10</xmin><ymin>10</ymin><xmax>50</xmax><ymax>50</ymax></bndbox>"

@@ -14,6 +14,7 @@ from PIL import Image
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.indexing import index_pile
 from input_pipelines.packed import clips
+from input_pipelines.shots import batches_of, shots_in
 from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
 from tests.layouts import build, read
@@ -100,3 +101,22 @@ def test_a_damaged_clip_is_read_or_refused_with_a_message(files, name, at, added
     content = files[name][:at] + added + files[name][at:][len(added) :] * bool(added)
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(InputError):
         assert clips.varied_frames(write(Path(folder), {name: content}) / name)
+
+
+def test_predict_answers_for_the_clips_in_a_folder_or_names_them(files, logged):
+    build("cat/a.png")
+    write(DATA, files | {"broken.avi": "x", "more.zip": zipped(files)})
+    names = [shot.path.relative_to(DATA).as_posix() for shot in shots_in(DATA, 1)]
+    assert names == ["cat/a.png", "cat/b.MOV#t=0.00", "dog/c.webm#t=0.00"]
+    assert all(name in logged() for name in ("cat/a.mp4", "broken.avi", "more.zip"))
+    assert len(shots_in(DATA, 1, files_only=True)) == 1 and "cat/b.MOV" in logged()
+    packed = shots_in(DATA / "more.zip", 1)
+    assert [scene_of(frame) for frame in next(batches_of(packed))] == [0, 0, 0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", ["mp4", "avi", "webm"])
+def test_the_refusal_of_a_folder_of_huge_clips_names_the_limit(kind, monkeypatch):
+    write(DATA, {f"{name}/a.{kind}": scenes(0, kind=kind) for name in ("cat", "dog")})
+    monkeypatch.setattr(clips, "MAX_PIXELS", 1000)
+    with pytest.raises(InputError, match="a frame may have 1,000 pixels"):
+        read()

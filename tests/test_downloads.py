@@ -263,7 +263,8 @@ class TinyShapes(tfds.core.GeneratorBasedBuilder):
         )
 
     def _split_generators(self, dl_manager):
-        return {"train": self._generate_examples(4), "test": self._generate_examples(2)}
+        counts = {"train": 4, "valid": 2, "test": 2}
+        return {split: self._generate_examples(count) for split, count in counts.items()}
 
     def _generate_examples(self, count):
         for at in range(count):
@@ -277,4 +278,5 @@ def test_any_tfds_classification_set_gives_the_same_records(tmp_path):
         4,
         2,
     )
-    assert [decode(images.read(row))[0, 0, 0] for row in range(6)] == images.labels.tolist()
+    assert [decode(images.read(row))[0, 0, 0] for row in range(8)] == images.labels.tolist()
+    assert len(images.rows("validation")) == 2

@@ -233,3 +233,11 @@ def test_a_split_table_that_overlaps_is_refused(second, message, folder, tmp_pat
     rows = [["image", "split", "group"], ["gnu/0-0.png", "train", "herd"], second]
     with pytest.raises(InputError, match=message):
         apply_split_table(read(folder), write_csv(tmp_path / "splits.csv", rows))
+
+
+def test_a_folder_of_blank_images_is_named_as_that(tmp_path):
+    for name, side in (("cat", 8), ("dog", 9)):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "1.png").write_bytes(encoded(np.full((side, side), 255, np.uint8)))
+    with pytest.raises(InputError, match="Every image is blank"):
+        read_folder(tmp_path)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from input_pipelines.boxes.formats import Edges
-from keras_attr.preprocessing.files import extent_in, inspect, open_picture
+from keras_attr.preprocessing.files import inspect, open_deep_grey, open_picture
 from keras_attr.preprocessing.metadata import JPEG, separate
 from keras_attr.preprocessing.sources import content_of, listed
 
@@ -31,7 +31,8 @@ class Photograph:
     def __init__(self, encoded: bytes) -> None:
         self._encoded = encoded
         self._taken = inspect(encoded, header_only=True)
-        self._picture = _upright(encoded)
+        # A deep image keeps its depth, so that the folder's one scale applies to its boxes.
+        self._picture = open_deep_grey(encoded) or open_picture(encoded)
         metadata = separate(encoded)[1]
         self._orientation = metadata.orientation() if metadata else 1
         self.is_turned = self._orientation > 1
@@ -61,15 +62,6 @@ class Photograph:
         crop = self._picture.crop(_within(wider, size))
         image = self._encoded if crop.size == size else _saved(crop, self._encoded, self._taken)
         return Crop((left, top, width, height), image, width * height / math.prod(size))
-
-
-def _upright(encoded: bytes) -> Image.Image:
-    """A deep image keeps its depth, so that the folder's one scale applies to its boxes."""
-    if extent_in(encoded) is not None:
-        deep = Image.open(io.BytesIO(encoded))
-        if deep.mode.startswith(("I", "F")):
-            return ImageOps.exif_transpose(deep)
-    return open_picture(encoded)
 
 
 def _turned(shares: Sequence[float], orientation: int) -> Edges:

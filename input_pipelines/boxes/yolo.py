@@ -12,10 +12,10 @@ from typing import Any
 from input_pipelines.boxes import formats
 from input_pipelines.boxes.formats import Annotated, Box, Edges, stem_of
 from input_pipelines.boxes.yolo_lines import LONGEST_BOX, Form, Line, form_of
-from input_pipelines.documents import mentions, read_text
+from input_pipelines.documents import as_unicode, mentions, read_lines
 from input_pipelines.image_files import Listing
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
-from input_pipelines.packed.files import size_of
+from input_pipelines.packed.files import read_file, size_of
 from keras_attr.errors import InputError, first_line
 
 _LOG = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def _read(folder: Path, listing: Listing, files: list[str]) -> Iterator[Annotate
 def _lines(path: Path) -> Iterator[tuple[int, int, Line]]:
     """Each line's number, its class and its other numbers."""
     _check_size(path, MAX_LABEL_BYTES)
-    for row, text in enumerate(read_text(path).splitlines() if size_of(path) else (), 1):
+    for row, text in enumerate(read_lines(path), 1):
         try:
             values = formats.finite_numbers(text.split())
         except ValueError as error:
@@ -176,8 +176,7 @@ def _precedence(file: str) -> tuple[int, ...]:
 
 def _names(path: Path) -> dict[int, str]:
     if not _is_yaml(path.name):
-        lines = map(str.strip, read_text(path).splitlines() if size_of(path) else ())
-        return {number: name for number, name in enumerate(lines) if name}
+        return {number: name for number, name in enumerate(read_lines(path)) if name}
     try:
         names = _settings(path).get("names", [])
         numbered = enumerate(names) if isinstance(names, list) else names.items()
@@ -201,7 +200,7 @@ def _settings(path: Path) -> dict[str, Any]:
     _check_size(path, MAX_YAML_BYTES)
     try:
         # This loader makes only text, lists and mappings, so a class named "no" stays a word.
-        return dict(yaml.load(read_text(path), yaml.BaseLoader) or {})
+        return dict(yaml.load(as_unicode(path, read_file(path)), yaml.BaseLoader) or {})
     except (yaml.YAMLError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not readable YAML: {first_line(error)}") from error
 

@@ -1,5 +1,6 @@
 """Any image classification set of the TFDS catalogue."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,16 @@ import tensorflow_datasets as tfds
 
 from input_pipelines.datasets.builder import Builder, Catalogue, Example
 from input_pipelines.datasets.raw_files import RawFile
-from input_pipelines.image_set import TEST, TRAIN, VALIDATION
-from keras_attr.errors import InputError
+from input_pipelines.splits import SPELLINGS
+from keras_attr.errors import InputError, first_few
 
-_SPLITS = {"train": TRAIN, "validation": VALIDATION, "val": VALIDATION, "test": TEST}
+_LOG = logging.getLogger(__name__)
 
 
 class TfdsCopy(Builder):
     """A TFDS image classification set, copied into the common record format."""
+
+    VERSION = tfds.core.Version("2.1.0")  # Earlier copies may lack a split.
 
     def point_at(self, name: str, data_dir: Path | None, cache_dir: Path) -> None:
         self.original_name = name
@@ -24,7 +27,11 @@ class TfdsCopy(Builder):
     def catalogue(self, raw: dict[RawFile, Path]) -> Catalogue:
         original = self._prepared()
         image_key, label_key = self._keys(original)
-        splits = [name for name in original.info.splits if name in _SPLITS]
+        splits = [name for name in original.info.splits if name.lower() in SPELLINGS]
+        if splits and (others := [name for name in original.info.splits if name not in splits]):
+            _LOG.warning(
+                "tfds:%s: these splits are not used: %s.", self.original_name, first_few(others)
+            )
         examples = []
         for split in splits or original.info.splits:
             dataset = original.as_dataset(split, decoders={image_key: tfds.decode.SkipDecoding()})
@@ -37,7 +44,8 @@ class TfdsCopy(Builder):
                     path.parent.mkdir(exist_ok=True)
                     path.write_bytes(encoded)
                     name = f"{split}/{at:08d}"
-                    examples.append(Example(name, path, int(label), _SPLITS.get(split, "")))
+                    our_split = SPELLINGS.get(split.lower(), "")
+                    examples.append(Example(name, path, int(label), our_split))
         return Catalogue(original.info.features[label_key].names, examples)
 
     def _prepared(self) -> Any:

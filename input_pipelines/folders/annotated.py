@@ -11,7 +11,7 @@ import numpy as np
 
 from input_pipelines.boxes import formats, yolo
 from input_pipelines.boxes.formats import Annotated, Format, check_count, stem_of
-from input_pipelines.documents import read_text
+from input_pipelines.documents import TooLarge, read_lines
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.folders.layout import folders_above, home_of, is_unlabelled, splits_named
 from input_pipelines.image_files import Listing, as_text
@@ -65,7 +65,7 @@ def read_annotations(
         annotated.append(one)
         check_count(index.folder / one.file, one.boxes)
         if (count := count + len(one.boxes)) > MAX_BOXES:
-            raise InputError(f"{index.folder} has too many boxes: a folder may have {MAX_BOXES:,}.")
+            raise TooLarge(f"{index.folder} has too many boxes: a folder may have {MAX_BOXES:,}.")
     photographs = _Photographs(index, annotated)
     splits, of_photograph, absent = photographs.splits, collections.defaultdict(list), []
     in_yaml = yolo.split_sources(index.folder, listing) if form is yolo.YOLO else {}
@@ -182,7 +182,7 @@ def _apply_splits(
     given = photographs.splits != ""
     # An image in two lists is held out.
     for path in sorted(split_of, key=lambda path: (TRAIN, VALIDATION, TEST).index(split_of[path])):
-        for name in filter(None, map(str.strip, read_text(index.folder / path).splitlines())):
+        for name in filter(None, read_lines(index.folder / path)):
             rows = photographs.names.candidates(name) or photographs.names.candidates(_base(name))
             if len(rows) == 1 and not given[rows[0]]:
                 photographs.splits[rows[0]] = split_of[path]

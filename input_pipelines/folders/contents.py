@@ -1,5 +1,6 @@
 """Opens an indexed folder's files, and makes an `ImageSet` of those that can be used."""
 
+import contextlib
 import dataclasses
 import itertools
 import logging
@@ -15,10 +16,10 @@ from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
 from input_pipelines.packed.files import read_file
 from keras_attr import parallel
 from keras_attr.curate.duplicates import sketch
-from keras_attr.errors import InputError, first_few
+from keras_attr.errors import InputError, UnreadableImage, first_few
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Extent, levels_of
-from keras_attr.preprocessing.files import extent_in, inspect
+from keras_attr.preprocessing.files import check_not_blank, extent_in, inspect
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 
 _LOG = logging.getLogger(__name__)
@@ -73,13 +74,15 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
     images = _without_empty_classes(dataclasses.replace(images, unlabelled=unlabelled), index)
     if reading.as_found:
         return images
+    with contextlib.suppress(UnreadableImage):  # A dry run has read only its header.
+        check_not_blank(map(images.read, range(len(images))), images.levels)
     _warn_of_conflicts(images)
     return _with_own_split(images, np.array(copies_of(shots), object)[used], index)
 
 
 def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
     """The readable files, and the others' names."""
-    names = index.names
+    names, causes = index.names, {}
 
     def examine(at: int) -> _File | str:
         path = index.folder / index.paths[at]
@@ -93,7 +96,8 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
             taken = inspect(encoded, is_checked or len(encoded) >= _SKIMMED_FROM_BYTES)
             return _File(content_digest(encoded), names[at], at, taken, extent, small)
         except (OSError, ValueError) as error:
-            _LOG.warning("Skipping %s: %s", path, error)
+            causes[names[at]] = index.faults.get(index.paths[at]) or f"{path}: {error}"
+            _LOG.warning("Skipping %s", causes[names[at]])
             return names[at]
 
     examined = []
@@ -107,7 +111,7 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
     if lost and len(lost) > most_lost:
         raise InputError(
             f"{index.folder}: {len(lost)} of {wanted.sum()} images are unreadable, which is over "
-            f"{_MOST_SKIPPED:.0%}: {first_few(lost)}."
+            f"{_MOST_SKIPPED:.0%}: {first_few(lost)}. {causes[lost[0]]}"
         )
     if not wanted.any():
         raise InputError(f"{index.folder}: none of its images has a label in {index.origin}.")

@@ -10,6 +10,7 @@ import numpy as np
 from input_pipelines.boxes import yolo
 from input_pipelines.boxes.cutting import Photograph
 from input_pipelines.boxes.formats import LABELME, Format
+from input_pipelines.documents import TooLarge
 from input_pipelines.folders.annotated import Annotations, read_annotations
 from input_pipelines.folders.groups import Shot, copies_of
 from input_pipelines.folders.index import FolderIndex
@@ -50,7 +51,7 @@ def boxes_over_folders(
     try:
         boxes = read_annotations(index, listing, form, files)
     except InputError as error:
-        if is_yolo or form is LABELME:
+        if is_yolo or form is LABELME or isinstance(error, TooLarge):
             raise InputError(f"{error} --labels-from-folders takes the sub-folders.") from error
         _LOG.warning("The classes are the folders, and the boxes cannot be read. %s", error)
         return None

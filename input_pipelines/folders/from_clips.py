@@ -23,21 +23,23 @@ def with_frames(index: FolderIndex) -> FolderIndex:
     if not clips:
         return index
 
+    faults = {}
+
     def frames_of(clip: str) -> list[str]:
         try:
             frames = varied_frames(index.folder / clip)
         except InputError as error:
-            _LOG.warning("%s", error)
+            faults[clip] = str(error)
             return [clip]  # To be named and counted with the images that are unreadable.
         return [keep_piece(index.folder, clip, frame.piece, frame.jpeg) for frame in frames]
 
     frames = {}
     with progress_bar("frames", len(clips), "clip", delay=SECONDS_UNSHOWN) as bar:
         found = parallel.in_order(frames_of, clips, parallel.worker_count())
-        for clip, own in zip(clips, found, strict=True):
-            frames[clip] = own
+        for clip, paths in zip(clips, found, strict=True):
+            frames[clip] = paths
             bar.update()
-    taken = counted(sum(len(own) for clip, own in frames.items() if own != [clip]), "varied frame")
+    taken = counted(sum(map(len, frames.values())) - len(faults), "varied frame")
     _LOG.info("%s: %s taken from %s.", index.folder, taken, counted(len(clips), "clip"))
     pieces = [
         (row, one) for row, path in enumerate(index.paths) for one in frames.get(path, [path])
@@ -46,4 +48,4 @@ def with_frames(index: FolderIndex) -> FolderIndex:
     keys = np.array([name if is_clip(name) else "" for name in index.names], object)[rows]
     index = index.of_pieces(rows, [path for _, path in pieces])
     groupings = [Grouping("the clip", keys, sure=True, given=True), *index.groupings]
-    return dataclasses.replace(index, groupings=groupings)
+    return dataclasses.replace(index, groupings=groupings, faults=faults)

@@ -1,7 +1,7 @@
 """What is known of a folder before any of its images is opened."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,8 @@ class FolderIndex:
     groupings: Sequence[Grouping] = ()
     has_boxes: bool = False  # They give classes or tags, whichever is asked for.
     photographs: ImageSet | None = None  # Some of those that the boxes were cut from.
+    # By path, why a clip gave no frames.
+    faults: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:

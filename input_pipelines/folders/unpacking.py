@@ -131,14 +131,11 @@ def _add_parquet_images(folder: Path, listing: Listing) -> None:
 
 
 def _with_clips(listing: Listing) -> Listing:
-    found = list(filter(clips.is_clip, listing.other_files))
+    found = clips.without_live_photographs([*listing.images, *listing.other_files])
     if not found:
         return listing
-    # A phone's "live" photograph is a still and a clip of one name.
-    stills = {posixpath.splitext(path)[0] for path in listing.images}
-    own = [path for path in found if posixpath.splitext(path)[0] not in stills]
-    others = sorted(set(listing.other_files) - set(own))
-    if clips.can_read_clips() or not own:
-        return dataclasses.replace(listing, images=[*listing.images, *own], other_files=others)
-    lacking = Omission(clips.NEEDS_EXTRA, tuple(map(as_text, own)), missing=True)
+    others = sorted(set(listing.other_files) - set(found))
+    if clips.can_read_clips():
+        return dataclasses.replace(listing, images=[*listing.images, *found], other_files=others)
+    lacking = Omission(clips.NEEDS_EXTRA, tuple(map(as_text, found)), missing=True)
     return dataclasses.replace(listing, other_files=others, left_out=[*listing.left_out, lacking])

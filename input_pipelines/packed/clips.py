@@ -13,6 +13,7 @@ from PIL import Image
 
 from input_pipelines.packed.files import span_of
 from keras_attr.errors import InputError, first_line
+from keras_attr.preprocessing.files import SUFFIXES as IMAGE_SUFFIXES
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 NEEDS_EXTRA = "video needs the `video` extra: pip install '.[video]'"
@@ -41,6 +42,15 @@ class Frame(NamedTuple):
 
 def is_clip(name: str) -> bool:
     return posixpath.splitext(name)[1].lower() in SUFFIXES
+
+
+def without_live_photographs(paths: Sequence[str]) -> list[str]:
+    """The clips among the paths. A phone's "live" photograph is a still and a clip of one name."""
+    parts = list(map(posixpath.splitext, paths))
+    stills = {stem for stem, suffix in parts if suffix.lower() in IMAGE_SUFFIXES}
+    return [
+        stem + suffix for stem, suffix in parts if is_clip(stem + suffix) and stem not in stills
+    ]
 
 
 def can_read_clips() -> bool:
@@ -125,14 +135,17 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     options = {"format_whitelist": _FORMATS, "max_pixels": str(MAX_PIXELS)}
+    limit, fault = f"a frame may have {MAX_PIXELS:,} pixels", "is not a readable clip"
     try:
         with av.open(span_of(path).open(), "r", options=options, metadata_errors="ignore") as clip:
             stream: Any = clip.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise InputError(f"{path} holds no video that can be decoded.")
             if stream.width * stream.height > MAX_PIXELS:
-                raise InputError(f"{path} has frames of over {MAX_PIXELS:,} pixels.")
+                raise InputError(f"{path} is too large: {limit}.")
+            if not stream.width:  # A decoder that refuses a frame forgets its size.
+                fault = f"is too large ({limit}), or damaged"
             stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
             yield clip, stream
     except (av.FFmpegError, OSError) as error:
-        raise InputError(f"{path} is not a readable clip: {first_line(error)}") from error
+        raise InputError(f"{path} {fault}: {first_line(error)}") from error

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
-from input_pipelines.documents import MAX_BYTES, read_json, read_text
+from input_pipelines.documents import MAX_BYTES, as_unicode, check_lines, read_json
 from input_pipelines.packed import parquet
 from input_pipelines.packed.files import is_file, read_file, size_of
 from input_pipelines.tables import label_studio, vertex
@@ -20,6 +20,7 @@ MAX_CELLS = 50_000_000
 # A file with one of the first is always a table. JSON is used for much else.
 PLAIN_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 SUFFIXES = (*PLAIN_SUFFIXES, ".json")
+_DELIMITERS = "\t;,|"
 
 
 class Grid(NamedTuple):
@@ -41,15 +42,18 @@ def read_grids(path: Path) -> list[Grid]:
     _check_size(path, size_of(path), MAX_BYTES, "bytes")
     if path.suffix.lower() == ".json":
         return [_json_list(path)]
-    if zipfile.is_zipfile(workbook := io.BytesIO(read_file(path))):
+    encoded = read_file(path)
+    if zipfile.is_zipfile(workbook := io.BytesIO(encoded)):
         try:
             return list(_sheets(path, workbook))
         except (KeyError, OSError, SyntaxError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} is not a readable xlsx workbook. Save it as xlsx or CSV."
             ) from error
-    workbook.close()
-    content = read_text(path)
+    # Counted in the bytes, since the parsed rows would fill the memory first.
+    check_lines(path, encoded)
+    _check_size(path, max(map(encoded.count, _DELIMITERS.encode())), MAX_CELLS, "cells")
+    content = as_unicode(path, encoded)
     return [(_json_lines if path.suffix.lower() == ".jsonl" else _delimited)(path, content)]
 
 
@@ -175,10 +179,9 @@ def _delimited(path: Path, content: str) -> Grid:
         widths = collections.Counter(len(row) for row in rows if len(row) > 1)
         return max(widths.values(), default=0)
 
-    scores = {delimiter: regularity(delimiter) for delimiter in "\t;,|"}
+    scores = {delimiter: regularity(delimiter) for delimiter in _DELIMITERS}
     # Without a delimiter in sight, the table has one column, or a quote has swallowed its rows.
     delimiter = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
-    _check_size(path, content.count(delimiter), MAX_CELLS, "cells")
     rows = []
     # The added line shows a quote that is still open on the last one.
     for row, span in _records(path, [*lines, "\n"], delimiter):

@@ -20,7 +20,8 @@ _VAGUE = {"person", "animal", "plant", "object", "sample", "scan", "series", "se
 _NAMING = "id|uid|uuid|instanceuid|no|nr|num|number|name|code|key|ref|idx|index|file|path|#"
 _HEADING = re.compile(rf"(?:source|src|parent)?({'|'.join(_SURE + _LIKELY)})({_NAMING})?")
 # The numbers of these are about the labels, or about the image alone.
-_NO_THINGS = {"class", "label", "category", "species", "target", "annotator", "image", "frame"}
+_OF_LABELS = {"class", "label", "category", "species", "breed", "target"}
+_NO_THINGS = _OF_LABELS | {"annotator", "image", "frame"}
 _NOBODY = {"", "unknown", "none", "-1"}
 
 
@@ -49,6 +50,19 @@ def given_group_column(table: Table, asked: str | None) -> str | None:
     name = table.find("group")
     # AwA has an attribute of that name, and two groups would be of no use for splitting.
     return None if name and cells.holds_flags(table.columns[name]) else name
+
+
+def holds_identifiers(table: Table, name: str) -> bool:
+    """Whether a column says which person, thing or image a row is, and not what it shows."""
+    words, column = words_of(name), table.columns[name]
+    if not words or not _OF_LABELS.isdisjoint(words):
+        return False
+    if words[-1] in ("id", "uid", "uuid", "serial", "barcode", "timestamp"):
+        return True
+    if len(words) > 1 and re.fullmatch(_NAMING, words[-1]) and len(set(column)) == len(column):
+        return all(re.search(r"\d", text) for text in column)
+    found = _recognised(table, name)
+    return bool(found and found[1].sure)
 
 
 def _recognised(table: Table, name: str) -> tuple[int, GroupColumn] | None:

@@ -5,6 +5,7 @@ import logging
 
 from input_pipelines.labels import Kind
 from input_pipelines.tables import cells
+from input_pipelines.tables.group_columns import holds_identifiers
 from input_pipelines.tables.table import Table, heading_key
 from keras_attr.errors import InputError, first_few
 from keras_attr.label_cells import is_blank
@@ -53,6 +54,11 @@ def label_columns(table: Table, kind: Kind | None) -> list[str]:
         chosen = flags
     chosen = chosen or headed(_LESSER_CLASS_HEADINGS)
     if not chosen and len(names) == 1:
+        if holds_identifiers(table, names[0]):
+            raise InputError(
+                f"{table.path} has no column of labels: {names[0]!r} holds identifiers. Add one. "
+                "If these are the classes, name the column with --label-column."
+            )
         chosen = names
     if len(chosen) == 2 and chosen != flags:
         # A class's number beside its name.

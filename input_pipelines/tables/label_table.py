@@ -42,7 +42,10 @@ def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = Non
     if len(names) == 1:
         is_class_column = bool(asked) or heading_key(names[0]) in CLASS_HEADINGS
         if not flags or kind == "classes" or (kind is None and is_class_column):
-            return _from_words(table, names[0], kind)
+            labels = _from_words(table, names[0], kind)
+            if not asked:
+                _refuse_a_class_a_row(table, names[0], labels)
+            return labels
     parts = [_from_flags(table.only(flags))] if flags else []
     for name in names:
         if name not in flags:
@@ -53,6 +56,19 @@ def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = Non
         np.concatenate([part.values for part in parts], axis=1),
     )
     return _classes_if_one_each(table, tags, kind) if len(names) > 1 else tags
+
+
+def _refuse_a_class_a_row(table: Table, name: str, labels: Labels) -> None:
+    """Serial numbers, dates and remarks differ in every row. So do a few classes of one image."""
+    values = labels.values
+    uses = int((values != UNKNOWN if labels.kind == "classes" else values == 1).sum())
+    most = 50 if heading_key(name) in CLASS_HEADINGS | TAG_HEADINGS else 5
+    if len(labels.names) > max(most, 0.9 * uses):
+        raise InputError(
+            f"{table.path}: the column {name!r} has {len(labels.names):,} different values in "
+            f"{len(values):,} rows, so it does not seem to hold labels. If each is a class of its "
+            "own, name the column with --label-column."
+        )
 
 
 def _from_flags(table: Table) -> Labels:
