@@ -245,19 +245,16 @@ def test_a_wrong_label_is_reviewed_and_the_server_is_spoken_of_truly(browser, di
         hands.count(".card", 60)
         page.route("**/*", lambda route: route.abort())
         hands.press("#undo")
-        hands.see("#problem", "Not undone")
-        hands.see(".card:has([alt='102.png'])", "cat")
+        hands.see(".card:has([alt='102.png'])", "dog")
         hands.press(".card:last-child .pick")
         hands.press("#skip")
-        for alert, words in (("#problem", "Not saved"), ("#standing", "The server has stopped")):
-            hands.see(alert, words)
-            expect(page.locator(alert)).to_be_in_viewport(ratio=1)
-        hands.count(".card.skipped", 0)
+        hands.see("#standing", "The server has stopped. 2 answers will be saved")
+        expect(page.locator("#standing")).to_be_in_viewport(ratio=1)
+        hands.count(".card.skipped", 1)
         assert not grave_findings(page)
         page.unroute("**/*")
         hands.count("#standing", 0)
-        hands.see("#problem", "Not saved")
-        hands.press("#problem button")
+        assert hands.table() == labels | {"102.png": "dog", "159.png": ""}
         hands.press("#undo")
         assert hands.table() == labels | {"102.png": "dog"}
 
@@ -265,7 +262,8 @@ def test_a_wrong_label_is_reviewed_and_the_server_is_spoken_of_truly(browser, di
         hands.press(".card:last-child .pick")
         hands.press("#skip")
         hands.see("#problem", "another tab or program")
-        hands.see(".card:last-child", "yak")
+        expect(page.locator("#problem")).to_be_in_viewport(ratio=1)
+        hands.see(".card:has([alt='159.png'])", "yak")
 
         dropped = page.evaluate_handle(
             """(bytes) => {

@@ -57,6 +57,7 @@ class User:
     def merge(self, at, name):
         self.click(".rename", at)
         self.press(*name, "Enter")
+        self.page.click("#merge")
 
     def wait_for_mark(self):
         expect(self.page.locator(".card.current")).to_be_visible()
@@ -91,6 +92,7 @@ def user(page, dinov2):
         page.wait_for_function("() => look().cards.every(Boolean)")
         yield user
         user.written()
+        page.unroute_all()
 
 
 def test_an_answer_goes_to_the_image_that_is_marked_enlarged_or_in_the_name_box(user):
@@ -132,7 +134,7 @@ def test_undoing_a_merge_restores_the_guesses_and_the_keys(user):
     assert user.written() == {}
     user.wait_for_mark()
     assert user.press("a")["keys"] == before["keys"]
-    assert user.written() == before["guesses"] and merged["keys"] == {"2": "dog", "3": "fox"}
+    assert user.written() == before["guesses"] and merged["keys"] == {"1": "dog", "2": "fox"}
 
 
 def test_on_a_phone_only_what_was_in_view_is_confirmed(user):
@@ -149,14 +151,18 @@ def test_on_a_phone_only_what_was_in_view_is_confirmed(user):
     assert user.written() == confirmed | {boxed: "bee"}
 
 
-def test_an_answer_that_fails_moves_no_other_and_is_not_hidden(user):
-    user.page.route("**/answers", lambda route: route.abort(), times=1)
+def test_an_answer_that_is_refused_moves_no_other_and_is_not_hidden(user):
+    user.page.route(
+        "**/answers", lambda route: route.fulfill(status=400, json={"error": "No."}), times=1
+    )
     failed = user.look()["marked"]
-    user.name("yak")
+    user.press("1")
     second = user.press("2")["marked"]
     expect(user.page.locator("#progress")).to_contain_text("7 of")
     assert user.written() == {second: "dog"} and failed in user.look()["guesses"]
-    expect(user.page.locator("#problem")).to_contain_text("Not saved")
+    expect(user.page.locator("#problem")).to_contain_text("Not saved: 1 answer")
+    user.name("y;k")
+    expect(user.page.locator("#refusal")).to_be_visible()
     assert list(user.look()["keys"].values()) == CLASSES
 
 
@@ -215,3 +221,99 @@ def test_random_keys_and_clicks_write_what_was_shown(user):
         else:
             user.wait_for_mark()
     assert user.given | user.written() == tables[-1] and len(tables) > 5
+
+
+def test_tab_never_changes_a_whole_name(user):
+    def name_with_tab(text):
+        return user.press("n", *text, "Tab", "Enter")["boxed"]
+
+    expected = {user.name("t-shirt"): "t-shirt", user.name("shirts"): "shirts"}
+    expected[name_with_tab("t-s")] = "t-shirt"
+    expected[name_with_tab("hirt")] = "hirt"
+    expected[user.name("shirt")] = "shirt"
+    expected[name_with_tab("shirt")] = "shirt"
+    expected[name_with_tab("Shirt")] = "shirt"
+    assert user.written() == expected
+    user.page.click("[aria-label='Rename shirt']")
+    user.press("Tab", "Enter")
+    assert user.written() == expected
+
+
+def test_a_merge_asks_and_enter_does_not_agree(user):
+    user.click(".rename", 0)
+    user.press(*"DOG", "Enter")
+    expect(user.page.locator("dialog h2")).to_have_text("Merge “cat” into “dog”?")
+    user.press("Enter")
+    expect(user.page.locator("dialog")).to_have_count(0)
+    assert user.written() == {}
+
+
+# The images whose middle and whose whole caption are what a finger there would touch.
+READABLE = """() => [...document.querySelectorAll(".card")].filter((card) => {
+  const box = (part) => card.querySelector(part).getBoundingClientRect();
+  const [picture, words] = [box("img"), box(".words")];
+  const heights = [picture.top + picture.height / 2, words.top + 1, words.bottom - 1];
+  return heights.every((y) => card.contains(document.elementFromPoint(picture.left + 20, y)));
+}).map((card) => card.querySelector("img").alt)"""
+
+
+@pytest.mark.parametrize("size", [(390, 664), (320, 568), (844, 390)])
+def test_on_a_phone_nothing_under_a_bar_or_off_the_screen_is_answered(user, size):
+    page = user.page
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    page.evaluate("scrollTo(0, 9999)")
+    marked = user.look()["marked"]
+    assert marked not in page.evaluate(READABLE)
+    user.click(".assign")
+    assert user.written() == {} and marked in page.evaluate(READABLE)
+    user.click(".assign")
+    assert user.written() == {marked: "cat"}
+    for position in range(0, 250, 57):
+        page.evaluate(f"scrollTo(0, {position})")
+        page.wait_for_timeout(400)
+        before, readable = user.written(), page.evaluate(READABLE)
+        user.click("#confirm-all")
+        confirmed = user.written().keys() - before.keys()
+        assert confirmed <= set(readable)
+        if confirmed:
+            user.press("u")
+    page.evaluate("scrollTo(0, 9999)")
+    user.press("Enter")  # It brings the marked image back.
+    page.click("#confirm-all")
+    assert len(user.written()) > 1
+
+
+def test_a_class_that_another_tab_renamed_does_not_come_back(user, browser):
+    guesses = user.look()["guesses"]
+    user.page.route("**/{status,insight}", lambda route: route.abort())  # It hears of nothing.
+    with browser.new_page() as other:
+        other.add_init_script(WITNESS)
+        other.goto(user.page.url)
+        second = User(other)
+        second.wait_for_mark()
+        second.merge(0, "fox")
+        second.wait_for_mark()
+        other.click("[aria-label='Rename dog']")
+        second.press(*"hound", "Enter")
+        expect(other.locator("#classes")).to_contain_text("hound")
+        user.press("a")
+        names = {"cat": "fox", "dog": "hound", "fox": "fox"}
+        expected = {image: names[label] for image, label in (user.given | guesses).items()}
+        assert user.given | user.written() == expected
+        assert user.look()["keys"] == second.look()["keys"] == {"1": "hound", "2": "fox"}
+    user.page.unroute_all()
+    user.wait_for_mark()
+    image = user.name("dog")
+    assert user.written()[image] == "dog"
+
+
+def test_steady_clicks_all_count_and_a_double_click_undoes_once(user):
+    guesses = list(user.look()["guesses"].items())
+    user.page.hover("#confirm")
+    for count in (1, 2, 3):  # As a browser numbers clicks that are under half a second apart.
+        user.page.mouse.down(click_count=count)
+        user.page.mouse.up(click_count=count)
+        user.page.wait_for_timeout(300)
+    assert user.written() == dict(guesses[:3])
+    user.click("#undo", count=2)
+    assert user.written() == dict(guesses[:2])

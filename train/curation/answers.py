@@ -104,7 +104,7 @@ class Answers:
         else:
             self._adopt_tags({change.column for change in changes})
         columns = {name: dict(own) for name, own in self.read().columns_of(question).items()}
-        changes = [c for c in changes if columns.get(c.column, {}).get(c.image) == c.was]
+        changes = [c for c in changes if _holds(columns.get(c.column, {}).get(c.image), c.was)]
         # The old answers go first. Else they would spell the new ones, and renaming cat to Cat
         # could not be undone.
         for change in changes:
@@ -275,6 +275,11 @@ def _class_speller(columns: dict[str, dict[str, str]]) -> Callable[[Change], Cha
 def _either(first: str | None, second: str | None) -> str | None:
     """Whether an image has one of two tags."""
     return YES if YES in (first, second) else first if first == second else None
+
+
+def _holds(cell: str | None, expected: str | None) -> bool:
+    """An answer that waited to be sent may spell its class otherwise than the table does."""
+    return _same(cell, expected) if cell and expected else cell == expected
 
 
 def _same(first: str, second: str) -> bool:

@@ -1,18 +1,21 @@
 """A pile and its answers, as the page sees them. Any thread may call it."""
 
+import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from keras_attr.curate.searching import likeness_to
 from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.heads.fit import on_one_blas_thread
+from keras_attr.names import name_key
 from keras_attr.preprocessing.files import SUFFIXES, inspect
 from train.curation import adding, browsing
 from train.curation.advice import Advice, Proposal
-from train.curation.answers import Answers, Change
+from train.curation.answers import Answers, Change, checked_name
 from train.curation.auditing import as_sentence
+from train.curation.class_names import ClassNames, ClassNamesFile, Keys
 from train.curation.export_job import STEPS, ExportJob, exported_columns
 from train.curation.looking import Looker
 from train.curation.pile import Pile, Readings
@@ -23,6 +26,20 @@ Json = dict[str, Any]
 
 _SCREEN = 12
 _LONGEST_WORDS = 300
+_MOST_RECEIPTS = 1000
+
+
+class UnreadableTable(InputError):
+    """The fault is in `labels.csv`, so the same answer can be saved once that is mended."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Renaming:
+    """`keys` are the number keys from before it."""
+
+    old: str
+    new: str
+    keys: Keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +62,9 @@ class Workbench:
         self._stop, self._one_at_a_time = threading.Event(), threading.RLock()
         self._readings = Readings(pile, looker, self._stop)
         self._advice: dict[str, tuple[object, Advice]] = {}
-        answered = {image for own in answers.read().columns.values() for image in own}
+        self._class_names = ClassNamesFile(answers.path)
+        self._receipts: dict[str, list[Change]] = {}  # What each of the latest requests changed.
+        answered = {image for column in answers.read().columns.values() for image in column}
         self._encoding = threading.Thread(
             target=pile.keep_encoding, args=(looker, answered, self._stop)
         )
@@ -62,6 +81,7 @@ class Workbench:
     def status(self) -> Json:
         with self._one_at_a_time:
             sheet, revision, pile = self._answers.read(), self._answers.revision(), self.pile
+            questions = [self._summary(sheet, question) for question in sheet.questions]
         # The count first: one that says all are encoded must not come with an early pile.
         done, encoded, readings = pile.done, pile.encoded, self._readings
         return {
@@ -72,7 +92,7 @@ class Workbench:
             "encoded": done,
             "unreadable": len(pile.unreadable),
             "failure": pile.failure,
-            "questions": [self._summary(sheet, question) for question in sheet.questions],
+            "questions": questions,
             "reading": {
                 "started": readings.is_started,
                 "done": len(readings.vectors),
@@ -138,15 +158,53 @@ class Workbench:
         likelihoods, unknown = advice.learner.recognise(views)
         return {"likelihoods": [one._asdict() for one in likelihoods], "unknown": unknown}
 
-    def answer(self, question: str, changes: Sequence[Change]) -> Json:
-        for change in changes:
-            if change.was is None and change.image not in self.pile.paths:
-                raise InputError(f"The folder has no image {change.image!r}.")
-        drawn = self.pile.drawn
-        return self._saved(lambda: self._answers.change(changes, question, drawn), changes)
+    def answer(
+        self,
+        question: str,
+        changes: Sequence[Change],
+        request_id: str = "",
+        new_names: Collection[str] = (),
+        restores: Renaming | None = None,
+    ) -> Json:
+        """A request that comes again with its id changes nothing, and gets the same reply.
 
-    def rename(self, question: str, old: str, new: str) -> Json:
-        return self._saved(lambda: self._answers.rename(old, new, question))
+        A class that was renamed meanwhile is saved by its new name, unless it is one of
+        `new_names`. `restores` is the renaming that these changes undo.
+        """
+        possible = [c for c in changes if c.was is not None or c.image in self.pile.paths]
+        if changes and not possible:
+            raise InputError(f"The folder has no image {changes[0].image!r}.")
+        with self._one_at_a_time:
+            names = self._names_of(question)
+            made = self._receipts.get(request_id)
+            if made is None:
+                new_names = [restores.old] if restores else new_names
+                current = names.with_current_names(possible, question, new_names)
+                made = self._answers.change(current, question, self.pile.drawn)
+                if restores and made:
+                    # If it was a merge, the other class is still there and keeps its name.
+                    names.renamed[restores.new] = restores.old
+                    names.keys = list(restores.keys)
+            if request_id:
+                self._receipts[request_id] = made
+                if len(self._receipts) > _MOST_RECEIPTS:
+                    del self._receipts[next(iter(self._receipts))]
+            return self._reply(made, changes) | {"renamed": dict(names.renamed)}
+
+    def rename(self, question: str, old: str, new: str, merge: bool = False) -> Json:
+        """If `new` is another class, it only says so, unless it may `merge` the two."""
+        with self._one_at_a_time:
+            names = self._names_of(question)
+            if old not in names.keys:
+                raise InputError(f"Another tab or program has renamed or removed {old!r}.")
+            others = {name_key(name): name for name in names.keys if name and name != old}
+            other = others.get(name_key(new))
+            if other and not merge:
+                return self._reply([]) | {"would_merge": other}
+            renaming = Renaming(old, other or checked_name(new), list(names.keys))
+            made = self._answers.rename(old, new, question)
+            names.rename(old, renaming.new)
+            return self._reply(made) | {"renaming": dataclasses.asdict(renaming)}
 
     def add_column(self, name: str) -> Json:
         with self._one_at_a_time:
@@ -206,17 +264,31 @@ class Workbench:
         left_out = sheet.answered(question) if shelf.only_unlabelled else ()
         return browsing.page_of_results(encoded, scores, left_out, start)
 
-    def _saved(self, write: Callable[[], list[Change]], asked: Sequence[Change] = ()) -> Json:
-        with self._one_at_a_time:
-            made, sheet = write(), self._answers.read()
-            done = {change.image for change in made}
-            cells = {image: sheet.cells_of(image) for image in done | {c.image for c in asked}}
-            changes = [dataclasses.asdict(change) for change in made]
-            return {"made": changes, "cells": cells, "status": self.status()}
+    def _names_of(self, question: str) -> ClassNames:
+        try:
+            sheet = self._answers.read()
+        except InputError as error:
+            raise UnreadableTable(str(error)) from error
+        names = self._class_names[question]
+        names.update(sheet.members(question))
+        return names
+
+    def _reply(self, made: Sequence[Change], asked: Sequence[Change] = ()) -> Json:
+        sheet, status = self._answers.read(), self.status()
+        with contextlib.suppress(OSError):  # The answers are saved, and the reply must say so.
+            self._class_names.save()
+        images = {change.image for change in (*made, *asked)}
+        return {
+            "made": [dataclasses.asdict(change) for change in made],
+            "cells": {image: sheet.cells_of(image) for image in images},
+            "status": status,
+        }
 
     def _summary(self, sheet: Sheet, question: str) -> Json:
         present = self.pile.paths.__contains__
-        counts = {name: sum(map(present, own)) for name, own in sheet.members(question).items()}
+        members, names = sheet.members(question), self._class_names[question]
+        names.update(members)
+        counts = {name: sum(map(present, images)) for name, images in members.items()}
         skipped = sum(map(present, sheet.skipped(question)))
         return {
             "name": question,
@@ -224,6 +296,8 @@ class Workbench:
             "labelled": sum(map(present, sheet.answered(question))) - skipped,
             "skipped": skipped,
             "classes": [{"name": name, "count": count} for name, count in counts.items()],
+            "keys": list(names.keys),
+            "renamed": dict(names.renamed),
             "exported_columns": exported_columns(sheet, question),
         }
 

@@ -17,14 +17,14 @@ from keras_attr.preprocessing.thumbnails import thumbnail
 from train.curation.adding import MOST_BYTES
 from train.curation.answers import Change
 from train.curation.sheet import LABEL
-from train.curation.workbench import Json, Shelf, Workbench
+from train.curation.workbench import Json, Renaming, Shelf, UnreadableTable, Workbench
 from train.web import hosting
 
 _SIDES = {"small": 360, "large": 1400}
 _SHELVES = typing.get_args(typing.get_type_hints(Shelf)["kind"])
 _SCRIPTS = (
-    *("state", "server", "queue", "shelves", "actions", "adding", "keys"),
-    *("parts", "view", "cards", "panel", "dialogs"),
+    *("state", "server", "outbox", "queue", "shelves", "actions", "adding", "keys"),
+    *("parts", "view", "viewport", "cards", "panel", "dialogs"),
 )
 _FILES = (
     *("style.css", "label.css", "label.js", "serve.files.js", "vendor.preact.js", "vendor.htm.js"),
@@ -49,9 +49,18 @@ class Labelling:
             "/shelf": lambda body: bench.browse(
                 _question(body), _shelf(body), max(_field(body, "start", int, 0), 0)
             ),
-            "/answers": lambda body: bench.answer(_question(body), _changes(body)),
+            "/answers": lambda body: bench.answer(
+                _question(body),
+                _changes(body),
+                _field(body, "id", str, ""),
+                _names(body, "new_names"),
+                _renaming(body),
+            ),
             "/rename": lambda body: bench.rename(
-                _question(body), _field(body, "old", str), _field(body, "new", str)
+                _question(body),
+                _field(body, "old", str),
+                _field(body, "new", str),
+                _field(body, "merge", bool, False),
             ),
             "/columns": lambda body: bench.add_column(_field(body, "name", str)),
             "/read": lambda _: bench.start_reading(),
@@ -90,6 +99,8 @@ class Labelling:
             raise HTTPException(409, "The server now has another folder.")
         try:
             return hosting.json_response(await run_in_threadpool(work))
+        except UnreadableTable as error:
+            raise HTTPException(503, str(error)) from error
         except OSError as error:
             raise HTTPException(500, f"{error.strerror}: {error.filename}") from error
 
@@ -132,9 +143,21 @@ def _changes(body: Json) -> list[Change]:
     ]
 
 
+def _names(fields: Json, name: str, kind: Any = str) -> list[Any]:
+    return [_field({name: one}, name, kind) for one in _field(fields, name, list, [])]
+
+
+def _renaming(body: Json) -> Renaming | None:
+    fields = _field(body, "restores", dict | None, None)
+    if fields is None:
+        return None
+    keys = _names(fields, "keys", str | None)
+    return Renaming(_field(fields, "old", str), _field(fields, "new", str), keys)
+
+
 def _shelf(body: Json) -> Shelf:
-    kind, examples = _field(body, "kind", str), _field(body, "examples", list, [])
-    if kind not in _SHELVES or not all(isinstance(name, str) for name in examples):
-        raise HTTPException(400, f"A shelf is one of {', '.join(_SHELVES)}. Examples are names.")
+    kind, examples = _field(body, "kind", str), _names(body, "examples")
+    if kind not in _SHELVES:
+        raise HTTPException(400, f"A shelf is one of {', '.join(_SHELVES)}.")
     name = _field(body, "name", str, "")
     return Shelf(kind, name, examples, _field(body, "only_unlabelled", bool, False))

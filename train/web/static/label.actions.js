@@ -1,87 +1,66 @@
 // Answering, undoing and naming. An action takes its images and its class from the state at once,
 // which is as they are drawn. Only the request waits, so no delay can move an answer to another image.
 
+import { forget, imagesIn, reversed, send } from "./label.outbox.js";
 import { moveOn, show, showQueue } from "./label.queue.js";
 import { ask, inTurn, remember, takeChanges, takeStatus } from "./label.server.js";
-import { openShelf, reloadShelf, selectNone } from "./label.shelves.js";
+import { openShelf, refreshShelf, selectNone } from "./label.shelves.js";
 import {
-  NO, SKIPPED, YES, cellIn, cellOf, columns, confirmable, counted, hasGuess, isOffered, isTags, markedCard,
-  namesIn, noun, shownCells, slots, spelled, state, targets, tell,
+  NO, SKIPPED, YES, cellOf, columns, confirmable, counted, hasGuess, isOffered, isTags, markedCard,
+  noun, refresh, shownCells, slots, spelled, state, targets, tell,
 } from "./label.state.js";
+import { isInView, scrollToCard } from "./label.viewport.js";
 
 const noTarget = () =>
   tell(state.view === "label" ? "Not taken: wait until an image is marked." : "Select some images first.");
-const forget = (step) => (state.history = state.history.filter((other) => other !== step));
-const imagesIn = (changes) => new Set(changes.map(({ image }) => image)).size;
 const allColumns = (cell) => new Map(columns().map((column) => [column, cell]));
 
-// `edits` are shown at once. If `send` fails, the cards show again what is on disk.
-function save(edits, send) {
-  const names = new Set([...edits.values()].flatMap(namesIn));
-  slots().push(...[...names].filter((name) => !slots().includes(name)));
-  state.unsaved.push({ question: state.question, edits, names });
-  inTurn(async () => {
-    try {
-      await send();
-    } finally {
-      state.unsaved.shift();
-      remember();
-    }
-  });
-}
-
-async function change(question, changes) {
-  const made = takeChanges(await ask("answers", { question, changes }));
-  const differing = changes.filter(({ image, column, label }) => cellIn(state.saved.get(image), column) !== label);
-  if (made.length < changes.length && differing.length) {
-    state.problem = `Left as it was: ${counted(imagesIn(differing), "image")} that another tab or program changed.`;
-  }
-  return made;
-}
-
-// `cellsOf` gives a card's new cells. `onRefusal` says whether it has shown the server's reason.
-function answer(cards, cellsOf, { finishes = true, onRefusal } = {}) {
+// `cellsOf` gives a card's new cells. `newNames` are those that the user means to create.
+function answer(cards, cellsOf, { finishes = true, newNames = [], onRefusal } = {}) {
   const { question, screen, view } = state;
-  const edits = new Map(cards.map((card) => [card.image, cellsOf(card)]));
-  const before = (image, cells) => new Map([...cells.keys()].map((column) => [column, cellOf(image, column)]));
-  const step = { question, made: [], before: new Map([...edits].map(([image, cells]) => [image, before(image, cells)])) };
+  const changes = cards.flatMap((card) =>
+    [...cellsOf(card)].map(([column, label]) => ({ image: card.image, column, label, was: cellOf(card.image, column) })),
+  );
+  const step = { question, changes, newNames: newNames.filter((name) => !isOffered(name)) };
   if (view === "label") Object.assign(step, { screen, first: cards[0], finished: finishes ? cards : [] });
   state.history.push(step);
-  save(edits, async () => {
-    const changes = [...edits].flatMap(([image, cells]) =>
-      [...cells].map(([column, label]) => ({ image, column, label, was: cellIn(state.saved.get(image), column) })),
-    );
-    try {
-      step.made = await change(question, changes);
-    } catch (error) {
-      if (error.isRefusal && onRefusal?.(error.message)) return;
-      throw new Error(`Not saved: ${counted(cards.length, "answer")}. ${error.message}`);
-    } finally {
-      if (!step.made.length) forget(step);
-    }
-  });
+  // A name box must not come back long after it was closed.
+  send(step, state.offline || state.trouble ? null : onRefusal);
   if (finishes) view === "label" ? moveOn() : selectNone();
+}
+
+// Whether an answer has an image to go to. If not, it says why.
+function hasTargets() {
+  const card = markedCard();
+  if (!targets().length) noTarget();
+  else if (card && !isInView(card)) {
+    state.showsModel = false;
+    scrollToCard(card);
+    tell("Not taken: the marked image was out of view.");
+  } else return true;
+  return false;
 }
 
 // A tag is taken off if all the cards show it, unless it was typed.
 export function assign(name, cards = targets(), { onRefusal, isTyped } = {}) {
   if (!cards.length) return noTarget();
+  if (!isTyped && !hasTargets()) return; // The name box shows its image.
   if (cards.some((card) => card.broken || card.fault)) return tell("Not taken: an image that cannot be read has no label.");
-  if (!isTags()) return answer(cards, () => allColumns(name), { onRefusal });
+  if (!isTags()) return answer(cards, () => allColumns(name), { newNames: [name], onRefusal });
   const has = (card) => (state.view === "label" ? shownCells(card).get(name) : cellOf(card.image, name)) === YES;
   const cell = !isTyped && cards.every(has) ? NO : YES;
   const unskipped = ({ image }) => columns().filter((tag) => cellOf(image, tag) === SKIPPED).map((tag) => [tag, null]);
-  answer(cards, (card) => new Map([...unskipped(card), [name, cell]]), { finishes: false, onRefusal });
+  answer(cards, (card) => new Map([...unskipped(card), [name, cell]]), { finishes: false, newNames: [name], onRefusal });
 }
 
-export function assignNumber(at) {
-  if (isOffered(slots()[at])) assign(slots()[at]);
+export function assignNumber(key) {
+  if (slots()[key]) assign(slots()[key]);
   else tell(`Not taken: no ${noun()} has that number.`);
 }
 
 function answerTargets(cellsOf) {
-  if (!targets().length) noTarget();
-  else if (!columns().length) tell("Not taken: name a tag first.");
+  if (!hasTargets()) return;
+  if (!columns().length) tell("Not taken: name a tag first.");
   else answer(targets(), cellsOf);
 }
 
@@ -97,13 +76,14 @@ export function confirmMarked() {
 }
 
 export function confirmAll() {
-  if (confirmable().length) answer(confirmable(), shownCells);
+  const cards = confirmable().filter(isInView);
+  if (cards.length) answer(cards, shownCells);
 }
 
 export function labelByFolders() {
   const cards = state.shelf.cards.filter((card) => card.folder && state.selected.has(card.image));
   const cellsOf = ({ folder }) => (isTags() ? new Map([[spelled(folder), YES]]) : allColumns(spelled(folder)));
-  if (cards.length) answer(cards, cellsOf);
+  if (cards.length) answer(cards, cellsOf, { newNames: [...new Set(cards.map(({ folder }) => spelled(folder)))] });
   else noTarget();
 }
 
@@ -118,53 +98,56 @@ export function undo() {
     Object.assign(state, { view: "label", showsModel: false });
     show(step.screen, step.first);
   }
-  const send = async () => {
-    if (!step.made.length) return; // It was never saved.
-    const changes = step.made.map(({ was, label, ...cell }) => ({ ...cell, was: label, label: was }));
-    try {
-      const made = await change(step.question, changes);
-      if (made.length && !step.screen) tell(`Undone for ${counted(imagesIn(made), "image")}.`);
-    } catch (error) {
-      state.history.push(step);
-      throw new Error(`Not undone. ${error.message}`);
-    }
-    if (step.renamed) slots(step.question).splice(0, Infinity, ...step.renamed);
-  };
-  if (step.renamed) whileRenaming(send);
-  else save(step.before ?? new Map(), send);
-  if (state.view === "label" && !step.screen && !step.renamed) showQueue(); // The guesses rest on what is undone.
+  const { id, question, renaming } = step;
+  const entry = { question, changes: reversed(step.made ?? step.changes), undoes: id, restores: renaming };
+  const sent = send(entry).then(() => {
+    if (entry.made.length && !step.screen) tell(`Undone for ${counted(imagesIn(entry.made), "image")}.`);
+    refresh();
+  });
+  if (renaming) whileRenaming(() => sent);
+  else if (state.view === "label" && !step.screen) showQueue(); // The guesses rest on what is undone.
 }
 
 // Names and questions
 
 // The guesses are about to have other names, so nothing can be answered meanwhile.
+// `job` gives false if it changed nothing.
 function whileRenaming(job) {
   state.isRenaming = true;
-  save(new Map(), async () => {
+  inTurn(async () => {
     try {
-      await job();
+      if ((await job()) === false) return;
       if (state.view === "label") showQueue();
-      else if (state.shelf.name && state.shelf.kind !== "words" && !isOffered(state.shelf.name)) openShelf("all");
-      else reloadShelf();
+      else refreshShelf();
     } finally {
       state.isRenaming = false;
+      remember();
     }
   });
 }
 
-function rename(old, name, onRefusal) {
+// The server says whether the name is another's, since this tab may not know them all.
+function rename(old, name, { onRefusal, merges = false }) {
   const { question } = state;
+  if (state.offline || state.trouble) return tell("Not renamed: the server cannot save it now.");
   whileRenaming(async () => {
-    const reply = await ask("rename", { question, old, new: name }).catch((error) => {
-      if (!(error.isRefusal && onRefusal(error.message))) throw new Error(`Not renamed. ${error.message}`);
+    const reply = await ask("rename", { question, old, new: name, merge: merges }).catch((error) => {
+      if (!(error.isRefusal && onRefusal?.(error.message))) throw new Error(`Not renamed. ${error.message}`);
     });
-    if (!reply?.made.length) return;
-    const [own, before] = [slots(question), [...slots(question)]];
-    const { classes } = reply.status.questions.find((one) => one.name === question);
-    const fresh = classes.find((one) => !own.includes(one.name));
-    if (fresh) own[own.indexOf(old)] = fresh.name;
-    state.history.push({ question, made: takeChanges(reply), renamed: before });
+    if (reply?.would_merge) {
+      takeStatus(reply.status);
+      closeDialog();
+      state.dialog = { kind: "merge", old, name: reply.would_merge };
+    }
+    if (!reply?.made.length) return false;
+    state.history.push({ id: crypto.randomUUID(), question, made: takeChanges(reply), renaming: reply.renaming });
   });
+}
+
+export function merge() {
+  const { old, name } = state.dialog;
+  closeDialog();
+  rename(old, name, { merges: true });
 }
 
 export function chooseQuestion(question) {
@@ -197,7 +180,12 @@ export function startExport() {
 export const askForName = () => (state.dialog = { kind: "name", cards: targets(), text: "" });
 export const askForColumn = () => (state.dialog = { kind: "column", text: "" });
 export const askToRename = (old) => (state.dialog = state.isRenaming ? null : { kind: "rename", old, text: old });
-export const enlarge = (card = targets()[0]) => (card ? (state.dialog = { kind: "zoom", card }) : noTarget());
+
+export function enlarge(card = targets()[0]) {
+  if (!card) return noTarget();
+  scrollToCard(card); // A key closes the box and answers for the card.
+  state.dialog = { kind: "zoom", card };
+}
 
 export function closeDialog() {
   for (const track of state.dialog?.stream?.getTracks() ?? []) track.stop();
@@ -210,15 +198,12 @@ export function submitName(text) {
   const { dialog, question } = state;
   const name = spelled(text);
   if (!name) return (dialog.refusal = "Type a name.");
-  const wasKnown = slots().includes(name);
   const onRefusal = (refusal) => {
-    const own = slots(question);
-    if (!wasKnown && own.at(-1) === name) own.pop();
     if (state.dialog || question !== state.question) return false;
     return (state.dialog = { ...dialog, text, refusal });
   };
   closeDialog();
   if (dialog.kind === "column") addColumn(text, onRefusal);
-  else if (dialog.kind === "rename") rename(dialog.old, text, onRefusal);
+  else if (dialog.kind === "rename") rename(dialog.old, text, { onRefusal });
   else assign(name, dialog.cards, { onRefusal, isTyped: true });
 }

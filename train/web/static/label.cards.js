@@ -41,6 +41,7 @@ const classNames = (flags) => Object.keys(flags).filter((name) => flags[name]).j
 function hint() {
   const { images, unreadable, folder } = state.status;
   if (!folder) return "Starting…";
+  if (state.offline && state.wanted) return "The next images come when the server is back.";
   if (!state.screen.cards.length) {
     if (state.wanted || isEncoding()) return "Looking at the images…";
     return images > unreadable ? "Every image has an answer. Browse them, add more, or export the model." : "";
@@ -143,7 +144,8 @@ function ShelfTitle() {
     like: name ? `Most like ${name}` : `Most like ${counted(examples?.length ?? 0, "example")}`,
   }[kind];
   const only = ({ target }) => act(() => setOnlyUnlabelled(target.checked));
-  const help = cards.length ? "Select images, and then give them a label." : isLoading || state.adding ? "Loading…" : "None.";
+  const none = state.offline ? "Waiting for the server…" : isLoading || state.adding ? "Loading…" : shelf.isUnknown ? "" : "None.";
+  const help = cards.length ? "Select images, and then give them a label." : none;
   return html`
     <div id="shelf-title" class="row">
       <h2>${title}</h2>

@@ -1,10 +1,10 @@
 // The boxes that open over the page.
 
-import { closeDialog, submitName } from "./label.actions.js";
+import { closeDialog, merge, submitName } from "./label.actions.js";
 import { addChosen, mostMegabytes, openCamera, takePhoto } from "./label.adding.js";
 import { captionOf } from "./label.cards.js";
 import { Button, FileButton, html } from "./label.parts.js";
-import { act, counted, isTags, matches, noun, pictureOf, refresh, state } from "./label.state.js";
+import { act, countOf, counted, isTags, matches, noun, pictureOf, refresh, state } from "./label.state.js";
 
 const MOST_MATCHES = 12;
 const MOST_LIKELIHOODS = 8;
@@ -18,7 +18,7 @@ function open(element) {
 
 export function Dialog() {
   const { dialog } = state;
-  const bodies = { name: Naming, rename: Naming, column: Naming, zoom: Zoom, add: Adding, camera: Camera, try: Trial };
+  const bodies = { name: Naming, rename: Naming, column: Naming, merge: Merging, zoom: Zoom, add: Adding, camera: Camera, try: Trial };
   // Cancelling is a phone's Back button, for one.
   return dialog && html`<dialog key=${dialog.kind} ref=${open} data-kind=${dialog.kind} aria-labelledby="dialog-title"
     onCancel=${() => act(closeDialog)}><${bodies[dialog.kind]} dialog=${dialog} /></dialog>`;
@@ -31,13 +31,15 @@ function Naming({ dialog }) {
   const { kind, cards = [], old, text, refusal } = dialog;
   const [title, help] = {
     name: [cards.length > 1 ? `The ${noun()} of ${cards.length} images` : `This image's ${noun()}`, !cards.length && "No image is chosen."],
-    rename: [`A new name for ${old}`, `The name of another ${noun()} merges the two.`],
+    rename: [`A new name for ${old}`, `To merge it with another ${noun()}, give it that name.`],
     column: ["The name of a new column", "Each image gets one class in each column, such as a kind and a colour."],
   }[kind];
   const others = kind === "column" ? [] : matches(text).filter((name) => name !== old);
   const type = (typed) => ((dialog.text = typed), refresh());
+  // Tab completes the beginning of a name. Otherwise it goes to Save, so that Enter saves what is in the box.
   const complete = (event) => {
-    if (event.key !== "Tab" || event.shiftKey || !text || !others.length || others[0] === text) return;
+    const [typed, best] = [text.trim().toLowerCase(), others[0]?.toLowerCase()];
+    if (event.key !== "Tab" || event.shiftKey || kind !== "name" || !typed || best === typed || !best?.startsWith(typed)) return;
     event.preventDefault();
     type(others[0]);
   };
@@ -49,11 +51,19 @@ function Naming({ dialog }) {
     <${Refusal} words=${refusal} />
     ${help && html`<p class="soft">${help}</p>`}
     <div id="matches" class="row">
-      ${others.slice(0, MOST_MATCHES).map((name) => html`<${Button} key=${name} does=${() => submitName(name)}>${name}<//>`)}
+      ${others.slice(0, MOST_MATCHES).map((name) => html`<${Button} key=${name} tabindex="-1" does=${() => submitName(name)}>${name}<//>`)}
     </div>
-    <div class="row choices"><${Close}>Cancel<//><button id="save" class="primary">Save</button></div>
+    <div class="row choices"><button id="save" class="primary">Save</button><${Close}>Cancel<//></div>
   </form>`;
 }
+
+// Cancel has the focus, so that a second Enter merges nothing.
+const Merging = ({ dialog: { old, name } }) => html`
+  <h2 id="dialog-title">Merge “${old}” into “${name}”?</h2>
+  <p>The ${counted(countOf(old), "image")} of “${old}” will join the ${countOf(name)} of “${name}”. Undo parts them again.</p>
+  <div class="row choices">
+    <${Button} id="merge" once does=${merge}>Merge<//><${Button} id="close" once autofocus does=${closeDialog}>Cancel<//>
+  </div>`;
 
 const Zoom = ({ dialog: { card } }) => html`
   <img src=${pictureOf(card.image, "large")} alt=${card.image} onClick=${() => act(closeDialog)} />

@@ -2,11 +2,13 @@
 
 import { addDropped } from "./label.adding.js";
 import { onKey } from "./label.keys.js";
+import { sendAbandoned } from "./label.outbox.js";
 import { markAfterPause, nextScreen } from "./label.queue.js";
 import { ask, inTurn, takeStatus } from "./label.server.js";
-import { hasFinalResults, reloadShelf } from "./label.shelves.js";
-import { act, isEncoding, listeners, refresh, state } from "./label.state.js";
+import { hasFinalResults, refreshShelf, reloadShelf } from "./label.shelves.js";
+import { act, isEncoding, listeners, markedCard, refresh, state } from "./label.state.js";
 import { Page } from "./label.view.js";
+import { noteReadable, scrollToCard } from "./label.viewport.js";
 import { render } from "./vendor.preact.js";
 
 const POLL_MS = 1000;
@@ -17,24 +19,9 @@ function draw() {
   const marked = document.querySelector(".card.current");
   render(Page(), document.getElementById("page"));
   const now = document.querySelector(".card.current");
-  if (now !== marked) now?.scrollIntoView({ block: "nearest" });
+  if (now !== marked) scrollToCard(markedCard());
   document.title = `${state.status.name} · keras-attr`;
-  noteSeen();
-}
-
-// Confirm all is only for the images that have been in view, and not under a bar.
-function noteSeen() {
-  const edge = (id) => document.getElementById(id).getBoundingClientRect();
-  const isBarBelow = getComputedStyle(document.getElementById("controls")).position === "fixed";
-  const [top, bottom] = [edge("top").bottom, isBarBelow ? edge("controls").top : innerHeight];
-  const pictures = [...document.querySelectorAll("#queue .card img")];
-  const fresh = state.screen.cards.filter((card, at) => {
-    const box = pictures[at]?.getBoundingClientRect();
-    const middle = box?.height && box.top + box.height / 2;
-    return !card.seen && middle > top && middle < bottom;
-  });
-  for (const card of fresh) card.seen = true;
-  if (fresh.length) draw();
+  noteReadable();
 }
 
 const basis = () => JSON.stringify([state.question, state.status.revision, state.status.encoded]);
@@ -62,6 +49,7 @@ async function poll() {
       state.trouble = state.offline ? "" : error.message;
       return;
     }
+    await sendAbandoned();
     const hasMoved = basis() !== basisBefore || progress() !== progressBefore;
     if (state.view === "browse") {
       if (state.shelf.failed || (hasMoved && !state.shelf.cards.length) || hasFinalResults()) reloadShelf();
@@ -75,6 +63,7 @@ async function poll() {
 
 listeners.draw = draw;
 listeners.act = () => state.screen.marked || markAfterPause();
+listeners.outdated = () => (state.view === "label" ? nextScreen() : refreshShelf());
 document.addEventListener("keydown", onKey);
 // After a click, the keys are for the images again.
 document.addEventListener("mousedown", (event) => {
@@ -87,7 +76,7 @@ document.addEventListener("drop", (event) => {
   event.preventDefault();
   act(() => addDropped(event.dataTransfer));
 });
-for (const type of ["scroll", "resize"]) addEventListener(type, noteSeen);
+for (const type of ["scroll", "resize"]) addEventListener(type, noteReadable);
 addEventListener("beforeunload", (event) => (state.unsaved.length || state.adding) && event.preventDefault());
 
 poll();

@@ -20,8 +20,8 @@ function moveMark(steps) {
 
 function moveFocus(steps) {
   const picks = [...document.querySelectorAll(".pick")];
-  const at = picks.indexOf(document.activeElement);
-  picks[at < 0 ? 0 : at + steps]?.focus();
+  const focused = picks.indexOf(document.activeElement);
+  picks[focused < 0 ? 0 : focused + steps]?.focus();
 }
 
 const EVERYWHERE = {
@@ -32,7 +32,7 @@ const EVERYWHERE = {
   r: () => openShelf("suspect"),
   b: () => openShelf("all"),
   l: showQueue,
-  ...Object.fromEntries([...DIGITS].map((digit, at) => [digit, () => actions.assignNumber(at)])),
+  ...Object.fromEntries([...DIGITS].map((digit, key) => [digit, () => actions.assignNumber(key)])),
 };
 const KEYS = {
   label: { ...EVERYWHERE, ...arrows(moveMark), enter: actions.confirmMarked, a: actions.confirmAll, " ": () => actions.enlarge() },

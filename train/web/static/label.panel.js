@@ -69,7 +69,7 @@ const Trial = () => hasModel() && html`<section id="trial" class="box">
 function Export() {
   const { stage, step, steps, result, error, revision, columns } = state.status.export;
   const canExport = summary().exported_columns.length > 0;
-  const progress = (words, at) => html`<li class=${at === step ? "now" : "soft"}>${at < step ? "✓" : at === step ? "…" : "·"} ${words}</li>`;
+  const progress = (words, index) => html`<li class=${index === step ? "now" : "soft"}>${index < step ? "✓" : index === step ? "…" : "·"} ${words}</li>`;
   return html`<section class="box">
     <${Button} id="export" disabled=${!canExport || stage === "running"} does=${startExport}>Export the model<//>
     ${!canExport && html`<p class="soft">It needs ${isTags() ? "a tag" : "two classes"}.</p>`}

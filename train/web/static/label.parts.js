@@ -6,9 +6,18 @@ import { h } from "./vendor.preact.js";
 
 export const html = htm.bind(h);
 
+// A browser counts steady clicks as one long double click, so the time between them decides.
+const DOUBLE_CLICK_MS = 250;
+let lastCounted = -Infinity;
+
 // With `once`, the second half of a double click does nothing: it would answer for the next image.
 export function Button({ does, hotkey, once, children, ...attributes }) {
-  const onClick = (event) => act(() => (once && event.detail > 1 ? tell("A double click counts once.") : does(event)));
+  const onClick = (event) => {
+    const isSecondHalf = event.detail > 1 && event.timeStamp - lastCounted < DOUBLE_CLICK_MS;
+    if (once && isSecondHalf) return act(() => tell("A double click counts once."));
+    lastCounted = event.timeStamp;
+    act(() => does(event));
+  };
   return html`<button type="button" ...${attributes} onClick=${onClick}>
     ${children}${hotkey && html` <kbd aria-hidden="true">${hotkey}</kbd>`}
   </button>`;

@@ -2,6 +2,7 @@
 
 import { ask, inTurn, takeCards, takeStatus } from "./label.server.js";
 import { isAtRest, isDone, markedCard, openCards, pictureOf, refresh, state } from "./label.state.js";
+import { scrollToCard } from "./label.viewport.js";
 
 const LOOKING_MS = 400;
 
@@ -33,6 +34,7 @@ async function load(wanted) {
   takeStatus(reply.status);
   takeCards(reply.cards);
   const cards = await Promise.all(reply.cards.map(withPicture));
+  if (cards.some(({ broken }) => broken)) await ask("status"); // It fails if the server, and not an image, is at fault.
   if (state.wanted !== wanted) return;
   // Equal guesses side by side, where a wrong one stands out.
   cards.sort((a, b) => a.is_check - b.is_check || JSON.stringify(a.guess).localeCompare(JSON.stringify(b.guess)));
@@ -44,7 +46,7 @@ async function load(wanted) {
 async function withPicture(card) {
   const picture = Object.assign(new Image(), { src: pictureOf(card.image) });
   const broken = await picture.decode().then(() => false, () => true);
-  return { ...card, picture, broken, seen: false };
+  return { ...card, picture, broken };
 }
 
 export function show(screen, marked) {
@@ -59,7 +61,9 @@ export function showQueue() {
 }
 
 export function mark(card) {
-  if (isAtRest() && card) state.screen.marked = card;
+  if (!isAtRest() || !card) return;
+  state.screen.marked = card;
+  scrollToCard(card);
 }
 
 export function move(steps) {

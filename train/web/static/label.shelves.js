@@ -1,7 +1,7 @@
 // Browsing and searching. A shelf is a list of images, of which some are selected.
 
 import { ask, inTurn, takeCards, takeStatus } from "./label.server.js";
-import { state, targets, tell } from "./label.state.js";
+import { cellIn, isOffered, state, summary, targets, tell } from "./label.state.js";
 
 export const isSearch = ({ kind }) => kind === "like" || kind === "words";
 
@@ -18,6 +18,15 @@ export function openShelf(kind, name = "", examples = []) {
 export function reloadShelf() {
   const { kind, name, examples } = state.shelf;
   if (kind !== "added") openShelf(kind, name, examples);
+}
+
+// After the classes have changed. A class's shelf follows it to its new name.
+export function refreshShelf() {
+  const { kind, name } = state.shelf;
+  if (!name || kind === "words" || isOffered(name)) return reloadShelf();
+  const renamed = cellIn(summary().renamed, name);
+  if (isOffered(renamed)) openShelf(kind, renamed);
+  else openShelf("all");
 }
 
 // Early results for words give way to the final ones, unless the user has begun to work with them.
@@ -45,6 +54,7 @@ export function loadMore() {
       shelf.next = page.next;
     } catch (error) {
       shelf.failed = state.offline && !start; // The next poll tries again.
+      shelf.isUnknown = true;
       if (!state.offline) throw error;
     } finally {
       shelf.isLoading = false;

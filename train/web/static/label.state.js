@@ -22,9 +22,9 @@ export const state = {
   words: "",
   onlyUnlabelled: true,
 
-  slots: new Map(), // Each question's classes, by number key. None moves, so a key keeps its meaning.
   saved: new Map(), // Each image's cells on disk.
-  unsaved: [], // { question, edits } on their way to the server, oldest first.
+  unsaved: [], // The outbox's entries, oldest first.
+  isStored: true, // Whether they would outlast this page.
   hasSaved: false,
   history: [], // What Undo takes back.
   isRenaming: false,
@@ -32,12 +32,13 @@ export const state = {
   adding: null, // { done, total }
 
   problem: "", // It stays until it is dismissed, so that later answers cannot hide it.
+  lost: { images: new Set(), reasons: new Set() }, // The answers that `problem` counts.
   notice: "", // Until the next action.
   trouble: "", // Why the server cannot say how things stand.
   offline: false,
 };
 
-export const listeners = { draw() {}, act() {} };
+export const listeners = { draw() {}, act() {}, outdated() {} };
 export const refresh = () => listeners.draw();
 
 // Whatever the user does goes through here.
@@ -56,20 +57,23 @@ export const isTags = () => state.question === TAGS;
 export const noun = () => (isTags() ? "tag" : "class");
 export const isEncoding = () => state.status.encoded < state.status.images && !state.status.failure;
 
-const NO_ANSWERS = { labelled: 0, skipped: 0, classes: [], exported_columns: [] };
+const NO_ANSWERS = { labelled: 0, skipped: 0, classes: [], keys: [], exported_columns: [] };
 export const summary = () => state.status.questions.find(({ name }) => name === state.question) ?? NO_ANSWERS;
 export const countOf = (name) => summary().classes.find((one) => one.name === name)?.count ?? 0;
 
-export function slots(question = state.question) {
-  if (!state.slots.has(question)) state.slots.set(question, []);
-  return state.slots.get(question);
+// The classes by number key, with null for a free key. A new name's key works before the server has it.
+export function slots() {
+  const keys = [...summary().keys];
+  for (const { question, names } of state.unsaved) {
+    for (const name of question === state.question ? names : []) {
+      if (!keys.includes(name)) keys[keys.includes(null) ? keys.indexOf(null) : keys.length] = name;
+    }
+  }
+  return keys;
 }
 
-// A new name's key works before the server has it.
-export const isOffered = (name) =>
-  summary().classes.some((one) => one.name === name) ||
-  state.unsaved.some(({ question, names }) => question === state.question && names.has(name));
-export const offered = () => slots().filter(isOffered);
+export const offered = () => slots().filter(Boolean);
+export const isOffered = (name) => offered().includes(name);
 export const columns = () => (isTags() ? offered() : [state.question]);
 
 export const cellIn = (cells, column) => (cells && Object.hasOwn(cells, column) ? cells[column] : null);
@@ -106,7 +110,7 @@ export function hasGuess(card) {
   return Object.keys(card.guess).length > 0 || givenNames(card).length > 0;
 }
 export const confirmable = () =>
-  markedCard() ? openCards().filter((card) => card.seen && !card.broken && hasGuess(card)) : [];
+  markedCard() ? openCards().filter((card) => card.isReadable && !card.broken && hasGuess(card)) : [];
 
 // The cards that an answer would go to.
 export function targets() {
@@ -116,7 +120,7 @@ export function targets() {
 
 export function matches(typed) {
   const place = (name) => name.toLowerCase().indexOf(typed.trim().toLowerCase());
-  return offered().filter((name) => place(name) >= 0).sort((a, b) => place(a) - place(b));
+  return offered().filter((name) => place(name) >= 0).sort((a, b) => place(a) - place(b) || a.length - b.length);
 }
 
 // A known name's own spelling, in whatever case it was typed.

@@ -4,12 +4,14 @@ import * as actions from "./label.actions.js";
 import { askToAdd } from "./label.adding.js";
 import { Queue, Shelf } from "./label.cards.js";
 import { Dialog } from "./label.dialogs.js";
+import { waitingCount } from "./label.outbox.js";
 import { ModelPanel } from "./label.panel.js";
 import { Button, html } from "./label.parts.js";
 import { showQueue } from "./label.queue.js";
 import { findSimilar, openShelf, selectAll, selectNone } from "./label.shelves.js";
 import {
-  DIGITS, act, confirmable, countOf, counted, isEncoding, isOffered, isTags, noun, offered, slots, state, summary, targets,
+  DIGITS, act, confirmable, countOf, counted, hasGuess, isEncoding, isTags, noun, offered, openCards, slots, state,
+  summary, targets,
 } from "./label.state.js";
 
 export const Page = () => html`
@@ -32,14 +34,19 @@ function Heading() {
     unreadable && `${unreadable} unreadable`,
     isEncoding() && `looked at ${encoded.toLocaleString("en")}`,
   ];
-  const { adding, unsaved, hasSaved, problem, dialog } = state;
-  const isSaved = hasSaved && !problem && !dialog?.refusal;
-  const saving = adding ? `Adding ${adding.done + 1} of ${adding.total}…` : unsaved.length ? "Saving…" : isSaved ? "Saved" : "";
   return html`<div id="heading">
     <h1>${name || "keras-attr"}</h1>
     <span id="progress" class="soft">${progress.filter(Boolean).join(" · ")}</span>
-    <span id="saved" role="status">${saving}</span>
+    <span id="saved" class=${state.unsaved.length ? "soft" : ""} role="status">${savingWords()}</span>
   </div>`;
+}
+
+function savingWords() {
+  const { adding, unsaved, isRenaming, hasSaved, problem, dialog, offline, trouble } = state;
+  if (adding) return `Adding ${adding.done + 1} of ${adding.total}…`;
+  if ((offline || trouble) && waitingCount()) return `${waitingCount()} waiting`;
+  if (unsaved.length || isRenaming) return "Saving…";
+  return hasSaved && !problem && !dialog?.refusal ? "Saved" : "";
 }
 
 function Tabs() {
@@ -57,14 +64,23 @@ function Tabs() {
   </nav>`;
 }
 
+function standingWords() {
+  const { offline, trouble, isStored, status } = state;
+  const cause = offline ? "The server has stopped." : trouble;
+  if (!cause) return status.failure && `Looking at the images failed: ${status.failure}`;
+  const count = waitingCount();
+  if (!count) return offline ? `${cause} Start it again, and this page carries on.` : cause;
+  const waiting = `${counted(count, "answer")} will be saved ${offline ? "when it is back" : "once that is put right"}.`;
+  return `${cause} ${waiting}${isStored ? "" : " Keep this tab open."}`;
+}
+
 function Alerts() {
-  const { offline, trouble, problem, notice, status } = state;
-  const standing = offline
-    ? "The server has stopped. Start it again, and this page carries on."
-    : trouble || (status.failure && `Looking at the images failed: ${status.failure}`);
+  const { problem, notice } = state;
+  const standing = standingWords();
+  const dismiss = () => Object.assign(state, { problem: "", lost: { images: new Set(), reasons: new Set() } });
   return html`<div id="alerts" role="alert">
     ${standing && html`<p id="standing" class="alert">${standing}</p>`}
-    ${problem && html`<p id="problem" class="alert"><span>${problem}</span><${Button} does=${() => (state.problem = "")}>Dismiss<//></p>`}
+    ${problem && html`<p id="problem" class="alert"><span>${problem}</span><${Button} does=${dismiss}>Dismiss<//></p>`}
     ${notice && html`<p id="notice">${notice}</p>`}
   </div>`;
 }
@@ -86,10 +102,12 @@ function Toolbar() {
     html`<${Button} key=${id} id=${id} once does=${does} hotkey=${hotkey} ...${more}>${words}<//>`;
   const ofSelected = { disabled: !count };
   const { kind, cards } = state.shelf;
-  const own =
+  const readable = confirmable().length;
+  const isPart = readable > 0 && openCards().some((card) => hasGuess(card) && !card.isReadable);
+  const ofView =
     state.view === "label"
       ? [
-          tool("confirm-all", "Confirm all", actions.confirmAll, "A", { class: "primary", disabled: !confirmable().length }),
+          tool("confirm-all", isPart ? `Confirm ${readable} in view` : "Confirm all", actions.confirmAll, "A", { class: "primary", disabled: !readable }),
           tool("confirm", "Confirm", actions.confirmMarked, "Enter", ofSelected),
         ]
       : [
@@ -102,25 +120,25 @@ function Toolbar() {
           tool("unlabel", "Unlabel", actions.unlabel, "Del", ofSelected),
         ];
   return html`<div id="toolbar" class="row">
-    ${own}
+    ${ofView}
     ${tool("type", `Name a ${noun()}`, actions.askForName, "N", ofSelected)}
     ${tool("skip", "Skip", actions.skip, "S", ofSelected)}
     ${tool("similar", "Find similar", findSimilar, "F", ofSelected)}
-    ${tool("undo", "Undo", actions.undo, "U", { once: false, disabled: !state.history.length || state.isRenaming })}
+    ${tool("undo", "Undo", actions.undo, "U", { disabled: !state.history.length || state.isRenaming })}
   </div>`;
 }
 
 function Classes() {
-  const row = (name, at) => html`<li key=${name}>
+  const row = (name, key) => html`<li key=${name}>
     <${Button} class="assign" once=${!isTags()} does=${() => actions.assign(name)}>
-      <kbd aria-hidden="true">${DIGITS[at]}</kbd><span class="words">${name}</span><span class="count soft">${countOf(name)}</span>
+      <kbd aria-hidden="true">${DIGITS[key]}</kbd><span class="words">${name}</span><span class="count soft">${countOf(name)}</span>
     <//>
     <${Button} class="rename" aria-label=${`Rename ${name}`} does=${() => actions.askToRename(name)}>✎<//>
   </li>`;
   const whom = state.view === "label" ? "the marked image" : counted(targets().length, "selected image");
   return html`<section id="class-section" class="box">
     <h2>${isTags() ? "Tags" : "Classes"}</h2>
-    <ol id="classes">${slots().map((name, at) => isOffered(name) && row(name, at))}</ol>
+    <ol id="classes">${slots().map((name, key) => name && row(name, key))}</ol>
     <p class="soft">${offered().length ? `Click one to give it to ${whom}.` : "None yet."}</p>
   </section>`;
 }
