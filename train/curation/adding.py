@@ -23,7 +23,7 @@ _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 def add_image(
-    pile: Pile, path: str, content: bytes, is_spoken_for: Callable[[str], bool]
+    pile: Pile, path: str, content: bytes, is_reserved: Callable[[str], bool]
 ) -> tuple[str, bool]:
     """Its name in the pile, and whether it is new. `path` may have folders, which are kept."""
     if not pile.takes_images:
@@ -33,19 +33,19 @@ def add_image(
         return known, False
     if len(pile.names) >= MOST_IMAGES:
         raise InputError(f"The page adds no more to a pile of {MOST_IMAGES:,} images.")
-    stem, suffix = _place_for(path)
+    stem, suffix = _destination(path)
     for number in itertools.count(1):
         name = f"{stem}{suffix}" if number == 1 else f"{stem}-{number}{suffix}"
         if name in pile.paths:
             if _holds(pile.paths[name], content):
                 return name, False
-        elif not is_spoken_for(name) and _write_new(pile.folder / name, content):
+        elif not is_reserved(name) and _write_new(pile.folder / name, content):
             break
     pile.add(name, digest)
     return name, True
 
 
-def _place_for(path: str) -> tuple[str, str]:
+def _destination(path: str) -> tuple[str, str]:
     parts = [part for part in re.split(r"[/\\]", path) if part.strip(". ")]
     stem, suffix = posixpath.splitext(parts[-1] if parts else "")
     if suffix.lower() not in SUFFIXES:

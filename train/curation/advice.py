@@ -61,8 +61,8 @@ class Advice:
         self._open = np.flatnonzero(is_open)
         self._names = {
             rows[name]: name
-            for own in self._columns.values()
-            for name, cell in own.items()
+            for column in self._columns.values()
+            for name, cell in column.items()
             if cell != SKIPPED and name in rows
         }
         self._known = self._known_tags() if question == TAGS else self._known_classes()
@@ -93,7 +93,7 @@ class Advice:
         if self._is_whole and not len(self._open):
             return Score(self.learner.cross_validated(), 0, True)
         rows, labels, _ = self._known
-        place = {row: at for at, row in enumerate(rows.tolist()) if row in self._answered}
+        place = {row: index for index, row in enumerate(rows.tolist()) if row in self._answered}
         fair = [
             place[row] for row in self.encoded.rows_of(in_random_order(self._drawn)) if row in place
         ]
@@ -140,6 +140,6 @@ class Advice:
 
     def _known_tags(self) -> Known:
         columns, images = self._columns.values(), self._names.values()
-        labels = [[int(own.get(image) or -1) for own in columns] for image in images]
+        labels = [[int(column.get(image) or -1) for column in columns] for image in images]
         table = np.array(labels, np.int8).reshape(len(images), len(columns))
         return Known(np.array(list(self._names), int), table, list(self._columns))

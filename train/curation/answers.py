@@ -64,7 +64,11 @@ class Answers:
         columns: Sequence[str] = (),
     ) -> None:
         """`images` may grow. `columns` are the only ones to take as labels."""
-        self.path, self._images, self._asked = table or folder / "labels.csv", images, columns
+        self.path, self._images, self._label_columns = (
+            table or folder / "labels.csv",
+            images,
+            columns,
+        )
         self._record = self.path.with_name(f".{self.path.stem}.json")
         self._content, self._sheet = b"", Sheet()
         self._loose_stems = set[str]()
@@ -103,7 +107,7 @@ class Answers:
             raise InputError("An image has a tag, or has not.")
         else:
             self._adopt_tags({change.column for change in changes})
-        columns = {name: dict(own) for name, own in self.read().columns_of(question).items()}
+        columns = {name: dict(column) for name, column in self.read().columns_of(question).items()}
         changes = [c for c in changes if _holds(columns.get(c.column, {}).get(c.image), c.was)]
         # The old answers go first. Else they would spell the new ones, and renaming cat to Cat
         # could not be undone.
@@ -118,7 +122,7 @@ class Answers:
                 if change.label is not None:
                     columns[change.column][change.image] = change.label
         if made:
-            self._write(self._with(question, columns, made, drawn))
+            self._write(self._updated_sheet(question, columns, made, drawn))
         return made
 
     def rename(self, old: str, new: str, question: str = LABEL) -> list[Change]:
@@ -129,15 +133,15 @@ class Answers:
             return self.change([Change(image, old, new, question) for image in images], question)
         if name_key(new) in map(name_key, sheet.others):
             raise InputError(f"{self.path.name} has a column {new!r} already.")
-        own = sheet.tags.get(old, {})
+        old_cells = sheet.tags.get(old, {})
         new = next((tag for tag in sheet.tags if tag != old and _same(tag, new)), new)
         if new == old:
             return []
-        changes = [Change(image, cell, None, old) for image, cell in own.items()]
+        changes = [Change(image, cell, None, old) for image, cell in old_cells.items()]
         other = sheet.tags.get(new)
-        for image in {**own, **(other or {})}:
+        for image in {**old_cells, **(other or {})}:
             was = other.get(image) if other else None
-            merged = _either(own.get(image), was) if other else own[image]
+            merged = _either(old_cells.get(image), was) if other else old_cells[image]
             changes += [Change(image, was, merged, new)] * (merged != was)
         return self.change(changes, TAGS)
 
@@ -147,20 +151,20 @@ class Answers:
         if known := next((one for one in sheet.classes if _same(one, name)), None):
             return known
         name = self._checked_heading(name, sheet.tags, "a tag")
-        if own := next((one for one in sheet.others if _same(one, name)), None):
-            self._adopt(Headings([*sheet.classes, own], list(sheet.tags)))
-            return own
+        if heading := next((one for one in sheet.others if _same(one, name)), None):
+            self._adopt(Headings([*sheet.classes, heading], list(sheet.tags)))
+            return heading
         self._sheet = dataclasses.replace(sheet, classes={**sheet.classes, name: {}})
         return name
 
     def _adopt_tags(self, names: Collection[str]) -> None:
         sheet, keys = self.read(), set(map(name_key, names))
-        own = [name for name in sheet.others if name_key(name) in keys]
-        for name in own:
+        headings = [name for name in sheet.others if name_key(name) in keys]
+        for name in headings:
             if not is_flag_column(list(sheet.others[name].values())):
                 raise InputError(f"{self.path.name} has a column {name!r} that is no tag.")
-        if own:
-            self._adopt(Headings(list(sheet.classes), [*sheet.tags, *own]))
+        if headings:
+            self._adopt(Headings(list(sheet.classes), [*sheet.tags, *headings]))
 
     def _adopt(self, headings: Headings) -> None:
         """Reads more of the table's columns as labels."""
@@ -169,7 +173,7 @@ class Answers:
         self._sheet = sheet
 
     def _tag_speller(self, columns: dict[str, dict[str, str]]) -> Callable[[Change], Change]:
-        spelling = {name_key(name): name for name, own in columns.items() if own}
+        spelling = {name_key(name): name for name, column in columns.items() if column}
 
         def spell(change: Change) -> Change:
             key = name_key(change.column)
@@ -189,7 +193,7 @@ class Answers:
             raise InputError(f"A table has at most {_MOST_COLUMNS} columns and tags.")
         return name
 
-    def _with(
+    def _updated_sheet(
         self,
         question: str,
         columns: dict[str, dict[str, str]],
@@ -198,7 +202,9 @@ class Answers:
     ) -> Sheet:
         sheet = self._sheet
         if question == TAGS:
-            sheet = dataclasses.replace(sheet, tags={n: own for n, own in columns.items() if own})
+            sheet = dataclasses.replace(
+                sheet, tags={n: column for n, column in columns.items() if column}
+            )
         else:
             sheet = dataclasses.replace(sheet, classes={**sheet.classes, **columns})
         picks = dict(sheet.others.get(HOW_PICKED, {}))
@@ -225,7 +231,7 @@ class Answers:
         headings = Headings(list(sheet.classes), list(tags))
         if headings != recorded and (headings != ([LABEL], []) or any(recorded)):
             atomic.write_bytes(self._record, json.dumps(headings._asdict()).encode())
-        self._asked = ()
+        self._label_columns = ()
 
     def _recorded(self) -> Headings:
         if not self._record.exists():
@@ -241,7 +247,7 @@ class Answers:
     def _parse(self, headings: Headings | None = None) -> Sheet:
         names = ImageNames(self._images)
         table = read_table(self.path, "image", names.knows)
-        asked = () if headings else self._asked
+        asked = () if headings else self._label_columns
         sheet = sheet_of(table, headings_in(table, headings or self._recorded(), asked), names)
         self._loose_stems = {_stem(key) for key in set(table.keys) - set(names.names)}
         return sheet

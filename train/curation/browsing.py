@@ -24,7 +24,7 @@ class Page(NamedTuple):
 def page_of(pile: Pile, images: Collection[str], start: int) -> Page:
     """Of those `images` that are in the pile."""
     places = sorted(pile.places[name] for name in images if name in pile.places)
-    return _page(((at, pile.names[at]) for at in places if at >= start), len(places))
+    return _page(((index, pile.names[index]) for index in places if index >= start), len(places))
 
 
 def page_without(pile: Pile, images: Collection[str], start: int) -> Page:
@@ -35,7 +35,9 @@ def page_without(pile: Pile, images: Collection[str], start: int) -> Page:
 
 def page_in_order(names: Sequence[str], start: int, left_out: Collection[str] = ()) -> Page:
     """`left_out` are some of `names`."""
-    listed = ((at, names[at]) for at in range(start, len(names)) if names[at] not in left_out)
+    listed = (
+        (index, names[index]) for index in range(start, len(names)) if names[index] not in left_out
+    )
     return _page(listed, len(names) - len(left_out))
 
 
@@ -45,7 +47,7 @@ def page_of_results(
     """The best first. `scores` may be of only the first rows."""
     hidden = {encoded.rows[name] for name in left_out if name in encoded.rows}
     ranked = best_first(scores, MOST_RESULTS + len(hidden)).tolist()
-    listed = [(at, encoded.names[row]) for at, row in enumerate(ranked) if row not in hidden]
+    listed = [(index, encoded.names[row]) for index, row in enumerate(ranked) if row not in hidden]
     listed = listed[:MOST_RESULTS]
     return _page((one for one in listed if one[0] >= start), len(listed))
 

@@ -41,7 +41,7 @@ class ExportState:
 def exported_columns(sheet: Sheet, question: str) -> list[str]:
     """One model has the tags, and another every column that has two classes."""
     if question == TAGS:
-        return [tag for tag, own in sheet.tags.items() if YES in own.values()]
+        return [tag for tag, column in sheet.tags.items() if YES in column.values()]
     return [name for name in sheet.classes if len(sheet.members(name)) > 1]
 
 

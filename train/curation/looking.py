@@ -75,13 +75,13 @@ class Looker:
 
     def words(self, text: str) -> np.ndarray:
         """Less some of what any words say, or a few plain photographs would lead every search."""
-        own, anything = self._texts.class_vectors([text, "thing"], {})
-        return unit_rows(own - _ANYTHING_SHARE * anything)
+        query, anything = self._texts.class_vectors([text, "thing"], {})
+        return unit_rows(query - _ANYTHING_SHARE * anything)
 
     @functools.cached_property
     def _reader(self) -> str:
-        is_own = self._backbone != "alexnet" and presets.locate(self._backbone, True).is_siglip
-        return self._backbone if is_own else presets.READER
+        reads_words = self._backbone != "alexnet" and presets.locate(self._backbone, True).is_siglip
+        return self._backbone if reads_words else presets.READER
 
     @functools.cached_property
     def _texts(self) -> TextEncoder:

@@ -22,7 +22,7 @@ from keras_attr.heads.embedding import Embedder, Views
 from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.files import inspect
 from train.curation.looking import Looker, Read
-from train.curation.spot_checks import drawn_at_random, in_random_order, random_place
+from train.curation.spot_checks import drawn_at_random, in_random_order, random_sort_key
 
 _LOG = logging.getLogger(__name__)
 _FIRST_IMAGES, _FIRST_READINGS = 48, 12
@@ -62,7 +62,7 @@ class Pile:
         # Beside archives, parquet files or boxes, a loose image would change how they are read.
         self.takes_images = folder.is_dir() and not any(map(is_packed, self.paths))
         self.names = list(self.paths)  # In the order of browsing. It only grows.
-        self.places = {name: at for at, name in enumerate(self.names)}
+        self.places = {name: index for index, name in enumerate(self.names)}
         self.random_order = in_random_order(self.names)
         self.encoded: Encoded | None = None
         self.unreadable: dict[str, str] = {}  # The reason for each.
@@ -86,7 +86,7 @@ class Pile:
         self._name_of_digest[digest] = name
         self.names.append(name)
         order = list(self.random_order)
-        bisect.insort(order, name, key=random_place)
+        bisect.insort(order, name, key=random_sort_key)
         self.random_order = order
         self._waiting.append(name)
         self._changed.set()

@@ -51,29 +51,31 @@ class Sheet:
     @functools.cached_property
     def columns(self) -> Columns:
         """Those that hold an answer."""
-        return {name: own for name, own in {**self.classes, **self.tags}.items() if own}
+        return {name: column for name, column in {**self.classes, **self.tags}.items() if column}
 
     def columns_of(self, question: str) -> Columns:
         return self.tags if question == TAGS else {question: self.classes.get(question, {})}
 
     def cells_of(self, image: str) -> dict[str, str]:
-        return {name: own[image] for name, own in self.columns.items() if image in own}
+        return {name: column[image] for name, column in self.columns.items() if image in column}
 
     def skipped(self, question: str) -> set[str]:
         columns = self.columns_of(question).values()
-        return {image for own in columns for image, cell in own.items() if cell == SKIPPED}
+        return {image for column in columns for image, cell in column.items() if cell == SKIPPED}
 
     def answered(self, question: str) -> Collection[str]:
         """The skipped images too. With tags, an image is answered once each tag is."""
         if question != TAGS:
             return self.classes.get(question, {}).keys()
-        known = collections.Counter(image for own in self.tags.values() for image in own)
+        known = collections.Counter(image for column in self.tags.values() for image in column)
         return {image for image in known if known[image] == len(self.tags)} | self.skipped(TAGS)
 
     def members(self, question: str) -> dict[str, list[str]]:
         """The images of each class, or of each tag."""
         if question == TAGS:
-            return {tag: [n for n in own if own[n] == YES] for tag, own in self.tags.items()}
+            return {
+                tag: [n for n in column if column[n] == YES] for tag, column in self.tags.items()
+            }
         members = collections.defaultdict(list)
         for image, label in self.classes.get(question, {}).items():
             members[label].append(image)
@@ -88,31 +90,40 @@ class Sheet:
 
     def as_csv(self) -> str:
         columns = self.columns or {LABEL: {}}
-        others = {name: own for name, own in self.others.items() if name not in columns}
+        others = {name: column for name, column in self.others.items() if name not in columns}
         # A row stays while it says anything, of the labels or of the user's own.
-        telling = [*columns.values(), *(own for n, own in others.items() if n != HOW_PICKED)]
-        images = dict.fromkeys([*self.order, *(n for own in columns.values() for n in own)])
+        with_content = [
+            *columns.values(),
+            *(column for n, column in others.items() if n != HOW_PICKED),
+        ]
+        images = dict.fromkeys([*self.order, *(n for column in columns.values() for n in column)])
         rows = [
-            (image, *self._texts(image, columns), *(own.get(image, "") for own in others.values()))
+            (
+                image,
+                *self._texts(image, columns),
+                *(column.get(image, "") for column in others.values()),
+            )
             for image in images
-            if any(image in own for own in telling)
+            if any(image in column for column in with_content)
         ]
         return to_csv([("image", *columns, *others), *rows])
 
     def _texts(self, image: str, columns: Columns) -> list[str]:
         """A row whose labels are all empty is a skipped image, so no other may be."""
         if len(columns) == 1 and not self.tags:
-            return [own.get(image, _UNANSWERED_TEXT) for own in columns.values()]
+            return [column.get(image, _UNANSWERED_TEXT) for column in columns.values()]
         texts = [
-            own[image] or _SKIPPED_TEXT if image in own else _UNANSWERED_TEXT * (name in self.tags)
-            for name, own in columns.items()
+            column[image] or _SKIPPED_TEXT
+            if image in column
+            else _UNANSWERED_TEXT * (name in self.tags)
+            for name, column in columns.items()
         ]
         return texts if any(texts) else [_UNANSWERED_TEXT] * len(texts)
 
 
 def headings_in(table: Table, recorded: Headings, asked: Sequence[str] = ()) -> Headings:
     """The columns that were `asked` for, or else `recorded`, or else those that a run would use."""
-    classes, tags = ([found for n in own if (found := table.find(n))] for own in recorded)
+    classes, tags = ([found for n in group if (found := table.find(n))] for group in recorded)
     names = [table.require(name) for name in asked] or [*classes, *tags]
     if not names:
         names = [label] if (label := table.find(LABEL)) else label_columns(table, None)
@@ -133,8 +144,8 @@ def sheet_of(table: Table, headings: Headings, names: ImageNames) -> Sheet:
     classes = {name: _classes(table, name, images) for name in headings.classes}
     labelling = [*headings.classes, *headings.tags]
     if classes:
-        for at, image in enumerate(images):
-            if not any(table.columns[name][at] for name in labelling):
+        for row, image in enumerate(images):
+            if not any(table.columns[name][row] for name in labelling):
                 classes[headings.classes[0]][image] = SKIPPED
     elif not table.find(LABEL):
         classes = {LABEL: {}}
@@ -169,4 +180,4 @@ def _tags(table: Table, headings: Sequence[str], images: list[str]) -> Columns:
                 for image, text, value in zip(images, texts, values, strict=True)
                 if value >= 0 or text == _SKIPPED_TEXT
             }
-    return {tag: own for tag, own in tags.items() if own}
+    return {tag: column for tag, column in tags.items() if column}

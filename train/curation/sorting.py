@@ -72,7 +72,8 @@ def _folders(prediction: Prediction) -> list[str]:
         return [REVIEW_FOLDER]
     if prediction.answers:
         return [
-            f"{folder_name(name)}/{folder_name(own)}" for name, own in prediction.answers.items()
+            f"{folder_name(name)}/{folder_name(label)}"
+            for name, label in prediction.answers.items()
         ]
     names = prediction.labels[:1] if prediction.present is None else prediction.present
     return [folder_name(name) for name in names] or [UNTAGGED_FOLDER]

@@ -24,10 +24,10 @@ _NO_COINCIDENCE = 1e-4
 
 def in_random_order(names: Iterable[str]) -> list[str]:
     """The same at every start."""
-    return sorted(names, key=random_place)
+    return sorted(names, key=random_sort_key)
 
 
-def random_place(name: str) -> float:
+def random_sort_key(name: str) -> float:
     return draw(name, 0)
 
 

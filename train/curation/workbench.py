@@ -59,7 +59,7 @@ class Workbench:
     def __init__(self, pile: Pile, answers: Answers, looker: Looker, export: ExportJob) -> None:
         self.pile, self.export, self.folder = pile, export, str(pile.folder.resolve())
         self._answers, self._looker = answers, looker
-        self._stop, self._one_at_a_time = threading.Event(), threading.RLock()
+        self._stop, self._lock = threading.Event(), threading.RLock()
         self._readings = Readings(pile, looker, self._stop)
         self._advice: dict[str, tuple[object, Advice]] = {}
         self._class_names = ClassNamesFile(answers.path)
@@ -79,7 +79,7 @@ class Workbench:
         self._encoding.join()
 
     def status(self) -> Json:
-        with self._one_at_a_time:
+        with self._lock:
             sheet, revision, pile = self._answers.read(), self._answers.revision(), self.pile
             questions = [self._summary(sheet, question) for question in sheet.questions]
         # The count first: one that says all are encoded must not come with an early pile.
@@ -107,14 +107,14 @@ class Workbench:
     @on_one_blas_thread
     def screen(self, question: str) -> Json:
         """The next images to ask about."""
-        status, (sheet, advice) = self.status(), self._advised(question)
+        status, (sheet, advice) = self.status(), self._sheet_and_advice(question)
         proposals = advice.questions(_SCREEN) if advice else []
         return {"status": status, "cards": [_card(sheet, one) for one in proposals]}
 
     @on_one_blas_thread
     def insight(self, question: str) -> Json | None:
         """How good the model is. It takes longer than a screen, which does not wait for it."""
-        advice = self._advised(question)[1]
+        advice = self._sheet_and_advice(question)[1]
         if not (advice and advice.learner.can_guess):
             return None
         suspects, cannot_judge = advice.review
@@ -132,7 +132,7 @@ class Workbench:
         if shelf.kind in ("like", "words"):
             page = self._search(question, shelf, start)
         elif shelf.kind == "suspect":
-            sheet, advice = self._advised(question)
+            sheet, advice = self._sheet_and_advice(question)
             guesses = {one.image: one.guess for one in advice.review[0]} if advice else {}
             page = browsing.Page(list(guesses)[: browsing.MOST_RESULTS], len(guesses), None)
         elif shelf.kind == "class":
@@ -150,7 +150,7 @@ class Workbench:
 
     @on_one_blas_thread
     def recognise(self, question: str, content: bytes) -> Json:
-        advice = self._advised(question)[1]
+        advice = self._sheet_and_advice(question)[1]
         if not (advice and advice.learner.can_guess):
             raise InputError("There is no model yet. Label some images first.")
         _check_readable(content)
@@ -174,7 +174,7 @@ class Workbench:
         possible = [c for c in changes if c.was is not None or c.image in self.pile.paths]
         if changes and not possible:
             raise InputError(f"The folder has no image {changes[0].image!r}.")
-        with self._one_at_a_time:
+        with self._lock:
             names = self._names_of(question)
             made = self._receipts.get(request_id)
             if made is None:
@@ -193,7 +193,7 @@ class Workbench:
 
     def rename(self, question: str, old: str, new: str, merge: bool = False) -> Json:
         """If `new` is another class, it only says so, unless it may `merge` the two."""
-        with self._one_at_a_time:
+        with self._lock:
             names = self._names_of(question)
             if old not in names.keys:
                 raise InputError(f"Another tab or program has renamed or removed {old!r}.")
@@ -207,33 +207,33 @@ class Workbench:
             return self._reply(made) | {"renaming": dataclasses.asdict(renaming)}
 
     def add_column(self, name: str) -> Json:
-        with self._one_at_a_time:
+        with self._lock:
             return {"name": self._answers.add_column(name), "status": self.status()}
 
     def add_image(self, path: str, content: bytes) -> Json:
         _check_readable(content)
-        with self._one_at_a_time:
+        with self._lock:
             sheet = self._answers.read()
             name, is_new = adding.add_image(self.pile, path, content, self._answers.could_mean)
         return {"card": _card(sheet, Proposal(name, {})), "is_new": is_new}
 
     def start_reading(self) -> Json:
-        with self._one_at_a_time:
+        with self._lock:
             self._readings.start()
         return self.status()
 
     def start_export(self, question: str) -> Json:
-        with self._one_at_a_time:
+        with self._lock:
             self.export.start(self._answers.read(), question, self._answers.revision())
         return self.status()
 
     def _sheet(self) -> Sheet:
-        with self._one_at_a_time:
+        with self._lock:
             return self._answers.read()
 
-    def _advised(self, question: str) -> tuple[Sheet, Advice | None]:
+    def _sheet_and_advice(self, question: str) -> tuple[Sheet, Advice | None]:
         """It is kept until an answer or an image is added, so that each model is fitted once."""
-        with self._one_at_a_time:
+        with self._lock:
             pile, sheet = self.pile, self._answers.read()
             is_whole, encoded = pile.done == len(pile.names), pile.encoded
             if not encoded or question not in sheet.questions:
@@ -246,7 +246,7 @@ class Workbench:
             return sheet, self._advice[question][1]
 
     def _search(self, question: str, shelf: Shelf, start: int) -> browsing.Page:
-        readings, (sheet, advice) = self._readings.vectors, self._advised(question)
+        readings, (sheet, advice) = self._readings.vectors, self._sheet_and_advice(question)
         if shelf.kind == "words" and not 0 < len(shelf.name.strip()) <= _LONGEST_WORDS:
             raise InputError(f"Search for some words, of at most {_LONGEST_WORDS} letters.")
         if not advice or (shelf.kind == "words" and not len(readings)):

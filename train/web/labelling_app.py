@@ -42,7 +42,7 @@ class Labelling:
 
     def app(self) -> Starlette:
         bench = self._bench
-        asked: dict[str, Callable[[Json], object]] = {
+        json_routes: dict[str, Callable[[Json], object]] = {
             "/status": lambda _: bench.status(),
             "/screen": lambda body: bench.screen(_question(body)),
             "/insight": lambda body: bench.insight(_question(body)),
@@ -66,7 +66,7 @@ class Labelling:
             "/read": lambda _: bench.start_reading(),
             "/export": lambda body: bench.start_export(_question(body)),
         }
-        sent: dict[str, Callable[[Json, bytes], object]] = {
+        file_routes: dict[str, Callable[[Json, bytes], object]] = {
             "/images": lambda query, file: bench.add_image(_field(query, "name", str), file),
             "/try": lambda query, file: bench.recognise(_question(query), file),
         }
@@ -74,19 +74,25 @@ class Labelling:
             *hosting.page_routes("label.html", *_FILES),
             Route("/image", self._image),
             Route("/report", self._report),
-            *(Route(path, self._of_json(one), methods=["POST"]) for path, one in asked.items()),
-            *(Route(path, self._of_file(one), methods=["POST"]) for path, one in sent.items()),
+            *(
+                Route(path, self._json_handler(work), methods=["POST"])
+                for path, work in json_routes.items()
+            ),
+            *(
+                Route(path, self._file_handler(work), methods=["POST"])
+                for path, work in file_routes.items()
+            ),
         ]
         return hosting.application(routes, MOST_BYTES, local_only=True)
 
-    def _of_json(self, work: Callable[[Json], object]) -> Handler:
+    def _json_handler(self, work: Callable[[Json], object]) -> Handler:
         async def respond(request: Request) -> Response:
             body = await hosting.json_object(request)
             return await self._reply(body, lambda: work(body))
 
         return respond
 
-    def _of_file(self, work: Callable[[Json, bytes], object]) -> Handler:
+    def _file_handler(self, work: Callable[[Json, bytes], object]) -> Handler:
         async def respond(request: Request) -> Response:
             query, content = dict(request.query_params), await request.body()
             return await self._reply(query, lambda: work(query, content))

@@ -35,6 +35,7 @@ function hasTargets() {
   if (!targets().length) noTarget();
   else if (card && !isInView(card)) {
     state.showsModel = false;
+    scrollTo(0, 0); // So that it comes up from below, clear of the notice.
     scrollToCard(card);
     tell("Not taken: the marked image was out of view.");
   } else return true;

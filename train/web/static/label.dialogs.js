@@ -60,7 +60,7 @@ function Naming({ dialog }) {
 // Cancel has the focus, so that a second Enter merges nothing.
 const Merging = ({ dialog: { old, name } }) => html`
   <h2 id="dialog-title">Merge “${old}” into “${name}”?</h2>
-  <p>The ${counted(countOf(old), "image")} of “${old}” will join the ${countOf(name)} of “${name}”. Undo parts them again.</p>
+  <p>The ${counted(countOf(old), "image")} of “${old}” will join the ${countOf(name)} of “${name}”. Undo separates them again.</p>
   <div class="row choices">
     <${Button} id="merge" once does=${merge}>Merge<//><${Button} id="close" once autofocus does=${closeDialog}>Cancel<//>
   </div>`;

@@ -107,7 +107,7 @@ function Toolbar() {
   const ofView =
     state.view === "label"
       ? [
-          tool("confirm-all", isPart ? `Confirm ${readable} in view` : "Confirm all", actions.confirmAll, "A", { class: "primary", disabled: !readable }),
+          tool("confirm-all", isPart ? `Confirm ${readable}` : "Confirm all", actions.confirmAll, "A", { class: "primary", disabled: !readable }),
           tool("confirm", "Confirm", actions.confirmMarked, "Enter", ofSelected),
         ]
       : [
