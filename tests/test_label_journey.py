@@ -263,7 +263,7 @@ def test_a_wrong_label_is_reviewed_and_the_server_is_spoken_of_truly(browser, di
         hands.press("#skip")
         hands.see("#problem", "another tab or program")
         expect(page.locator("#problem")).to_be_in_viewport(ratio=1)
-        hands.see(".card:has([alt='159.png'])", "yak")
+        hands.see(".card:last-child", "yak")
 
         dropped = page.evaluate_handle(
             """(bytes) => {

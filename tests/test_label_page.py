@@ -261,6 +261,7 @@ READABLE = """() => [...document.querySelectorAll(".card")].filter((card) => {
 def test_on_a_phone_nothing_under_a_bar_or_off_the_screen_is_answered(user, size):
     page = user.page
     page.set_viewport_size({"width": size[0], "height": size[1]})
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
     page.evaluate("scrollTo(0, 9999)")
     marked = user.look()["marked"]
     assert marked not in page.evaluate(READABLE)

@@ -63,7 +63,8 @@ async function poll() {
 
 listeners.draw = draw;
 listeners.act = () => state.screen.marked || markAfterPause();
-listeners.outdated = () => (state.view === "label" ? nextScreen() : refreshShelf());
+// A shelf that the user has begun to work with stays as it is.
+listeners.outdated = () => (state.view === "label" ? nextScreen() : state.shelf.isTouched || refreshShelf());
 document.addEventListener("keydown", onKey);
 // After a click, the keys are for the images again.
 document.addEventListener("mousedown", (event) => {
