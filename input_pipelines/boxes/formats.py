@@ -205,7 +205,8 @@ def _cvat_edges(shape: Element) -> Edges | None:
 
 
 def _labelme(path: Path, file: str) -> Iterator[Annotated]:
-    content, things = read_json(path), collections.defaultdict(list)
+    content = read_json(path)
+    things: dict[tuple[str, object], list[float]] = collections.defaultdict(list)
     for number, shape in enumerate(content["shapes"]):
         form = shape.get("shape_type") or "polygon"
         if form in ("point", "points", "line", "linestrip") or shape["label"] == "__ignore__":
