@@ -45,6 +45,8 @@ class ImageSet:
     class_attributes: dict[str, dict[str, Cell]] | None = None
     attribute_names: tuple[str, ...] = ()
     attributes: np.ndarray | None = None  # [rows, attributes]: 1, 0 or UNKNOWN.
+    values: np.ndarray | None = None  # The number to learn, as float64; NaN if it has none.
+    value_name: str = ""
     keypoints: np.ndarray | None = None  # [rows, points, (x, y) in 0–1]; NaN where hidden.
     missing: int = 0
     synthetic: bool = False
@@ -105,6 +107,8 @@ class ImageSet:
             digest.update(repr(column.tolist()).encode())
         if self.attributes is not None:
             digest.update(self.attributes.astype(np.int8).tobytes())
+        if self.values is not None:
+            digest.update(repr((self.value_name, self.values.tolist())).encode())
         if self.doubtful_groups:
             digest.update(repr(self.doubtful_groups.groups.tolist()).encode())
         if self.levels:

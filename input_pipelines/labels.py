@@ -1,4 +1,4 @@
-"""Classes or tags, one row an image, before any image is opened."""
+"""Classes, tags or numbers, one row an image, before any image is opened."""
 
 import collections
 import dataclasses
@@ -11,13 +11,14 @@ import numpy as np
 from input_pipelines.image_set import UNKNOWN
 from keras_attr.names import name_key
 
-Kind = Literal["classes", "tags"]
+Kind = Literal["classes", "tags", "numbers"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
     """For classes, `values` is `[rows]` of indices into `names`. For tags it is `[rows, names]`
-    of 1 and 0. Either may be UNKNOWN.
+    of 1 and 0. Either may be UNKNOWN. For numbers it is `[rows]` of floats, with NaN for
+    unknown, and the one name says what they measure.
     """
 
     names: tuple[str, ...]
@@ -45,9 +46,22 @@ class Labels:
                 values[row, [index[name_key(tag)] for tag in tags]] = 1
         return cls(tuple(names), values, from_words=True)
 
+    @classmethod
+    def of_numbers(cls, given: Sequence[float | None], name: str) -> "Labels":
+        return cls((name,), np.array(given, np.float64))
+
     @property
     def kind(self) -> Kind:
+        if self.values.dtype.kind == "f":
+            return "numbers"
         return "classes" if self.values.ndim == 1 else "tags"
+
+    @property
+    def known(self) -> np.ndarray:
+        """Whether anything is said of each row."""
+        if self.kind == "numbers":
+            return ~np.isnan(self.values)
+        return (self.values != UNKNOWN).reshape(len(self.values), -1).any(axis=1)
 
     def class_of_each(self) -> list[str | None]:
         return [None if at == UNKNOWN else self.names[at] for at in self.values]

@@ -145,7 +145,8 @@ def distinct(images: ImageSet) -> ImageSet:
     first: dict[tuple[object, ...], int] = {}
     for row in range(len(images)):
         cells = b"" if images.attributes is None else images.attributes[row].tobytes()
-        first.setdefault((images.digests[row], images.labels[row], cells), row)
+        value = b"" if images.values is None else images.values[row].tobytes()
+        first.setdefault((images.digests[row], images.labels[row], cells, value), row)
     return images.take(np.array(sorted(first.values()), int))
 
 

@@ -1,4 +1,4 @@
-"""Says what was read: the classes or tags, the split, and what was left out."""
+"""Says what was read: the classes, tags or numbers, the split, and what was left out."""
 
 import logging
 
@@ -26,6 +26,7 @@ def summary(images: ImageSet) -> dict[str, object]:
         "perhaps_grouped_by": images.doubtful_groups.origin if images.doubtful_groups else None,
         "classes": _classes(images),
         "tags": _tags(images),
+        "numbers": _numbers(images),
         "left_out": [{"reason": one.reason, "names": list(one.names)} for one in images.left_out],
     }
 
@@ -33,14 +34,19 @@ def summary(images: ImageSet) -> dict[str, object]:
 def describe(images: ImageSet, kind: Kind, most_rows: int | None = None) -> list[str]:
     """The lines of a heading and a table, whose rows are the tags or else the classes."""
     of_tags = kind == "tags"
-    counts = _tags(images) if of_tags else _classes(images)
+    counts = _tags(images) if of_tags else _classes(images) if kind == "classes" else {}
     totals = _by_split(images, np.ones(len(images), bool))
     heading = f"{images.name}{' (synthetic)' * images.synthetic}: {len(images):,} images"
     heading += f", {len(counts):,} {kind}" if counts else ""
     heading += f"; {images.missing:,} missing" if images.missing else ""
     lines = [heading + ("; the test split is yours." if images.own_split else ".")]
+    if numbers := _numbers(images):
+        spread = (
+            "{count:,} numbers in {name!r}, from {min:.10g} to {max:.10g}; median {median:.10g}."
+        )
+        lines.append("  " + spread.format(**numbers))
 
-    rows = [(printable(name), own) for name, own in counts.items()][:most_rows]
+    rows = [(printable(name), by_split) for name, by_split in counts.items()][:most_rows]
     if not of_tags and counts and (unknown := images.labels == UNKNOWN).any():
         rows.append(("(no label)", _by_split(images, unknown)))
     rows.append(("(all images)", totals))
@@ -51,9 +57,9 @@ def describe(images: ImageSet, kind: Kind, most_rows: int | None = None) -> list
         return f"  {name:<{width}}" + "".join(f"{cell:>12}" for cell in cells)
 
     lines.append(line("", ["total", *splits]))
-    for name, own in rows:
-        numbers = [sum(own.values()), *(own.get(split, 0) for split in splits)]
-        lines.append(line(name, [f"{number:,}" for number in numbers]))
+    for name, by_split in rows:
+        sums = [sum(by_split.values()), *(by_split.get(split, 0) for split in splits)]
+        lines.append(line(name, [f"{count:,}" for count in sums]))
     if most_rows is not None and len(counts) > most_rows:
         lines.append(f"  --dry-run lists the other {len(counts) - most_rows:,} {kind}.")
     if images.is_folder:
@@ -107,6 +113,18 @@ def _by_split(images: ImageSet, chosen: np.ndarray) -> dict[str, int]:
 
 def _classes(images: ImageSet) -> dict[str, dict[str, int]]:
     return {name: _by_split(images, images.labels == at) for at, name in enumerate(images.classes)}
+
+
+def _numbers(images: ImageSet) -> dict[str, object] | None:
+    if images.values is None or not len(values := images.values[~np.isnan(images.values)]):
+        return None
+    return {
+        "name": images.value_name,
+        "count": len(values),
+        "min": float(values.min()),
+        "max": float(values.max()),
+        "median": float(np.median(values)),
+    }
 
 
 def _tags(images: ImageSet) -> dict[str, dict[str, int]]:

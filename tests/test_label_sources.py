@@ -117,7 +117,6 @@ def test_a_table_of_two_meanings_is_refused_with_the_flag_for_each(table, classe
         ("image,a,b\n01,1,0\n02,maybe,1\n03,0,1", "row 3, column 'a': 'maybe'"),
         ("image,a,b,c\n01,1,0,1\n02,0,1,0\n03,0,1,2", "row 4, column 'c': '2' is not 1, 0"),
         ("image,item_id,label\n01,a1,\n02,a2,", "the column 'label' is empty"),
-        ("image,label\n01,0.31\n02,4.5", "holds measurements"),
         ('image,label\n01.png,"cat\n02.png,dog', "line 2: a quote"),
         ("01.png,1,0\n02.png,0,1", "has no header"),
     ],

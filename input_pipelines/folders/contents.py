@@ -40,10 +40,11 @@ class _File(NamedTuple):
 
 def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> ImageSet:
     """Rows are ordered by content, so neither names nor labels decide how they are batched."""
-    reading, has_classes = index.reading, index.labels.kind == "classes"
+    reading, kind = index.reading, index.labels.kind
     files, unreadable = _examined(index)
     order = np.array([file.at for file in files])
-    labels = index.labels.values[order] if has_classes else np.full(len(files), UNKNOWN)
+    targets = index.labels.values[order]
+    labels = targets if kind == "classes" else np.full(len(files), UNKNOWN)
     # Optional labels only ever score, so they may not shape the groups.
     shaping = np.zeros_like(labels) if reading.labels_optional else labels
     shots = [Shot(f.digest, f.name, at, f.taken) for f, at in zip(files, shaping, strict=True)]
@@ -55,9 +56,11 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
         labels=labels,
         splits=index.splits[order] if reading.keep_split else np.full(len(files), "", object),
         groups=np.array(groups_of(shots, burst_seconds), object),
-        classes=index.labels.names if has_classes else (),
-        attribute_names=() if has_classes else index.labels.names,
-        attributes=None if has_classes else index.labels.values[order],
+        classes=index.labels.names if kind == "classes" else (),
+        attribute_names=index.labels.names if kind == "tags" else (),
+        attributes=targets if kind == "tags" else None,
+        values=targets if kind == "numbers" else None,
+        value_name=index.labels.names[0] if kind == "numbers" else "",
         is_folder=True,
         levels=levels_of(file.extent for file in files),
         sketches={file.digest: file.sketch for file in files if file.sketch is not None},
@@ -144,8 +147,10 @@ def _without_empty_classes(images: ImageSet, index: FolderIndex) -> ImageSet:
 
 
 def _warn_of_conflicts(images: ImageSet) -> None:
+    targets = images.labels if images.values is None else images.values
+    known = images.labels != UNKNOWN if images.values is None else ~np.isnan(targets)
     for _, same in itertools.groupby(range(len(images)), key=images.digests.__getitem__):
-        by_label = {images.labels[r]: images.images[r] for r in same if images.labels[r] != UNKNOWN}
+        by_label = {targets[row]: images.images[row] for row in same if known[row]}
         if len(by_label) > 1:
             _LOG.warning("The same file has different labels: %s", first_few(by_label.values()))
 

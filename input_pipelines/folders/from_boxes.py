@@ -112,6 +112,14 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     if index.reading.kind == "tags":
         _LOG.info("A photograph's tags are the labels of its boxes, from %s.", boxes.origin)
         return index
+    if index.reading.kind == "numbers":
+        _LOG.info("A photograph's number is the count of its boxes, from %s.", boxes.origin)
+        counts = {
+            row: sum(bool(box.edges) for one in of_one for box in one.boxes)
+            for row, of_one in boxes.of_photograph.items()
+        }
+        labels = Labels.of_numbers([counts.get(row) for row in range(len(index.paths))], "count")
+        return dataclasses.replace(index, labels=labels)
     if any(box.edges for one in annotated for box in one.boxes):
         return _crops(index, boxes)
     # CVAT's tags and the like, which are on whole photographs.

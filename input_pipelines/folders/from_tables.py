@@ -16,7 +16,7 @@ from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import Listing, as_text
 from input_pipelines.image_set import UNKNOWN, Omission
 from input_pipelines.labels import Labels
-from input_pipelines.tables import grids
+from input_pipelines.tables import grids, numbers
 from input_pipelines.tables.group_columns import group_columns
 from input_pipelines.tables.image_labels import PlacedTable, groupings_in, join_tables
 from input_pipelines.tables.image_names import ImageNames
@@ -42,7 +42,10 @@ def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderI
         homes = [as_text(beside.relative_to(folder.resolve()).as_posix())] if inside else []
         return _joined(index, names, [PlacedTable(table, likely_homes=homes)], layout)
 
-    has_fallback = reading.labels_optional or (index.has_class_folders and reading.kind != "tags")
+    folders_serve = index.has_class_folders and reading.kind != "tags"
+    if reading.kind == "numbers":
+        folders_serve = folders_serve and all(map(numbers.measure, index.labels.names))
+    has_fallback = reading.labels_optional or folders_serve
     has_fallback = has_fallback and (reading.shares_flags or not reading.columns)
     if has_fallback and reading.kind == "classes":
         # Beside class folders, attributes.csv is there for the task that learns tags.
@@ -62,7 +65,23 @@ def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderI
         return None
     if by_table and index.has_class_folders and by_table.labels.kind == "classes":
         return by_table if reading.columns else _reconciled(index, by_table, tables[0].table.path)
+    if by_table and by_table.labels.kind == "numbers" and folders_serve and not reading.columns:
+        return _numbers_over_folders(index, by_table, tables[0].table.path)
     return by_table
+
+
+def _numbers_over_folders(
+    folders: FolderIndex, table: FolderIndex, path: Path
+) -> FolderIndex | None:
+    """Beside class folders, a table may only add a fact, or number the classes."""
+    values = table.labels.values[table.labelled]
+    classes = folders.labels.values[table.labelled]
+    pairs = set(zip(values, classes, strict=True))
+    numbers_classes = len(pairs) == len(set(values)) == len(set(classes)) and not (values % 1).any()
+    if _is_label_table(path) and (folders.reading.kind or not numbers_classes):
+        return table
+    _LOG.warning("The labels are the folders' names. --labels %s takes its numbers instead.", path)
+    return None
 
 
 def groupings_from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> list[Grouping]:
@@ -115,9 +134,8 @@ def _joined(
         reading.group_column,
     )
     labels, splits = joined.labels, np.where(joined.splits != "", joined.splits, index.splits)
-    known = (labels.values != UNKNOWN).reshape(len(index.paths), -1).any(axis=1)
     # An image of unknown tags does no harm, unless it is all that a split holds.
-    labelled = joined.listed if labels.kind == "tags" and not any(splits) else known
+    labelled = joined.listed if labels.kind == "tags" and not any(splits) else labels.known
     files = ", ".join(dict.fromkeys(placed.table.path.name for placed in tables))
     absent = Omission(f"listed in {files}, but not found", joined.absent, missing=True)
     return dataclasses.replace(

@@ -16,6 +16,7 @@ from input_pipelines.folders.from_clips import with_frames
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.folders.layout import Layout, find_layout, folder_name, home_of
+from input_pipelines.folders.named_numbers import numbers_in_folders, numbers_in_names
 from input_pipelines.folders.own_tables import gives_labels
 from input_pipelines.folders.reading import Reading
 from input_pipelines.folders.takes import takes_in
@@ -62,9 +63,11 @@ def index_folder(given: Path, reading: Reading) -> FolderIndex:
         return with_frames(_relabelled(from_boxes(whole, boxes), listing, layout))
     if _table_names(by_folders, b"#t="):
         by_folders = with_frames(by_folders)
-    return with_frames(
-        _grouped(_labelled(by_folders, listing, layout), by_folders, listing, layout)
-    )
+    index = _grouped(_labelled(by_folders, listing, layout), by_folders, listing, layout)
+    if reading.kind == "numbers" and index.labels.kind == "classes":
+        # Only now, since folders that give the labels must not be taken for groups.
+        index = dataclasses.replace(index, labels=numbers_in_folders(folder, index.labels))
+    return with_frames(index)
 
 
 def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotations | None:
@@ -77,7 +80,7 @@ def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotat
         return None
     if reading.table or names_boxes:
         return read_annotations(by_folders, listing, *found)
-    if gives_labels(by_folders.folder, listing, layout, by_folders.names):
+    if gives_labels(by_folders.folder, listing, layout, by_folders.names, reading.kind):
         _LOG.info(
             "A table gives the labels. --labels %s takes boxes.", unasked.folder / found[1][0]
         )
@@ -94,7 +97,7 @@ def _table_names(index: FolderIndex, piece: bytes) -> bool:
 
 def _relabelled(by_boxes: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex:
     """The folder's `labels.csv` overrules a box's label. `--labels` replaces them all."""
-    if by_boxes.labels.kind == "tags" or not _table_names(by_boxes, b"#xywh="):
+    if by_boxes.labels.kind != "classes" or not _table_names(by_boxes, b"#xywh="):
         return by_boxes
     by_table = from_tables(by_boxes, listing, layout) or by_boxes
     if by_boxes.reading.table or by_table.labels.kind != "classes":
@@ -188,7 +191,10 @@ def _from_folders(folder: Path, reading: Reading, listing: Listing, layout: Layo
 
 
 def _from_names(index: FolderIndex) -> FolderIndex:
-    labels = Labels.of_classes(classes_in_names(index.names))
+    if index.reading.kind == "numbers":
+        labels = numbers_in_names(index.folder, index.names)
+    else:
+        labels = Labels.of_classes(classes_in_names(index.names))
     if not labels.names and not index.reading.labels_optional:
         raise InputError(
             f"--labels-from-names expects names such as cat_12.jpg, and {index.folder} has "
@@ -198,9 +204,9 @@ def _from_names(index: FolderIndex) -> FolderIndex:
         dataclasses.replace(
             index,
             labels=labels,
-            labelled=labels.values != UNKNOWN,
+            labelled=labels.known,
             origin="the file names",
-            why_unlabelled="no class in its name",
+            why_unlabelled=f"no {'number' if labels.kind == 'numbers' else 'class'} in its name",
         )
     )
 
@@ -221,6 +227,11 @@ def _refuse_namesakes(folder: Path, layout: Layout) -> None:
 
 
 def _advice_for_flat_folder(index: FolderIndex, listing: Listing) -> str:
+    if index.reading.kind == "numbers":
+        return (
+            f"{index.folder} needs a table of its images' numbers (--labels TABLE), a sub-folder "
+            "for each number, or numbers in its file names (--labels-from-names)."
+        )
     advice = (
         f"{index.folder} needs one sub-folder of images for each class, a table of labels "
         "(--labels TABLE), or classes in its file names (--labels-from-names). If all its "

@@ -120,14 +120,17 @@ def find_label_tables(
     return tables_among([path for child in beside for path in by_folder[child]])
 
 
-def gives_labels(folder: Path, listing: Listing, layout: Layout, names: Sequence[str]) -> bool:
+def gives_labels(
+    folder: Path, listing: Listing, layout: Layout, names: Sequence[str], kind: Kind | None
+) -> bool:
     """Whether a table is plainly there for its labels, and not only to name groups."""
     try:
         tables = find_label_tables(folder, listing, layout, ImageNames(names), None)
     except InputError:
         return False
     return any(
-        one.table.path.stem.lower() in LABEL_TABLES
+        kind == "numbers"
+        or one.table.path.stem.lower() in LABEL_TABLES
         or not (CLASS_HEADINGS | TAG_HEADINGS).isdisjoint(map(heading_key, one.table.columns))
         for one in tables
         if "xmin" not in one.table.columns  # The same boxes again, as TensorFlow's tools list them.

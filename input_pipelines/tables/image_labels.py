@@ -56,8 +56,9 @@ def join_tables(
     labels = read_labels(table.only(n for n in table.columns if n not in not_labels), columns, kind)
     absent = names.absent(table, rows.tolist(), allow_missing)
     values = _without_repeats(table, rows, labels, splits)
+    unknown = np.nan if labels.kind == "numbers" else UNKNOWN
     return ImageLabels(
-        Labels(labels.names, _by_image(names, rows, values, UNKNOWN)),
+        Labels(labels.names, _by_image(names, rows, values, unknown)),
         _by_image(names, rows, np.ones(len(rows), bool), False),
         _by_image(names, rows, np.array(splits, object), ""),
         tuple(absent),
@@ -99,6 +100,9 @@ def with_label_table(
     labels, used = joined.labels, joined.listed
     if kind == "tags":
         images = dataclasses.replace(images, attribute_names=labels.names, attributes=labels.values)
+    elif kind == "numbers":
+        images = dataclasses.replace(images, values=labels.values, value_name=labels.names[0])
+        used = labels.known
     else:
         images = dataclasses.replace(
             images, classes=labels.names, labels=labels.values, class_attributes=None
@@ -124,7 +128,7 @@ def _placed(
     splits = [split or placed.split for split, placed in zip(splits, places, strict=True)]
     homes = []
     for name, split, placed in zip(table.keys, splits, places, strict=True):
-        likely = [home for home, own in (split_folders or {}).items() if own == split]
+        likely = [home for home, its_split in (split_folders or {}).items() if its_split == split]
         likely = likely or list(placed.likely_homes)
         is_there = bool(likely) and bool(names.candidates(name, likely))
         homes.append([placed.home] if placed.home else likely if is_there else [])
@@ -171,6 +175,8 @@ def _without_repeats(
             continue
         if splits[at] == splits[earlier] and one_tag_a_row:
             values[earlier] = np.maximum(values[earlier], values[at])
+        elif splits[at] == splits[earlier] and np.isnan(values[[earlier, at]]).any():
+            values[earlier] = np.fmax(values[earlier], values[at])
         elif splits[at] == splits[earlier] and labels.kind == "classes":
             if UNKNOWN not in (values[at], values[earlier]):
                 raise InputError(

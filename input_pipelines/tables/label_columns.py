@@ -69,7 +69,7 @@ def label_columns(table: Table, kind: Kind | None) -> list[str]:
         counts = (f"{name} ({len(set(table.columns[name]))} values)" for name in chosen or names)
         raise InputError(
             f"{table.path}: which column holds the labels? It has {first_few(counts, 12)}. "
-            "--label-column NAME makes one column's values the classes, and "
+            "--label-column NAME makes one column's values the labels, and "
             "--label-column NAME NAME … makes several columns into tags."
         )
     if unused := [name for name in table.columns if name not in chosen]:

@@ -1,4 +1,4 @@
-"""Reads what a table says about each image: its class, or its tags."""
+"""Reads what a table says about each image: its class, its tags or its number."""
 
 import ast
 import collections
@@ -18,6 +18,7 @@ from input_pipelines.tables.label_columns import (
     is_flag_column,
     label_columns,
 )
+from input_pipelines.tables.number_columns import is_measured, number_column, read_numbers
 from input_pipelines.tables.table import Table, heading_key
 from input_pipelines.tables.writing import unguarded
 from keras_attr.errors import InputError, first_few
@@ -32,11 +33,17 @@ _SEPARATORS = re.compile(r"[;|,\n]")
 def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = None) -> Labels:
     """A row of labels for each of the table's rows.
 
-    `asked` names the columns to use. Without a `kind`, the cells decide between classes and tags.
+    `asked` names the columns to use. Without a `kind`, the cells decide which it is.
     """
     declared = list(filter(table.find, table.label_columns))
     asked = asked or (declared if len(declared) == 1 else ())
+    if kind == "numbers":
+        if len(asked) > 1:
+            raise InputError(f"Numbers come from one column. Received: {first_few(asked)}.")
+        return read_numbers(table, table.require(asked[0]) if asked else number_column(table))
     names = [table.require(name) for name in asked] if asked else label_columns(table, kind)
+    if kind is None and len(names) == 1 and names != declared and is_measured(table, names[0]):
+        return read_numbers(table, names[0])
     table = table.only(names)
     flags = [name for name in names if is_flag_column(table.columns[name])]
     if len(names) == 1:
@@ -128,7 +135,7 @@ def _from_words(table: Table, name: str, kind: Kind | None) -> Labels:
     if all(re.fullmatch(r"-?\d+([.,]\d+)?", v) for v in values) and any("." in v for v in values):
         raise InputError(
             f"{table.path}: the column {name!r} holds measurements, such as "
-            f"{max(values, key=len)}, and not classes or tags."
+            f"{max(values, key=len)}, and not classes or tags. --task numbers learns them."
         )
     lists = _as_lists(table, name, values, kind)
     if lists is None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from input_pipelines.tables.table import Table
 from keras_attr.errors import InputError
@@ -39,6 +40,23 @@ def number(tidied: str, decimal: str) -> float | None:
         return None
     # Rounded, so that 7.1% is the very number that 0.071 is.
     return float(f"{float(plain) / 100:.15g}") if tidied.endswith("%") else float(plain)
+
+
+class Measure(NamedTuple):
+    digits: str  # With a decimal point. Only its whole column can settle what 1,250 means.
+    unit: str
+
+
+def measure(text: str) -> Measure | None:
+    """A cell's number and its unit, if it is a number under either decimal mark."""
+    match = _WITH_UNIT.fullmatch(text)
+    unit = (match[2] + match[4]).casefold() if match else ""
+    written = tidy(match[1] + match[3] if match else text)
+    if written.isdecimal():
+        return Measure(written, unit)
+    marks = ",." if written.rfind(",") > written.rfind(".") else ".,"
+    values = (number(written, mark) for mark in marks)
+    return next((Measure(repr(value), unit) for value in values if value is not None), None)
 
 
 def is_several_numbers(text: str) -> bool:
@@ -85,9 +103,9 @@ def decimal_mark(table: Table, tidied: Mapping[str, str]) -> str:
     if len(votes) == 1:
         return votes.pop()
     for name, column in table.columns.items():
-        own = {text: numbers[text] for text in dict.fromkeys(column) if text in numbers}
-        has_whole = any(written.isdecimal() for written in own.values())
-        for text, written in own.items():
+        in_column = {text: numbers[text] for text in dict.fromkeys(column) if text in numbers}
+        has_whole = any(written.isdecimal() for written in in_column.values())
+        for text, written in in_column.items():
             # Semicolons come from countries that write 2.300 for 2300. Tabs come from anywhere.
             doubtful_point = table.delimiter == ";" or (table.delimiter == "\t" and has_whole)
             if "," in written and (votes or table.delimiter != ";"):

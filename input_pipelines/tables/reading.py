@@ -70,7 +70,8 @@ def read_table(
         warn("%s, row %d: %r is a summary, and not used.", path, lines[-1], name)
         cells, lines = [column[:-1] for column in cells], lines[:-1]
     if "" in cells[key_at]:
-        raise InputError(f"{path}, row {lines[cells[key_at].index('')]}: the {key} is empty.")
+        line = lines[cells[key_at].index("")]
+        raise InputError(f"{path}, row {line}: the {key} is empty. Fill it in, or delete the row.")
     columns = {
         unicodedata.normalize("NFC", " ".join(header[at].split())): cells[at] for at in named
     }

@@ -56,14 +56,14 @@ def add_label_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "labels", "Needed only where the folder is unclear."
     ).add_argument
-    add("--labels", type=Path, metavar="TABLE", help="a table of images and their classes or tags")
+    add("--labels", type=Path, metavar="TABLE", help="a table of images and their labels")
     add(
         "--label-column",
         nargs="+",
         action="extend",
         default=[],
         metavar="NAME",
-        help="one column gives classes, and several an answer for each",
+        help="one column gives classes or numbers, and several an answer for each",
     )
     add("--labels-from-names", action="store_true", help="cat_12.jpg is a cat")
     add("--labels-from-folders", action="store_true", help="each sub-folder is a class")

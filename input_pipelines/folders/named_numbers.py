@@ -1,0 +1,77 @@
+"""Reads each image's number from the name of its folder, or from its own."""
+
+import logging
+import posixpath
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from input_pipelines.folders.file_names import original_of
+from input_pipelines.labels import Labels
+from input_pipelines.tables import numbers
+from keras_attr.errors import InputError, first_few
+
+_LOG = logging.getLogger(__name__)
+
+_NAME = "value"
+# A hyphen after a letter or a digit only separates.
+_NUMBER = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?")
+
+
+def numbers_in_folders(folder: Path, classes: Labels) -> Labels:
+    """Class folders such as 1, 2 and 3.5, or 50g and 75g."""
+    values, units = {}, set()
+    for name in classes.names:
+        measure = numbers.measure(name)
+        if not measure or not _NUMBER.fullmatch(measure.digits):
+            raise InputError(
+                f"{folder}: the folder {name!r} is not a number. Name each folder by its images' "
+                "number, or give a table with --labels TABLE."
+            )
+        values[name] = _value(folder, name)
+        units |= {measure.unit} if values[name] else set()
+    if len(units) > 1:
+        raise InputError(f"{folder}: its folders have different units: {first_few(classes.names)}.")
+    return Labels.of_numbers([values.get(name or "") for name in classes.class_of_each()], _NAME)
+
+
+def numbers_in_names(folder: Path, paths: Sequence[str]) -> Labels:
+    """Names such as 3.5.jpg, 3.5_001.jpg and apple7_244.5g.jpg."""
+    stems = [original_of(p) or posixpath.splitext(posixpath.basename(p))[0] for p in paths]
+    found = [_NUMBER.findall(stem) for stem in stems]
+    places = list(zip(*filter(None, found), strict=False))
+    fractions = [n for n, texts in enumerate(places) if not all(map(_is_whole, texts))]
+    possible = fractions or [n for n, texts in enumerate(places) if not _counts_files(texts)]
+    # Of several numbers, it is the one that starts the name.
+    leads = all(_NUMBER.match(stem) for stem, texts in zip(stems, found, strict=True) if texts)
+    if len(possible) != 1 and not (leads and 0 in possible):
+        raise InputError(
+            f"--labels-from-names expects a number in each name, as in 3.5_001.jpg, and cannot "
+            f"tell it in {first_few(paths, 3)}. Give a table with --labels TABLE."
+        )
+    values = [_value(folder, texts[possible[0]]) if texts else None for texts in found]
+    examples = (f"{p} is {v:g}" for p, v in zip(paths, values, strict=True) if v is not None)
+    _LOG.info("%s: by their names, %s.", folder, first_few(examples, 3))
+    return Labels.of_numbers(values, _NAME)
+
+
+def _is_whole(text: str) -> bool:
+    return text.removeprefix("-").isdecimal()
+
+
+def _counts_files(texts: Sequence[str]) -> bool:
+    """As in 001, 002 and 003, or in IMG_4711, IMG_4712 and IMG_4715."""
+    values = set(map(int, texts))
+    is_padded = any(re.match(r"0\d", text) for text in texts)
+    is_dense = max(values) - min(values) < 1.5 * len(values)
+    return len(values) == len(texts) and (is_padded or is_dense)
+
+
+def _value(folder: Path, text: str) -> float:
+    measure = numbers.measure(text)
+    assert measure
+    if re.search(r"[1-9]\d*,\d{3}(?!\d)", text):
+        raise InputError(
+            f"{folder}: is the comma in {text!r} a decimal mark? Use a point, or none."
+        )
+    return float(measure.digits) / (100 if measure.unit == "%" else 1)
