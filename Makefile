@@ -36,16 +36,15 @@ platforms: $(VENV)/installed
 
 # Every score in docs/results.md. It takes hours, and finished runs are not repeated.
 DOMAINS = $(KERAS_ATTR_DATA)/attribute_domains
-NO_BIRDS = "$(DOMAINS)/scenes" "$(DOMAINS)/textures"
 
 scores: textures
 	$(BIN)/python -m benchmarks.scores --seeds 0 1 2
 	$(BIN)/python -m benchmarks.paper_end_to_end
 	$(BIN)/python -m benchmarks.paper_gap
-	$(BIN)/python -m benchmarks.adaptation usps mnist --unequal
-	$(BIN)/python -m benchmarks.harm "$(KERAS_ATTR_DATA)"
+	$(BIN)/python -m benchmarks.harm
 	$(BIN)/python -m benchmarks.fair_transfer
-	$(BIN)/python -m benchmarks.few_labels --words
+	$(BIN)/python -m benchmarks.few_labels --views
+	$(BIN)/python -m benchmarks.few_labels waste objects steel hand_signs --words --draws 5 --shots 1 10
 	$(BIN)/python -m benchmarks.answering
 	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.defects
@@ -53,16 +52,13 @@ scores: textures
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.tool_files
 	$(BIN)/python -m benchmarks.few_classes
-	$(BIN)/python -m benchmarks.few_tags
+	$(BIN)/python -m benchmarks.few_tags --words
 	$(BIN)/python -m benchmarks.closed_form
-	$(BIN)/python -m benchmarks.tags_from_words
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.copies
 	$(BIN)/python -m train.run --task gzsl --dataset cub --set words=true --no-export
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
-	$(BIN)/python -m benchmarks.litert_file runs/served-cub --every 4
-	$(BIN)/python benchmarks/saved_model.py runs/served-cub "$(KERAS_ATTR_DATA)" $(NO_BIRDS)
 
 # The transfer paper's eleven methods on textures, at its share of labels and at a fifth of that.
 STUDY = $(BIN)/python -m train.study --domains "$(DOMAINS)"/* --targets textures --backbone resnet18 \

@@ -20,8 +20,8 @@ from train.export import export
 
 
 def _best(outputs: Sequence[clients.Fields]) -> list[str]:
-    ranks = (own.get("priorities") or own["probabilities"] for own in outputs)
-    return [outputs[0]["labels"][own.index(max(own))] for own in ranks]
+    ranks = (row.get("priorities") or row["probabilities"] for row in outputs)
+    return [outputs[0]["labels"][row.index(max(row))] for row in ranks]
 
 
 Report = Callable[[str, Callable[[], list[str]]], None]
@@ -79,16 +79,16 @@ def main() -> None:
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         photos = sorted(flags.photos.rglob("*.jpg"))
-        for at, photo in enumerate(photos if flags.enlarge > 1 else ()):
-            picture, photos[at] = Image.open(photo), Path(scratch, f"{at}.jpg")
+        for row, photo in enumerate(photos if flags.enlarge > 1 else ()):
+            picture, photos[row] = Image.open(photo), Path(scratch, f"{row}.jpg")
             width, height = (side * flags.enlarge for side in picture.size)
-            picture.resize((width, height), Image.Resampling.LANCZOS).save(photos[at], quality=92)
+            picture.resize((width, height), Image.Resampling.LANCZOS).save(photos[row], quality=92)
         wanted = keras_attr.load(flags.model).predict(photos, progress=False)
 
         def report(client: str, answers: Callable[[], list[str]]) -> None:
             start = time.monotonic()
             pairs = zip(answers(), wanted, strict=True)
-            others = sorted(one.probabilities[0] for own, one in pairs if own != one.labels[0])
+            others = sorted(one.probabilities[0] for label, one in pairs if label != one.labels[0])
             same, seconds = len(photos) - len(others), time.monotonic() - start
             print(
                 f"{client}: the same for {same} of {len(photos)} ({same / len(photos):.1%}), "

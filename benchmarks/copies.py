@@ -1,21 +1,16 @@
-"""How many near-duplicates are found, and how many distinct images are joined by mistake.
-
-python -m benchmarks.copies [SET ...]
-
-The set `cub` has all of CUB, which is large enough for the approximate search.
-"""
+"""How many near-duplicates are found, and how many distinct images are joined by mistake."""
 
 import io
-import sys
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.small_sets import data_folder, small_sets
-from keras_attr.curate.duplicates import find_copies, sketch
+from benchmarks import harness, internals, sets
 
 _COPIES_OF_EACH_KIND = 40
+# One generator runs through all the sets.
+_RNG = np.random.default_rng(0)
 
 
 def _saved(picture: Image.Image, quality: int = 90) -> bytes:
@@ -24,43 +19,35 @@ def _saved(picture: Image.Image, quality: int = 90) -> bytes:
     return buffer.getvalue()
 
 
-def _cropped(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+def _cropped(picture: Image.Image) -> Image.Image:
     """To 90% of each side, at a random place."""
-    left, top = rng.uniform(0, 0.1, 2) * picture.size
+    left, top = _RNG.uniform(0, 0.1, 2) * picture.size
     return picture.crop((left, top, left + 0.9 * picture.width, top + 0.9 * picture.height))
 
 
-KINDS: dict[str, Callable[[Image.Image, np.random.Generator], bytes]] = {
-    "Halved": lambda picture, _: _saved(picture.resize((picture.width // 2, picture.height // 2))),
-    "JPEG quality 30": lambda picture, _: _saved(picture, 30),
-    "Cropped": lambda picture, rng: _saved(_cropped(picture, rng)),
+_KINDS: dict[str, Callable[[Image.Image], bytes]] = {
+    "halved": lambda picture: _saved(picture.resize((picture.width // 2, picture.height // 2))),
+    "JPEG quality 30": lambda picture: _saved(picture, 30),
+    "cropped": lambda picture: _saved(_cropped(picture)),
 }
 
 
-def main() -> None:
-    sets, rng, rows = small_sets(), np.random.default_rng(0), {}
-    cub = sorted(data_folder().glob("cub/CUB_200_2011/images/*/*"))
-    print("| Set | " + " | ".join(KINDS) + " | Other images joined |")
-    for name in sys.argv[1:] or sets:
-        files = cub if name == "cub" else sets[name].paths
-        paths = list({path.read_bytes(): path for path in files}.values())
-        originals = rng.permutation(len(paths))[: _COPIES_OF_EACH_KIND * len(KINDS)]
-        makers = np.repeat(np.array(list(KINDS.values())), _COPIES_OF_EACH_KIND)
-        copies = [
-            make(Image.open(paths[row]).convert("RGB"), rng)
-            for row, make in zip(originals, makers, strict=True)
-        ]
-        pairs = {c[:2] for c in find_copies(np.array([sketch(one) for one in (*paths, *copies)]))}
-        found = [(row, len(paths) + at) in pairs for at, row in enumerate(originals)]
-        origin = np.concatenate([np.arange(len(paths)), originals])
-        joined = {origin[row] for a, b in pairs if origin[a] != origin[b] for row in (a, b)}
-        rows[name] = [*np.reshape(found, (len(KINDS), -1)).mean(axis=1), len(joined) / len(paths)]
-        print(
-            f"| {name} | " + " | ".join(f"{share:.1%}" for share in rows[name]) + " |", flush=True
-        )
-    means = np.mean(list(rows.values()), axis=0)
-    print("| Mean | " + " | ".join(f"{share:.1%}" for share in means) + " |")
+def one_draw(name: str, _: int) -> harness.Scores:
+    paths = list({path.read_bytes(): path for path in sets.classified(name).paths}.values())
+    kinds = np.repeat(list(_KINDS), _COPIES_OF_EACH_KIND)
+    originals = _RNG.permutation(len(paths))[: len(kinds)]
+    copies = [
+        _KINDS[kind](Image.open(paths[row]).convert("RGB"))
+        for row, kind in zip(originals, kinds, strict=True)
+    ]
+    sketches = [*map(internals.sketch, paths), *map(internals.sketch, copies)]
+    pairs = {copy[:2] for copy in internals.copies(sketches)}
+    found = np.array([(row, copy) in pairs for copy, row in enumerate(originals, len(paths))])
+    origin = np.concatenate([np.arange(len(paths)), originals])
+    joined = {origin[row] for a, b in pairs if origin[a] != origin[b] for row in (a, b)}
+    scores = {kind: 100 * found[kinds == kind].mean() for kind in _KINDS}
+    return scores | {"other images joined": 100 * len(joined) / len(paths)}
 
 
 if __name__ == "__main__":
-    main()
+    harness.report(harness.parser(__doc__, sets.EVERYDAY, draws=1).parse_args(), one_draw)

@@ -1,157 +1,100 @@
 """How often the watch for drift speaks up, on streams that have changed and ones that have not.
 
-python -m benchmarks.drift [SET ...] [--draws 10] [--shots 15]
-
-It is reduced to six classes and 290 images of each set. A draw takes some as training images, and
-streams others past a watch that is asked after every tenth. A stream counts if the watch ever says
-that it has drifted. `one class` is an unchanged stream of a single class.
+Each set is cut to six classes and 290 images. A draw trains on 15 a class, and streams others past
+a watch that is asked after every tenth. A stream counts if the watch ever says that it has drifted.
 """
 
-import argparse
-import collections
+import functools
 import io
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from benchmarks.small_sets import FOR_CHOOSING, SmallSet, small_sets
-from keras_attr.drift import LEAST_IMAGES, MOST_IMAGES, Reference
-from keras_attr.features.encoder import Encoder
-from keras_attr.memory import Kept
-from keras_attr.names import content_digest
-from keras_attr.preprocessing.files import load_image, open_picture
-from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
-from keras_attr.presets import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE
+from benchmarks import harness, internals, sets
+from keras_attr import FeatureExtractor
+from keras_attr.preprocessing import load_image
 
-
-class Change(NamedTuple):
-    apply: Callable[[Image.Image], Image.Image]
-    images: int
+_CLASSES, _IMAGES, _SHOTS = 6, 290, 15
+_SHORTEST_STREAM, _LONGEST_STREAM = 30, 200
+# Changed streams are short to save encoding, which can only make them harder to notice.
+_BLURRED, _DARKENED = 36, 78
 
 
 class Stream(NamedTuple):
     summaries: np.ndarray
-    measures: np.ndarray
+    quality: np.ndarray
+
+    @classmethod
+    def of(cls, for_model: list[bytes], whole: list[bytes]) -> "Stream":
+        quality = np.array([internals.image_quality(file) for file in whole])
+        return cls(FeatureExtractor().transform(for_model), quality)
 
     def take(self, rows: np.ndarray | slice) -> "Stream":
-        return Stream(self.summaries[rows], self.measures[rows])
+        return Stream(self.summaries[rows], self.quality[rows])
 
 
-class Encoded(NamedTuple):
-    """`changed` has, for each kind of change, the first images."""
-
-    labels: np.ndarray
-    images: Stream
-    changed: dict[str, Stream]
-
-
-def _blurred(image: Image.Image) -> Image.Image:
+def blurred(image: Image.Image) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur((image.width / 100, image.height / 100)))
 
 
-_CLASSES, _IMAGES = 6, 290
-# Changed streams are short to save encoding, which can only make them harder to notice.
-_CHANGES = {
-    "blurred": Change(_blurred, 36),
-    "darkened": Change(lambda image: ImageEnhance.Brightness(image).enhance(0.5), 78),
-}
+def darkened(image: Image.Image) -> Image.Image:
+    return ImageEnhance.Brightness(image).enhance(0.5)
 
 
-def images_of(small: SmallSet) -> tuple[list[Path], np.ndarray]:
-    """A few classes, with more images of each where they have folders. The classes take turns."""
-    rng, rows = np.random.default_rng(0), []
-    has_folders = len({path.parent for path in small.paths}) == len(small.classes)
-    for label, chosen in enumerate(rng.permutation(len(small.classes))[:_CLASSES]):
-        own = [small.paths[row] for row in np.flatnonzero(small.labels == chosen)]
-        own = sorted(own[0].parent.iterdir()) if has_folders else own
-        order = rng.permutation(len(own))
-        rows += [(turn, label, own[at]) for turn, at in enumerate(order)]
+def changed(files: list[bytes], change: Callable[[Image.Image], Image.Image]) -> Stream:
+    """Both changes scale with the image, so they may come after the model's resizing."""
+
+    def saved(image: Image.Image) -> bytes:
+        change(image.convert("RGB")).save(file := io.BytesIO(), "BMP")
+        return file.getvalue()
+
+    resized = [saved(Image.fromarray(load_image(file, 224))) for file in files]
+    return Stream.of(resized, [saved(Image.open(io.BytesIO(file))) for file in files])
+
+
+@functools.cache
+def encoded(name: str) -> tuple[np.ndarray, Stream, dict[str, Stream]]:
+    """The labels and images of a few classes, which take turns, and the first images changed."""
+    images, rng, rows = sets.classified(name), np.random.default_rng(0), []
+    has_folders = len({path.parent for path in images.paths}) == len(images.names)
+    for label, chosen in enumerate(rng.permutation(len(images.names))[:_CLASSES]):
+        members = images.files(np.flatnonzero(images.labels == chosen))
+        members = sorted(members[0].parent.iterdir()) if has_folders else members
+        rows += [(turn, label, members[i]) for turn, i in enumerate(rng.permutation(len(members)))]
     _, labels, paths = zip(*sorted(rows)[:_IMAGES], strict=True)
-    return list(paths), np.array(labels)
-
-
-def encoded(small: SmallSet, encoder: Encoder) -> Encoded:
-    def stream(for_model: list[bytes], whole: list[bytes]) -> Stream:
-        digests = np.array([content_digest(file) for file in for_model])
-        return Stream(
-            encoder.encode(digests, for_model.__getitem__).summaries().astype(np.float32),
-            np.array([light_and_focus(thumbnail(file)) for file in whole]),
-        )
-
-    def changed(change: Change) -> Stream:
-        """Both changes scale with the image, so they may come after the model's resizing."""
-        first = files[: change.images]
-        resized = (Image.fromarray(load_image(file, DEFAULT_IMAGE_SIZE)) for file in first)
-        return stream(
-            [_as_file(change.apply(image)) for image in resized],
-            [_as_file(change.apply(open_picture(file))) for file in first],
-        )
-
-    paths, labels = images_of(small)
     files = [path.read_bytes() for path in paths]
-    return Encoded(labels, stream(files, files), {k: changed(c) for k, c in _CHANGES.items()})
-
-
-def draw(
-    own: Encoded, foreign: Stream, shots: int, seed: int
-) -> tuple[np.ndarray, dict[str, Stream]]:
-    """The training rows, and streams of other images."""
-    rng, rows = np.random.default_rng(seed), np.arange(len(own.labels))
-    spare = rng.permutation(rows[max(change.images for change in _CHANGES.values()) :])
-    training = np.concatenate([spare[own.labels[spare] == c][:shots] for c in set(own.labels)])
-    others = rng.permutation(np.setdiff1d(rows, training))
-    labels, counts = np.unique(own.labels[others], return_counts=True)
-    single = rng.choice(labels[counts >= min(LEAST_IMAGES, counts.max())])
-    changed = own.changed | {"foreign": foreign}
-    return training, {
-        "unchanged": own.images.take(others),
-        "one class": own.images.take(others[own.labels[others] == single]),
-        **{kind: one.take(rng.permutation(len(one.summaries))) for kind, one in changed.items()},
+    changes = {
+        "blurred": changed(files[:_BLURRED], blurred),
+        "darkened": changed(files[:_DARKENED], darkened),
     }
+    return np.array(labels), Stream.of(files, files), changes
 
 
-def noticed(own: Encoded, foreign: Stream, shots: int, seed: int) -> Iterator[tuple[str, bool]]:
-    """For each kind of stream, whether it is noticed."""
-    training, streams = draw(own, foreign, shots, seed)
-    summaries, measures = own.images.take(training)
-    kept = Kept.of(training, own.labels[training], {"summary": summaries})
-    reference = Reference(kept, measures)
+def one_draw(name: str, seed: int) -> harness.Scores:
+    labels, images, changes = encoded(name)
+    rng, rows = np.random.default_rng(seed), np.arange(len(labels))
+    spare = rng.permutation(rows[_DARKENED:])
+    training = np.concatenate([spare[labels[spare] == label][:_SHOTS] for label in set(labels)])
+    others = rng.permutation(np.setdiff1d(rows, training))
+    classes, counts = np.unique(labels[others], return_counts=True)
+    single = rng.choice(classes[counts >= min(_SHORTEST_STREAM, counts.max())])
+    streams = {
+        "unchanged": images.take(others),
+        "unchanged, of one class": images.take(others[labels[others] == single]),
+    }
+    foreign = [other for other in sets.EVERYDAY if other != name]
+    for kind, stream in (changes | {"foreign": encoded(foreign[seed % len(foreign)])[1]}).items():
+        streams[kind] = stream.take(rng.permutation(len(stream.summaries)))
+
+    has_drifted, scores = internals.drift_test(labels[training], *images.take(training)), {}
     for kind, stream in streams.items():
-        last = min(len(stream.summaries), MOST_IMAGES)
-        starts = [stream.take(slice(end)) for end in (*range(LEAST_IMAGES, last, 10), last)]
-        yield kind, any(reference.judge(*start).state == "drifted" for start in starts)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*")
-    parser.add_argument("--draws", type=int, default=10)
-    parser.add_argument("--shots", type=int, default=15)
-    flags = parser.parse_args()
-    encoder = Encoder.named(DEFAULT_BACKBONE)
-    sets = {name: encoded(small, encoder) for name, small in small_sets().items()}
-    print("Streams noticed, in percent")
-    found = collections.defaultdict[str, dict[str, list[bool]]](dict)
-    for name in flags.sets or sets:
-        foreign = [one.images for other, one in sets.items() if other != name]
-        part = "for choosing" if name in FOR_CHOOSING else "the others"
-        for seed in range(flags.draws):
-            for kind, hits in noticed(sets[name], foreign[seed % len(foreign)], flags.shots, seed):
-                for row in (name, f"All: {part}", "All"):
-                    found[row].setdefault(kind, []).append(hits)
-    for row in sorted(found, key=lambda row: row.startswith("All")):
-        shares = {kind: 100 * np.mean(hits, axis=0) for kind, hits in found[row].items()}
-        print(f"{row:18}", *(f"{k} {share:.0f}" for k, share in shares.items()), sep=" | ")
-
-
-def _as_file(image: Image.Image) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "BMP")
-    return file.getvalue()
+        last = min(len(stream.summaries), _LONGEST_STREAM)
+        ends = (*range(_SHORTEST_STREAM, last, 10), last)
+        scores[kind] = 100.0 * any(has_drifted(*stream.take(slice(end))) for end in ends)
+    return scores
 
 
 if __name__ == "__main__":
-    main()
+    harness.report(harness.parser(__doc__, sets.EVERYDAY, draws=10).parse_args(), one_draw)

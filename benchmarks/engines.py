@@ -1,6 +1,6 @@
-"""Compares CPU engines on one backbone: CPU time on one thread, and how faithful each is.
+"""Compares CPU engines on DINOv2-small: CPU time on one thread, and how faithful each is.
 
-    python -m benchmarks.engines FOLDER_OF_JPEGS [--backbone dinov2-small] [--images 48]
+python -m benchmarks.engines FOLDER_OF_JPEGS [--images 48]
 
 OpenVINO and PyTorch take part if they are installed. The engines take turns image by image, so
 that a busy machine slows them all alike.
@@ -14,26 +14,28 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
-from keras_attr import presets
-from keras_attr.features.encoder import Encoder
-from keras_attr.names import content_digest
-from keras_attr.preprocessing.files import load_image
-from keras_attr.rows import unit_rows
+from benchmarks import internals
+from keras_attr.preprocessing import load_image
 
 # One image's pixels to its summary and maps.
 Engine = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 _REFERENCE = "ONNX Runtime, float32"
+_SIZE = 224
 
 
-def litert(encoder: Encoder) -> Engine:
+def litert() -> Engine:
     import tensorflow as tf
     from ai_edge_litert.interpreter import Interpreter
 
-    backbone, size = encoder.keras_backbone(), encoder.image_size
+    from keras_attr.backbones import load_backbone
+
+    backbone = load_backbone("dinov2-small", _SIZE)
+    backbone.trainable = False
     traced = tf.function(lambda pixels: backbone(pixels, training=False)).get_concrete_function(
-        tf.TensorSpec((1, size, size, 3), tf.uint8)
+        tf.TensorSpec((1, _SIZE, _SIZE, 3), tf.uint8)
     )
     converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -49,28 +51,28 @@ def litert(encoder: Encoder) -> Engine:
     return run
 
 
-def openvino(encoder: Encoder) -> Engine:
+def openvino(precision: str) -> Engine:
     import openvino
 
     options = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-    compiled = openvino.Core().compile_model(encoder.graph_file(), "CPU", options)
+    compiled = openvino.Core().compile_model(internals.backbone_file(precision), "CPU", options)
 
     def run(pixels: np.ndarray) -> dict[str, np.ndarray]:
         outputs = compiled(pixels[None])
-        return {name: outputs[name][0] for name in encoder.shapes}
+        return {name: outputs[name][0] for name in ("summary", "maps")}
 
     return run
 
 
-def pytorch(encoder: Encoder) -> Engine:
+def pytorch() -> Engine:
     """Its bare forward pass, on an input that is ready. It gives nothing to compare."""
     import torch
     import transformers
 
     torch.set_num_threads(1)
-    network = transformers.AutoModel.from_pretrained(presets.locate(str(encoder.origin), True)[0])
-    forward = torch.inference_mode()(getattr(network, "vision_model", network).eval().forward)
-    ready = torch.rand(1, 3, encoder.image_size, encoder.image_size)
+    network = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    forward = torch.inference_mode()(network.eval().forward)
+    ready = torch.rand(1, 3, _SIZE, _SIZE)
 
     def run(pixels: np.ndarray) -> dict[str, np.ndarray]:
         forward(ready)
@@ -79,19 +81,22 @@ def pytorch(encoder: Encoder) -> Engine:
     return run
 
 
-def engines_of(exact: Encoder, default: Encoder) -> dict[str, Engine]:
-    engines: dict[str, Engine] = {_REFERENCE: exact, f"ONNX Runtime, {default.precision}": default}
-    engines["LiteRT, int8"] = litert(default)
+def all_engines() -> dict[str, Engine]:
+    engines: dict[str, Engine] = {
+        _REFERENCE: internals.backbone(precision="float32"),
+        "ONNX Runtime, int8": internals.backbone(),
+        "LiteRT, int8": litert(),
+    }
     with contextlib.suppress(ImportError):
-        engines |= {f"OpenVINO, {one.precision}": openvino(one) for one in (exact, default)}
-    with contextlib.suppress(ImportError, ValueError):
-        engines["PyTorch, float32"] = pytorch(exact)
+        engines |= {"OpenVINO, float32": openvino("float32"), "OpenVINO, int8": openvino("auto")}
+    with contextlib.suppress(ImportError):
+        engines["PyTorch, float32"] = pytorch()
     return engines
 
 
 def cosines(features: list[dict], reference: list[dict], name: str) -> np.ndarray:
     given, exact = (
-        unit_rows(np.vstack([one[name].reshape(-1, one[name].shape[-1]) for one in images]))
+        normalize(np.vstack([one[name].reshape(-1, one[name].shape[-1]) for one in images]))
         for images in (features, reference)
     )
     return (given * exact).sum(axis=1)
@@ -115,39 +120,16 @@ def compare(engines: dict[str, Engine], images: list[np.ndarray]) -> None:
         print(f"| {name} | {1000 * np.median(seconds[name]):.0f} | {faithful} |")
 
 
-def from_files(encoder: Encoder, files: list[Path], images: list[np.ndarray]) -> None:
-    whole, bare = [], []
-    for rows in np.array_split(np.arange(len(files)), max(len(files) // 4, 1)):
-        start = time.process_time()
-        contents = [files[row].read_bytes() for row in rows]
-        digests = np.array([content_digest(content) for content in contents])
-        encoder.encode(digests, contents.__getitem__, cache=False, progress=False).summaries()
-        middle = time.process_time()
-        for row in rows:
-            encoder(images[row])
-        whole.append(middle - start)
-        bare.append(time.process_time() - middle)
-    print(
-        f"\nFrom JPEG files: {1000 * sum(whole) / len(files):.0f} CPU ms an image, "
-        f"{sum(bare) / sum(whole):.2f} of the bare engine's speed."
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--backbone", default=presets.DEFAULT_BACKBONE)
     parser.add_argument("--images", type=int, default=48)
     flags = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     files = sorted(flags.folder.rglob("*.jpg"))
     files = files[:: max(len(files) // flags.images, 1)][: flags.images]
-    default = Encoder.named(flags.backbone, engine="onnx")
-    exact = Encoder.named(flags.backbone, engine="onnx", precision="float32")
-    images = [load_image(file, default.image_size) for file in files]
     print(f"VNNI: {'yes' if 'vnni' in Path('/proc/cpuinfo').read_text() else 'no'}\n")
-    compare(engines_of(exact, default), images)
-    from_files(default, files, images)
+    compare(all_engines(), [load_image(file, _SIZE) for file in files])
 
 
 if __name__ == "__main__":

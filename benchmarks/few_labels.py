@@ -1,184 +1,89 @@
-"""Few-shot accuracy against the plain baseline, without and with words, and how `expected` holds.
+"""Accuracy from a few images a class, against logistic regression, and how `expected` holds.
 
-python -m benchmarks.few_labels [SET ...] [--draws 10] [--shots 1 2 5 10] [--words]
-
-Each draw takes a few images a class and is scored on all the others. At ten images it also scores
-the whole image's summary alone, and that with the parts.
+Each draw takes a few images a class, and is scored on all the others.
 """
-
-import argparse
-import collections
 
 import numpy as np
 
-from benchmarks.small_sets import (
-    ALL_SETS,
-    EVERYDAY,
-    FOR_CHOOSING,
-    TEN_KINDS,
-    SmallSet,
-    image_set,
-    small_sets,
-)
-from keras_attr.features.cache import default_cache_dir
-from keras_attr.features.encoder import Encoder
-from keras_attr.fitting import ClassFitting, Labelled, Texts
-from keras_attr.heads.embedding import Embedder, Views
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import cross_validate, on_one_blas_thread
-from keras_attr.heads.folds import Fold, few_groups_of_each
-from keras_attr.heads.trust import Trust
+from benchmarks import harness, sets
+from benchmarks.harness import Scores, Split
 from keras_attr.metrics import class_average_accuracy, harmonic_mean
-from keras_attr.model import Encoded, Sight
-from keras_attr.presets import DEFAULT_BACKBONE, READER
-from keras_attr.words.text_encoder import TextEncoder
 
-_SHOTS = (1, 2, 5, 10)
-_GROUPS = {
-    "The ten kinds": TEN_KINDS,
-    "Five that chose": TEN_KINDS[:5],
-    "Five that did not": TEN_KINDS[5:],
-    "The eight everyday sets": EVERYDAY,
-    "All that chose nothing": set(ALL_SETS) - FOR_CHOOSING,
-    "All": ALL_SETS,
-}
+_MOST_SHOTS = 10
 
 
-class Table:
-    """Each measure's mean over the draws, by set and by group of sets."""
-
-    def __init__(self) -> None:
-        self._means = collections.defaultdict[str, dict[str, float]](dict)
-
-    def add(self, name: str, draws: list[dict[str, float]]) -> None:
-        for measure in draws[0]:
-            self._means[measure][name] = float(np.mean([scores[measure] for scores in draws]))
-        print(name, {key: round(own[name], 1) for key, own in self._means.items()}, flush=True)
-
-    def print(self) -> None:
-        print("| Measure |", *(f"{group} |" for group in _GROUPS))
-        for measure, by_set in self._means.items():
-            scores = ([by_set[n] for n in names if n in by_set] for names in _GROUPS.values())
-            print(f"| {measure} |", *(f"{np.mean(own or np.nan):.1f} |" for own in scores))
+def by_default(images: sets.Images, split: Split, seed: int, shots: int) -> Scores:
+    model, truth = harness.fitted(images, split.train, seed), images.labels[split.test]
+    accuracy = class_average_accuracy(truth, model.predict(images.files(split.test)))
+    scores = {"accuracy": accuracy, "lead": accuracy - plain(images, split)}
+    return scores | (harness.expectation(model, accuracy) if shots == _MOST_SHOTS else {})
 
 
-class _InMemory(Encoded):
-    """Many draws read the same features, and often under the same parts."""
-
-    def __init__(self, *_: object) -> None:
-        self._features = super().read(np.arange(len(self.summaries)))
-        self._viewed: tuple[object, Views] = None, {}
-
-    def read(self, rows: np.ndarray, maps: bool = True) -> Views:
-        return {name: own[rows] for name, own in self._features.items()}
-
-    def views(self, embedder: Embedder) -> Views:
-        if self._viewed[0] is not embedder.parts:
-            self._viewed = embedder.parts, super().views(embedder)
-        return self._viewed[1]
+def plain(images: sets.Images, split: Split) -> float:
+    features, (train, test) = harness.summaries(images), split
+    guesses = harness.plain_classes(features[train], images.labels[train], features[test])
+    return class_average_accuracy(images.labels[test], guesses)
 
 
-def in_memory(features: Encoded) -> Encoded:
-    return _InMemory(*features)
+def by_views(images: sets.Images, split: Split, seed: int) -> Scores:
+    from benchmarks.internals import classes_by_views
 
-
-def encoded(small: SmallSet, sight: Sight) -> Labelled:
-    images = image_set(small)
-    features = in_memory(sight.encode(images.digests, images.read, details=True))
-    return Labelled(features, images.digests, images.labels, images.groups, images.classes)
-
-
-def texts_of(small: SmallSet, text: TextEncoder) -> dict[str, Texts]:
-    """The classes' own names, and names that say nothing."""
-
-    def read(names: list[str]) -> Texts:
-        vectors = text.class_vectors(names, {})
-        return Texts(names, vectors, Trust(READER, vectors.shape[1]))
-
-    numbers = [f"class_{number}" for number in range(1, len(small.classes) + 1)]
-    return {"accurate": read(small.classes), "numbered": read(numbers)}
-
-
-def draw(images: Labelled, rows: np.ndarray, shots: int, rng: np.random.Generator) -> Fold:
-    drawn = few_groups_of_each(rows, images.labels, images.groups, shots, rng)
-    return Fold(drawn, np.flatnonzero(~np.isin(images.groups, images.groups[drawn])))
-
-
-@on_one_blas_thread
-def one_draw(images: Labelled, texts: dict[str, Texts], shots: int, seed: int) -> dict[str, float]:
-    rest = draw(images, np.arange(len(images.labels)), shots, np.random.default_rng(seed))
-    unread = (
-        images._replace(encoded=Encoded(images.encoded.own, images.encoded.summaries, None))
-        if texts
-        else images
+    whole, with_parts = (
+        class_average_accuracy(images.labels[split.test], classes_by_views(images, split, seed, v))
+        for v in (["summary"], ["summary", "code"])
     )
-    tuned = ClassFitting(unread, rest.train, seed)
-    fits = {"tuned": tuned.fit}
-    for name, own in texts.items():
-        fits[name] = ClassFitting(images, rest.train, seed, texts=own).fit
-
-    scores = {"plain": tuned.fit.plain([rest])}
-    for name, fit in fits.items():
-        # Without words or unlabelled images, tuning only calibrates.
-        is_tuned = texts or shots == _SHOTS[-1]
-        assessment = cross_validate(fit, rest.train, images.groups, seed) if is_tuned else None
-        scores[name] = fit.mark(rest).class_average
-        scores[f"{name} lead"] = scores[name] - scores["plain"]
-        if shots == _SHOTS[-1] and name != "numbered":
-            assert assessment and assessment.expected
-            expected = assessment.expected
-            scores[f"{name} error"] = abs(expected.value - scores[name])
-            scores[f"{name} holds"] = 100.0 * (expected.low <= scores[name] <= expected.high)
-            scores[f"{name} width"] = expected.high - expected.low
-    if shots == _SHOTS[-1]:
-        for name, viewed in (("whole image", ["summary"]), ("with parts", ["summary", "code"])):
-            views = {view: tuned.views[view] for view in viewed}
-            fit = FewShotFit(tuned.viewer, views, images.labels, images.names, pool=rest.train)
-            scores[name] = fit.mark(rest).class_average
-    return {f"{name} at {shots}": score for name, score in scores.items()}
+    return {"whole image alone": whole, "the parts' gain": with_parts - whole}
 
 
-@on_one_blas_thread
-def half_named(images: Labelled, texts: Texts, seed: int) -> dict[str, float]:
+def with_words(images: sets.Images, split: Split, seed: int) -> Scores:
+    from benchmarks.internals import classes_with_words
+
+    truth = images.labels[split.test]
+    numbers = [f"class_{number}" for number in range(1, len(images.names) + 1)]
+    named, numbered = (
+        class_average_accuracy(truth, classes_with_words(images, split, seed, names))
+        for names in (images.names, numbers)
+    )
+    return {"with words": named, "their lead": named - plain(images, split), "numbered": numbered}
+
+
+def half_named(images: sets.Images, seed: int) -> Scores:
     """Half of the classes have ten photographs, and the others only a name."""
+    from benchmarks.internals import classes_by_names, classes_with_words
+
     rng = np.random.default_rng(seed)
     seen = rng.permutation(len(images.names)) < len(images.names) // 2
-    rest = draw(images, np.flatnonzero(seen[images.labels]), _SHOTS[-1], rng)
-    truth = images.labels[rest.held_out]
-
-    def h(guesses: np.ndarray) -> float:
-        halves = (seen[truth], ~seen[truth])
-        return harmonic_mean(*(class_average_accuracy(truth[own], guesses[own]) for own in halves))
-
-    fitting = ClassFitting(images, rest.train, seed, texts=texts)
-    cross_validate(fitting.fit, rest.train, images.groups, seed)
-    alone = (fitting.views["reading"] @ texts.vectors.T).argmax(axis=1)
+    split = harness.draw(images, np.flatnonzero(seen[images.labels]), _MOST_SHOTS, rng)
+    truth = images.labels[split.test]
+    guesses = classes_with_words(images, split, seed, images.names)
+    halves = (class_average_accuracy(truth[h], guesses[h]) for h in (seen[truth], ~seen[truth]))
     return {
-        "names alone": class_average_accuracy(images.labels, alone),
-        "half named, H": h(fitting.fit.mark(rest).predictions),
-        "names alone, H": h(alone[rest.held_out]),
+        "names alone": class_average_accuracy(images.labels, classes_by_names(images)),
+        "half named, H": harmonic_mean(*halves),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=ALL_SETS)
-    parser.add_argument("--draws", type=int, default=10)
-    parser.add_argument("--shots", nargs="+", type=int, default=_SHOTS, help="images a class")
+    parser = harness.parser(__doc__, sets.OF_CLASSES, draws=10)
+    parser.add_argument("--shots", nargs="+", type=int, default=(1, 2, 5, _MOST_SHOTS))
+    parser.add_argument("--views", action="store_true", help="also the whole image and the parts")
     parser.add_argument("--words", action="store_true", help="also --recipe accurate")
-    flags, table = parser.parse_args(), Table()
-    sets = small_sets(flags.sets)
-    text = TextEncoder(READER, default_cache_dir()) if flags.words else None
-    sight = Sight(Encoder.named(DEFAULT_BACKBONE), Encoder.named(READER) if text else None)
-    for name in sets:
-        images, draws = encoded(sets[name], sight), []
-        texts = texts_of(sets[name], text) if text else {}
-        for seed in range(flags.draws):
-            draws.append(half_named(images, texts["accurate"], seed) if texts else {})
-            for shots in flags.shots:
-                draws[-1] |= one_draw(images, texts, shots, seed)
-        table.add(name, draws)
-    table.print()
+    flags = parser.parse_args()
+
+    def one_draw(name: str, seed: int) -> Scores:
+        images = sets.classified(name)
+        scores = half_named(images, seed) if flags.words else {}
+        for shots in flags.shots:
+            split = harness.draw(images, images.rows, shots, np.random.default_rng(seed))
+            found = by_default(images, split, seed, shots)
+            if flags.views and shots == _MOST_SHOTS:
+                found |= by_views(images, split, seed)
+            if flags.words:
+                found |= with_words(images, split, seed)
+            scores |= harness.prefixed(f"{shots} a class", found)
+        return scores
+
+    harness.report(flags, one_draw)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,24 @@
 """Trains `--recipe paper` end to end on each LDVA task, at a size that two cores can finish.
 
-python -m benchmarks.paper_end_to_end [gzsl fsl da]
+python -m benchmarks.paper_end_to_end
 
 Each run has an untrained twin: the same start, and one step at a learning rate of zero.
 The learning curves go to runs/paper-end-to-end/curves.png.
 """
 
-import argparse
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.internals import built_in
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from input_pipelines.splits import novel_classes
 from input_pipelines.tables.split_table import format_split_table
 from train import api
 from train.commands import console
-from train.experiment.data import open_target
-from train.experiment.request import Request
 from train.reporting.pictures import new_figure
-from train.tasks.registry import prepare
 
 _OUT = Path("runs", "paper-end-to-end")
 _UNTRAINED = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 0, "grouping_learning_rate": 0}
@@ -30,13 +27,10 @@ _UNTRAINED = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 0, "grouping_l
 def _few_classes(images: ImageSet, counts: Mapping[str, int]) -> np.ndarray:
     """All rows of that many classes of each split, among those that no earlier split has."""
     rng, kept = np.random.default_rng(0), list[int]()
+    seen = images.classes_in(images.rows(TRAIN))
     for split, count in counts.items():
-        own = (
-            images.classes_in(images.rows(TRAIN))
-            if split == TRAIN
-            else novel_classes(images, split)
-        )
-        kept.extend(rng.permutation(own)[:count])
+        among = seen if split == TRAIN else novel_classes(images, split)
+        kept.extend(rng.permutation(among)[:count])
     return np.flatnonzero(np.isin(images.labels, kept))
 
 
@@ -93,10 +87,7 @@ _CUTS = {
 
 
 def run_with_twin(task: str, cut: Cut) -> tuple[api.Result, api.Result]:
-    images, table = (
-        open_target(prepare(Request(task, cut.dataset, cut.source))),
-        _OUT / f"{task}.csv",
-    )
+    images, table = built_in(task, cut.dataset, cut.source), _OUT / f"{task}.csv"
     table.write_text(format_split_table(images.take(cut.rows(images))), "utf-8")
 
     def run(overrides: Mapping[str, object]) -> api.Result:
@@ -124,19 +115,14 @@ def curve(run: api.Result, stage: str, name: str) -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", metavar="TASK", default=list(_CUTS))
-    tasks = parser.parse_args().tasks
     console.quieten_tensorflow()
     _OUT.mkdir(parents=True, exist_ok=True)
-    figure = new_figure(3.3 * len(tasks), 4.6)
-    for task, column in zip(tasks, figure.subplots(2, len(tasks), squeeze=False).T, strict=True):
+    figure = new_figure(3.3 * len(_CUTS), 4.6)
+    for task, column in zip(_CUTS, figure.subplots(2, len(_CUTS), squeeze=False).T, strict=True):
         cut = _CUTS[task]
         trained, twin = run_with_twin(task, cut)
-        gaps = [key for key in trained.metrics if key.startswith("domain_gap")]
-        for key in (*cut.scores, "part_overlap", *gaps):
+        for key in cut.scores:
             print(f"{task} {key}: {trained.metrics[key]:.2f}, untrained {twin.metrics[key]:.2f}")
-        print(f"{task}: {trained.results['examples']}, in {trained.out}", flush=True)
         shown = {"train/task": "The task's loss", cut.curve: cut.curve_label}
         for axes, (name, label) in zip(column, shown.items(), strict=True):
             values = curve(trained, cut.stage, name)

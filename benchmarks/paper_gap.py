@@ -1,9 +1,5 @@
-"""Zero-shot on CUB with ResNet-34 frozen, from the paper's values to `tuned`, a change at a time.
+"""Zero-shot on CUB with a frozen ResNet-34, from the paper's values to `tuned` in steps."""
 
-python -m benchmarks.paper_gap [--seed 0]
-"""
-
-import argparse
 import dataclasses
 
 from train import api
@@ -27,23 +23,21 @@ _STEPS = {
 }
 
 
-def show(name: str, overrides: dict[str, object], seed: int) -> None:
-    run = api.train("gzsl", "cub", recipe="paper", overrides=overrides, seed=seed, export=False)
+def show(name: str, overrides: dict[str, object]) -> None:
+    run = api.train("gzsl", "cub", recipe="paper", overrides=overrides, export=False)
     keys = ("unseen", "seen", "h", "keypoint_error", "class_spread_codes", "class_spread_features")
     scores = [run.results["validation"]["h"], *(run.metrics[key] for key in keys)]
     print(" | ".join([name, *(f"{score:.1f}" for score in scores)]), flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    seed, overrides = parser.parse_args().seed, dict(_FROZEN)
+    overrides = dict(_FROZEN)
     goal = dataclasses.asdict(tuned.zero_shot(Situation("cub", backbone="resnet34")))
     print("Step | Validation H | Unseen | Seen | H | Keypoint error | Spread: codes | features")
     for name, keys in _STEPS.items():
         overrides |= {key: goal[key] for key in keys.split()}
-        show(name, overrides, seed)
-    show("The paper's values, and V of the usual size", _FROZEN | {"start_scale": 1}, seed)
+        show(name, overrides)
+    show("The paper's values, and V of the usual size", _FROZEN | {"start_scale": 1})
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def main() -> int:
     if unknown := set(flags.names) - RUNS.keys():
         parser.error(f"no such run: {', '.join(unknown)}")
     commands = (RUNS[name].split() for name in flags.names or RUNS)
-    return max(run.main([*own, "--no-export", "--seeds", *flags.seeds]) for own in commands)
+    return max(run.main([*given, "--no-export", "--seeds", *flags.seeds]) for given in commands)
 
 
 if __name__ == "__main__":

@@ -1,88 +1,69 @@
-"""Removes a CUB export's unseen classes, and teaches them again from attributes and from images.
+"""Scores a CUB run's SavedModel. Then removes its unseen classes, and teaches them again.
 
 python -m benchmarks.teaching RUN_FOLDER
 """
 
-import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from input_pipelines.image_set import ImageSet
-from input_pipelines.tables.writing import to_csv
-from keras_attr.heads.embedding import Views
-from keras_attr.metrics import class_average_accuracy
-from keras_attr.store import versions
-from keras_attr.store.version import Version
-from train.commands import console
-from train.experiment.data import open_target
-from train.experiment.request import Request
-from train.tasks.registry import prepare
+import keras_attr
+from benchmarks import sets
+from benchmarks.internals import built_in
+from keras_attr.metrics import class_average_accuracy, harmonic_mean
 
 _SHOTS = 5
 
 
-def teach(model: Path | str, into: Path, *flags: str) -> None:
-    began = time.monotonic()
-    command = [sys.executable, "-m", "train.teach", str(model), "--export-dir", str(into), *flags]
-    subprocess.run(command, check=True, capture_output=True)
-    print(f"teach {flags[0]}: {time.monotonic() - began:.0f} s, start-up included", flush=True)
+def score_saved_model(export: str, files: list[bytes], truth: np.ndarray, unseen: list) -> None:
+    model = tf.saved_model.load(export)
+
+    def served(images: list[bytes], output: str) -> np.ndarray:
+        batches = tf.data.Dataset.from_tensor_slices(images).batch(8)
+        return np.concatenate([model.signatures["serving_default"](b)[output] for b in batches])
+
+    guesses, is_unseen = served(files, "labels")[:, 0].astype(str), np.isin(truth, unseen)
+    halves = (class_average_accuracy(truth[h], guesses[h]) for h in (is_unseen, ~is_unseen))
+    print(f"H {harmonic_mean(*halves):.1f}, and {served(files, 'unknown').mean():.1%} unknown")
+    for name in ("scenes", "textures"):
+        paths = (sets.data_folder() / "attribute_domains" / name).rglob("*.jpg")
+        print(f"{name}: {served([p.read_bytes() for p in paths], 'unknown').mean():.1%} unknown")
 
 
-def predictions(export: Path | str, views: Views) -> np.ndarray:
-    version = Version(versions.resolve(Path(export)))
-    embedder, answers = version.maths
-    probabilities = answers(views | {"embedding": embedder.embed(views)})["probabilities"]
-    return np.array(version.manifest.classes)[probabilities.argmax(axis=1)]
-
-
-def views_of(export: str, images: ImageSet) -> Views:
-    """From the cached features, which is minutes faster than through the SavedModel."""
-    version = Version(Path(export))
-    encoded = version.sight.encode(images.digests, images.read, maps=True)
-    return encoded.views(version.maths.embedder)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="of `--task gzsl --dataset cub` with the defaults")
-    run = parser.parse_args().run
-    console.quieten_tensorflow()
+def main(run: Path, scratch: Path) -> None:
     results = json.loads((run / "results.json").read_text("utf-8"))
-    cub, unseen = open_target(prepare(Request("gzsl", "cub"))), results["zsl_classes"]
+    cub, unseen = built_in("gzsl", "cub"), results["zsl_classes"]
     test, table = cub.take(cub.rows("test")), cub.class_attributes or {}
-    truth, views = np.array(cub.classes)[test.labels], views_of(results["export"], test)
+    files = [test.read(row) for row in range(len(test))]
+    truth = np.array(cub.classes)[test.labels]
+    score_saved_model(results["export"], files, truth, unseen)
 
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        teach(results["export"], scratch / "removed", "--remove", *unseen)
-        rows: Any = [
-            ["class", *table[unseen[0]]],
-            *([bird, *table[bird].values()] for bird in unseen),
-        ]
-        (scratch / "unseen.csv").write_text(to_csv(rows), "utf-8")
-        teach(scratch / "removed", scratch / "again", "--attributes", str(scratch / "unseen.csv"))
-        same = predictions(scratch / "again", views) == predictions(results["export"], views)
-        print(f"From attributes: {same.sum()} of {len(same)} predictions are the original's")
+    def predictions(model: keras_attr.ExportedModel) -> np.ndarray:
+        return np.array([answer.labels[0] for answer in model.predict(files, top_k=1)])
 
-        shown, rng = np.zeros(len(test), bool), np.random.default_rng(0)
-        for bird in unseen:
-            (scratch / "examples" / bird).mkdir(parents=True)
-            for row in rng.choice(np.flatnonzero(truth == bird), _SHOTS, replace=False):
-                (scratch / "examples" / test.images[row]).write_bytes(test.read(row))
-                shown[row] = True
-        teach(scratch / "removed", scratch / "shown", "--examples", str(scratch / "examples"))
-        guesses, taught = predictions(scratch / "shown", views), np.isin(truth, unseen)
-        for label, mask in (("taught", taught & ~shown), ("seen", ~taught)):
-            accuracy = class_average_accuracy(truth[mask], guesses[mask])
-            print(f"From {_SHOTS} images each: {accuracy:.1f} on the {label} classes")
+    original = keras_attr.load(results["export"])
+    removed = original.teach(remove=unseen, export_dir=scratch / "removed")
+    attributes = {bird: table[bird] for bird in unseen}
+    described = removed.teach(attributes=attributes, export_dir=scratch / "described")
+    same = predictions(described) == predictions(original)
+    print(f"From attributes: {same.sum()} of {len(same)} predictions are the original's")
+
+    is_shown, examples, rng = np.zeros(len(test), bool), {}, np.random.default_rng(0)
+    for bird in unseen:
+        rows = rng.choice(np.flatnonzero(truth == bird), _SHOTS, replace=False)
+        examples[bird] = [files[row] for row in rows]
+        is_shown[rows] = True
+    guesses = predictions(removed.teach(examples=examples, export_dir=scratch / "shown"))
+    is_taught = np.isin(truth, unseen)
+    for classes, scored in (("taught", is_taught & ~is_shown), ("seen", ~is_taught)):
+        accuracy = class_average_accuracy(truth[scored], guesses[scored])
+        print(f"From {_SHOTS} images each: {accuracy:.1f} on the {classes} classes")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(sys.argv[1]), Path(folder))

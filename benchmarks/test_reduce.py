@@ -32,10 +32,10 @@ def test_the_reduced_sets_load_and_keypoints_stay_in_place(tmp_path, monkeypatch
         arrays = {"X": np.zeros((32, 32, 3, count), np.uint8), "y": np.ones((count, 1))}
         scipy.io.savemat(svhn / f"{split}_32x32.mat", arrays)
     for split in ("train", "val", "test"):
-        rows = [f"{split}{at}.jpg,{split}" for at in range(30)]
+        rows = [f"{split}{row}.jpg,{split}" for row in range(30)]
         (mini / f"{split}.csv").write_text("\n".join(["filename,label", *rows]))
-        for at in range(30):
-            Image.new("RGB", (9, 9)).save(mini / f"images/{split}{at}.jpg")
+        for row in range(30):
+            Image.new("RGB", (9, 9)).save(mini / f"images/{split}{row}.jpg")
 
     reduce(Path("whole"), Path("reduced"))
 

@@ -1,9 +1,4 @@
-"""Measures how the files of other tools are read.
-
-python -m benchmarks.tool_files [scores] [growth]
-
-`scores` runs on the same photographs in each format. `growth`, on Linux, reads ten times as many.
-"""
+"""Other tools' files: the score in each format, and on Linux how reading grows with their size."""
 
 import io
 import subprocess
@@ -14,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.small_sets import data_folder
+from benchmarks.sets import data_folder
 from input_pipelines.folders import read_folder
 from tests.tool_formats import OF_BOXES, WRITERS, Photo, write
+from train import api
 
 _A_CLASS = 10
 _READ = """
@@ -30,13 +26,11 @@ print(count, time.process_time() - start, int(peak) / 1024)
 
 
 def scores() -> None:
-    from train import api
-
     waste = read_folder(data_folder() / "field/waste/test")
     photos = [
         Photo.of_class(f"{row}.jpg", waste.read(row), name)
-        for at, name in enumerate(waste.classes)
-        for row in np.flatnonzero(waste.labels == at)[:_A_CLASS]
+        for label, name in enumerate(waste.classes)
+        for row in np.flatnonzero(waste.labels == label)[:_A_CLASS]
     ]
     print("| Format | Images | Classes | Groups | Score |")
     for name, writer in WRITERS.items():
@@ -70,5 +64,5 @@ def growth() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("scores", "growth"):
-        {"scores": scores, "growth": growth}[part]()
+    scores()
+    growth()

@@ -1,7 +1,6 @@
 """Whole commands, timed from start to exit."""
 
 import functools
-import json
 import os
 import shutil
 import statistics
@@ -13,7 +12,7 @@ from typing import NamedTuple
 
 from benchmarks.speed import inputs
 from benchmarks.speed.timing import ROOT, show
-from keras_attr.store import versions
+from train.versions import versions
 
 
 class Cost(NamedTuple):
@@ -24,21 +23,18 @@ class Cost(NamedTuple):
 class Checkout:
     """The commands of one checkout. They work in `folder`, which holds their cache and log."""
 
-    def __init__(self, code: Path, folder: Path, python: str = sys.executable) -> None:
-        self.code, self.folder, self.python = code, folder, python
+    def __init__(self, code: Path, folder: Path) -> None:
+        self.code, self.folder = code, folder
         folder.mkdir(parents=True, exist_ok=True)
-
-    def within(self, name: str) -> "Checkout":
-        return Checkout(self.code, self.folder / name, self.python)
 
     def command(self, module: str, *arguments: object) -> Cost:
         meter = [sys.executable, "-I", "-S", str(Path(__file__).with_name("meter.py"))]
-        own = {"PYTHONPATH": str(self.code), "KERAS_ATTR_CACHE": str(self.folder / "cache")}
+        variables = {"PYTHONPATH": str(self.code), "KERAS_ATTR_CACHE": str(self.folder / "cache")}
         with (self.folder / "log.txt").open("ab") as log:
             done = subprocess.run(
-                [*meter, self.python, "-m", module, *map(str, arguments)],
+                [*meter, sys.executable, "-m", module, *map(str, arguments)],
                 cwd=self.folder,
-                env=os.environ | own,
+                env=os.environ | variables,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 check=False,
@@ -54,29 +50,18 @@ class Checkout:
             shutil.rmtree(self.folder / folder, ignore_errors=True)
         return self.command("train.run", *flags, "--out", f"{name}-run", "--export-dir", name)
 
-    def forget(self, *kinds: str) -> None:
-        for kind in kinds:
-            shutil.rmtree(self.folder / "cache" / kind, ignore_errors=True)
-
 
 class Bench:
-    def __init__(self, folder: Path, release: Path | None, torch_python: str, turns: int) -> None:
+    def __init__(self, folder: Path, release: Path | None, turns: int) -> None:
         self.folder, self._turns = folder, turns
         self.ours = Checkout(ROOT, folder / "ours")
         self.release = Checkout(release, folder / "release") if release else None
-        self._plain = Checkout(ROOT, folder / "plain", torch_python)
+        self._plain = Checkout(ROOT, folder / "plain")
         self._both = [self.ours, self.release] if self.release else [self.ours]
         self.small_model = functools.cache(self._small_model)
 
     def photographs(self) -> list[Path]:
         return sorted(inputs.sixty(self.folder).glob("*/*"))
-
-    def prepare(self, images: int, image_size: int) -> None:
-        """All that is not timed, which a busy machine may do."""
-        for checkout in self._both:
-            self.small_model(checkout)
-        inputs.huge(self.folder)
-        self._encoded_for_large(images, image_size)
 
     def small_folder(self) -> None:
         """The backbone's weights and their conversion are on disk, and the features are not."""
@@ -100,8 +85,8 @@ class Bench:
                 before = _megabytes(model)
                 costs.append(checkout.command("train.teach", model, "--examples", examples))
                 added[checkout] = _megabytes(model) - before
-                _, taught = versions.versions(model)
-                shutil.rmtree(taught)
+                _, taught = versions(model)
+                shutil.rmtree(taught.path)
             turns.append(costs)
         _compare("teach with five images", turns)
         if self.release:
@@ -119,56 +104,19 @@ class Bench:
         measure = f"Peak memory of predict on {len(paths)} JPEGs of 48 megapixels"
         _show_peak(measure, [self._predict(*paths)])
 
-    def large_folder(self, images: int, image_size: int) -> None:
-        """One turn of a whole run without an export. The cache has every image's features."""
-        checkouts, flags = self._encoded_for_large(images, image_size)
-        print(
-            f"  CUB's photographs, on DINOv2-small at {image_size} px: the features are as wide as "
-            f"ever, and a map has {(image_size // 14) ** 2} patches where 224 px gives 256."
-        )
-        costs = [checkout.run("model", *flags) for checkout in checkouts]
-        for checkout in checkouts:
-            results = json.loads((checkout.folder / "model-run/results.json").read_bytes())
-            score, stages = results["expected"]["value"], results["seconds"]
-            print(f"  {checkout.folder.parent.name}: scores {score:.1f}; seconds {stages}")
-        _compare(f"Fitting and scoring {images:,} encoded images", [costs])
-
-    def first_cub_run(self, share: float) -> None:
-        """Only the weights are on disk: TFDS's records, the conversion and the tracing count."""
-        flags: list[object] = ["--task", "gzsl", "--dataset", "cub"]
-        if share < 1:
-            flags += ["--splits", inputs.share_of_cub(self.folder, share)]
-        costs = []
-        for checkout in (own.within("cub") for own in self._both):
-            shutil.rmtree(checkout.folder / "cache", ignore_errors=True)
-            costs.append(checkout.run("model", *flags))
-        _compare(f"The first run on {share:.0%} of CUB", [costs])
-
     def _small_model(self, checkout: Checkout) -> Path:
         """Making it also fills the cache with whatever this code has yet to convert or trace."""
-        seconds = self._small_run(checkout, "model").seconds
-        print(f"  A run to warm up, {checkout.folder.name}: {seconds:.1f} s", flush=True)
+        self._small_run(checkout, "model")
         return checkout.folder / "model"
 
     def _small_run(self, checkout: Checkout, name: str) -> Cost:
-        checkout.forget("features")
+        shutil.rmtree(checkout.folder / "cache/features", ignore_errors=True)
         return checkout.run(name, "--task", "fsl", "--dataset", inputs.sixty(self.folder))
 
     def _predict(self, *paths: Path) -> list[Cost]:
-        return [own.command("train.predict", self.small_model(own), *paths) for own in self._both]
-
-    def _encoded_for_large(self, images: int, size: int) -> tuple[list[Checkout], list[object]]:
-        """Checkouts whose caches a first run has filled, and the flags of that run."""
-        settings = ["--task", "fsl", "--no-export", "--set", f"image_size={size}"]
-        flags: list[object] = [*settings, "--dataset", inputs.many(self.folder, images)]
-        checkouts = [own.within(f"large-{images}-{size}") for own in self._both]
-        for checkout in checkouts:
-            if not (filled := checkout.folder / "filled").exists():
-                checkout.run("model", *flags)
-                filled.touch()
-        # Our code may have changed since, and its graphs with it.
-        checkouts[0].run("warm", *settings, "--dataset", inputs.sixty(self.folder))
-        return checkouts, flags
+        return [
+            each.command("train.predict", self.small_model(each), *paths) for each in self._both
+        ]
 
 
 def _megabytes(folder: Path) -> float:
@@ -179,10 +127,10 @@ def _megabytes(folder: Path) -> float:
 
 def _compare(measure: str, turns: Sequence[Sequence[Cost]], rival: str = "the release") -> None:
     """Each turn has our cost, and then any rival's."""
-    seconds = [[cost.seconds for cost in own] for own in zip(*turns, strict=True)]
+    seconds = [[cost.seconds for cost in each] for each in zip(*turns, strict=True)]
     medians = list(map(statistics.median, seconds))
     spreads = (
-        f"{statistics.median(own):.2f} s ({min(own):.2f} to {max(own):.2f})" for own in seconds
+        f"{statistics.median(each):.2f} s ({min(each):.2f} to {max(each):.2f})" for each in seconds
     )
     print("  " + " against ".join(spreads))
     if len(medians) == 1:
@@ -192,6 +140,5 @@ def _compare(measure: str, turns: Sequence[Sequence[Cost]], rival: str = "the re
 
 
 def _show_peak(measure: str, turns: Sequence[Sequence[Cost]]) -> None:
-    peaks = [max(cost.gigabytes for cost in own) for own in zip(*turns, strict=True)]
-    print("  " + " against ".join(f"{peak:.2f} GB" for peak in peaks))
-    show(measure, peaks[0], "GB")
+    peaks = [max(cost.gigabytes for cost in each) for each in zip(*turns, strict=True)]
+    print(f"{measure}:", " against ".join(f"{peak:.2f} GB" for peak in peaks))

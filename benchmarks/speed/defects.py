@@ -14,9 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import keras_attr
-from keras_attr.defects.fitting import USUAL_SIZE
-from keras_attr.features.encoder import Encoder
-from keras_attr.presets import DEFAULT_BACKBONE
+from benchmarks import internals
 from tests.washers import washer
 
 _GOOD_IMAGES, _TURNS = (20, 200), 15
@@ -29,7 +27,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    encoder, image = Encoder.named(DEFAULT_BACKBONE, USUAL_SIZE), np.asarray(washer(999, True)[0])
+    encoder, image = internals.backbone(448), np.asarray(washer(999, True)[0])
     with tempfile.TemporaryDirectory() as scratch:
         for count in _GOOD_IMAGES:
             detector = keras_attr.DefectDetector().fit([washer(seed)[0] for seed in range(count)])
@@ -39,10 +37,8 @@ def main() -> None:
                 seconds(lambda: model.predict([image])) / seconds(lambda: encoder(image))  # noqa: B023
                 for _ in range(_TURNS)
             )
-            files = {file.name: file.stat().st_size for file in model.path.rglob("*")}
-            whole, fitted = sum(files.values()) / 1e6, files["fitted.safetensors"] / 1e6
-            print(f"{count} good images: {ratio:.2f} of the bare pass's time;", end=" ")
-            print(f"{whole:.1f} MB, of which {fitted:.1f} are fitted", flush=True)
+            size = sum(file.stat().st_size for file in model.path.rglob("*")) / 1e6
+            print(f"{count} good images: {ratio:.2f} of the bare pass's time, and {size:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -12,5 +12,5 @@ if __name__ == "__main__":
     began = time.monotonic()
     code = subprocess.call(sys.argv[1:], stdout=sys.stderr)
     seconds, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    print(seconds, peak if sys.platform == "darwin" else 1024 * peak)
+    print(seconds, 1024 * peak)
     sys.exit(code)

@@ -1,9 +1,8 @@
 """`keras-attr serve` with more clients than it can answer, and uploads that stall halfway.
 
-python -m benchmarks.speed.overload MODEL PHOTOGRAPHS [--clients 256] [--stalled 64]
+python -m benchmarks.speed.overload MODEL PHOTOGRAPHS
 """
 
-import argparse
 import asyncio
 import collections
 import concurrent.futures
@@ -11,47 +10,48 @@ import contextlib
 import http.client
 import itertools
 import multiprocessing
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from benchmarks.speed.serving import bodies_of, started
 from input_pipelines.image_files import image_files
 
-_SECONDS_BETWEEN_PROBES = 0.05
+_CLIENTS, _STALLED = 256, 64
+_SECONDS, _SECONDS_BETWEEN_PROBES = 30, 0.05
+# Of several sizes, since the uploads that are let in differ from those that are refused.
+_STALLED_MEGABYTES = (60, 16, 4, 1)
 _PIECE = bytes(2**18)
 
 
 class Crowd:
-    """`outcomes` holds, by the kind of client and the status, the seconds that each reply took."""
+    """`outcomes` counts the replies by the kind of client and the status."""
 
-    def __init__(self, address: str, path: str, flags: argparse.Namespace) -> None:
-        (self._host, self._port), self._path, self._flags = address.split(":"), path, flags
-        self.outcomes = collections.defaultdict[tuple[str, str], list[float]](list)
+    def __init__(self, address: str, path: str) -> None:
+        (self._host, self._port), self._path = address.split(":"), path
+        self.outcomes = collections.Counter[tuple[str, str]]()
 
     async def gather(self, bodies: Sequence[bytes]) -> None:
-        flags, self._end = self._flags, time.monotonic() + self._flags.seconds
-        # Of several sizes, since those that are let in differ from those that are refused.
-        sizes = itertools.cycle(megabytes * 2**20 for megabytes in flags.stalled_megabytes)
+        end = time.monotonic() + _SECONDS
+        sizes = itertools.cycle(megabytes * 2**20 for megabytes in _STALLED_MEGABYTES)
         await asyncio.gather(
-            *(self._stall(next(sizes)) for _ in range(flags.stalled)),
-            *(self._ask(bodies[at % len(bodies)]) for at in range(flags.clients)),
+            *(self._stall(next(sizes)) for _ in range(_STALLED)),
+            *(self._ask(bodies[number % len(bodies)], end) for number in range(_CLIENTS)),
         )
 
-    async def _ask(self, body: bytes) -> None:
-        while time.monotonic() < self._end:
+    async def _ask(self, body: bytes, end: float) -> None:
+        while time.monotonic() < end:
             status = await self._request("client", len(body), [body])
-            await asyncio.sleep(1 if status != "200" and not self._flags.impatient else 0)
+            await asyncio.sleep(0 if status == "200" else 1)
 
     async def _stall(self, size: int) -> None:
         await self._request("stalled", size, [_PIECE] * (size // 2 // len(_PIECE)))
 
     async def _request(self, kind: str, size: int, pieces: list[bytes]) -> str:
         """As most clients do, it reads nothing until it has sent all that it will."""
-        began = time.monotonic()
         head = (
             f"POST {self._path} HTTP/1.1\r\nHost: {self._host}\r\nContent-Length: {size}\r\n"
             "Connection: close\r\n\r\n"
@@ -63,74 +63,48 @@ class Crowd:
                     writer.write(piece)
                     await writer.drain()
                 status = (await reader.readline()).decode()[9:12] or "no reply"
-                seconds = time.monotonic() - began
                 await reader.read()
         except OSError as error:
-            status, seconds = type(error).__name__, time.monotonic() - began
-        self.outcomes[kind, status].append(seconds)
+            status = type(error).__name__
+        self.outcomes[kind, status] += 1
         return status
 
 
-def crowd(address: str, flags: argparse.Namespace) -> dict[tuple[str, str], list[float]]:
-    own = Crowd(address, f"/v1/models/{flags.model.name}:predict", flags)
-    bodies = [body.encode() for body in bodies_of(image_files(flags.photographs)[:64])]
-    asyncio.run(own.gather(bodies))
-    return dict(own.outcomes)
+def send_crowd(address: str, model: Path, photographs: Path) -> dict[tuple[str, str], int]:
+    crowd = Crowd(address, f"/v1/models/{model.name}:predict")
+    bodies = [body.encode() for body in bodies_of(image_files(photographs)[:64])]
+    asyncio.run(crowd.gather(bodies))
+    return dict(crowd.outcomes)
 
 
-def probe(connection: http.client.HTTPConnection, path: str) -> float:
+def health_milliseconds(connection: http.client.HTTPConnection) -> float:
     time.sleep(_SECONDS_BETWEEN_PROBES)
     began = time.monotonic()
-    connection.request("GET", path)
+    connection.request("GET", "/healthz")
     with connection.getresponse() as reply:
         assert reply.status == 200 and reply.read()
-    return time.monotonic() - began
+    return 1000 * (time.monotonic() - began)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("model", type=Path)
-    add("photographs", type=Path)
-    add("--clients", type=int, default=256)
-    add("--stalled", type=int, default=64)
-    add("--stalled-megabytes", type=int, nargs="+", default=[60, 16, 4, 1], metavar="N")
-    add("--seconds", type=float, default=30)
-    add("--impatient", action="store_true", help="clients try again at once, and not after 1 s")
-    flags = parser.parse_args()
-    paths = ("/healthz", f"/v1/models/{flags.model.name}")
+def main(model: Path, photographs: Path) -> None:
     with (
-        started(flags.model) as (server, address),
+        started(model) as (server, address),
         concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
         pool.submit(int).result()
-        connection, memory = http.client.HTTPConnection(address), [_memory(server)]
-        idle = np.array([[probe(connection, path) for path in paths] for _ in range(50)])
-        load, loaded = pool.submit(crowd, address, flags), []
-        end = time.monotonic() + flags.seconds
+        connection, busy, peak = http.client.HTTPConnection(address), [], 0
+        idle = [health_milliseconds(connection) for _ in range(50)]
+        load = pool.submit(send_crowd, address, model, photographs)
+        end = time.monotonic() + _SECONDS
         while not load.done():
-            seconds = [probe(connection, path) for path in paths]
-            loaded += [seconds] * (time.monotonic() < end)
-            memory.append(_memory(server))
-
-    for path, calm, busy in zip(paths, 1000 * idle.T, 1000 * np.array(loaded).T, strict=True):
-        usual, (half, most, worst) = np.median(calm), np.percentile(busy, [50, 95, 100])
-        print(
-            f"{path}: {usual:.2f} ms idle. Under load: median {half:.2f} ms "
-            f"({half / usual:.1f} ×), 95% within {most:.1f} ms ({most / usual:.1f} ×), "
-            f"worst {worst:.0f} ms"
-        )
-    print(f"Memory: {memory[0]:.2f} GB idle, and at most {max(memory):.2f} GB")
-    for (kind, status), seconds in sorted(load.result().items()):
-        print(
-            f"{kind}, {status}: {len(seconds)} replies, in a median of {np.median(seconds):.3f} s "
-            f"and at most {max(seconds):.1f} s"
-        )
-
-
-def _memory(server: psutil.Process) -> float:
-    return server.memory_info().rss / 1e9
+            milliseconds = health_milliseconds(connection)
+            if time.monotonic() < end:
+                busy.append(milliseconds)
+            peak = max(peak, server.memory_info().rss)
+    print(f"/healthz when idle: a median of {np.median(idle):.1f} ms")
+    print(f"Under load: a median of {np.median(busy):.1f} ms, and at worst {max(busy):.0f} ms")
+    print(f"Memory: at most {peak / 1e9:.2f} GB. Replies: {load.result()}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(Path, sys.argv[1:]))

@@ -1,7 +1,6 @@
 """The same work in PyTorch eager, with random weights and inputs that are already in memory."""
 
 from functools import partial
-from typing import Any
 
 import torch
 import transformers
@@ -12,13 +11,8 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _BATCH_SIZES = (1, 4, 16)
 
 
-def backbone(name: str) -> timing.Variants:
-    if name == "resnet18":
-        config: Any = transformers.ResNetConfig(
-            layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512]
-        )
-    else:
-        config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6)
+def backbone() -> timing.Variants:
+    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6)
     pixels = torch.rand(max(_BATCH_SIZES), 3, timing.IMAGE_SIZE, timing.IMAGE_SIZE)
     variants: timing.Variants = {}
     for precision, dtype in _PRECISIONS.items():
@@ -36,4 +30,4 @@ def backbone(name: str) -> timing.Variants:
 
 
 if __name__ == "__main__":
-    timing.answer({"backbone": backbone})
+    timing.answer(backbone())

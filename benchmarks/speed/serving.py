@@ -14,14 +14,11 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.speed.bare import bare_engine
-from benchmarks.speed.timing import show
+from benchmarks.speed.ours import bare_engine
+from benchmarks.speed.timing import IMAGE_SIZE, show
 from keras_attr.preprocessing import load_image
-from keras_attr.store import versions
-from keras_attr.store.manifest import Manifest
-from keras_attr.store.version import graph_name
 
-_CLIENTS, _TURNS = 8, 5
+_CLIENTS, _TURNS, _REQUESTS_A_TURN = 8, 5, 80
 _BARE_CALLS = 3
 
 
@@ -42,11 +39,8 @@ def bodies_of(photographs: list[Path]) -> list[str]:
     return [json.dumps({"instances": [{"b64": upload}]}) for upload in uploads]
 
 
-def serving(model: Path, photographs: list[Path], requests: int) -> None:
-    version = versions.resolve(model)
-    pixels = load_image(photographs[0], Manifest.read(version).image_size)
-    bare, images = bare_engine(version / graph_name("backbone"), pixels)["an image a core"]
-    each_turn = max(requests // _TURNS, 1)
+def serving(model: Path, photographs: list[Path]) -> None:
+    bare, images = bare_engine(load_image(photographs[0], IMAGE_SIZE))["an image a core"]
     bodies = bodies_of(photographs)
 
     def client(numbers: range) -> None:
@@ -57,21 +51,20 @@ def serving(model: Path, photographs: list[Path], requests: int) -> None:
             )
             assert json.load(connection.getresponse())["predictions"][0]["valid"]
 
-    with started(model) as (server, address):
+    with started(model) as (_, address):
         client(range(1))
         bare()
         served_seconds = bare_seconds = 0.0
-        for turn in range(1, _TURNS + 1):
+        for _ in range(_TURNS):
             began = time.monotonic()
             with concurrent.futures.ThreadPoolExecutor(_CLIENTS) as pool:
-                list(pool.map(client, [range(at, each_turn, _CLIENTS) for at in range(_CLIENTS)]))
+                shares = [range(first, _REQUESTS_A_TURN, _CLIENTS) for first in range(_CLIENTS)]
+                list(pool.map(client, shares))
             served_seconds, began = served_seconds + time.monotonic() - began, time.monotonic()
             for _ in range(_BARE_CALLS):
                 bare()
             bare_seconds += time.monotonic() - began
-            memory = server.memory_info().rss / 2**20
-            print(f"  {memory:.0f} MiB after {turn * each_turn} requests", flush=True)
-    served = _TURNS * each_turn / served_seconds
+    served = _TURNS * _REQUESTS_A_TURN / served_seconds
     alone = _TURNS * _BARE_CALLS * images / bare_seconds
     print(f"  {served:.1f} requests/s against {alone:.1f} images/s")
     show("serve with 8 clients, against the bare engine", served / alone)

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 IMAGE_SIZE = 224
@@ -24,18 +24,11 @@ Variants = dict[str, tuple[Callable[[], object], int]]
 class Probe:
     """It works in `folder`, and is the `module` of the checkout `code`."""
 
-    def __init__(
-        self,
-        folder: Path,
-        module: str,
-        *arguments: str,
-        python: str = sys.executable,
-        code: Path = ROOT,
-    ) -> None:
-        self._name = " ".join([module if code == ROOT else "release", *arguments])
+    def __init__(self, folder: Path, module: str, *arguments: str, code: Path = ROOT) -> None:
+        self._name = module if code == ROOT else "release"
         self._turns: list[dict[str, float]] = []
         self._process = subprocess.Popen(
-            [python, "-m", f"benchmarks.speed.{module}", *arguments],
+            [sys.executable, "-m", f"benchmarks.speed.{module}", *arguments],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": str(code)},
             stdin=subprocess.PIPE,
@@ -72,10 +65,8 @@ def in_turns(*probes: Probe, turns: int = 8) -> list[dict[str, float]]:
     return [probe.finish() for probe in probes]
 
 
-def answer(probes: Mapping[str, Callable[..., Variants]]) -> None:
+def answer(variants: Variants) -> None:
     """The probe's side: a first reply pays for compiling, then each line asks for a turn."""
-    name, *arguments = sys.argv[1:]
-    variants = probes[name](*arguments)
     asked = True
     while asked:
         print(json.dumps({key: _rate(*variant) for key, variant in variants.items()}), flush=True)

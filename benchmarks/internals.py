@@ -1,0 +1,250 @@
+"""All that the benchmarks need of `keras_attr` and cannot get through its public API."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Scores, Split
+from benchmarks.sets import Images
+from input_pipelines.image_set import ImageSet
+from keras_attr import ImageClassifier
+from keras_attr.curate.choosing import Chooser
+from keras_attr.curate.duplicates import find_copies, sketch
+from keras_attr.curate.searching import likeness_to
+from keras_attr.curate.suspects import find_strangers, review_labels
+from keras_attr.drift import Reference
+from keras_attr.features.cache import default_cache_dir
+from keras_attr.features.encoder import Encoder
+from keras_attr.fitting import ClassFitting, Labelled, TagFitting, Texts, viewer_of
+from keras_attr.heads.blending import VIEWS, Blender
+from keras_attr.heads.embedding import Embedder, Views, take
+from keras_attr.heads.familiarity import familiarity
+from keras_attr.heads.few_shot import FewShotFit
+from keras_attr.heads.fit import cross_validate
+from keras_attr.heads.folds import Fold
+from keras_attr.heads.record import Change
+from keras_attr.heads.spreading import Taught
+from keras_attr.heads.tag_words import VOCABULARY, unfitted_tags
+from keras_attr.heads.tags import TagFit, mark_tags
+from keras_attr.heads.trust import Trust
+from keras_attr.heads.zero_shot import ZeroShotFit
+from keras_attr.in_memory import GivenImages
+from keras_attr.memory import Kept
+from keras_attr.model import Sight
+from keras_attr.parallel import worker_count
+from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
+from keras_attr.presets import DEFAULT_BACKBONE, READER
+from keras_attr.rows import unit_rows
+from keras_attr.store.manifest import FORMAT
+from keras_attr.words.text_encoder import TextEncoder
+from train.curation.looking import Looker, Seen
+from train.experiment.data import open_target
+from train.experiment.request import Request
+from train.tasks.registry import prepare
+
+__all__ = ["FORMAT", "Views", "sketch", "take", "worker_count"]
+
+# The probabilities of tags, and whether each is present.
+Tagging = tuple[np.ndarray, np.ndarray]
+
+
+def built_in(task: str, dataset: str, sources: tuple[str, ...] = ()) -> ImageSet:
+    return open_target(prepare(Request(task, dataset, sources)))
+
+
+def backbone(size: int = 224, precision: str = "auto") -> Callable[[np.ndarray], Views]:
+    """The default backbone on ONNX Runtime, from one image's pixels to its features."""
+    return _encoder(DEFAULT_BACKBONE, size, precision)
+
+
+def backbone_file(precision: str = "auto") -> Path:
+    return _encoder(DEFAULT_BACKBONE, 224, precision).graph_file()
+
+
+def views_of(images: Images) -> Views:
+    """With parts that are found in these images."""
+    encoded = _labelled(images).encoded
+    return encoded.views(viewer_of(encoded, images.rows, 0))
+
+
+def classes_by_views(images: Images, split: Split, seed: int, names: list[str]) -> np.ndarray:
+    """The test images' classes, from the named views alone."""
+    fitting = ClassFitting(_labelled(images), split.train, seed)
+    views = {name: fitting.views[name] for name in names}
+    fit = FewShotFit(fitting.viewer, views, images.labels, images.names, pool=split.train)
+    return fit.mark(Fold(*split)).predictions
+
+
+def classes_by_names(images: Images) -> np.ndarray:
+    """Every image's class, without a labelled image."""
+    readings = _labelled(images, words=True).encoded.readings
+    return (readings @ _class_texts(tuple(images.names)).vectors.T).argmax(axis=1)
+
+
+def classes_with_words(images: Images, split: Split, seed: int, names: list[str]) -> np.ndarray:
+    """The test images' classes, as `--recipe accurate` gives them for classes of these names."""
+    labelled = _labelled(images, words=True)
+    fit = ClassFitting(labelled, split.train, seed, texts=_class_texts(tuple(names))).fit
+    cross_validate(fit, split.train, images.groups, seed)
+    return fit.mark(Fold(*split)).predictions
+
+
+def tags_by_names(images: Images) -> Tagging:
+    """Of every image, without a labelled one."""
+    directions = _tag_directions(tuple(images.names))
+    head = unfitted_tags(images.names, directions, directions.shape[1])
+    readings = _labelled(images, words=True).encoded.readings
+    assert readings is not None
+    marks = mark_tags(head, unit_rows(readings), images.labels)
+    return marks.probabilities, marks.present
+
+
+def tags_with_words(images: Images, split: Split, seed: int) -> Iterator[tuple[str, Tagging]]:
+    """Of the test images, by each way to use the second backbone."""
+    labelled, directions = _labelled(images, words=True), _tag_directions(tuple(images.names))
+    texts = Texts(images.names, directions, Trust(READER, directions.shape[1]))
+    sources = np.concatenate([directions, _tag_directions(tuple(VOCABULARY))])
+    ways = {"no words": None, "accurate": texts, "attention": texts._replace(sources=sources)}
+    for way, given in ways.items():
+        fit = TagFitting(labelled, split.train, seed, texts=given).fit
+        assert isinstance(fit, TagFit)
+        cross_validate(fit, split.train, images.groups, seed)
+        marks = fit.mark(Fold(*split))
+        yield way, (marks.probabilities, marks.present)
+
+
+def zero_shot(images: Images, summaries: np.ndarray, table: Any, split: Split, seed: int) -> Scores:
+    """`table` has the attributes of each class, in the order of the labels."""
+    rows = split.train
+    run = ZeroShotFit(Embedder(), summaries[rows], images.labels[rows], table)
+    assessment = cross_validate(run, np.arange(len(rows)), images.groups[rows], seed)
+    assert assessment
+    # The same fit, with the other images within its reach.
+    fit = ZeroShotFit(Embedder(), summaries, images.labels, table)
+    fit.tune([Fold(rows[train], rows[held_out]) for train, held_out in assessment.folds])
+    return fit.mark(Fold(*split)).zero_shot_scores | {"ridge's h": fit.plain([Fold(*split)]) or 0}
+
+
+def parts_of(model: ImageClassifier) -> Any:
+    """As the `parts` of another classifier, which then does not look for any."""
+    return model.model_.learned.embedder.parts
+
+
+def makes_promise(model: ImageClassifier) -> bool:
+    return model.model_.learned.head.policy.answered is not None
+
+
+def unknown_scores(model: ImageClassifier, files: list[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """The model's, and those that the summary alone would give."""
+    summaries = model._views(GivenImages(files))["summary"]
+    by_summary = -familiarity(summaries, model.model_.learned.head.anchors.vectors)
+    return model._answer(files)["unknown_score"], by_summary
+
+
+def gate_stops(served: ImageClassifier, update: ImageClassifier) -> bool:
+    records = (model.model_.learned.memory.record for model in (served, update))
+    change = Change.between(*records)
+    return bool(change and change.is_clearly_worse)
+
+
+def image_quality(file: bytes) -> np.ndarray:
+    return light_and_focus(thumbnail(file))
+
+
+def drift_test(labels: np.ndarray, summaries: np.ndarray, quality: np.ndarray) -> Callable:
+    """Given the training images, says from others' summaries and quality whether they drifted."""
+    reference = Reference(Kept.of(np.arange(len(labels)), labels, {"summary": summaries}), quality)
+    return lambda *stream: reference.judge(*stream).state == "drifted"
+
+
+class Labeller:
+    """The workbench's choices and guesses on a pile, whose `labels` are −1 for no class."""
+
+    def __init__(self, views: Views, labels: np.ndarray) -> None:
+        self._chooser, self._labels = Chooser(views), labels
+
+    def choose(self, count: int, asked: np.ndarray) -> np.ndarray:
+        rest = np.setdiff1d(np.arange(len(self._labels)), asked)
+        guesser = self._chooser.guesser(self._known(asked), rest) if len(asked) else None
+        return self._chooser.choose(count, rest, asked, guesser)
+
+    def guess(self, test: Views, asked: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
+        known, scaled = self._known(asked), self._chooser.blender.unweighed.scaled(test)
+        guesser = self._chooser.guesser(known, unlabelled)
+        return guesser.guess(scaled) if guesser else known.labels[:1].repeat(len(scaled))
+
+    def _known(self, asked: np.ndarray) -> Taught:
+        rows = asked[self._labels[asked] >= 0]
+        return Taught(rows, self._labels[rows])
+
+
+def suspect_labels(views: Views, labels: np.ndarray) -> list[int]:
+    blender, rows = Blender(views), np.arange(len(labels))
+    features = blender.compact(blender.weights(rows, labels, rows))
+    return [suspect.row for suspect in review_labels(features, labels, rows).suspects]
+
+
+def strangers(summaries: np.ndarray) -> np.ndarray:
+    return np.array([found.row for found in find_strangers(summaries, np.arange(len(summaries)))])
+
+
+def search(views: Views) -> Callable[[list[int], list[int]], np.ndarray]:
+    """From rows that are wanted and rows that are not, it ranks all rows, the best first."""
+    graph = Chooser(views).graph()
+    return lambda wanted, unwanted: np.argsort(-likeness_to(wanted, graph, unwanted))
+
+
+def copies(sketches: Sequence[np.ndarray]) -> list[Any]:
+    """Each starts with its two rows, the lower first."""
+    return find_copies(np.array(sketches))
+
+
+def synthetic_views(labels: np.ndarray, rng: np.random.Generator) -> Views:
+    """As wide as the default backbone's, around a random centre for each class."""
+    return {
+        name: rng.standard_normal((len(labels), width), np.float32)
+        + rng.standard_normal((labels.max() + 1, width), np.float32)[labels]
+        for name, width in zip(VIEWS, (384, 1536, 384, 768, 512, 512), strict=True)
+    }
+
+
+class KnownViews(Looker):
+    """Stands in for the workbench's encoding. Each file ends in eight digits, which are its row."""
+
+    def __init__(self, views: Views) -> None:
+        super().__init__()
+        self._views = views
+
+    def see(self, digests: np.ndarray, read: Callable[[int], bytes], *_: Any, **__: Any) -> Seen:
+        rows = np.array([int(read(number)[-8:]) for number in range(len(digests))])
+        return Seen(Embedder(), take(self._views, rows))
+
+
+@functools.cache
+def _encoder(name: str, size: int = 224, precision: str = "auto") -> Encoder:
+    return Encoder.named(name, size, engine="onnx", precision=precision)
+
+
+@functools.cache
+def _text_encoder() -> TextEncoder:
+    return TextEncoder(READER, default_cache_dir())
+
+
+@functools.cache
+def _class_texts(names: tuple[str, ...]) -> Texts:
+    vectors = _text_encoder().class_vectors(list(names), {})
+    return Texts(list(names), vectors, Trust(READER, vectors.shape[1]))
+
+
+@functools.cache
+def _tag_directions(names: tuple[str, ...]) -> np.ndarray:
+    return _text_encoder().tag_directions(list(names), {})
+
+
+def _labelled(images: Images, words: bool = False) -> Labelled:
+    given = GivenImages(images.paths)
+    encoded = given.encode(Sight(_encoder(DEFAULT_BACKBONE), _encoder(READER) if words else None))
+    return Labelled(encoded, given.digests, images.labels, images.groups, images.names)
