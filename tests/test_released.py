@@ -297,3 +297,11 @@ def test_every_setting_stays(number, task):
     assert set(SURFACES[number]["settings"][task]) <= {
         field.name for field in dataclasses.fields(recipe)
     }
+
+
+@pytest.mark.parametrize("number", [2])
+def test_pruning_runs_a_version_that_has_no_checksums_before_it_counts(stored):
+    Path("exports/fsl/2/assets.extra/litert/backbone.tflite").write_bytes(b"cut short")
+    assert versions.keep("exports/fsl", 1) == []
+    with pytest.raises(keras_attr.UsageError, match="2 is damaged"):
+        export.export("exports/fsl/2", "copy")
