@@ -26,7 +26,8 @@ def score_saved_model(export: str, files: list[bytes], truth: np.ndarray, unseen
         batches = tf.data.Dataset.from_tensor_slices(images).batch(8)
         return np.concatenate([model.signatures["serving_default"](b)[output] for b in batches])
 
-    guesses, is_unseen = served(files, "labels")[:, 0].astype(str), np.isin(truth, unseen)
+    guesses = np.array([labels[0].decode() for labels in served(files, "labels")])
+    is_unseen = np.isin(truth, unseen)
     halves = (class_average_accuracy(truth[h], guesses[h]) for h in (is_unseen, ~is_unseen))
     print(f"H {harmonic_mean(*halves):.1f}, and {served(files, 'unknown').mean():.1%} unknown")
     for name in ("scenes", "textures"):
