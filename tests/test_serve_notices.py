@@ -1,5 +1,6 @@
 """The server passes on a model's warning, and says when it skips a damaged version."""
 
+import base64
 import dataclasses
 import shutil
 from pathlib import Path
@@ -57,3 +58,11 @@ def test_the_page_gives_both(pets, browser):
         page.goto(server.address)
         assert page.wait_for_selector("#warning").inner_text() == WARNING
         assert "2 cannot be served" in page.wait_for_selector("#skipped").inner_text()
+
+
+def test_an_image_that_is_asked_about_again_counts_once(pets):
+    body = {"inputs": [{"b64": base64.b64encode(encoded(pattern(0))).decode()}]}
+    with running(pets) as server:
+        address = f"{server.address}/v1/models/pets:predict"
+        first, again = (requests.post(address + end, json=body).json() for end in ("", "?again"))
+        assert first == again and requests.get(f"{server.address}/stats").json()["images"] == 1

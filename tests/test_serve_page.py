@@ -165,7 +165,7 @@ def see_a_promise_and_where_a_defect_is(user, server, photos):
     reply = {"predictions": [flawed | {"probabilities": [0.6, 0.4]}]}
     model = {"name": "pets", "version": 1, "stamp": served.stamp}
     page.route("**/predict", lambda route: route.fulfill(json=model | reply))
-    explain, heat = "**/v1/models/pets/versions/1:predict", {"heat_map": [[[0, 3], [0, 0.9]]]}
+    explain, heat = "**/v1/models/pets/versions/1:predict?again", {"heat_map": [[[0, 3], [0, 0.9]]]}
     page.route(explain, lambda route: route.fulfill(json={"outputs": heat}))
     page.route(explain, lambda route: route.abort(), times=1)
     page.set_input_files("#files", photos / "more/tall.png")

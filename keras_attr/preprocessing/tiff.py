@@ -136,7 +136,7 @@ def _is_alpha(band: np.ndarray) -> bool:
     """Writers tag any fourth band as alpha. A true one is mostly wholly clear or wholly opaque."""
     opaque = np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1
     extremes = np.count_nonzero(band == 0) + np.count_nonzero(band == opaque)
-    return band.max() == opaque and 2 * extremes >= band.size
+    return bool(band.max() == opaque and 2 * extremes >= band.size)
 
 
 @functools.lru_cache(32)

@@ -39,7 +39,7 @@ async function answerFor(image, { most_bytes }) {
 // Gives { picture } or { problem }.
 async function heatMapOf({ file, model: { name, version } }) {
   try {
-    const path = `v1/models/${encodeURIComponent(name)}/versions/${version}:predict`;
+    const path = `v1/models/${encodeURIComponent(name)}/versions/${version}:predict?again`;
     const body = JSON.stringify({ inputs: [{ b64: await base64(file) }] });
     const response = await fetch(path, { method: "POST", body });
     if (response.status === 404) return { problem: `Version ${version} is gone from the server.` };
