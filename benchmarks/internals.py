@@ -1,5 +1,6 @@
 """All that the benchmarks need of `keras_attr` and cannot get through its public API."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,41 +12,45 @@ from benchmarks.harness import Scores, Split
 from benchmarks.sets import Images
 from input_pipelines.image_set import ImageSet
 from keras_attr import ImageClassifier
+from keras_attr.core.copies import find_copies, sketch
+from keras_attr.core.cross_validation import cross_validate
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.fit import fit as fit_model
+from keras_attr.core.labels import Labels
+from keras_attr.core.model import FeaturePipeline
+from keras_attr.core.support_set import SupportImages
+from keras_attr.core.suspects import find_strangers, review_labels
+from keras_attr.core.training import FitRecipe, Texts, Training
 from keras_attr.curate.choosing import Chooser
-from keras_attr.curate.duplicates import find_copies, sketch
 from keras_attr.curate.searching import likeness_to
-from keras_attr.curate.suspects import find_strangers, review_labels
 from keras_attr.drift import Reference
+from keras_attr.evaluation.folds import Fold
+from keras_attr.evaluation.gate import Change
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.encoder import Encoder
-from keras_attr.fitting import ClassFitting, Labelled, TagFitting, Texts, viewer_of
 from keras_attr.heads.blending import VIEWS, Blender
 from keras_attr.heads.embedding import Embedder, Views, take
-from keras_attr.heads.familiarity import familiarity
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import cross_validate
-from keras_attr.heads.folds import Fold
-from keras_attr.heads.record import Change
+from keras_attr.heads.novelty import familiarity
 from keras_attr.heads.spreading import Taught
-from keras_attr.heads.tag_words import VOCABULARY, unfitted_tags
-from keras_attr.heads.tags import TagFit, mark_tags
-from keras_attr.heads.trust import Trust
-from keras_attr.heads.zero_shot import ZeroShotFit
-from keras_attr.in_memory import GivenImages
-from keras_attr.memory import Kept
-from keras_attr.model import Sight
+from keras_attr.heads.text_fusion import TextFusion
+from keras_attr.kinds import KINDS
+from keras_attr.kinds.classes.fit import FewShotFit
+from keras_attr.kinds.tags.fit import predict_tags
+from keras_attr.kinds.tags.words import VOCABULARY, unfitted_tags
+from keras_attr.kinds.zero_shot.fit import ZeroShotFit
 from keras_attr.parallel import worker_count
 from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
 from keras_attr.presets import DEFAULT_BACKBONE, READER
+from keras_attr.reporting.pictures import new_figure
 from keras_attr.rows import unit_rows
 from keras_attr.store.manifest import FORMAT
 from keras_attr.words.text_encoder import TextEncoder
-from train.curation.looking import Looker, Seen
+from train.curation.looking import PileEncoder, Seen
 from train.experiment.data import open_target
 from train.experiment.request import Request
 from train.tasks.registry import prepare
 
-__all__ = ["FORMAT", "Views", "sketch", "take", "worker_count"]
+__all__ = ["FORMAT", "Views", "new_figure", "sketch", "take", "worker_count"]
 
 # The probabilities of tags, and whether each is present.
 Tagging = tuple[np.ndarray, np.ndarray]
@@ -66,88 +71,81 @@ def backbone_file(precision: str = "auto") -> Path:
 
 def views_of(images: Images) -> Views:
     """With parts that are found in these images."""
-    encoded = _labelled(images).encoded
-    return encoded.views(viewer_of(encoded, images.rows, 0))
+    return _training(images, images.rows, 0).views
 
 
 def classes_by_views(images: Images, split: Split, seed: int, names: list[str]) -> np.ndarray:
     """The test images' classes, from the named views alone."""
-    fitting = ClassFitting(_labelled(images), split.train, seed)
-    views = {name: fitting.views[name] for name in names}
-    fit = FewShotFit(fitting.viewer, views, images.labels, images.names, pool=split.train)
-    return fit.mark(Fold(*split)).predictions
-
-
-def classes_by_names(images: Images) -> np.ndarray:
-    """Every image's class, without a labelled image."""
-    readings = _labelled(images, words=True).encoded.readings
-    return (readings @ _class_texts(tuple(images.names)).vectors.T).argmax(axis=1)
+    training = _training(images, split.train, seed)
+    views = {name: training.views[name] for name in names}
+    fit = FewShotFit(training.embedder, views, images.labels, images.names, pool=split.train)
+    return fit.predict_fold(Fold(*split)).predicted
 
 
 def classes_with_words(images: Images, split: Split, seed: int, names: list[str]) -> np.ndarray:
     """The test images' classes, as `--recipe accurate` gives them for classes of these names."""
-    labelled = _labelled(images, words=True)
-    fit = ClassFitting(labelled, split.train, seed, texts=_class_texts(tuple(names))).fit
-    cross_validate(fit, split.train, images.groups, seed)
-    return fit.mark(Fold(*split)).predictions
+    return _tested(images, split, seed, "classes", _class_texts(tuple(names))).predicted
+
+
+def classes_by_names(images: Images) -> np.ndarray:
+    """Every image's class, without a labelled image."""
+    readings = _training(images, images.rows, 0, words=True).views["reading"]
+    return (readings @ _class_texts(tuple(images.names)).vectors.T).argmax(axis=1)
 
 
 def tags_by_names(images: Images) -> Tagging:
     """Of every image, without a labelled one."""
     directions = _tag_directions(tuple(images.names))
     head = unfitted_tags(images.names, directions, directions.shape[1])
-    readings = _labelled(images, words=True).encoded.readings
-    assert readings is not None
-    marks = mark_tags(head, unit_rows(readings), images.labels)
-    return marks.probabilities, marks.present
+    readings = _training(images, images.rows, 0, words=True).views["reading"]
+    predictions = predict_tags(head, unit_rows(readings), images.labels)
+    return predictions.probabilities, predictions.present
 
 
 def tags_with_words(images: Images, split: Split, seed: int) -> Iterator[tuple[str, Tagging]]:
     """Of the test images, by each way to use the second backbone."""
-    labelled, directions = _labelled(images, words=True), _tag_directions(tuple(images.names))
-    texts = Texts(images.names, directions, Trust(READER, directions.shape[1]))
+    directions = _tag_directions(tuple(images.names))
+    texts = Texts(images.names, directions, TextFusion(READER, directions.shape[1]))
     sources = np.concatenate([directions, _tag_directions(tuple(VOCABULARY))])
     ways = {"no words": None, "accurate": texts, "attention": texts._replace(sources=sources)}
     for way, given in ways.items():
-        fit = TagFitting(labelled, split.train, seed, texts=given).fit
-        assert isinstance(fit, TagFit)
-        cross_validate(fit, split.train, images.groups, seed)
-        marks = fit.mark(Fold(*split))
-        yield way, (marks.probabilities, marks.present)
+        predictions = _tested(images, split, seed, "tags", given)
+        yield way, (predictions.probabilities, predictions.present)
 
 
 def zero_shot(images: Images, summaries: np.ndarray, table: Any, split: Split, seed: int) -> Scores:
     """`table` has the attributes of each class, in the order of the labels."""
     rows = split.train
     run = ZeroShotFit(Embedder(), summaries[rows], images.labels[rows], table)
-    assessment = cross_validate(run, np.arange(len(rows)), images.groups[rows], seed)
-    assert assessment
+    evaluation = cross_validate(run, np.arange(len(rows)), images.groups[rows], seed)
+    assert evaluation
     # The same fit, with the other images within its reach.
     fit = ZeroShotFit(Embedder(), summaries, images.labels, table)
-    fit.tune([Fold(rows[train], rows[held_out]) for train, held_out in assessment.folds])
-    return fit.mark(Fold(*split)).zero_shot_scores | {"ridge's h": fit.plain([Fold(*split)]) or 0}
+    fit.tune([Fold(rows[train], rows[held_out]) for train, held_out in evaluation.folds])
+    return fit.predict_fold(Fold(*split)).zero_shot_scores | {
+        "ridge's h": fit.plain([Fold(*split)]) or 0
+    }
 
 
 def parts_of(model: ImageClassifier) -> Any:
     """As the `parts` of another classifier, which then does not look for any."""
-    return model.model_.learned.embedder.parts
+    return model.model_.state.embedder.parts
 
 
 def makes_promise(model: ImageClassifier) -> bool:
-    return model.model_.learned.head.policy.answered is not None
+    return model.model_.state.head.policy.answered is not None
 
 
 def unknown_scores(model: ImageClassifier, files: list[Path]) -> tuple[np.ndarray, np.ndarray]:
     """The model's, and those that the summary alone would give."""
-    summaries = model._views(GivenImages(files))["summary"]
-    by_summary = -familiarity(summaries, model.model_.learned.head.anchors.vectors)
+    summaries = KINDS["classes"].views(model.model_, Dataset.of_files(files))["summary"]
+    by_summary = -familiarity(summaries, model.model_.state.head.anchors.vectors)
     return model._answer(files)["unknown_score"], by_summary
 
 
 def gate_stops(served: ImageClassifier, update: ImageClassifier) -> bool:
-    records = (model.model_.learned.memory.record for model in (served, update))
-    change = Change.between(*records)
-    return bool(change and change.is_clearly_worse)
+    change = Change.between(served.model_.state.support.record, update.model_.state.support.record)
+    return bool(change and change.objection)
 
 
 def image_quality(file: bytes) -> np.ndarray:
@@ -156,7 +154,9 @@ def image_quality(file: bytes) -> np.ndarray:
 
 def drift_test(labels: np.ndarray, summaries: np.ndarray, quality: np.ndarray) -> Callable:
     """Given the training images, says from others' summaries and quality whether they drifted."""
-    reference = Reference(Kept.of(np.arange(len(labels)), labels, {"summary": summaries}), quality)
+    reference = Reference(
+        SupportImages.of(np.arange(len(labels)), labels, {"summary": summaries}), quality
+    )
     return lambda *stream: reference.judge(*stream).state == "drifted"
 
 
@@ -211,7 +211,7 @@ def synthetic_views(labels: np.ndarray, rng: np.random.Generator) -> Views:
     }
 
 
-class KnownViews(Looker):
+class KnownViews(PileEncoder):
     """Stands in for the workbench's encoding. Each file ends in eight digits, which are its row."""
 
     def __init__(self, views: Views) -> None:
@@ -236,7 +236,7 @@ def _text_encoder() -> TextEncoder:
 @functools.cache
 def _class_texts(names: tuple[str, ...]) -> Texts:
     vectors = _text_encoder().class_vectors(list(names), {})
-    return Texts(list(names), vectors, Trust(READER, vectors.shape[1]))
+    return Texts(list(names), vectors, TextFusion(READER, vectors.shape[1]))
 
 
 @functools.cache
@@ -244,7 +244,21 @@ def _tag_directions(names: tuple[str, ...]) -> np.ndarray:
     return _text_encoder().tag_directions(list(names), {})
 
 
-def _labelled(images: Images, words: bool = False) -> Labelled:
-    given = GivenImages(images.paths)
-    encoded = given.encode(Sight(_encoder(DEFAULT_BACKBONE), _encoder(READER) if words else None))
-    return Labelled(encoded, given.digests, images.labels, images.groups, images.names)
+def _dataset(images: Images, train: np.ndarray) -> Dataset:
+    dataset = Dataset.of_files(images.paths, Labels(tuple(images.names), images.labels))
+    return dataclasses.replace(dataset, groups=images.groups, train=train)
+
+
+def _recipe(seed: int, words: bool, texts: Texts | None = None) -> FitRecipe:
+    pipeline = FeaturePipeline(_encoder(DEFAULT_BACKBONE), _encoder(READER) if words else None)
+    return FitRecipe(pipeline, texts=texts, seed=seed, parts_seed=seed)
+
+
+def _training(images: Images, train: np.ndarray, seed: int, words: bool = False) -> Training:
+    return Training.on_all_views(_dataset(images, train), _recipe(seed, words))
+
+
+def _tested(images: Images, split: Split, seed: int, kind: str, texts: Texts | None) -> Any:
+    """The predictions for the test images, of a model that sees through both backbones."""
+    result = fit_model(_dataset(images, split.train), KINDS[kind], _recipe(seed, True, texts))
+    return result.fit.predict_fold(Fold(*split))

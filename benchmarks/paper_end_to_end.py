@@ -12,13 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.internals import built_in
+from benchmarks.internals import built_in, new_figure
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from input_pipelines.splits import novel_classes
 from input_pipelines.tables.split_table import format_split_table
 from train import api
 from train.commands import console
-from train.reporting.pictures import new_figure
 
 _OUT = Path("runs", "paper-end-to-end")
 _UNTRAINED = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 0, "grouping_learning_rate": 0}

@@ -1,7 +1,6 @@
 """Tells a folder's good images from its defective ones, and finds the latter's masks."""
 
 import dataclasses
-import posixpath
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -9,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from input_pipelines.folders import FolderIndex
-from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, ImageSet
+from input_pipelines.image_set import TEST, TRAIN, ImageSet
+from keras_attr.core.labels import UNKNOWN
 from keras_attr.errors import InputError, first_few
-from keras_attr.heads.defects import DEFECT, GOOD
+from keras_attr.kinds.defects.head import DEFECT, GOOD
 from keras_attr.names import name_key
 
 _FAULT = r"(defect\w*|anomal\w*|fault\w*|damage\w*|flaw\w*)"
@@ -28,15 +28,14 @@ def is_good_name(name: str) -> bool:
 
 
 def shows_one_class(index: FolderIndex) -> str | None:
-    """The name of the training images' only class, unless that folder merely wraps others."""
+    """The name of the training images' only class, if that name says that they are good."""
     if index.labels.kind != "classes":
         return None
     training = np.flatnonzero(index.labelled & np.isin(index.splits, ("", TRAIN)))
     if len(classes := set(index.labels.values[training])) != 1:
         return None
     name = index.labels.names[classes.pop()]
-    homes = {posixpath.dirname(index.paths[row]) for row in training}
-    return name if is_good_name(name) or len(homes) == 1 else None
+    return name if is_good_name(name) else None
 
 
 def good_classes(images: ImageSet) -> list[str]:
@@ -53,14 +52,28 @@ def good_classes(images: ImageSet) -> list[str]:
 
 
 def as_good_or_defect(images: ImageSet, good: Collection[str] = ()) -> ImageSet:
-    """With just those two classes. Where no image has a class, all but the test images are good."""
+    """With just those two classes. Where no image has a class, their folder's name decides.
+
+    They are good unless it names a defect. No test image is taken as either.
+    """
     keys = set(map(name_key, good))
     is_defect = [not (name_key(name) in keys or is_good_name(name)) for name in images.classes]
-    labels = np.array([*is_defect, 0], int)[images.labels]
+    is_bad_folder = bool(_DEFECTIVE.search(_words(images.name))) and not is_good_name(images.name)
+    labels = np.array([*is_defect, is_bad_folder], int)[images.labels]
     has_classes = (images.labels != UNKNOWN)[images.splits != TEST].any()
     unlabelled = (images.labels == UNKNOWN) & (has_classes | (images.splits == TEST))
     images = dataclasses.replace(images, classes=(GOOD, DEFECT), labels=labels)
     return images.without(unlabelled, "in no folder of good or of defective images")
+
+
+def require_named_good(images: ImageSet, good: Collection[str]) -> None:
+    """For a lesson, where loose images may as well be the defects that a model has missed."""
+    is_named = is_good_name(images.name) or name_key(images.name) in map(name_key, good)
+    if (images.labels == UNKNOWN).all() and not is_named:
+        raise InputError(
+            f"Nothing says that the images of {images.name} are good, so nothing was taught. If "
+            "they are, put them in a folder named good. Defective images are for `evaluate`."
+        )
 
 
 def masks_of(folder: Path, image_names: Collection[str]) -> dict[str, Path]:

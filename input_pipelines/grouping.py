@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.image_set import UNKNOWN, DoubtfulGroups, ImageSet
-from input_pipelines.labels import Labels
+from input_pipelines.image_set import ImageSet
 from input_pipelines.splits import regrouped
+from keras_attr.core.groups import DoubtfulGroups, can_change_score
+from keras_attr.core.labels import UNKNOWN, Labels
 
 NO_GROUPING = "none"
 
@@ -61,9 +62,7 @@ def with_doubt(images: ImageSet, grouping: Grouping, labels: np.ndarray) -> Imag
     if images.doubtful_groups:
         return images
     groups = regrouped(images, grouping.keys).groups
-    classes = [label for label, _ in set(zip(labels.tolist(), groups, strict=True))]
-    groups_a_class = np.unique(classes, return_counts=True)[1]
-    if len(set(groups)) == len(set(images.groups)) or np.mean(groups_a_class > 1) <= 0.5:
+    if not can_change_score(images.groups, groups, labels):
         return images
     return dataclasses.replace(images, doubtful_groups=DoubtfulGroups(grouping.origin, groups))
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_attr.core.groups import DoubtfulGroups
+from keras_attr.core.labels import UNKNOWN
 from keras_attr.preprocessing.contrast import Levels
 
 TRAIN, VALIDATION, TEST, SOURCE = "train", "validation", "test", "source"
-UNKNOWN = -1
 
 Cell = float | str | None
 
@@ -21,13 +22,6 @@ class Omission(NamedTuple):
     reason: str
     names: tuple[str, ...]
     missing: bool = False  # They are images that should have been used, and could not be.
-
-
-class DoubtfulGroups(NamedTuple):
-    """Wider groups that may or may not be images of one thing. A score must hold under both."""
-
-    origin: str  # In words for the user, such as "the column batch".
-    groups: np.ndarray  # One for each row, with the sure groups joined in.
 
 
 @dataclasses.dataclass(frozen=True)

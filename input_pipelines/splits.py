@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.core.groups import joined_groups
 from keras_attr.errors import InputError
 
 BY_IMAGE = {TEST: 0.2, VALIDATION: 0.2, TRAIN: 0.6}
@@ -158,30 +159,11 @@ def regrouped(images: ImageSet, keys: Iterable[str]) -> ImageSet:
 
 def with_groups_joined(images: ImageSet, pairs: Iterable[tuple[str, str]]) -> ImageSet:
     """The doubtful groups go on holding the sure ones whole."""
-    groups, doubt = np.array(joined(images.groups, pairs), object), images.doubtful_groups
+    groups, doubt = np.array(joined_groups(images.groups, pairs), object), images.doubtful_groups
     if doubt:
-        wider = joined(doubt.groups, zip(doubt.groups, groups, strict=True))
+        wider = joined_groups(doubt.groups, zip(doubt.groups, groups, strict=True))
         doubt = doubt._replace(groups=np.array(wider, object))
     return dataclasses.replace(images, groups=groups, doubtful_groups=doubt)
-
-
-def joined(names: Iterable[str], pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """Each name's group, once every pair is in one. A pair's first member passes on its name."""
-    parents: dict[str, str] = {}
-
-    def root(name: str) -> str:
-        chain = []
-        while name in parents:
-            chain.append(name)
-            name = parents[name]
-        # Without this shortcut, a long burst would be walked again for each of its frames.
-        parents.update(dict.fromkeys(chain, name))
-        return name
-
-    for first, second in pairs:
-        if root(first) != root(second):
-            parents[root(second)] = root(first)
-    return [root(name) for name in names]
 
 
 def cut_groups(images: ImageSet) -> list[list[int]]:

@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from input_pipelines.image_set import SOURCE, TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
-from input_pipelines.labels import Kind
+from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.core.labels import UNKNOWN, LabelType
 from keras_attr.errors import first_few
 from keras_attr.names import printable
 
@@ -31,7 +31,7 @@ def summary(images: ImageSet) -> dict[str, object]:
     }
 
 
-def describe(images: ImageSet, kind: Kind, most_rows: int | None = None) -> list[str]:
+def describe(images: ImageSet, kind: LabelType, most_rows: int | None = None) -> list[str]:
     """The lines of a heading and a table, whose rows are the tags or else the classes."""
     of_tags = kind == "tags"
     counts = _tags(images) if of_tags else _classes(images) if kind == "classes" else {}

@@ -14,8 +14,8 @@ from keras_attr.errors import UsageError
 if TYPE_CHECKING:
     from keras_attr import backbones, layers, losses, metrics, models, preprocessing
     from keras_attr.answers import Explanation, Prediction
-    from keras_attr.detector import DefectDetector
-    from keras_attr.estimator import ImageClassifier
+    from keras_attr.estimators.classifier import ImageClassifier
+    from keras_attr.estimators.detector import DefectDetector
     from keras_attr.exported_model import ExportedModel, load
     from keras_attr.features.extractor import FeatureExtractor, Features
     from keras_attr.heads.calibration import Calibration
@@ -45,12 +45,12 @@ _PACKAGES = ("backbones", "layers", "losses", "metrics", "models", "preprocessin
 _HOMES = {
     "Calibration": "keras_attr.heads.calibration",
     "Classifier": "keras_attr.models.classifier",
-    "DefectDetector": "keras_attr.detector",
+    "DefectDetector": "keras_attr.estimators.detector",
     "Explanation": "keras_attr.answers",
     "ExportedModel": "keras_attr.exported_model",
     "FeatureExtractor": "keras_attr.features.extractor",
     "Features": "keras_attr.features.extractor",
-    "ImageClassifier": "keras_attr.estimator",
+    "ImageClassifier": "keras_attr.estimators.classifier",
     "Prediction": "keras_attr.answers",
     "load": "keras_attr.exported_model",
 }

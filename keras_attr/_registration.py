@@ -28,7 +28,7 @@ SAVED_CLASSES = {
         "WordsHead",
     ],
     "keras_attr.models.classifier": ["Classifier"],
-    "keras_attr.models.defect_finder": ["DefectFinder"],
+    "keras_attr.models.fitted_model": ["FittedModel"],
     "keras_attr.models": [
         "AttentionTransfer",
         "AttributePredictor",

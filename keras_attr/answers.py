@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from keras_attr.gallery import Example
-from keras_attr.heads.class_vectors import ClassVectorTransform
 
-_REASONS = 5
+# A signature's outputs for one image.
+Outputs = dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,22 +38,23 @@ class Prediction:
         cls, outputs: Mapping[str, np.ndarray], error: str | None, top_k: int | None = None
     ) -> "Prediction":
         """From a signature's outputs for one image."""
-        has_tags, has_defects = "present" in outputs, "defect" in outputs
+        present = outputs.get("present")
         if error is not None:
-            return cls([], [], True, error, present=[] if has_tags else None, review=True)
-        order = np.argsort(-outputs.get("priorities", outputs["probabilities"]), kind="stable")
-        labels, unknown = outputs["labels"][order], bool(outputs.get("unknown", False))
+            return cls([], [], True, error, present=None if present is None else [], review=True)
+        fields = (field.name for field in dataclasses.fields(cls))
+        scalars = {n: outputs[n].item() for n in fields if n in outputs and not outputs[n].ndim}
+        prediction = cls([], [], **{"review": scalars.get("unknown", False)} | scalars)
+        if "labels" not in outputs:
+            return prediction
+        order = ranking(outputs)
+        labels = outputs["labels"][order]
         by_column = zip(outputs.get("columns", ()), outputs.get("answers", ()), strict=True)
-        return cls(
-            labels[:top_k].tolist(),
-            outputs["probabilities"][order][:top_k].tolist(),
-            unknown,
-            unknown_score=float(outputs["unknown_score"]) if "unknown_score" in outputs else None,
-            present=labels[outputs["present"][order]].tolist() if has_tags else None,
-            review=bool(outputs.get("review", unknown)),
+        return dataclasses.replace(
+            prediction,
+            labels=labels[:top_k].tolist(),
+            probabilities=outputs["probabilities"][order][:top_k].tolist(),
+            present=None if present is None else labels[present[order]].tolist(),
             answers={str(column): str(value) for column, value in by_column} or None,
-            defect=bool(outputs["defect"]) if has_defects else None,
-            defect_score=float(outputs["defect_score"]) if has_defects else None,
         )
 
 
@@ -72,34 +73,24 @@ class Explanation:
     """
 
     winner: str
-    runner_up: str | None
-    attention: np.ndarray
-    reasons: list[tuple[str, float, bool]]
+    runner_up: str | None = None
+    attention: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 1, 1)))
+    reasons: list[tuple[str, float, bool]] = dataclasses.field(default_factory=list)
     nearest: list[Example] = dataclasses.field(default_factory=list)
     views: dict[str, float] = dataclasses.field(default_factory=dict)
     evidence: np.ndarray | None = None
     heat_map: np.ndarray | None = None
 
 
+def ranking(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The places of one image's labels, the best first."""
+    return np.argsort(-outputs.get("priorities", outputs["probabilities"]), kind="stable")
+
+
 def sureness_of(outputs: Mapping[str, np.ndarray]) -> float:
     """How likely it is that all of one image's answer is right."""
     probabilities = outputs["probabilities"]
     if "present" not in outputs:
-        return float(probabilities[outputs.get("priorities", probabilities).argmax()])
+        return float(probabilities[ranking(outputs)[0]])
     otherwise = 1 if "answers" in outputs else 1 - probabilities
     return float(np.where(outputs["present"], probabilities, otherwise).prod())
-
-
-def reasons_for(
-    predicted: np.ndarray, winner: np.ndarray, rival: np.ndarray, transform: ClassVectorTransform
-) -> list[tuple[str, float, bool]]:
-    """From an image's predicted attributes and two class vectors."""
-    names = transform.attribute_names
-    # Unstretched, each vector is its class's attributes less the usual, times an unknown length.
-    vectors = np.stack([winner, rival], axis=1)[: len(names)]
-    own, other = np.linalg.solve(transform.stretch(), vectors).T
-    # So the classes surely differ only where one has more than is usual and the other less.
-    differ = (own * other < 0) & (np.minimum(abs(own), abs(other)) > 1e-5)
-    lead = predicted * (own - other) * differ
-    best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
-    return [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]

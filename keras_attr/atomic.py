@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import re
 import uuid
@@ -42,3 +43,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def write_without_replacing(path: Path, content: bytes) -> Path:
+    """Where another file has that name, which may be the user's, this one takes a number."""
+    for number in itertools.count(1):
+        free = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
+        if not free.exists() or (free.is_file() and free.read_bytes() == content):
+            break
+    write_bytes(free, content)
+    return free

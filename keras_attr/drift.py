@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from keras_attr.core.support_set import SupportImages
 from keras_attr.errors import UnreadableImage
-from keras_attr.memory import Kept
+from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import ImageLike
 from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
@@ -52,7 +53,7 @@ class Drift:
 class Reference:
     """A model's training images. `measures` has `light_and_focus` for each, or NaN if unknown."""
 
-    def __init__(self, kept: Kept, measures: np.ndarray) -> None:
+    def __init__(self, kept: SupportImages, measures: np.ndarray) -> None:
         self._summaries = summaries = unit_rows(kept.views["summary"].astype(np.float32))
         members = _memberships(kept.labels)
         shares = members / members.sum(axis=0)
@@ -172,6 +173,8 @@ def _waiting(count: int) -> Drift:
 
 def _memberships(labels: np.ndarray) -> np.ndarray:
     """A column for all images, and one for each class, or state of a tag, but the first."""
+    if labels.dtype.kind == "f":  # Numbers fall into thirds.
+        labels = np.digitize(labels, np.quantile(labels, [1 / 3, 2 / 3]))
     columns = labels.reshape(len(labels), -1).T
     members = [column[:, None] == np.unique(column)[1:] for column in columns]
     return np.hstack([np.ones((len(labels), 1)), *members])
@@ -179,18 +182,20 @@ def _memberships(labels: np.ndarray) -> np.ndarray:
 
 def _reference_of(version: Version, engine: str) -> Reference | str:
     manifest, too_few = version.manifest, "this model keeps too few of its training images"
+    if manifest.answers_only:
+        return "this copy holds only what answering needs"
     if version.is_older:
         return "this model is from an earlier release"
     if version.engine(engine) == "tensorflow":
         return "the model runs on TensorFlow"
     if manifest.task == "da":
         return "an adapted model keeps only its source's images"
-    kept = version.memory.kept
-    if manifest.task == "gzsl" and not set(manifest.classes) <= set(kept.labels):
-        return "a zero-shot model has no images of some of its classes"
+    kept = version.support.kept
+    if reason := KINDS[manifest.kind].why_no_drift(manifest, kept):
+        return reason
     if not len(kept):
         return too_few
     unmeasured = [np.nan] * len(_MEASURES)
-    measures = np.array([version.memory.light.get(digest, unmeasured) for digest in kept.digests])
+    measures = np.array([version.support.light.get(digest, unmeasured) for digest in kept.digests])
     reference = Reference(kept, measures)
     return reference if reference.spare_images >= _LEAST_SPARE_IMAGES else too_few

@@ -11,25 +11,34 @@ from pathlib import Path
 import numpy as np
 
 from keras_attr import parallel
-from keras_attr.answers import Explanation, Prediction, reasons_for, sureness_of
+from keras_attr.answers import Explanation, Prediction, sureness_of
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.fit import teach
+from keras_attr.core.labels import Examples, Labels
+from keras_attr.core.lesson import Lesson, Taught
+from keras_attr.core.model import FittedState, Model
 from keras_attr.drift import DriftWatch
 from keras_attr.errors import UnreadableImage, UsageError
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.filling import joined
 from keras_attr.gallery import Example
 from keras_attr.heads.class_vectors import Row
-from keras_attr.heads.defects import Defects
 from keras_attr.heads.embedding import Views
 from keras_attr.heads.evidence import evidence_for
-from keras_attr.heads.head import Classes
-from keras_attr.model import Model
+from keras_attr.kinds import KINDS
 from keras_attr.names import content_digest
-from keras_attr.preprocessing.files import ImageLike, inspect
-from keras_attr.preprocessing.sources import AnyImage, Images, content_of, listed, name_of
-from keras_attr.preprocessing.thumbnails import thumbnail
+from keras_attr.preprocessing.files import ImageLike
+from keras_attr.preprocessing.sources import (
+    AnyImage,
+    Images,
+    NamedBytes,
+    content_of,
+    listed,
+    name_of,
+)
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.store import versions
-from keras_attr.store.runtime import TOP_K, Reply, Runtime
+from keras_attr.store.runtime import Reply, Runtime
 from keras_attr.store.version import Version
 from keras_attr.words.prompts import described_classes
 
@@ -56,6 +65,8 @@ class ExportedModel:
         self.path = versions.resolve(Path(path))
         self._version = Version(self.path)
         self._manifest, self._engine = self._version.manifest, self._version.engine(engine)
+        self._kind = KINDS[self._manifest.kind]
+        self._has_warned = False
 
     @property
     def engine(self) -> str:
@@ -87,6 +98,11 @@ class ExportedModel:
         return self._manifest.policy.sentence()
 
     @property
+    def warning(self) -> str | None:
+        """Why not to rely on the model, if its run said so."""
+        return self._manifest.warning
+
+    @property
     def held_back(self) -> str | None:
         """Why this version was kept from being served, if it was."""
         return self._manifest.held_back
@@ -109,19 +125,18 @@ class ExportedModel:
             raise UsageError(f"top_k must be at least 1. Received: {top_k}")
         if unknown_threshold is not None and not 0 <= unknown_threshold <= 2:
             raise UsageError(f"The unknown threshold lies in 0–2. Received: {unknown_threshold}")
-        top_k, given, predictions = (
-            top_k or (None if self._manifest.tags else TOP_K),
-            listed(images),
-            [],
-        )
+        if self.warning and not self._has_warned:
+            self._has_warned = True
+            _LOG.warning("%s", self.warning)
+        given, predictions = listed(images), []
         for image, reply in zip(given, self._run("scores", given, progress), strict=True):
-            found = Prediction.of(reply.outputs, reply.error, top_k)
+            found = Prediction.of(reply.outputs, reply.error, top_k or self._kind.top_k)
             if watch:
                 watch.see(image, reply.summary)
             if unknown_threshold is not None and not found.error:
                 score = self._unknown_score(image, found)
                 unknown, least = score > unknown_threshold, self._manifest.policy.least_sure
-                review = unknown or sureness_of(reply.outputs) < least
+                review = unknown or (least > 0 and sureness_of(reply.outputs) < least)
                 found = dataclasses.replace(
                     found, unknown=unknown, unknown_score=score, review=review
                 )
@@ -137,27 +152,23 @@ class ExportedModel:
         return self._collect("encode", images)["code"]
 
     def explain(self, image: AnyImage) -> Explanation:
-        image, head = listed(image)[0], self._version.learned.head  # An open file is read once.
-        nearest = self._nearest(self._collect("encode", image)["summary"][0])
-        ranked = self.predict(image, top_k=2)[0].labels
-        runner_up, reasons = next(iter(ranked[1:]), None), []
-        if isinstance(head, Defects):
-            heat_map = self._collect("scores", image)["heat_map"][0]
-            return Explanation(ranked[0], None, np.zeros((0, 1, 1)), [], nearest, heat_map=heat_map)
-        if not isinstance(head, Classes):
-            # Tags are no rivals, and the values of one column are.
-            own = [n for n in head.columns if head.columns[n] == head.columns[ranked[0]]]
-            rivals = (n for n in self.predict(image)[0].labels if n in own and n != ranked[0])
-            rival = next(rivals, None) if own else None
-            found = Explanation(ranked[0], rival or runner_up, np.zeros((0, 1, 1)), [], nearest)
-            return self._with_evidence(found, image, rival)
-        shown = self._collect("explain", image)
-        described = [name for name in ranked if head.taught.get(name, "attributes") == "attributes"]
-        if head.transform and len(described) == 2:
-            winner, other = head.only(ranked).table.vectors
-            reasons = reasons_for(shown["attributes"][0], winner, other, head.transform)
-        found = Explanation(ranked[0], runner_up, shown["attention"][0], reasons, nearest)
-        return self._with_evidence(found, image, runner_up)
+        file, state = listed(image)[0], self._version.state  # An open file is read once.
+        outputs = self._collect("scores", file) | self._collect("encode", file)
+        if self._kind.shows_attention:
+            outputs |= self._collect("explain", file)
+        outputs = {name: batch[0] for name, batch in outputs.items()}
+        explanation, lead = state.head.explain(outputs)
+        explanation = dataclasses.replace(explanation, nearest=self._nearest(outputs["summary"]))
+        if lead is None:
+            return explanation
+        if "attention" in outputs:
+            explanation = dataclasses.replace(explanation, attention=outputs["attention"])
+        if not state.embedder.details:
+            return explanation
+        pixels = self._version.pipeline.pixels(file)
+        features = self._version.pipeline(pixels, details=True)
+        views, places = evidence_for(state.embedder, lead, features, pixels)
+        return dataclasses.replace(explanation, views=views, evidence=places)
 
     def trained_on(self, images: Images) -> list[bool]:
         """Whether each file, byte for byte, was trained on or taught from."""
@@ -176,6 +187,7 @@ class ExportedModel:
         descriptions: Mapping[str, str | Sequence[str]] | None = None,
         export_dir: str | os.PathLike[str] | None = None,
         force: bool = False,
+        groups: Mapping[str, Images] | None = None,
     ) -> "ExportedModel":
         """Adds, changes or removes classes or tags, and returns the version that it writes.
 
@@ -189,89 +201,96 @@ class ExportedModel:
             descriptions: class name to a sentence or several, for such a model.
             export_dir: the model's folder to write to; by default this version's.
             force: serve it even if it is clearly worse. Otherwise such a version is `held_back`.
+            groups: the name of one thing, such as a patient, to the examples that show it.
         """
-        from keras_attr.export import release  # Predicting does without these.
+        from keras_attr.export.release import HELD_BACK  # Predicting does without these.
         from keras_attr.export.writing import write_taught
-        from keras_attr.teaching.lesson import Lesson
-        from keras_attr.teaching.teach import teach
 
-        shown, cache_dir = _Shown(), default_cache_dir()
+        self._version.require_teachable()
+        state, cache_dir = self._version.state, default_cache_dir()
+        files: dict[str, ImageLike] = {}
         lesson = Lesson(
-            {name: shown.add(images) for name, images in (examples or {}).items()},
-            {name: shown.add(images) for name, images in (absent or {}).items()},
+            _digests_of(examples or {}, files),
+            _digests_of(absent or {}, files),
             attributes or {},
             described_classes(names, descriptions or {}),
             [remove] if isinstance(remove, str) else list(remove),
             append,
         )
-        lesson.check(self._version.learned.head)
+        lesson.check(state.head)
+        self._kind.check_lesson(lesson, state.head)
         folder = Path(export_dir or versions.model_folder(self.path))
-        learned, changes, _, change = teach(
-            self._version.learned, lesson, lambda some: self._see(shown.of(some)), cache_dir
+        shown = self._grouped(files, lesson, _digests_of(groups or {}, {})) if files else None
+        if shown:
+            lesson = lesson.with_groups_of(shown)
+        taught = teach(
+            state, self._kind, lesson, lambda some: self._see([files[d] for d in some]), cache_dir
         )
-        levels = self._manifest.pixel_levels
-        small = {digest: thumbnail(own, levels=levels) for digest, own in shown.contents.items()}
-        learned = dataclasses.replace(learned, memory=learned.memory.with_light(small))
+        state = self._remember(shown, taught.state, cache_dir) if shown else taught.state
         manifest = dataclasses.replace(
-            self._manifest.with_head(learned.head),
+            self._manifest.with_head(state.head),
+            run=self._manifest.run | _warnings_after(taught),
             parent=versions.number(self.path),
-            changes=changes,
+            changes=taught.changes,
             carried_over=False,
             copy_of=None,
-            held_back=None if force else release.why_worse(change),
+            held_back=None if force else taught.objection,
         )
-        self._remember(shown, list(small.values()), cache_dir)
         with versions.locked(folder):
             self._warn_of_newer_versions(folder)
-            place = folder / release.HELD_BACK if manifest.held_back else folder
-            version = write_taught(self._version, learned, manifest, place)
+            place = folder / HELD_BACK if manifest.held_back else folder
+            version = write_taught(self._version, state, manifest, place)
         if manifest.held_back:
             _LOG.warning("%s is not served: %s.", version, manifest.held_back)
         return ExportedModel(version, engine=self.engine)
+
+    def _grouped(self, files: Mapping[str, ImageLike], lesson: Lesson, groups: Examples) -> Dataset:
+        name_of_image = {d: name for name, digests in lesson.examples.items() for d in digests}
+        group_of = {digest: group for group, digests in groups.items() for digest in digests}
+        # As in a run, only classes tell a burst from the next thing in front of the camera.
+        classes = [name_of_image.get(d) if self._kind.labels == "classes" else None for d in files]
+        dataset = Dataset.of_files(list(files.values()), Labels.of_classes(classes))
+        dataset = dataclasses.replace(dataset, levels=self._manifest.pixel_levels)
+        return dataset.grouped([group_of.get(digest) for digest in files])
+
+    def _remember(self, shown: Dataset, state: FittedState, cache_dir: Path) -> FittedState:
+        """Keeps the images' pictures in the cache, and their light and focus in the model."""
+        digests, manifest = shown.digests.tolist(), self._manifest
+        thumbnails = [shown.thumbnail(row) for row in range(len(shown))]
+        if manifest.run.get("kept_examples") != 0:
+            gallery = self._version.gallery(cache_dir)
+            contents = {digest: shown.read(row) for row, digest in enumerate(digests)}
+            gallery.keep_pixels(contents, manifest.image_size, manifest.pixel_levels)
+            gallery.add(
+                digests, [Path(name).name for name in shown.file_names], thumbnails.__getitem__
+            )
+        support = state.support.with_light(dict(zip(digests, thumbnails, strict=True)))
+        return dataclasses.replace(state, support=support)
 
     @functools.cached_property
     def _runtime(self) -> Runtime:
         return self._version.runtime(self._engine)
 
-    def _with_evidence(
-        self, found: Explanation, image: ImageLike, rival: str | None
-    ) -> Explanation:
-        learned = self._version.learned
-        if isinstance(learned.head, Defects) or not learned.embedder.details:
-            return found
-        pixels = self._version.sight.pixels(image)
-        features = self._version.sight(pixels, details=True)
-        views, places = evidence_for(
-            learned.embedder, learned.head, features, pixels, found.winner, rival
-        )
-        return dataclasses.replace(found, views=views, evidence=places)
-
-    def _see(self, contents: list[bytes]) -> Views:
+    def _see(self, contents: list[ImageLike]) -> Views:
         if self._version.is_older:
             return self._collect("encode", contents)
-        model = Model(self._version.sight, self._version.learned)
+        model = Model(self._version.pipeline, self._version.state)
         looks = parallel.in_order(
-            lambda content: model.look(model.sight.pixels(content)),
+            lambda content: model.embed(model.pipeline.pixels(content)),
             contents,
             parallel.worker_count(),
         )
         return joined(list(looks))
 
-    def _remember(self, shown: "_Shown", thumbnails: list[bytes], cache_dir: Path) -> None:
-        gallery, manifest = self._version.gallery(cache_dir), self._manifest
-        gallery.keep_pixels(shown.contents, manifest.image_size, manifest.pixel_levels)
-        if manifest.run.get("kept_examples") != 0:
-            gallery.add(list(shown.names), list(shown.names.values()), thumbnails.__getitem__)
-
     def _nearest(self, summary: np.ndarray) -> list[Example]:
-        kept, gallery = self._version.memory.kept, self._version.gallery(default_cache_dir())
+        kept, gallery = self._version.support.kept, self._version.gallery(default_cache_dir())
         if self._manifest.run.get("kept_examples") == 0:
             return []
 
+        labels = kept.as_labels(self.classes)
+
         def example(row: int) -> Example | None:
-            label = kept.labels[row]
-            tags = itertools.compress(self.classes, label == 1) if self._manifest.tags else [label]
-            return gallery.example(kept.digests[row], "; ".join(tags) or "no tag")
+            return gallery.example(kept.digests[row], labels.text(row) or "no tag")
 
         return list(itertools.islice(filter(None, map(example, kept.nearest(summary))), _NEAREST))
 
@@ -288,8 +307,8 @@ class ExportedModel:
         """An older format's signatures may lack it."""
         if found.unknown_score is not None:
             return found.unknown_score
-        strangers = self._version.learned.head.answers().strangers
-        return float(strangers(self._collect("encode", image)["summary"])["unknown_score"][0])
+        novelty = self._version.state.head.answers().novelty
+        return float(novelty(self._collect("encode", image)["summary"])["unknown_score"][0])
 
     def _collect(self, signature: str, images: Images) -> dict[str, np.ndarray]:
         given, values = listed(images), []
@@ -313,26 +332,20 @@ class ExportedModel:
                 yield reply
 
 
-class _Shown:
-    """A lesson's images and their names, by digest."""
-
-    def __init__(self) -> None:
-        self.contents, self.names = dict[str, bytes](), dict[str, str]()
-
-    def add(self, images: Images) -> list[str]:
-        digests = []
+def _digests_of(named: Mapping[str, Images], files: dict[str, ImageLike]) -> Examples:
+    """It adds each image to `files`, by its digest."""
+    digests: Examples = {str(name): [] for name in named}
+    for name, images in named.items():
         for image in listed(images):
-            digests.append(content_digest(content := content_of(image)))
-            if digests[-1] not in self.contents:
-                try:
-                    inspect(content)
-                except UnreadableImage as error:
-                    raise UnreadableImage(f"{name_of(image)}: {error}") from error
-                self.contents[digests[-1]], self.names[digests[-1]] = (
-                    content,
-                    Path(name_of(image)).name,
-                )
-        return digests
+            file = NamedBytes(content_of(image), name_of(image))
+            digests[str(name)].append(content_digest(file))
+            files.setdefault(content_digest(file), file)
+    return digests
 
-    def of(self, digests: Sequence[str]) -> list[bytes]:
-        return [self.contents[digest] for digest in digests]
+
+def _warnings_after(taught: Taught) -> dict[str, list[str]]:
+    """A lesson that scored the whole model anew decides whether it can be relied on."""
+    if not taught.expected:
+        return {}
+    warning = taught.expected.warning()
+    return {"warnings": [warning] if warning else []}

@@ -11,6 +11,10 @@ from keras_attr.names import name_key
 EMPTY = frozenset({"", "-", "–", "—"})
 _BLANKS = EMPTY | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?"}
 WORDS_OR_BLANKS = frozenset({"NA", "Na", "na", "Nan", "Null"})
+FLAG_WORDS = {
+    **dict.fromkeys(("yes", "true", "wahr", "vrai", "verdadero", "✓", "✔", "✔️", "✅", "☑"), 1.0),
+    **dict.fromkeys(("no", "false", "falsch", "faux", "falso", "✗", "✘", "❌", "☐"), 0.0),
+}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CODE_HEADING = re.compile(r"(.*[\s_.-])?(class|classes|category|species|breed|id|code|sku)")
 _NEUTRAL_HEADINGS = {"", "label", "labels", "target", "y"}
@@ -46,6 +50,13 @@ def class_names(cells: Iterable[object]) -> list[str | None]:
         class_name(cell) if not is_blank(cell) or (isinstance(cell, str) and cell in kept) else None
         for cell in cells
     ]
+
+
+def flag_of(cell: object) -> float | None:
+    """1 for yes, 0 for no and −1 for unknown or blank. None if the cell is no flag."""
+    if is_blank(cell):
+        return -1.0
+    return (FLAG_WORDS | {"1": 1.0, "0": 0.0, "-1": -1.0}).get(class_name(cell).casefold())
 
 
 def is_word_among(text: str, words: set[str]) -> bool:

@@ -46,3 +46,7 @@ def nearest_others(embeddings: np.ndarray, count: int) -> np.ndarray:
     distances = -directions @ directions.T
     np.fill_diagonal(distances, np.inf)
     return np.argpartition(distances, count - 1, axis=1)[:, :count]
+
+
+def floats(values: object) -> np.ndarray:
+    return np.asarray(values, np.float32)

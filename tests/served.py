@@ -1,5 +1,6 @@
 """A server in this process, on a tiny model, whose answers a test can hold back or rewrite."""
 
+import base64
 import contextlib
 import dataclasses
 import functools
@@ -91,3 +92,7 @@ def metric(server, name, **labels):
     families = text_string_to_metric_families(requests.get(f"{server.address}/metrics").text)
     samples = (sample for family in families for sample in family.samples)
     return sum(s.value for s in samples if (s.name, s.labels) == (f"keras_attr_{name}", labels))
+
+
+def b64(content):
+    return {"b64": base64.b64encode(content).decode()}

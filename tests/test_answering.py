@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_attr
+from keras_attr.core.cross_validation import cross_validate
+from keras_attr.evaluation.gate import Change, Record
+from keras_attr.evaluation.policy import Policy, Verdicts
 from keras_attr.heads.embedding import Embedder
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import cross_validate
-from keras_attr.heads.policy import Policy, Verdicts
-from keras_attr.heads.record import Change, Record
+from keras_attr.kinds.classes.fit import FewShotFit
 from tests.accessibility import grave_findings
 from tests.support import draw_class
 from train import api, compare, predict, run, teach
@@ -55,8 +55,8 @@ def test_a_costly_class_is_missed_less_and_its_probability_stays_true():
     missed, answers = [], []
     for policy in (Policy(), Policy(miss_costs={"CRACKED": 10})):
         fit = FewShotFit(Embedder(), views, rows % 2, ["fine", "cracked"], policy=policy)
-        marks = cross_validate(fit, rows, rows).marks
-        missed.append(np.mean(marks.predictions[marks.labels == 1] == 0))
+        predictions = cross_validate(fit, rows, rows).predictions
+        missed.append(np.mean(predictions.predicted[predictions.labels == 1] == 0))
         embedder, head = fit.fitted(rows)
         answers.append(head.answers()(embedder(views)))
     assert missed[1] < missed[0] / 3
@@ -68,7 +68,7 @@ def test_a_costly_class_is_missed_less_and_its_probability_stays_true():
 
 def record(right, first=0):
     rows = first + np.arange(len(right))
-    return Record(rows.astype(str), np.array(["a", "b"])[rows % 2], np.array(right), rows)
+    return Record(rows.astype(str), np.array(["a", "b"])[rows % 2], 1.0 - np.array(right), rows)
 
 
 @given(st.integers(0, 999))

@@ -8,16 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
-from input_pipelines.datasets.builder import class_table
-from keras_attr.heads import intervals
+from keras_attr.core.cross_validation import cross_validate, score_split
+from keras_attr.evaluation.expected import Expected, effective_images, wilson
+from keras_attr.evaluation.folds import Fold, deal_folds
 from keras_attr.heads.embedding import Embedder, tag_embedder
-from keras_attr.heads.expected import Expected
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import cross_validate, score_split
-from keras_attr.heads.folds import Fold, deal_folds
-from keras_attr.heads.stacking import Contest
-from keras_attr.heads.tags import TagFit
-from keras_attr.heads.zero_shot import ZeroShotFit
+from keras_attr.kinds.classes.fit import FewShotFit
+from keras_attr.kinds.classes.stacking import GzslScores
+from keras_attr.kinds.tags.fit import TagFit
+from keras_attr.kinds.zero_shot.fit import ZeroShotFit
 from keras_attr.metrics.attributes import average_precisions
 from tests.support import image_set
 
@@ -34,11 +32,11 @@ def test_folds_hold_out_whole_groups_once_and_never_a_classs_only_group(seed, mo
 
 
 def test_wilsons_interval_and_what_a_group_is_worth():
-    assert intervals.wilson(80, 10) == pytest.approx((49.0, 94.3), abs=0.1)
-    assert intervals.wilson(100, 12)[0] == pytest.approx(75.7, abs=0.1)
+    assert wilson(80, 10) == pytest.approx((49.0, 94.3), abs=0.1)
+    assert wilson(100, 12)[0] == pytest.approx(75.7, abs=0.1)
     labels = np.repeat([0, 1], 6)
-    assert intervals.effective_images(labels, np.arange(12)) == pytest.approx(12)
-    assert intervals.effective_images(labels, np.arange(12) // 3) == pytest.approx(4)
+    assert effective_images(labels, np.arange(12)) == pytest.approx(12)
+    assert effective_images(labels, np.arange(12) // 3) == pytest.approx(4)
 
 
 def test_cross_validation_finds_nothing_in_noise_even_when_images_have_twins():
@@ -47,16 +45,16 @@ def test_cross_validation_finds_nothing_in_noise_even_when_images_have_twins():
         code, summary = np.repeat(rng.normal(size=(2, 30, 40)), 2, axis=1).astype("float32")
         labels, groups = np.arange(60) // 2 % 2, np.arange(60) // 2
         fit = FewShotFit(Embedder(), {"code": code, "summary": summary}, labels, "ab")
-        scores.append(cross_validate(fit, np.arange(60), groups, seed).marks.class_average)
+        scores.append(cross_validate(fit, np.arange(60), groups, seed).predictions.class_average)
     assert np.mean(scores) < 60
 
 
 def test_the_penalty_can_be_kept_from_ruining_the_seen_classes():
     # The one unseen image that can be right needs a penalty that loses half of the seen ones.
     labels, leads = np.array([0] * 4 + [1] * 10), np.array([1, 1, 3, 3, 2] + [9] * 9, float)
-    contest = Contest(labels, labels == 0, 0 * labels, 0 * labels + 1, leads)
-    assert contest.scores(contest.best_penalty())["seen"] == 50
-    assert contest.scores(contest.best_penalty(seen_kept=0.85))["seen"] == 100
+    gzsl_scores = GzslScores(labels, labels == 0, 0 * labels, 0 * labels + 1, leads)
+    assert gzsl_scores.scores(gzsl_scores.best_penalty())["seen"] == 50
+    assert gzsl_scores.scores(gzsl_scores.best_penalty(seen_kept=0.85))["seen"] == 100
 
 
 def described(seed, photographed=8, rows=50):
@@ -65,7 +63,10 @@ def described(seed, photographed=8, rows=50):
     attributes = rng.random((rows, 20))
     looks = (attributes - 0.5) @ rng.normal(size=(20, 64)) + rng.normal(size=(rows, 64))
     images = image_set(np.repeat(np.arange(rows), 24).tolist())
-    table = class_table(images.classes, [f"a{at}" for at in range(20)], attributes)
+    table = {
+        name: {f"a{column}": float(value) for column, value in enumerate(row)}
+        for name, row in zip(images.classes, attributes, strict=True)
+    }
     summaries = (looks[images.labels] + rng.normal(size=(len(images), 64))).astype("float32")
     drawn = np.flatnonzero((images.labels < photographed) & (np.arange(len(images)) % 2 == 0))
     return dataclasses.replace(images, class_attributes=table), summaries, drawn
@@ -79,10 +80,10 @@ def test_eight_photographed_classes_survive_against_forty_two_described_ones(see
     held_out_whole = [set(images.labels[f.held_out]) - set(images.labels[f.train]) for f in folds]
     assert sorted(label for own in held_out_whole for label in own) == list(range(8))
 
-    real = fit.mark(Fold(drawn, np.setdiff1d(np.arange(len(images)), drawn)))
-    scores = real.contest.scores_of(real.predictions)
+    real = fit.predict_fold(Fold(drawn, np.setdiff1d(np.arange(len(images)), drawn)))
+    scores = real.gzsl_scores.scores_of(real.predicted)
     assert scores["seen"] > 80 and scores["unseen"] > 8
-    assert real.unknown[~real.contest.is_seen].mean() < 0.3
+    assert real.unknown[~real.gzsl_scores.is_seen].mean() < 0.3
 
 
 @given(st.integers(0, 999))
@@ -115,10 +116,12 @@ def test_a_rare_tag_gets_a_lower_threshold_and_one_with_no_positive_is_never_giv
         score_split(fit, split, np.arange(900)),
     )
     assert thresholds[1] < 0.3 < 0.45 < thresholds[0]
-    assert not real.marks.present[:, 2:].any()
+    assert not real.predictions.present[:, 2:].any()
     assert real.expected.value == pytest.approx(claimed, abs=6)
     # The rare tag's probabilities are its true ones, not shifted to put the threshold at a half.
-    assert real.marks.probabilities[:, 1].mean() == pytest.approx(labels[300:, 1].mean(), abs=0.03)
+    assert real.predictions.probabilities[:, 1].mean() == pytest.approx(
+        labels[300:, 1].mean(), abs=0.03
+    )
 
 
 @pytest.mark.parametrize(

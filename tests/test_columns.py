@@ -11,8 +11,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 import keras_attr
-from input_pipelines.columns import columns_of, has_columns
-from input_pipelines.labels import Labels
+from input_pipelines.columns import has_columns
+from keras_attr.core.labels import Labels, columns_of
 from tests.support import requested, write_csv
 from train import api, predict, teach
 

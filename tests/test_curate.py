@@ -11,13 +11,14 @@ from PIL import Image
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
 from keras_attr import neighbours
-from keras_attr.curate import suspects
+from keras_attr.core import suspects
+from keras_attr.core.copies import find_copies, sketch
+from keras_attr.core.suspects import wrong_labels
 from keras_attr.curate.choosing import Chooser
-from keras_attr.curate.duplicates import find_copies, sketch
 from keras_attr.heads.spreading import LikenessGraph, Taught
 from keras_attr.rows import unit_rows
 from tests.support import encoded, image_set, pattern
-from train.curation.auditing import HARD, LIKELY_WRONG, findings_of, wrong_labels
+from train.curation.auditing import HARD, LIKELY_WRONG, findings_of
 
 
 def clusters(sizes, seed=0, width=256):

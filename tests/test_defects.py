@@ -15,16 +15,16 @@ from sklearn.model_selection import cross_val_score
 
 import keras_attr
 from input_pipelines.defects import is_good_name
-from keras_attr.defects import bank
-from keras_attr.defects.threshold import Threshold
+from keras_attr.kinds.defects import bank
+from keras_attr.kinds.defects.threshold import Threshold
 from keras_attr.preprocessing.framing import Framing
+from keras_attr.reporting.pictures import outlined
 from keras_attr.store.version import Version
 from tests.accessibility import grave_findings
 from tests.clients import in_mediapipe
 from tests.support import onnx_outputs, requested
 from tests.washers import washer
 from train import api, export, predict, teach
-from train.reporting.pictures import outlined
 
 SIZE = 32  # Of a tile. The pictures have room for four.
 
@@ -148,7 +148,10 @@ def test_every_export_gives_the_same_score(run, parts):
     from ai_edge_litert.interpreter import Interpreter
 
     model, image = keras_attr.load(run.export), parts / "test/rust/30.png"
-    wanted, pixels = model.predict(image)[0].defect_score, model._version.sight.pixels(image)[None]
+    wanted, pixels = (
+        model.predict(image)[0].defect_score,
+        model._version.pipeline.pixels(image)[None],
+    )
     served = keras_attr.load(run.export, engine="tensorflow")
     file = Interpreter(str(export.export(run.export, format="litert"))).get_signature_runner()
     scores = [served.predict(image)[0].defect_score, file(pixels=pixels)["defect_score"][0]]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import keras_attr
-from keras_attr.heads.policy import Policy
+from keras_attr.evaluation.policy import Policy
 from tests.support import ROOT, draw_class, requested
 from train import api, run
 from train.recipes.situation import Situation

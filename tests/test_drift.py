@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
 import keras_attr
-from keras_attr.drift import DriftWatch, Reference, light_and_focus
-from keras_attr.memory import Kept
-from keras_attr.preprocessing.thumbnails import thumbnail
+from keras_attr.core.support_set import SupportImages
+from keras_attr.drift import DriftWatch, Reference
+from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
 from keras_attr.store.version import Version
 from tests.served import shared_model
 from tests.support import draw_class, encoded, pattern
@@ -25,7 +25,7 @@ def summaries_of(labels, seed):
 
 
 def reference_of(summaries, labels, groups=None, measures=None):
-    kept = Kept.of(np.arange(len(labels)), labels, {"summary": summaries}, groups)
+    kept = SupportImages.of(np.arange(len(labels)), labels, {"summary": summaries}, groups)
     return Reference(kept, np.zeros((len(kept), 2)) if measures is None else measures)
 
 
@@ -103,10 +103,10 @@ def test_predict_names_what_changed_without_the_cache(pets, monkeypatch):
 def test_a_model_that_cannot_be_watched_says_why(pets):
     version = Version(pets / "1")
     assert "TensorFlow" in DriftWatch.of(version, "tensorflow").verdict().message
-    one_each = np.unique(version.memory.kept.labels, return_index=True)[1]
+    one_each = np.unique(version.support.kept.labels, return_index=True)[1]
     for rows in (one_each, one_each[:0]):
-        version.memory = dataclasses.replace(
-            version.memory, kept=Version(pets / "1").memory.kept.take(rows)
+        version.support = dataclasses.replace(
+            version.support, kept=Version(pets / "1").support.kept.take(rows)
         )
         watch = DriftWatch.of(version)
         watch.see(b"", np.ones(3))

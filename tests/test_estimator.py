@@ -70,7 +70,7 @@ def test_more_classes_are_added_and_the_saved_model_answers_the_same(data, small
 def test_images_of_one_group_are_held_out_together(data, small):
     paths = data[0][0]
     twins = [np.asarray(Image.open(path)) for path in paths]
-    twins += [twin ^ 1 for twin in twins]
+    twins += [np.roll(twin, 5, axis=1) for twin in twins]  # No copies, and yet much alike.
     noise = np.tile(np.arange(32) % 2, 2)
     apart, together = (small().fit(twins, noise, g).expected_ for g in (None, [*range(32)] * 2))
     assert together.value < 65 and together.value < apart.value - 10

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from keras_attr import metrics
-from keras_attr.heads import confidence
 from keras_attr.heads.class_table import ClassTable
-from keras_attr.heads.familiarity import anchors_of, familiarity, fit_threshold
-from keras_attr.heads.stacking import Contest
+from keras_attr.heads.novelty import anchors_of, familiarity, fit_threshold
+from keras_attr.kinds.classes.stacking import GzslScores
+from keras_attr.metrics import confidence
 from keras_attr.metrics.attributes import mean_attribute_scores
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
 
@@ -52,10 +52,12 @@ def test_keypoint_error_is_the_miss_of_a_linear_fit_over_visible_points():
 
 def test_the_penalty_separates_seen_from_unseen_when_one_can():
     scores = np.array([[0.9, 0.3], [0.8, 0.3], [0.7, 0.5], [0.8, 0.5]], "float32")
-    contest = Contest.of(identity_table(2), scores, np.array([0, 0, 1, 1]), np.array([True, False]))
-    assert contest.scores(0) == {"unseen": 0, "seen": 100, "h": 0}
-    assert contest.best_penalty() == pytest.approx(0.4, abs=0.01)
-    assert contest.scores(contest.best_penalty())["h"] == 100
+    gzsl_scores = GzslScores.of(
+        identity_table(2), scores, np.array([0, 0, 1, 1]), np.array([True, False])
+    )
+    assert gzsl_scores.scores(0) == {"unseen": 0, "seen": 100, "h": 0}
+    assert gzsl_scores.best_penalty() == pytest.approx(0.4, abs=0.01)
+    assert gzsl_scores.scores(gzsl_scores.best_penalty())["h"] == 100
 
 
 def test_a_tolerance_steadies_the_penalty_at_little_cost():
@@ -63,10 +65,10 @@ def test_a_tolerance_steadies_the_penalty_at_little_cost():
     strict, tolerant = [], []
     for seed in range(20):
         leads = np.random.default_rng(seed).normal(np.where(labels == 0, 1, -1))
-        contest = Contest(labels, labels == 0, 0 * labels, 0 * labels + 1, leads)
-        strict.append(contest.best_penalty())
-        tolerant.append(contest.best_penalty(tolerance=0.01))
-        assert contest.scores(tolerant[-1])["h"] >= 0.99 * contest.scores(strict[-1])["h"]
+        gzsl_scores = GzslScores(labels, labels == 0, 0 * labels, 0 * labels + 1, leads)
+        strict.append(gzsl_scores.best_penalty())
+        tolerant.append(gzsl_scores.best_penalty(tolerance=0.01))
+        assert gzsl_scores.scores(tolerant[-1])["h"] >= 0.99 * gzsl_scores.scores(strict[-1])["h"]
     # The best penalty for unlimited images is 0.
     assert np.abs(tolerant).mean() < np.abs(strict).mean()
 
@@ -75,8 +77,10 @@ def test_a_tolerance_steadies_the_penalty_at_little_cost():
 def test_the_contest_predicts_what_penalised_scores_would(seed, penalty):
     scores = np.random.default_rng(seed).normal(size=(30, 5)).astype("float32")
     seen = np.array([True, False, True, False, False])
-    contest = Contest.of(identity_table(5), scores, np.zeros(30, int), seen)
-    np.testing.assert_array_equal(contest.predictions(penalty), (scores - penalty * seen).argmax(1))
+    gzsl_scores = GzslScores.of(identity_table(5), scores, np.zeros(30, int), seen)
+    np.testing.assert_array_equal(
+        gzsl_scores.predictions(penalty), (scores - penalty * seen).argmax(1)
+    )
 
 
 def test_ten_thousand_classes_are_scored_in_chunks():

@@ -13,7 +13,7 @@ from PIL import Image
 import keras_attr
 from input_pipelines import shots
 from keras_attr.export import writing
-from keras_attr.store.versions import GRAPH
+from keras_attr.store.integrity import GRAPH
 from tests.support import read_csv
 from tests.tool_formats import WRITERS, Photo, class_folders, clip, coco, voc, write, zipped
 from tests.workbench import class_of, coarse, paint, serving, workbench

@@ -37,7 +37,7 @@ def test_an_example_finds_its_own_class_from_inside_the_pile_or_outside(dinov2, 
 
 
 def test_words_find_what_they_describe(monkeypatch, capsys):
-    monkeypatch.setattr(search, "Looker", ColourReader)
+    monkeypatch.setattr(search, "PileEncoder", ColourReader)
     assert search.main(["pile", "--format", "json", "something", "green"]) == 0
     assert [class_of(one["image"]) for one in json.loads(capsys.readouterr().out)] == ["dog"] * 10
 

@@ -11,9 +11,8 @@ import requests
 import keras_attr
 from keras_attr.answers import Prediction
 from keras_attr.errors import InputError
-from tests.served import metric, running, shared_model, upload
+from tests.served import b64, metric, running, shared_model, upload
 from tests.support import draw_class, encoded, pattern, write_csv
-from tests.test_serve import b64
 from train import serve, teach
 from train.curation.pile import Pile
 from train.web import recording

@@ -184,8 +184,8 @@ def test_appending_gives_the_mean_of_all_images(folder, zoo, tmp_path, logged):
     assert replaced.changes == ["replaced fox, from 12 examples"]
     assert "up to version 2, is not in the new" in logged()
     np.testing.assert_allclose(
-        appended._version.learned.head.table.vectors,
-        replaced._version.learned.head.table.vectors,
+        appended._version.state.head.table.vectors,
+        replaced._version.state.head.table.vectors,
         atol=2e-3,
     )
 

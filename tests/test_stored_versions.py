@@ -217,15 +217,15 @@ def test_overwriting_a_run_spares_what_others_put_there(released):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["fsl", "defects"])
 def test_a_saved_model_with_slightly_wrong_weights_is_not_published(released, name):
+    from keras_attr.core.model import Model
     from keras_attr.export.writing import write_model
     from keras_attr.features.encoder import Encoder
-    from keras_attr.model import Model
     from keras_attr.store.version import Version
 
     stored = Version(released / "exports" / name / "1")
-    size = stored.sight.backbone.image_size
+    size = stored.pipeline.backbone.image_size
     encoder = Encoder.named(str(released / "tiny_dinov2"), size, engine="onnx")
-    model = Model(dataclasses.replace(stored.sight, backbone=encoder), stored.learned)
+    model = Model(dataclasses.replace(stored.pipeline, backbone=encoder), stored.state)
     rng = np.random.default_rng(0)
     for weight in encoder.keras_backbone().weights:
         weight.assign(weight * rng.normal(1, 0.1, weight.shape))

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from keras_attr import ImageClassifier
+from keras_attr.core.cross_validation import cross_validate
+from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.heads.blending import VIEWS, Blender, likeliest_weights
 from keras_attr.heads.details import colour, layout
 from keras_attr.heads.embedding import Embedder
 from keras_attr.heads.evidence import evidence_for, in_words
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import cross_validate
-from keras_attr.heads.tag_views import MixedRidge
-from keras_attr.memory import Kept, Memory
-from keras_attr.store.memory_file import read_memory, write_memory
+from keras_attr.kinds.classes.fit import FewShotFit
+from keras_attr.kinds.tags.ridge import MixedRidge
+from keras_attr.store.support_file import read_support_set, write_support_set
 
 
 def views_where(telling, labels, seed=0, names=VIEWS):
@@ -29,7 +29,7 @@ def views_where(telling, labels, seed=0, names=VIEWS):
 def test_the_view_that_tells_the_classes_apart_gets_the_weight(telling):
     rows = np.arange(30)
     fit = FewShotFit(Embedder(), views_where(telling, rows % 3), rows % 3, "abc")
-    assert cross_validate(fit, rows, rows).marks.class_average > 90
+    assert cross_validate(fit, rows, rows).predictions.class_average > 90
     fit.fitted(rows)
     assert fit.shares[telling] > 0.8
 
@@ -110,7 +110,7 @@ def test_the_evidence_lies_where_the_colour_is(dinov2):
     images = [spotted(seed, colours[seed % 2]) for seed in range(16)]
     model = ImageClassifier(dinov2, 28).fit(images, ["red", "blue"] * 8).model_
     pixels = np.asarray(spotted(99, colours[0], (4, 16)))
-    embedder, head, features = model.learned.embedder, model.learned.head, model.sight(pixels, True)
+    embedder, head, features = model.state.embedder, model.state.head, model.pipeline(pixels, True)
     views, places = evidence_for(embedder, head, features, pixels, "red", "blue")
     assert sum(views.values()) == pytest.approx(1) and views["colour"] > 0
     row, column = np.unravel_index(places.argmax(), places.shape)
@@ -124,9 +124,9 @@ def test_shares_in_words():
 
 def test_kept_views_come_back_from_disk_within_a_step_of_a_byte(tmp_path):
     views = views_where("colour", np.arange(20) % 2)
-    kept = Kept.of(list("abcdefghijklmnopqrst"), np.array(["x", "y"] * 10), views)
-    write_memory(tmp_path, Memory.of_few_shot(kept, [0, 1], views))
-    memory = read_memory(tmp_path)
+    kept = SupportImages.of(list("abcdefghijklmnopqrst"), np.array(["x", "y"] * 10), views)
+    write_support_set(tmp_path, SupportSet.of_all(kept, [0, 1], views))
+    support = read_support_set(tmp_path)
     for name, own in views.items():
-        np.testing.assert_allclose(memory.kept.views[name], own, atol=np.ptp(own) / 400)
-        np.testing.assert_allclose(memory.unlabelled[name], own, atol=np.ptp(own) / 400)
+        np.testing.assert_allclose(support.kept.views[name], own, atol=np.ptp(own) / 400)
+        np.testing.assert_allclose(support.unlabelled[name], own, atol=np.ptp(own) / 400)

@@ -19,7 +19,7 @@ from tests.served import until
 from tests.support import read_csv
 from train.curation.answers import Answers
 from train.curation.export_job import ExportJob
-from train.curation.looking import Looker
+from train.curation.looking import PileEncoder
 from train.curation.pile import Pile
 from train.curation.workbench import Workbench
 from train.web import hosting
@@ -55,7 +55,7 @@ def on_disk(column="label"):
     return {row["image"]: row.get(column) for row in rows}
 
 
-class ColourReader(Looker):
+class ColourReader(PileEncoder):
     """The only words that it knows are `COLOURS`."""
 
     def readings(self, digests, read):

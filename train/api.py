@@ -9,13 +9,15 @@ from typing import Any
 from input_pipelines import summary
 from input_pipelines.folders import Reading
 from input_pipelines.folders.unpacking import is_data_set
+from input_pipelines.for_fitting import label_type
 from input_pipelines.image_set import ImageSet
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.split_table import apply_split_table
 from keras_attr.errors import InputError, first_few
+from keras_attr.evaluation.policy import Policy
 from keras_attr.exported_model import load
 from keras_attr.features.cache import default_cache_dir
-from keras_attr.heads.policy import Policy
+from keras_attr.kinds import KINDS
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version
 from keras_attr.store.versions import resolve
@@ -23,10 +25,11 @@ from keras_attr.store.versions import versions as stored_versions
 from train import runner
 from train.commands import console
 from train.commands.console import RunFailed
-from train.experiment.data import open_built_in, read_for
+from train.experiment.data import open_built_in
+from train.experiment.reading_for import read_for
 from train.experiment.request import Needs, Request, check_data_name, default_data_dir, short_name
 from train.repeats import Repeats, repeat
-from train.reporting import comparison, evaluation
+from train.reporting import scoring
 from train.tasks.registry import prepare, tasks
 
 __all__ = ["InputError", "Result", "RunFailed", "compare", "evaluate", "train"]
@@ -87,6 +90,7 @@ def train(
     false_alarms: float | None = None,
     seeds: Sequence[int] = (),
     with_plain: bool = False,
+    **options: float | None,
 ) -> Result:
     """Does what `python -m train.run` does; each argument is the flag of the same name.
 
@@ -99,6 +103,10 @@ def train(
         raise InputError('Name the data: train(dataset="photos"), or train("fsl", "photos").')
     if seed and seeds:
         raise InputError("Give --seed or --seeds, and not both.")
+    options["false_alarms"] = false_alarms
+    known = {option.name for kind in KINDS.values() for option in kind.options}
+    if unknown := options.keys() - known:
+        raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
     sources = [source] if isinstance(source, str | os.PathLike) else source
     request = Request(
         task=task or "",
@@ -107,8 +115,7 @@ def train(
         method=method,
         recipe=recipe,
         backbone=backbone,
-        overrides=dict(overrides or {})
-        | ({} if false_alarms is None else {"false_alarms": false_alarms}),
+        overrides=dict(overrides or {}) | {k: v for k, v in options.items() if v is not None},
         seed=seeds[0] if seeds else seed,
         data_dir=_path(data_dir),
         cache_dir=_path(cache_dir),
@@ -163,7 +170,7 @@ def evaluate(
         _path(labels), _names(label_column), labels_from_names, labels_from_folders, allow_missing
     )
     images = _to_score([path], dataset, reading, _path(splits), split, data_dir, cache_dir)
-    return evaluation.score(load(path, engine=engine), images)
+    return scoring.score(load(path, engine=engine), images)
 
 
 def compare(
@@ -185,7 +192,7 @@ def compare(
     """Returns what `python -m train.compare --format json` prints. Arguments are its flags."""
     paths = _two_versions(Path(model).expanduser(), versions)
     manifests = [Manifest.read(path) for path in paths.values()]
-    if len({(one.tags, bool(one.columns), one.finds_defects) for one in manifests}) > 1:
+    if len({KINDS[manifest.kind].labels for manifest in manifests}) > 1:
         raise InputError("These versions answer different kinds of question.")
     reading = Reading(
         _path(labels), _names(label_column), labels_from_names, labels_from_folders, allow_missing
@@ -193,9 +200,8 @@ def compare(
     images = _to_score(
         [*paths.values()], dataset, reading, _path(splits), split, data_dir, cache_dir
     )
-    evaluation.positions(images, manifests[-1].tags, [n for one in manifests for n in one.classes])
-    answers = [evaluation.answers_for(load(path, engine=engine), images) for path in paths.values()]
-    return {"versions": list(paths)} | comparison.compared(images, manifests, answers)
+    earlier, later = (load(path, engine=engine) for path in paths.values())
+    return {"versions": list(paths)} | scoring.compare(earlier, later, images)
 
 
 def _two_versions(folder: Path, asked: Sequence[int | PathLike] | None) -> dict[str, Path]:
@@ -230,7 +236,10 @@ def _to_score(
     console.quieten_tensorflow()
     needs = tasks()[manifest.task].needs if manifest.task in tasks() else Needs()
     reading = dataclasses.replace(
-        reading, kind=needs.label_kind, allow_empty_classes=True, keep_split=splits is None
+        reading,
+        kind=label_type(KINDS[manifest.kind].labels),
+        allow_empty_classes=True,
+        keep_split=splits is None,
     )
     if is_data_set(Path(name)):
         SPOOL.cache = _path(cache_dir)
@@ -241,11 +250,11 @@ def _to_score(
     if splits:
         images = apply_split_table(images, splits, reading.allow_missing)
     summary.warn_of_left_out(images)
-    images = evaluation.images_to_score(images, split)
+    images = scoring.images_to_score(images, split)
     if split is not None:
         return images
     trained_on = frozenset().union(*(Version(path).trained_on for path in models))
-    return evaluation.without_training_images(images, trained_on)
+    return scoring.without_training_images(images, trained_on)
 
 
 def _dry_run(request: Request) -> Result:

@@ -24,7 +24,7 @@ from train.commands import console
 from train.commands.flags import add_backbone_flag, add_data_flags, add_label_flags
 from train.commands.printing import not_a_formula
 from train.curation.auditing import Finding, findings_of, why_unreadable
-from train.curation.looking import Looker
+from train.curation.looking import PileEncoder
 from train.experiment.data import open_built_in
 from train.experiment.request import check_data_name, default_data_dir
 from train.reporting.audit_page import render_audit, sections_of
@@ -75,7 +75,9 @@ def audit(
             "--labels-from-names says where they are."
         )
     console.quieten_tensorflow()
-    views = Looker(backbone, cache).see(images.digests, images.read, levels=images.levels).views
+    views = (
+        PileEncoder(backbone, cache).see(images.digests, images.read, levels=images.levels).views
+    )
     found = findings_of(
         images,
         views,
@@ -86,7 +88,10 @@ def audit(
         _LOG.warning("%s", printable(found.cannot_judge))
     if out:
         atomic.write_bytes(Path(out, "audit.html"), render_audit(images, found).encode())
-        atomic.write_bytes(Path(out, "audit.csv"), _as_csv(found.findings).encode())
+        table = atomic.write_without_replacing(
+            Path(out, "audit.csv"), _as_csv(found.findings).encode()
+        )
+        _LOG.info("The findings are in %s.", table)
     return found.findings
 
 

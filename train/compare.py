@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from keras_attr.kinds import KINDS
 from keras_attr.names import counted, printable
 from train import api
 from train.commands import console
@@ -36,19 +37,20 @@ def _print_json(results: dict[str, Any]) -> None:
 
 def _print_table(results: dict[str, Any]) -> None:
     (first, second), images = results["versions"], counted(results["images"], "image")
-    print(
-        f"On {images}, version {first} gets {results['before']:.1f}% right and version {second} "
-        f"{results['after']:.1f}%, averaged over classes."
-    )
+    metric = KINDS[results["kind"]].metric
+    before, after = metric.in_words(results["before"]), metric.in_words(results["after"])
+    averaged = ", averaged over classes" * (len(results["classes"]) > 1)
+    print(f"On {images}, version {first} {before} and version {second} {after}{averaged}.")
     verdict = {"better": "is better", "worse": "is worse"}.get(
         results["verdict"], "cannot be told from it"
     )
+    difference, low, high = (metric.signed(results[key]) for key in ("difference", "low", "high"))
     print(
-        f"The difference is {results['difference']:+.1f} points (likely {results['low']:+.1f} to "
-        f"{results['high']:+.1f}), so version {second} {verdict}."
+        f"The difference is {difference} (likely {low} to {high}), so version {second} {verdict}."
     )
     for row in results["classes"]:
-        change = f"{row['before']:5.1f}% to {row['after']:5.1f}% of {row['images']:<5}"
+        before, after = metric.formatted(row["before"]), metric.formatted(row["after"])
+        change = f"{before:>6} to {after:>6} of {row['images']:<5}"
         print(f"  {change} {printable(row['name'])}")
     for kind in ("fixed", "broken"):
         print(f"{kind.capitalize()}: {len(results[kind]) or 'none'}")

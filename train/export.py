@@ -18,7 +18,7 @@ from keras_attr.export.writing import write_copy
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
-from keras_attr.store.memory_file import TRAINED_ON
+from keras_attr.store.support_file import TRAINED_ON
 from keras_attr.store.version import Version
 from train.bundles.formats import FORMATS
 from train.commands import console

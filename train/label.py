@@ -27,7 +27,7 @@ from train.commands.printing import not_a_formula
 from train.curation.advice import Advice
 from train.curation.answers import Answers, Change
 from train.curation.export_job import ExportJob
-from train.curation.looking import Looker
+from train.curation.looking import PileEncoder
 from train.curation.pile import Pile
 from train.curation.sheet import LABEL, TAGS, YES, Sheet
 from train.curation.workbench import Workbench
@@ -110,9 +110,9 @@ def _first_question(sheet: Sheet) -> str:
     return max(sheet.questions, key=lambda one: any(sheet.columns_of(one).values()))
 
 
-def _looker(backbone: str | None, cache_dir: PathLike | None, progress: bool = True) -> Looker:
+def _looker(backbone: str | None, cache_dir: PathLike | None, progress: bool = True) -> PileEncoder:
     console.quieten_tensorflow()
-    return Looker(backbone, Path(cache_dir) if cache_dir else None, progress).open()
+    return PileEncoder(backbone, Path(cache_dir) if cache_dir else None, progress).open()
 
 
 @contextlib.contextmanager

@@ -15,11 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from input_pipelines.shots import batches_of, holds_images, shots_in
+from keras_attr import atomic
+from keras_attr.core.kind import Kind
 from keras_attr.drift import LEAST_IMAGES
 from keras_attr.errors import InputError
 from keras_attr.exported_model import ExportedModel
 from keras_attr.heads.evidence import in_words
+from keras_attr.kinds import KINDS
 from keras_attr.names import printable
+from keras_attr.store.manifest import Manifest
 from train.commands import console
 from train.commands.exports import add_engine_flag, command_parser
 from train.commands.printing import not_a_formula
@@ -29,6 +33,8 @@ _LOG = logging.getLogger("train.predict")
 # File systems allow 255 bytes a name, or 143 when encrypted.
 _STEM_BYTES = 100
 _SHORTEST_STEP = 0.01  # A frame's name has its time to two decimals.
+
+_BY_LABEL = ("labels", "probabilities", "present")
 
 Answer = dict[str, Any]
 
@@ -74,11 +80,17 @@ def _predict(flags: argparse.Namespace) -> None:
         raise InputError(f"--every must be at least {_SHORTEST_STEP}. Received: {flags.every}")
     if (flags.sort_into or flags.explain) and any(map(holds_images, flags.images)):
         raise InputError("--sort-into and --explain need image files, and no clip or archive.")
-    shots = [shot for path in flags.images for shot in shots_in(path, flags.every)]
+    files_only = bool(flags.sort_into or flags.explain)
+    shots = [shot for path in flags.images for shot in shots_in(path, flags.every, files_only)]
     paths = [shot.path for shot in shots]
     if flags.sort_into:
         check_destination(flags.sort_into, flags.images)
     model = ExportedModel(flags.model, engine=flags.engine)
+    kind = KINDS[Manifest.read(model.path).kind]
+    if flags.sort_into and not kind.noun:
+        raise InputError(
+            f"--sort-into needs a model with labels, and this one gives {kind.labels}."
+        )
     watch = model.drift_watch() if len(paths) >= LEAST_IMAGES else None
     options = {"unknown_threshold": flags.unknown_threshold, "watch": watch}
     predictions = [
@@ -109,7 +121,18 @@ def _predict(flags: argparse.Namespace) -> None:
         )
     if flags.sort_into:
         sort_into(flags.sort_into, paths, predictions, link=flags.link)
-    {"table": _print_table, "csv": _print_csv, "json": _print_json}[flags.format](answers)
+    if flags.format == "table":
+        _print_table(
+            answers,
+            [
+                kind.describe(prediction) if not prediction.error else []
+                for prediction in predictions
+            ],
+        )
+    elif flags.format == "csv":
+        _print_csv(answers, kind)
+    else:
+        print(json.dumps(answers, indent=2))
 
 
 def _picture_name(number: int, path: Path) -> str:
@@ -122,7 +145,9 @@ def _explained(model: ExportedModel, path: Path, picture: Path) -> Answer:
 
     explanation = model.explain(path)
     picture.parent.mkdir(parents=True, exist_ok=True)
-    draw_explanation(path, explanation).save(picture)
+    drawn = io.BytesIO()
+    draw_explanation(path, explanation).save(drawn, "PNG")
+    picture = atomic.write_without_replacing(picture, drawn.getvalue())
     reasons = [
         dict(zip(("attribute", "lead", "present"), r, strict=True)) for r in explanation.reasons
     ]
@@ -141,22 +166,18 @@ def _reasons(answer: Answer) -> str:
     )
 
 
-def _print_table(answers: list[Answer]) -> None:
-    for answer in (answer for answer in answers if not answer["error"]):
+def _print_table(answers: list[Answer], descriptions: list[list[str]]) -> None:
+    for answer, lines in zip(answers, descriptions, strict=True):
+        if answer["error"]:
+            continue
         score = "" if answer["unknown_score"] is None else f", by {answer['unknown_score']:.2f}"
         remark = f"  (unknown: unlike every class{score})" if answer["unknown"] else ""
         remark = remark or "  (review: a person should look)" * answer["review"]
         print(printable(answer["image"]) + remark)
-        if answer["answers"] is None and answer["present"] is not None:
-            print(printable(f"  Present: {', '.join(answer['present']) or 'none'}"))
-        for label, probability in zip(answer["labels"], answer["probabilities"], strict=True):
-            if answer["defect"] is not None:
-                print(f"  {label}: it scores {answer['defect_score']:.2f}, and a defect over 1")
-                break
-            if answer["answers"] is None or label in answer["present"]:
-                print(f"  {probability:6.1%}  {printable(label)}")
+        for line in lines:
+            print(printable(f"  {line}"))
         if answer.get("views"):
-            print(f"  It went by {in_words(answer['views'])}.")
+            print(f"  It went {in_words(answer['views'])}.")
         if reasons := _reasons(answer):
             print(printable(f"  Ahead of {answer['runner_up']} by: {reasons}"))
         if nearest := [f"{one['image']} ({one['label']})" for one in answer.get("nearest", ())]:
@@ -165,17 +186,35 @@ def _print_table(answers: list[Answer]) -> None:
             print(f"  Picture: {printable(answer['picture'])}")
 
 
-def _print_csv(answers: list[Answer]) -> None:
+def _print_csv(answers: list[Answer], kind: Kind) -> None:
     from input_pipelines.tables.writing import to_csv
 
     header = ("image", "rank", "label", "probability", "unknown", "reasons", "error")
     of_image = ["review", "answers", "defect", "defect_score"]
+    of_image += [
+        name for name in kind.outputs if name in answers[0] and name not in (*of_image, *_BY_LABEL)
+    ]
     of_image += ["seconds"] * any("seconds" in answer for answer in answers)
     rows: list[Any] = [(*header, "unknown_score", "present", *of_image)]
     for answer in answers:
         image, more = not_a_formula(answer["image"]), [_cell(answer.get(key)) for key in of_image]
         if answer["error"]:
             rows.append((image, "", "", "", "", "", answer["error"], "", "", *more))
+        elif not answer["labels"]:
+            rows.append(
+                (
+                    image,
+                    "",
+                    "",
+                    "",
+                    answer["unknown"],
+                    "",
+                    "",
+                    _cell(answer["unknown_score"]),
+                    "",
+                    *more,
+                )
+            )
         ranked = zip(answer["labels"], answer["probabilities"], strict=True)
         for rank, (label, probability) in enumerate(ranked, 1):
             reasons = _reasons(answer) if rank == 1 else ""
@@ -192,10 +231,6 @@ def _cell(value: object) -> object:
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
     return "" if value is None else round(value, 6) if isinstance(value, float) else value
-
-
-def _print_json(answers: list[Answer]) -> None:
-    print(json.dumps(answers, indent=2))
 
 
 if __name__ == "__main__":

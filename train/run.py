@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from keras_attr.kinds import KINDS
 from keras_attr.names import printable
 from train import api
 from train.commands import console
@@ -23,6 +24,7 @@ from train.papers.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 from train.repeats import Repeats
 from train.reporting.summary import summary_lines
 from train.reporting.wording import task_name
+from train.tasks.choice import EVERYDAY_NAMES, flag_for
 from train.tasks.registry import tasks
 
 
@@ -33,14 +35,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--dataset", help="the same as DATASET")
     add(
         "--task",
-        choices=tasks(),
+        choices=[*EVERYDAY_NAMES, *tasks()],
         help="default: what the data suits; docs/tasks.md describes each",
     )
     add("--dry-run", action="store_true", help="say how the data is read and split, and stop")
     add_label_flags(parser)
     add("--group-column", metavar="NAME", help="says which images show one thing; or none")
     add_words_flags(parser)
-    add("--unlabelled", type=Path, metavar="DIR", help="for fsl: more images, without labels")
+    add("--unlabelled", type=Path, metavar="DIR", help="for classes: more images, without labels")
     add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
     add(
         "--method",
@@ -53,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--min-accuracy",
         type=_percent,
         metavar="PERCENT",
-        help="send images to a person until this many of the other answers are right",
+        help="send images to a person until this many other answers are right; 0 drops the rule",
     )
     add(
         "--miss-cost",
@@ -62,14 +64,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         action="extend",
         default=[],
         metavar="CLASS=N",
-        help="missing this class is as bad as N false alarms",
+        help="missing this class is as bad as N false alarms; 1 drops the rule",
     )
-    add(
-        "--false-alarms",
-        type=_percent,
-        metavar="PERCENT",
-        help="for defects: of good images; default: 5",
-    )
+    for option in (option for kind in KINDS.values() for option in kind.options):
+        add(
+            flag_for(option),
+            type=_percent,
+            metavar=option.metadata["metavar"],
+            help=option.metadata["help"],
+        )
     add_training_flags(parser, "tuned")
     add("--seed", type=int, default=0, metavar="N")
     add(

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from input_pipelines.datasets import is_built_in
+from input_pipelines.for_fitting import labels_of
 from input_pipelines.tables.split_table import format_split_table
 from keras_attr.errors import InputError, first_few
+from keras_attr.kinds import KINDS
+from keras_attr.store.version import Version
 from train.curation.spot_checks import why_no_score
 from train.experiment import exporting, identity
 from train.experiment.context import RunContext
@@ -20,6 +23,7 @@ from train.experiment.run_folder import RunFolder, stored_config
 from train.experiment.workers import Workers
 from train.recipes.fields import Recipe
 from train.reporting.board import Board
+from train.tasks.choice import flag_for
 from train.tasks.registry import tasks
 from train.tasks.task import needs_closed_form
 
@@ -37,6 +41,9 @@ def execute(
     keeps_stored = _take_stored_settings(request, stored)
     data = load_data(request)
     log_data(request, data)
+    served = exporting.served_version(request, data) if request.export else None
+    if served and data.closed_form and len(data.listed):
+        _keep_rules(request, served)
     recipe = request.settings if keeps_stored else settings_read(request, data)
 
     _log_departures(request, data)
@@ -51,7 +58,7 @@ def execute(
         board = Board(folder.path / "tensorboard" if workers.is_chief else None)
         seconds = {"prepare": time.monotonic() - began}
         context = RunContext(
-            request, recipe, workers, folder, board, seconds, {} if shelf is None else shelf
+            request, recipe, workers, folder, board, seconds, {} if shelf is None else shelf, served
         )
         with context.timed("other"):
             outcome = tasks()[request.task].run(context, data)
@@ -75,11 +82,10 @@ def connect(request: Request) -> Workers:
 def load_data(request: Request) -> Data:
     """Opens and splits the data as the task does."""
     data = tasks()[request.task].load(request, request.settings)
-    if not request.policy.is_default:
-        if not (data.closed_form and len(data.listed)):
-            raise needs_closed_form("--min-accuracy or --miss-cost")
-        has_tags = request.needs.label_kind == "tags"
-        request.policy.check(data.listed.attribute_names if has_tags else data.listed.classes)
+    if request.policy.has_rules and not (data.closed_form and len(data.listed)):
+        raise needs_closed_form("--min-accuracy or --miss-cost")
+    if request.policy.has_rules:
+        request.policy.check(labels_of(data.listed, request.needs.label_kind).names)
     return data
 
 
@@ -95,6 +101,23 @@ def settings_read(request: Request, data: Data) -> Recipe:
             f"by gradient, add fit=gradient to --set. The closed form reads: {', '.join(keys)}."
         )
     return kind(**{key: getattr(request.settings, key) for key in keys})
+
+
+def _keep_rules(request: Request, served: Version) -> None:
+    """The served version's rules hold for this run too, unless it names them itself."""
+    manifest, kind = served.manifest, KINDS[request.needs.kind]
+    if manifest.kind != kind.id:
+        return
+    policy = request.policy.inheriting(manifest.policy)
+    if policy.rules != request.policy.rules:
+        _LOG.info("It keeps the rules of version %s: %s.", served.path.name, policy.in_flags())
+    request.policy = policy
+    for option in kind.options:
+        value = manifest.run.get("options", {}).get(option.name, option.default)
+        if option.name not in request.overrides and value != option.default:
+            _LOG.info("It keeps %s %g from version %s.", flag_for(option), value, served.path.name)
+            request.overrides = {**request.overrides, option.name: value}
+            request.settings = dataclasses.replace(request.settings, **{option.name: value})
 
 
 def _log_departures(request: Request, data: Data) -> None:

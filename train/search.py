@@ -23,7 +23,7 @@ from keras_attr.preprocessing.files import inspect
 from train.commands import console
 from train.commands.flags import add_backbone_flag
 from train.commands.printing import not_a_formula
-from train.curation.looking import Looker
+from train.curation.looking import PileEncoder
 from train.curation.pile import Pile
 
 __all__ = ["Match", "search"]
@@ -57,7 +57,7 @@ def search(
     pile = Pile(Path(folder))
     examples = [_example(path, pile.folder) for path in paths]
     console.quieten_tensorflow()
-    looker = Looker(backbone, Path(cache_dir) if cache_dir else None)
+    looker = PileEncoder(backbone, Path(cache_dir) if cache_dir else None)
     names, scores = (
         _by_examples(pile, looker, examples) if paths else _by_words(pile, looker, words)
     )
@@ -77,7 +77,9 @@ def _example(path: Path, folder: Path) -> bytes:
     return content
 
 
-def _by_examples(pile: Pile, looker: Looker, examples: list[bytes]) -> tuple[list[str], np.ndarray]:
+def _by_examples(
+    pile: Pile, looker: PileEncoder, examples: list[bytes]
+) -> tuple[list[str], np.ndarray]:
     encoded, given = pile.encode_all(looker), {content_digest(one): one for one in examples}
     row_of = {digest: row for row, digest in enumerate(encoded.digests)}
     views = [encoded.views]
@@ -90,7 +92,7 @@ def _by_examples(pile: Pile, looker: Looker, examples: list[bytes]) -> tuple[lis
     return names, scores[[encoded.rows[name] for name in names]]
 
 
-def _by_words(pile: Pile, looker: Looker, words: str | None) -> tuple[list[str], np.ndarray]:
+def _by_words(pile: Pile, looker: PileEncoder, words: str | None) -> tuple[list[str], np.ndarray]:
     digests = dict(pile.readable(pile.names))
     if not digests:
         raise InputError(f"None of the images in {pile.folder} is readable.")

@@ -49,8 +49,8 @@ def _study(flags: argparse.Namespace) -> None:
     if len(set(names)) < max(len(names), 2):
         raise InputError("--domains needs at least two domains, with different names.")
     wanted = [short_name(target) for target in flags.targets or flags.domains]
-    if strangers := [name for name in wanted if name not in names]:
-        raise InputError(f"--targets must be among --domains, and {first_few(strangers)} is not.")
+    if novelty := [name for name in wanted if name not in names]:
+        raise InputError(f"--targets must be among --domains, and {first_few(novelty)} is not.")
     planned = [
         (method, seed, target)
         for method in flags.methods

@@ -4,31 +4,33 @@ python -m train.teach saved_models/gzsl-cub --examples new_birds
 """
 
 import argparse
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from input_pipelines.folders import Reading, index_folder
+from input_pipelines.folders import Reading
+from input_pipelines.for_fitting import labels_of
 from input_pipelines.image_set import TEST
 from input_pipelines.splits import distinct
 from input_pipelines.summary import warn_of_left_out
 from input_pipelines.tables.annotations import read_class_attributes
 from input_pipelines.tables.descriptions import read_descriptions
 from keras_attr.exported_model import load
-from keras_attr.heads.defects import GOOD
+from keras_attr.kinds import KINDS
 from keras_attr.names import printable
 from keras_attr.preprocessing.sources import NamedBytes
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
 from train.commands import console
-from train.commands.exports import command_parser, read_manifest
+from train.commands.exports import command_parser
 from train.commands.flags import add_label_flags, add_words_flags
 from train.commands.printing import not_served
-from train.experiment.data import read_for
+from train.experiment.data import cautiously_grouped
+from train.experiment.reading_for import read_for
 
-Examples = dict[str, list[NamedBytes]]
+Files = dict[str, list[Any]]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,18 +58,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _teach(flags: argparse.Namespace) -> None:
-    manifest = read_manifest(flags.model)
+    version = versions.resolve(flags.model)
+    manifest = Manifest.read(version)
     attributes = {}
     if flags.attributes:
         transform = manifest.transform
         words, marks = (transform.categories, transform.flags) if transform else ({}, [])
         attributes = read_class_attributes(flags.attributes, (), words, marks)
-    examples, absent = _examples(flags, manifest) if flags.examples else ({}, {})
+    examples, absent, groups = _examples(flags, manifest) if flags.examples else ({}, {}, {})
     descriptions = read_descriptions(flags.descriptions) if flags.descriptions else {}
-    folder = flags.export_dir or versions.model_folder(versions.resolve(flags.model))
+    folder = flags.export_dir or versions.model_folder(version)
     # Held from before the newest version is opened, so that two lessons at once both count.
     with versions.locked(folder):
-        taught = load(flags.model).teach(
+        taught = load(versions.survey(flags.model).sound or version).teach(
             attributes=attributes,
             examples=dict(sorted(examples.items())),
             absent=absent,
@@ -77,53 +80,37 @@ def _teach(flags: argparse.Namespace) -> None:
             descriptions=descriptions,
             export_dir=folder,
             force=flags.force,
+            groups=groups,
         )
     for change in taught.changes or ["no class changed"]:
         print(printable(change))
+    if taught.warning:
+        print(printable(f"WARNING: {taught.warning}"))
     if taught.promise:
         print(taught.promise)
     if taught.held_back:
         print(printable(not_served(taught.held_back, taught.path)))
         return
-    kind = "tags" if manifest.tags else "classes"
-    print(f"SavedModel: {taught.path} ({len(taught.classes)} {kind})")
+    noun = KINDS[manifest.kind].noun
+    print(f"SavedModel: {taught.path}" + (f" ({len(taught.classes)} {noun})" if noun else ""))
 
 
-def _gives_tags(folder: Path, reading: Reading) -> bool:
-    index = index_folder(folder, reading)
-    return index.labels.kind == "tags" or index.has_boxes
-
-
-def _examples(flags: argparse.Namespace, manifest: Manifest) -> tuple[Examples, Examples]:
-    """The images that show each class or tag, and those that are labelled as lacking a tag."""
-    where = (
-        flags.labels,
-        tuple(flags.label_column),
-        flags.labels_from_names,
-        flags.labels_from_folders,
+def _examples(flags: argparse.Namespace, manifest: Manifest) -> tuple[Files, Files, Files]:
+    """The images that show each class or tag, those that lack a tag, and those of each group."""
+    reading = Reading(
+        flags.labels, tuple(flags.label_column), flags.labels_from_names, flags.labels_from_folders
     )
-    reading = Reading(*where, kind="classes")
-    # A sub-folder a tag will do, as well as a table.
-    if manifest.columns or (manifest.tags and _gives_tags(flags.examples, Reading(*where))):
-        reading = Reading(*where, kind="tags")
-    images = distinct(read_for(manifest, flags.examples, reading))
-    images = images.without(images.splits == TEST, "in the test split, for evaluate")
+    images = distinct(read_for(manifest, flags.examples, reading, to_teach=True))
+    images = cautiously_grouped(
+        images.without(images.splits == TEST, "in the test split, for evaluate")
+    )
     warn_of_left_out(images)
     files = [NamedBytes(images.read(row), name) for row, name in enumerate(images.images)]
-
-    def shown(names: Sequence[str], marks: np.ndarray) -> Examples:
-        found = {
-            name: list(itertools.compress(files, own))
-            for name, own in zip(names, marks.T, strict=True)
-        }
-        return {name: own for name, own in found.items() if own}
-
-    if manifest.finds_defects:  # The defects beside them are for `evaluate`.
-        return {GOOD: list(itertools.compress(files, images.labels == 0))}, {}
-    if reading.kind == "classes" or images.attributes is None:
-        return shown(images.classes, images.labels[:, None] == np.arange(len(images.classes))), {}
-    names = images.attribute_names
-    return shown(names, images.attributes == 1), shown(names, images.attributes == 0)
+    shown, absent = labels_of(images).examples(np.array(files, object))
+    groups: Files = {}
+    for file, group in zip(files, images.groups, strict=True):
+        groups.setdefault(group, []).append(file)
+    return shown, absent, groups
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import scipy.io
 from input_pipelines.datasets.builder import Catalogue, Example
 from input_pipelines.datasets.proposed_split import ZeroShotBuilder
 from input_pipelines.datasets.raw_files import RawFile
-from input_pipelines.image_set import UNKNOWN
+from keras_attr.core.labels import UNKNOWN
 
 _SITE = "https://cs.brown.edu/~gmpatter/Attributes"
 _LABELS = RawFile(

@@ -6,11 +6,12 @@ mistake is reported at once. `open_images` then reads the files.
 
 from pathlib import Path
 
-from input_pipelines.folders.contents import BURST_SECONDS, open_images
+from input_pipelines.folders.contents import open_images
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.folders.indexing import index_folder
 from input_pipelines.folders.reading import Reading
 from input_pipelines.image_set import ImageSet
+from keras_attr.core.groups import BURST_SECONDS
 
 __all__ = ["FolderIndex", "Reading", "index_folder", "open_images", "read_folder"]
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from input_pipelines import splits
-from input_pipelines.folders.groups import Shot, copies_of, groups_of
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.grouping import with_groupings
-from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet, Omission
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet, Omission
 from input_pipelines.packed.files import read_file
 from keras_attr import parallel
-from keras_attr.curate.duplicates import sketch
+from keras_attr.core.copies import sketch
+from keras_attr.core.groups import BURST_SECONDS, Shot, copies_of, groups_of
+from keras_attr.core.labels import UNKNOWN
 from keras_attr.errors import InputError, UnreadableImage, first_few
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Extent, levels_of
@@ -24,7 +25,6 @@ from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 
 _LOG = logging.getLogger(__name__)
 
-BURST_SECONDS = 2.0
 _MOST_SKIPPED = 0.05
 _SKIMMED_FROM_BYTES = 200_000
 

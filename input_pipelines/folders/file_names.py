@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from keras_attr.core.groups import original_of
 from keras_attr.names import name_key
 
-# Roboflow saves cat1.jpg, and each augmented copy of it, as cat1_jpg.rf.<hash>.jpg.
-_AUGMENTED = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)
 _FORMER_SUFFIX = re.compile(r"[_-](jpe?g|png|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _COPY = re.compile(r"([\s_-]+copy( \d+)?)?( ?\(\d+\))?$", re.IGNORECASE)
 # Tried in this order. Each captures the class.
@@ -16,12 +15,6 @@ _PATTERNS = [
     re.compile(r"(?:\d+[\s_.-]+)+(.*?)(?:[\s_.-]+\d+)?"),  # 012_cat
     re.compile(r"(.+)[\s_.-][^\s_.-]+"),  # grade_2_012, cat_f3a9
 ]
-
-
-def original_of(path: str) -> str | None:
-    """The name that augmented copies of one photograph share."""
-    match = _AUGMENTED.fullmatch(_stem(path))
-    return match[1] if match else None
 
 
 def classes_in_names(paths: Sequence[str]) -> list[str | None]:

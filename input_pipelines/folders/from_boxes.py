@@ -12,14 +12,14 @@ from input_pipelines.boxes.cutting import Photograph
 from input_pipelines.boxes.formats import LABELME, Format
 from input_pipelines.documents import TooLarge
 from input_pipelines.folders.annotated import Annotations, read_annotations
-from input_pipelines.folders.groups import Shot, copies_of
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import Listing, as_text
-from input_pipelines.image_set import TEST, UNKNOWN, ImageSet, Omission
-from input_pipelines.labels import Labels
+from input_pipelines.image_set import TEST, ImageSet, Omission
 from input_pipelines.packed.files import keep_piece, read_file
 from keras_attr import parallel
+from keras_attr.core.groups import Shot, copies_of
+from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import content_digest, counted, name_key
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar

@@ -14,14 +14,14 @@ from input_pipelines.folders.own_tables import LABEL_TABLES, find_label_tables, 
 from input_pipelines.folders.reading import Reading
 from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import Listing, as_text
-from input_pipelines.image_set import UNKNOWN, Omission
-from input_pipelines.labels import Labels
+from input_pipelines.image_set import Omission
 from input_pipelines.tables import grids, numbers
 from input_pipelines.tables.group_columns import group_columns
 from input_pipelines.tables.image_labels import PlacedTable, groupings_in, join_tables
 from input_pipelines.tables.image_names import ImageNames
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.table import Table
+from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import counted, name_key
 

@@ -10,8 +10,8 @@ from input_pipelines.folders.reading import Reading
 from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import as_text
 from input_pipelines.image_set import ImageSet, Omission
-from input_pipelines.labels import Labels
 from input_pipelines.tables.image_labels import PlacedTable
+from keras_attr.core.labels import Labels
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,9 +23,9 @@ from input_pipelines.folders.takes import takes_in
 from input_pipelines.folders.unpacking import answers_file, contents_of
 from input_pipelines.grouping import NO_GROUPING, names_the_classes
 from input_pipelines.image_files import Listing, as_text
-from input_pipelines.image_set import UNKNOWN, Omission
-from input_pipelines.labels import Labels
+from input_pipelines.image_set import Omission
 from input_pipelines.tables import grids
+from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipelines.folders.file_names import original_of
-from input_pipelines.labels import Labels
 from input_pipelines.tables import numbers
+from keras_attr.core.groups import original_of
+from keras_attr.core.labels import Labels
 from keras_attr.errors import InputError, first_few
 
 _LOG = logging.getLogger(__name__)

@@ -10,7 +10,6 @@ from pathlib import Path
 from input_pipelines.documents import mentions
 from input_pipelines.folders.layout import Layout, folders_above, parents, splits_named
 from input_pipelines.image_files import Listing, as_text
-from input_pipelines.labels import Kind
 from input_pipelines.packed.archives import is_archive
 from input_pipelines.packed.files import archive_at, span_of, whole_of
 from input_pipelines.tables import label_studio
@@ -26,6 +25,7 @@ from input_pipelines.tables.table import (
     looks_like_image,
     numbers_rows,
 )
+from keras_attr.core.labels import LabelType
 from keras_attr.errors import InputError
 
 # A table of one of these names is there to give labels, whatever else the folder holds.
@@ -64,7 +64,7 @@ def describes_classes(path: Path) -> bool:
 
 
 def find_label_tables(
-    folder: Path, listing: Listing, layout: Layout, names: ImageNames, kind: Kind | None
+    folder: Path, listing: Listing, layout: Layout, names: ImageNames, kind: LabelType | None
 ) -> list[PlacedTable]:
     """One table for the whole folder, or one for each split."""
     by_folder, possible = collections.defaultdict(list), _possible_tables(folder, listing)
@@ -121,7 +121,7 @@ def find_label_tables(
 
 
 def gives_labels(
-    folder: Path, listing: Listing, layout: Layout, names: Sequence[str], kind: Kind | None
+    folder: Path, listing: Listing, layout: Layout, names: Sequence[str], kind: LabelType | None
 ) -> bool:
     """Whether a table is plainly there for its labels, and not only to name groups."""
     try:

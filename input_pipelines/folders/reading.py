@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from input_pipelines.labels import Kind
+from keras_attr.core.labels import LabelType
 from keras_attr.errors import InputError
 
 
@@ -18,7 +18,7 @@ class Reading:
     group_column: str | None = None  # None recognises columns and takes; "none" uses neither.
 
     # What the caller needs.
-    kind: Kind | None = None  # None lets the data decide.
+    kind: LabelType | None = None  # None lets the data decide.
     labels_optional: bool = False  # Images without a label are kept.
     allow_empty_classes: bool = False
     keep_split: bool = True

@@ -9,16 +9,12 @@ from input_pipelines.image_set import Cell
 from input_pipelines.tables import label_studio, numbers
 from input_pipelines.tables.table import Table, numbers_rows
 from keras_attr.errors import InputError, first_few
-from keras_attr.label_cells import EMPTY, WORDS_OR_BLANKS, is_blank, is_word_among
+from keras_attr.label_cells import EMPTY, FLAG_WORDS, WORDS_OR_BLANKS, is_blank, is_word_among
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
 _TICKS = {"x", "×", "✓", "✔", "✔️", "✅", "☑", "√", "•", "●", "*", "+"}
-_FLAGS = {
-    **dict.fromkeys(("yes", "true", "wahr", "vrai", "verdadero", "✓", "✔", "✔️", "✅", "☑"), 1.0),
-    **dict.fromkeys(("no", "false", "falsch", "faux", "falso", "✗", "✘", "❌", "☐"), 0.0),
-}
 # Alone these are flags; among other letters, such as sizes or grades, they are words.
 _LETTER_FLAGS = {"y": 1.0, "t": 1.0, "n": 0.0, "f": 0.0}
 _SPREADSHEET_ERROR = re.compile(r"#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!)")
@@ -103,7 +99,7 @@ def is_empty(text: str) -> bool:
 def is_flag(text: str) -> bool:
     """Whether it may be a yes or a no, however spelled."""
     written = numbers.tidy(text)
-    spelled = written in _FLAGS or written in _TICKS or written in _LETTER_FLAGS
+    spelled = written in FLAG_WORDS or written in _TICKS or written in _LETTER_FLAGS
     return spelled or numbers.number(written.replace(",", "."), ".") in (-1, 0, 1)
 
 
@@ -136,10 +132,10 @@ def _column(
     column = table.columns[name]
     filled = _filled(column)
     spellings = {tidied[text] for text in filled}
-    flags = dict(_FLAGS)
-    if spellings - set(_FLAGS) <= {"y", "n"} or spellings == {"t", "f"}:
+    flags = dict(FLAG_WORDS)
+    if spellings - set(FLAG_WORDS) <= {"y", "n"} or spellings == {"t", "f"}:
         flags |= _LETTER_FLAGS
-    if spellings - {"0"} <= _TICKS and not ("x" in spellings and spellings & set(_FLAGS)):
+    if spellings - {"0"} <= _TICKS and not ("x" in spellings and spellings & set(FLAG_WORDS)):
         flags |= dict.fromkeys(_TICKS, 1.0)
     read = {text: flags.get(tidied[text], values[text]) for text in filled}
     words = {text for text in filled if read[text] is None}

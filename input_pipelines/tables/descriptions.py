@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from input_pipelines.tables.cells import is_blank, without_asides, without_slips
+from input_pipelines.tables.cells import without_asides, without_slips
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.table import heading_key
 from input_pipelines.tables.writing import unguarded
 from keras_attr.errors import InputError, first_few
+from keras_attr.label_cells import is_blank
 
 _HEADINGS = ("description", "descriptions", "text", "caption", "prompt")
 

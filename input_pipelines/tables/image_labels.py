@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from input_pipelines.grouping import Grouping, names_the_classes, with_groupings
-from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet, Omission
-from input_pipelines.labels import Kind, Labels
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet, Omission
 from input_pipelines.tables import cells
 from input_pipelines.tables.group_columns import given_group_column, group_columns
 from input_pipelines.tables.image_names import ABSENT, ImageNames
@@ -17,6 +16,7 @@ from input_pipelines.tables.label_table import read_labels
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.split_table import read_splits
 from input_pipelines.tables.table import Table, heading_key, stacked
+from keras_attr.core.labels import UNKNOWN, Labels, LabelType
 from keras_attr.errors import InputError
 
 _SPLIT_HEADINGS = {"split", "set", "subset", "dataset", "partition"}
@@ -43,7 +43,7 @@ def join_tables(
     names: ImageNames,
     tables: Sequence[PlacedTable],
     columns: Sequence[str] = (),
-    kind: Kind | None = None,
+    kind: LabelType | None = None,
     allow_missing: bool = False,
     split_folders: Mapping[str, str] | None = None,
     group_column: str | None = None,
@@ -91,7 +91,7 @@ def groupings_in(
 
 
 def with_label_table(
-    images: ImageSet, path: Path, columns: Sequence[str], kind: Kind, allow_missing: bool
+    images: ImageSet, path: Path, columns: Sequence[str], kind: LabelType, allow_missing: bool
 ) -> ImageSet:
     """Replaces a built-in data set's labels, and keeps the images that the table lists."""
     names = ImageNames(images.images)

@@ -3,10 +3,10 @@
 import collections
 import logging
 
-from input_pipelines.labels import Kind
 from input_pipelines.tables import cells
 from input_pipelines.tables.group_columns import holds_identifiers
 from input_pipelines.tables.table import Table, heading_key
+from keras_attr.core.labels import LabelType
 from keras_attr.errors import InputError, first_few
 from keras_attr.label_cells import is_blank
 
@@ -18,7 +18,7 @@ TAG_HEADINGS = {"tag", "tags", "keywords", "attributes"}
 _PROSE_HEADINGS = {"text", "caption", "description", "prompt", "url", "objects"}
 
 
-def label_columns(table: Table, kind: Kind | None) -> list[str]:
+def label_columns(table: Table, kind: LabelType | None) -> list[str]:
     table = cells.without_asides(table)
     flags = [name for name, column in table.columns.items() if is_flag_column(column)]
     names = [n for n in table.columns if n in flags or heading_key(n) not in _PROSE_HEADINGS]

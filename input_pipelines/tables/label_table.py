@@ -9,8 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipelines.image_set import UNKNOWN
-from input_pipelines.labels import Kind, Labels
 from input_pipelines.tables import cells, label_studio
 from input_pipelines.tables.label_columns import (
     CLASS_HEADINGS,
@@ -21,6 +19,7 @@ from input_pipelines.tables.label_columns import (
 from input_pipelines.tables.number_columns import is_measured, number_column, read_numbers
 from input_pipelines.tables.table import Table, heading_key
 from input_pipelines.tables.writing import unguarded
+from keras_attr.core.labels import UNKNOWN, Labels, LabelType
 from keras_attr.errors import InputError, first_few
 from keras_attr.label_cells import class_name
 from keras_attr.names import name_key
@@ -30,7 +29,7 @@ _LOG = logging.getLogger(__name__)
 _SEPARATORS = re.compile(r"[;|,\n]")
 
 
-def read_labels(table: Table, asked: Sequence[str] = (), kind: Kind | None = None) -> Labels:
+def read_labels(table: Table, asked: Sequence[str] = (), kind: LabelType | None = None) -> Labels:
     """A row of labels for each of the table's rows.
 
     `asked` names the columns to use. Without a `kind`, the cells decide which it is.
@@ -96,7 +95,7 @@ def _from_flags(table: Table) -> Labels:
     return Labels(tuple(read), np.where(np.isnan(numbers), UNKNOWN, numbers == 1).astype(np.int8))
 
 
-def _classes_if_one_each(table: Table, tags: Labels, kind: Kind | None) -> Labels:
+def _classes_if_one_each(table: Table, tags: Labels, kind: LabelType | None) -> Labels:
     values, names = tags.values, tags.names
     if table.path.name == "_classes.csv" and "Unlabeled" in names:
         # Roboflow's column for the images that nobody has labelled.
@@ -127,7 +126,7 @@ def _classes_if_one_each(table: Table, tags: Labels, kind: Kind | None) -> Label
     return Labels.of_classes(chosen)
 
 
-def _from_words(table: Table, name: str, kind: Kind | None) -> Labels:
+def _from_words(table: Table, name: str, kind: LabelType | None) -> Labels:
     words = [word and class_name(unguarded(word)) for word in cells.read_words(table, name)]
     values = set(filter(None, words))
     if not values:
@@ -151,7 +150,7 @@ def _from_words(table: Table, name: str, kind: Kind | None) -> Labels:
 
 
 def _as_lists(
-    table: Table, name: str, values: set[str], kind: Kind | None
+    table: Table, name: str, values: set[str], kind: LabelType | None
 ) -> dict[str, list[str]] | None:
     """Each value's tags; or `None` if a value is one name, such as "golden retriever"."""
     chosen = {value: label_studio.labels_in(value) for value in values}

@@ -4,11 +4,11 @@ import collections
 import dataclasses
 import logging
 
-from input_pipelines.labels import Labels
 from input_pipelines.tables import cells, numbers
 from input_pipelines.tables.group_columns import holds_identifiers
 from input_pipelines.tables.label_columns import CLASS_HEADINGS, TAG_HEADINGS
 from input_pipelines.tables.table import Table, heading_key
+from keras_attr.core.labels import Labels
 from keras_attr.errors import InputError, first_few
 from keras_attr.label_cells import holds_numbers, is_blank
 

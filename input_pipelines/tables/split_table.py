@@ -9,12 +9,13 @@ import numpy as np
 
 from input_pipelines.image_set import SOURCE, TEST, ImageSet, Omission
 from input_pipelines.splits import SPELLINGS, cut_groups, regrouped
-from input_pipelines.tables.cells import is_blank, read_groups
+from input_pipelines.tables.cells import read_groups
 from input_pipelines.tables.image_names import ABSENT, ImageNames
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.table import Table
 from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError, first_few
+from keras_attr.label_cells import is_blank
 from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ import numpy as np
 
 from keras_attr.heads.blending import Blender, Weights
 from keras_attr.heads.embedding import Views
-from keras_attr.heads.few_shot import NearestMean
 from keras_attr.heads.spreading import Graphs, LikenessGraph, Taught
+from keras_attr.kinds.classes.fit import NearestMean
 
 _MOST_CANDIDATES = 1500
 _DOUBT_WEIGHT = 5.0

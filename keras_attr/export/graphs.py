@@ -16,15 +16,15 @@ import tensorflow as tf
 from keras import ops
 
 from keras_attr._types import Tensor
+from keras_attr.core.model import Model
 from keras_attr.export.warmup import write_warmup
 from keras_attr.heads import structure
 from keras_attr.heads.details import details_of
-from keras_attr.heads.head import Tags
-from keras_attr.model import Model
+from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.uploads import decode_batch
 from keras_attr.store import fitted_file
 from keras_attr.store.fitted_file import BETWEEN_LABELS, FITTED, LEVELS
-from keras_attr.store.runtime import ALARMS, INPUT, TOP_K, signatures
+from keras_attr.store.runtime import ALARMS, INPUT, signatures
 
 Outputs = dict[str, Tensor]
 
@@ -81,7 +81,7 @@ def trace(model: Model, folder: Path, check: Callable[[Path], None]) -> None:
     """Writes the SavedModel without its asset, once `check` has passed the whole of it."""
     with tempfile.TemporaryDirectory() as scratch:
         asset, saved = Path(scratch, FITTED.name), Path(scratch, "saved")
-        asset.write_bytes(fitted_file.encoded(model.learned, model.sight.levels))
+        asset.write_bytes(fitted_file.encoded(model.state, model.pipeline.levels))
         module, functions = _module(model, asset)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(saved), functions, options)
@@ -92,13 +92,15 @@ def trace(model: Model, folder: Path, check: Callable[[Path], None]) -> None:
 
 
 def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
-    tree, arrays = structure.split(fitted_file.maths_of(model.learned))
+    tree, arrays = structure.split(model.state.inference_graph)
     shapes = fitted_file.open_shapes(arrays)
-    texts = fitted_file.texts_of(model.learned.head)
+    texts = fitted_file.texts_of(model.state.head)
     shapes |= {name: [None] for name in texts}
     shapes[LEVELS] = [2]
-    backbones = {role: encoder.keras_backbone() for role, encoder in model.sight.encoders.items()}
-    size, has_tags = model.sight.side, isinstance(model.learned.head, Tags)
+    backbones = {
+        role: encoder.keras_backbone() for role, encoder in model.pipeline.encoders.items()
+    }
+    size, kind = model.pipeline.side, KINDS[model.state.head.kind]
 
     module = tf.Module()
     # Bare variables: tracking the Keras layers would store the weights twice.
@@ -112,10 +114,10 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
     # The file for phones is converted from this.
     @tf.function(input_signature=[tf.TensorSpec([None, size, size, 3], tf.uint8)], autograph=False)
     def features(pixels: Tensor) -> Outputs:
-        if framing := model.sight.framing:
-            tiles = framing.cut(tf.cast(pixels, "float32"), model.sight.backbone.image_size, ops)
+        if framing := model.pipeline.framing:
+            tiles = framing.cut(tf.cast(pixels, "float32"), model.pipeline.backbone.image_size, ops)
             found = framing.joined(backbones["backbone"].with_earlier_maps(tiles), ops)
-        elif model.learned.embedder.details:
+        elif model.state.embedder.details:
             found = backbones["backbone"].with_earlier_maps(pixels)
             found = {"summary": found["summary"]} | details_of(
                 found, tf.cast(pixels, "float32"), ops
@@ -135,7 +137,8 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
         views = embedder(features(pixels), ops)
         found = views | answers(views, ops)
         outputs = {name: _blanked(name, found[name], valid) for name in found.keys() - {"patches"}}
-        outputs["labels"] = _for_each_image(fitted["labels"].read(), outputs["scores"])
+        if "labels" in kind.outputs:
+            outputs["labels"] = _for_each_image(fitted["labels"].read(), outputs["scores"])
         if "chosen" in outputs:
             values = tf.gather(fitted["values"].read(), outputs["chosen"])
             outputs["answers"] = tf.where(valid[:, None], values, "")
@@ -146,15 +149,19 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
         def function(image_bytes: Tensor) -> Outputs:
             found = everything(image_bytes)
             outputs = {key: found[key] for key in (*names, "valid") if key in found}
-            return _best_few(outputs) if name == "serving_default" and not has_tags else outputs
+            return (
+                _best_few(outputs, kind.top_k)
+                if name == "serving_default" and kind.top_k
+                else outputs
+            )
 
         return _traced(function)
 
-    return module, {name: signature(name, own) for name, own in signatures(has_tags).items()}
+    return module, {name: signature(name, own) for name, own in signatures(kind).items()}
 
 
-def _best_few(outputs: Outputs) -> Outputs:
-    count = tf.minimum(TOP_K, tf.shape(outputs["labels"])[1])
+def _best_few(outputs: Outputs, most: int) -> Outputs:
+    count = tf.minimum(most, tf.shape(outputs["labels"])[1])
     best = tf.math.top_k(outputs.pop("priorities", outputs["probabilities"]), count).indices
     few = {
         name: tf.gather(outputs[name], best, batch_dims=1) for name in ("labels", "probabilities")

@@ -15,22 +15,22 @@ import numpy as np
 
 from keras_attr import atomic
 from keras_attr._types import Config
+from keras_attr.core.model import FittedState, Model
+from keras_attr.core.support_set import SupportSet
 from keras_attr.features.encoder import Encoder
-from keras_attr.memory import Memory
-from keras_attr.model import Learned, Model
 from keras_attr.store import fitted_file
 from keras_attr.store.manifest import Manifest
 
 
 def write_keras_file(model: Model, manifest: Manifest, path: Path) -> None:
     with atomic.replacing(path) as partial:
-        if all(encoder.pinned for encoder in model.sight.encoders.values()):
+        if all(encoder.pinned for encoder in model.pipeline.encoders.values()):
             _write_small(model, manifest, partial)
             return
         from keras_attr.models.conversion import to_keras
 
-        backbones = {role: one.keras_backbone() for role, one in model.sight.encoders.items()}
-        to_keras(model.learned, framing=model.sight.framing, **backbones).save(partial)
+        backbones = {role: one.keras_backbone() for role, one in model.pipeline.encoders.items()}
+        to_keras(model.state, framing=model.pipeline.framing, **backbones).save(partial)
 
 
 def named_encoders(manifest: Manifest, cache_dir: Path | None = None) -> dict[str, Encoder]:
@@ -42,7 +42,7 @@ def named_encoders(manifest: Manifest, cache_dir: Path | None = None) -> dict[st
 
 
 def _write_small(model: Model, manifest: Manifest, path: Path) -> None:
-    fitted = base64.b64encode(fitted_file.encoded(model.learned, model.sight.levels)).decode()
+    fitted = base64.b64encode(fitted_file.encoded(model.state, model.pipeline.levels)).decode()
     # As text, or Keras would walk through each of its many numbers.
     config = {"manifest": json.dumps(dataclasses.asdict(manifest)), "fitted": fitted}
     no_weights = io.BytesIO()
@@ -65,12 +65,14 @@ class SmallFile:
     def from_config(cls, config: Config) -> Any:
         from keras_attr.models.conversion import to_keras
 
-        manifest = Manifest(**json.loads(config["manifest"]))
+        manifest = Manifest.from_fields(json.loads(config["manifest"]))
         embedder, answers = fitted_file.decoded(base64.b64decode(config["fitted"]))
-        sight = manifest.sight(named_encoders(manifest))
-        backbones = {role: one.keras_backbone() for role, one in sight.encoders.items()}
+        pipeline = manifest.pipeline(named_encoders(manifest))
+        backbones = {role: one.keras_backbone() for role, one in pipeline.encoders.items()}
         model = to_keras(
-            Learned(embedder, manifest.head(answers), Memory()), framing=sight.framing, **backbones
+            FittedState(embedder, manifest.head(answers), SupportSet()),
+            framing=pipeline.framing,
+            **backbones,
         )
         for layer in model._flatten_layers():
             _skip_next_load(layer)

@@ -6,18 +6,18 @@ import tensorflow as tf
 from keras import ops
 
 from keras_attr.heads import structure
+from keras_attr.kinds import KINDS
 from keras_attr.litert.convert import Tensors, convert
 from keras_attr.litert.flatbuffer import chained
 from keras_attr.litert.graph import Graph
 from keras_attr.litert.metadata import Output, with_metadata
-from keras_attr.store import fitted_file, older_formats
-from keras_attr.store.runtime import FIELDS
+from keras_attr.store import older_formats
+from keras_attr.store.runtime import fields_of
 from keras_attr.store.saved_model import load_module
 from keras_attr.store.version import Version
 
 # Apps take the best of the first output for the answer, and with costs that is `priorities`.
 _BY_CLASS = ("priorities", "probabilities", "present")
-_OUTPUTS = tuple(dict.fromkeys(_BY_CLASS + FIELDS))
 
 
 def litert_file(version: Version) -> bytes:
@@ -26,15 +26,15 @@ def litert_file(version: Version) -> bytes:
     version.engine("litert")
     stages = older_formats.stages(version.path, manifest) or [_backbones(version)]
     shapes = {name: shape for stage in stages for name, shape in Graph(stage).output_shapes.items()}
-    outputs = ["probabilities"]
-    if not (version.is_older and manifest.tags):
-        maths = fitted_file.maths_of(version.learned)
-        tree, arrays = structure.split(maths)
+    outputs, wanted = ["probabilities"], (*_BY_CLASS, *fields_of(KINDS[manifest.kind]))
+    if older_formats.has_head(version.manifest):
+        inference_graph = version.state.inference_graph
+        tree, arrays = structure.split(inference_graph)
 
         def answer(inputs: Tensors) -> Tensors:
             embedder, answers = structure.joined(tree, lambda n: tf.constant(arrays[n]))
             found = answers(inputs if version.is_older else embedder(inputs, ops), ops)
-            outputs[:] = [name for name in _OUTPUTS if name in found]
+            outputs[:] = [name for name in dict.fromkeys(wanted) if name in found]
             # MediaPipe refuses bools beside floats, so yes and no are 1 and 0.
             return {name: ops.cast(found[name], "float32") for name in outputs}
 

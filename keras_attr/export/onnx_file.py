@@ -5,14 +5,15 @@ import json
 import numpy as np
 import onnx
 
+from keras_attr.core.model import Network
 from keras_attr.features.encoder import Encoder
 from keras_attr.heads import structure
-from keras_attr.model import Network
+from keras_attr.kinds import KINDS
 from keras_attr.names import column_texts
 from keras_attr.onnx_graphs import ops
 from keras_attr.onnx_graphs.graph import Graph
 from keras_attr.onnx_graphs.ops import Value
-from keras_attr.store.runtime import FIELDS
+from keras_attr.store.runtime import fields_of
 from keras_attr.store.version import Version
 
 PRODUCER = "keras-attr"
@@ -20,17 +21,17 @@ PRODUCER = "keras-attr"
 
 def onnx_file(version: Version) -> bytes:
     """From `pixels` to calibrated answers. Each entry of its metadata is JSON."""
-    manifest, sight, graph = version.manifest, version.sight, Graph(int8=False)
-    shape = (sight.side, sight.side, 3)
+    manifest, pipeline, graph = version.manifest, version.pipeline, Graph(int8=False)
+    shape = (pipeline.side, pipeline.side, 3)
     pixels = Value(graph, graph.input("pixels", "uint8", shape), np.zeros((1, *shape), np.uint8))
-    networks = {role: _network(graph, role, one) for role, one in sight.encoders.items()}
-    tree, arrays = structure.split(version.maths)
+    networks = {role: _network(graph, role, one) for role, one in pipeline.encoders.items()}
+    tree, arrays = structure.split(version.inference_graph)
     embedder, answers = structure.joined(tree, lambda name: ops.constant(graph, arrays[name]))
     with np.errstate(all="ignore"):  # Only the examples' shapes matter.
-        features = sight.through(networks, ops.cast(pixels, "float32"), embedder.details, ops)
+        features = pipeline.through(networks, ops.cast(pixels, "float32"), embedder.details, ops)
         found = answers(embedder(features, ops), ops)
 
-    outputs = {name: found[name] for name in FIELDS if name in found}
+    outputs = {name: found[name] for name in fields_of(KINDS[manifest.kind]) if name in found}
     metadata = {"labels": manifest.classes, "levels": manifest.levels, "warning": manifest.warning}
     if texts := column_texts(manifest.classes, manifest.columns):
         values = ops.constant(graph, np.array(list(map(_encodable, texts["values"])), object))

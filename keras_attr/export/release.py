@@ -1,25 +1,21 @@
-"""Decides whether a new model is served, and sees that it keeps what was taught before."""
+"""Decides whether a new model is served, and in which folder."""
 
+import contextlib
 import dataclasses
-import logging
-import shlex
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from keras_attr.errors import UsageError, first_few
-from keras_attr.export.writing import write_model
-from keras_attr.gallery import Gallery
-from keras_attr.heads.expected import Expected
-from keras_attr.heads.record import Change
-from keras_attr.model import Model
+from keras_attr.core.lesson import is_from_data
+from keras_attr.core.model import Model
+from keras_attr.errors import UsageError
+from keras_attr.evaluation.gate import Change
+from keras_attr.export.writing import write_model, write_taught
+from keras_attr.kinds import KINDS
 from keras_attr.names import name_key
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version
-from keras_attr.teaching.carrying import carried_over
-
-_LOG = logging.getLogger(__name__)
 
 HELD_BACK = "held-back"  # A model's folder within a model's folder, where no server looks.
 _UNRELIABLE = "it cannot be relied on, and the version that is served can"
@@ -43,8 +39,8 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Manifest, digests: Collection[str]) -> "Origin":
-        own = [n for n in manifest.classes if manifest.taught.get(n, "more").startswith("more")]
-        return cls(digests, own or manifest.classes, *manifest.run.get("origin", ()))
+        names = [name for name in manifest.classes if is_from_data(name, manifest.taught)]
+        return cls(digests, names or manifest.classes, *manifest.run.get("origin", ()))
 
     def continues(self, earlier: "Origin") -> bool:
         same_names = _overlap(set(map(name_key, self.names)), set(map(name_key, earlier.names)))
@@ -55,18 +51,19 @@ class Origin(NamedTuple):
 
 
 def served(folder: Path) -> Version | None:
-    """None if the folder holds no version that can be read."""
-    try:
-        return Version(versions.resolve(folder))
-    except UsageError:
-        return None
+    """The newest version whose lessons can be read, even if its backbone is damaged."""
+    sound = versions.survey(folder, with_backbone=False).sound
+    return Version(sound, with_backbone=False) if sound else None
 
 
 def holds_other_data(folder: Path, origin: Origin) -> bool:
-    current = served(folder)
-    if current is None:
-        return bool(versions.versions(folder))
-    return not origin.continues(Origin.of(current.manifest, current.trained_on))
+    if current := served(folder):
+        return not origin.continues(Origin.of(current.manifest, current.trained_on))
+    for version in versions.versions(folder):  # Running again is a way to repair these.
+        with contextlib.suppress(UsageError):
+            if Manifest.read(version).run.get("origin") == [origin.place, origin.question]:
+                return False
+    return bool(versions.versions(folder))
 
 
 def folder_for(usual: Path, origin: Origin) -> Path:
@@ -78,75 +75,38 @@ def folder_for(usual: Path, origin: Origin) -> Path:
 
 
 def release(
-    model: Model, manifest: Manifest, folder: Path, cache_dir: Path, force: bool = False
+    model: Model,
+    manifest: Manifest,
+    folder: Path,
+    cache_dir: Path,
+    force: bool = False,
+    objection: str | None = None,
+    parent: Version | None = None,
 ) -> Released:
-    """`force` serves it whatever its score, and without any lessons that cannot carry over."""
+    """Writes the next version, or holds it back. With a `parent`, it shares that one's graphs."""
     with versions.locked(folder):
-        current, origin = served(folder), Origin.of(manifest, model.learned.memory.trained_on)
-        if current and holds_other_data(folder, origin):
-            _LOG.warning(
-                "%s holds a model of other data, with %s. `keras-attr versions %s --use %s` goes "
-                "back to it.",
-                *(folder, first_few(current.manifest.classes)),
-                *(shlex.quote(str(folder)), current.path.name),
-            )
-        elif current and (current.manifest.taught or current.memory.descriptions):
-            model, manifest = _with_lessons(model, manifest, current, cache_dir, force)
-        if current and not force and (reason := _why_not(model, manifest, current)):
-            manifest = dataclasses.replace(manifest, held_back=reason)
-            return Released(write_model(model, manifest, folder / HELD_BACK, cache_dir), reason)
-        if current and not current.manifest.policy.is_default and manifest.policy.is_default:
-            _LOG.warning(
-                "Version %s had a least accuracy or costs of misses, and this one has neither.",
-                current.path.name,
-            )
-        return Released(write_model(model, manifest, folder, cache_dir))
+        reason = None if force else objection or _why_not(model, manifest, folder)
+        manifest = dataclasses.replace(manifest, held_back=reason)
+        place = folder / HELD_BACK if reason else folder
+        if parent:
+            return Released(write_taught(parent, model.state, manifest, place), reason)
+        return Released(write_model(model, manifest, place, cache_dir), reason)
 
 
-def why_worse(change: Change | None) -> str | None:
-    return change.what_got_worse() if change and change.is_clearly_worse else None
-
-
-def _why_not(model: Model, manifest: Manifest, current: Version) -> str | None:
-    """Why a model may not replace the one that is served."""
-    if _is_unreliable(manifest.run) > _is_unreliable(current.manifest.run):
-        return _UNRELIABLE
-    if current.is_older:
+def _why_not(model: Model, manifest: Manifest, folder: Path) -> str | None:
+    """Why a model may not replace the one that is served, if one that works is."""
+    sound = versions.survey(folder).sound
+    if sound is None:
         return None
-    return why_worse(Change.between(current.memory.record, model.learned.memory.record))
-
-
-def _with_lessons(
-    model: Model, manifest: Manifest, current: Version, cache_dir: Path, force: bool
-) -> tuple[Model, Manifest]:
-    try:
-        sees_alike = manifest.sees_as(current.manifest)
-        learned, changes, *_ = carried_over(model, current.learned, sees_alike, cache_dir)
-    except UsageError as error:
-        taught = first_few(current.manifest.taught, 50)
-        if force:
-            _LOG.warning("This version lacks what was taught: %s.", taught)
-            return model, manifest
-        raise UsageError(
-            f"{current.path} was taught {taught}, and that cannot carry over to the new model: "
-            f"{str(error).rstrip('.')}. So it is not exported. --force exports it without those "
-            "lessons, to be taught again, and --export-dir gives it a folder of its own."
-        ) from error
-    if changes:
-        _LOG.info(
-            "Lessons carried over from version %s: %s.", current.path.name, first_few(changes)
-        )
-    examples = learned.memory.kept.digests[learned.memory.kept.taught].tolist()
-    Gallery(cache_dir, manifest.identity).take_over(current.gallery(cache_dir), examples)
-    manifest = dataclasses.replace(
-        manifest.with_head(learned.head), changes=changes, carried_over=True
+    current = Version(sound)
+    if manifest.warning and not current.manifest.warning:
+        return _UNRELIABLE
+    if current.manifest.kind != manifest.kind:
+        return None
+    change = Change.between(
+        current.support.record, model.state.support.record, KINDS[manifest.kind].metric
     )
-    return Model(model.sight, learned), manifest
-
-
-def _is_unreliable(run: dict[str, Any]) -> bool:
-    expected = run.get("expected")
-    return bool(run.get("unreliable") or (expected and Expected(**expected).warning()))
+    return change.objection if change else None
 
 
 def _numbered(usual: Path) -> Iterator[Path]:

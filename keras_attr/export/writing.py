@@ -12,19 +12,22 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from keras_attr._types import Answer
+from keras_attr.core.model import FittedState, Model
 from keras_attr.errors import UsageError
 from keras_attr.features.cache import CachedFolder, cached_folder, checksum
 from keras_attr.features.encoder import Encoder
 from keras_attr.heads import structure
-from keras_attr.heads.head import Classes
-from keras_attr.model import Learned, Model
+from keras_attr.kinds import KINDS
+from keras_attr.kinds.classes.head import Classes
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.sources import listed
 from keras_attr.store import fitted_file, older_formats, versions
 from keras_attr.store.integrity import checked_manifest, written_files
 from keras_attr.store.manifest import FORMAT, Manifest
-from keras_attr.store.memory_file import MEMORY, TRAINED_ON, write_memory
-from keras_attr.store.version import Version, graph_name, write_learned
+from keras_attr.store.runtime import fields_of
+from keras_attr.store.support_file import MEMORY, TRAINED_ON, write_support_set
+from keras_attr.store.version import Version, graph_name, write_state
 
 _LOG = logging.getLogger(__name__)
 # Of a feature's length. Both sides compute in float32, which a GPU may round to ten bits.
@@ -35,25 +38,25 @@ def write_model(model: Model, manifest: Manifest, folder: Path, cache_dir: Path)
     """Only the first version of its shape on a machine needs TensorFlow."""
     template = _template(model, manifest, cache_dir)
     sources = {name: template.path / name for name in template.checksums}
-    graphs = {graph_name(role): one.graph_file() for role, one in model.sight.encoders.items()}
+    graphs = {graph_name(role): one.graph_file() for role, one in model.pipeline.encoders.items()}
     shared = template.checksums | {name: checksum(path) for name, path in graphs.items()}
     manifest = dataclasses.replace(manifest, shared=shared)
     return _publish(model, manifest, folder, (sources | graphs).__getitem__)
 
 
-def write_taught(parent: Version, learned: Learned, manifest: Manifest, folder: Path) -> Path:
+def write_taught(parent: Version, state: FittedState, manifest: Manifest, folder: Path) -> Path:
     parent.require_teachable()
     checked_manifest(parent.path)  # It may have been opened long ago.
     manifest = dataclasses.replace(manifest, format=FORMAT)
     if not parent.is_older:
-        return _publish(Model(parent.sight, learned), manifest, folder, parent.path.joinpath)
-    head = learned.head
+        return _publish(Model(parent.pipeline, state), manifest, folder, parent.path.joinpath)
+    head = state.head
     assert isinstance(head, Classes)
 
     def write(copy: Path) -> None:
         _copy_files(parent, copy)
         older_formats.write_classes(parent.path, copy, head)
-        write_memory(copy, learned.memory)
+        write_support_set(copy, state.support)
         manifest.write(copy)
 
     return versions.publish(folder, write)
@@ -71,9 +74,9 @@ def write_copy(
     manifest = dataclasses.replace(version.manifest, copy_of=copy_of, held_back=None, format=FORMAT)
     if version.is_older:
         version.check_answers()
-        if not manifest.tags:
+        if older_formats.has_head(manifest):
             version.gallery(cache_dir)
-            manifest = manifest.with_head(version.learned.head)
+            manifest = manifest.with_head(version.state.head)
     if answers_only:
         manifest = manifest.for_answers_only()
     if not with_saved_model:
@@ -84,7 +87,7 @@ def write_copy(
         _copy_files(version, copy, [MEMORY, TRAINED_ON] if manifest.answers_only else [])
         _share(manifest, copy, version.path.joinpath)
         if not manifest.answers_only and not (copy / MEMORY).exists():
-            write_memory(copy, version.memory)
+            write_support_set(copy, version.support)
         manifest.write(copy)
 
     return versions.publish(folder, write)
@@ -95,7 +98,7 @@ def _publish(
 ) -> Path:
     def write(version: Path) -> None:
         _share(manifest, version, source_of)
-        write_learned(version, model.learned, manifest)
+        write_state(version, model.state, manifest)
         _check_fitted(Version(version), model)
 
     return versions.publish(folder, write)
@@ -126,11 +129,11 @@ def _copy_files(version: Version, copy: Path, but: Iterable[Path] = ()) -> None:
 def _template(model: Model, manifest: Manifest, cache_dir: Path) -> CachedFolder:
     import importlib.metadata  # A lesson does without it.
 
-    tree, arrays = structure.split(fitted_file.maths_of(model.learned))
+    tree, arrays = structure.split(model.state.inference_graph)
     facts = [
         [importlib.metadata.version(package) for package in ("tensorflow", "keras")],
-        [(one.fingerprint, one.image_size) for one in model.sight.encoders.values()],
-        model.sight.framing,
+        [(one.fingerprint, one.image_size) for one in model.pipeline.encoders.values()],
+        model.pipeline.framing,
         (tree, fitted_file.open_shapes(arrays)),
         # Whoever edits a layer must not be served its earlier graph.
         [source.read_bytes() for source in sorted(Path(__file__).parents[1].rglob("*.py"))],
@@ -147,11 +150,11 @@ def _template(model: Model, manifest: Manifest, cache_dir: Path) -> CachedFolder
 
 def _check_fitted(version: Version, model: Model) -> None:
     """Its shared files have their checksums, so the model's own encoders may stand for them."""
-    embedder, answers = version.maths
-    features = model.sight(_test_image(model), embedder.details)
-    wanted = model.learned.head.answers()(model.learned.embedder(features))
+    embedder, answers = version.inference_graph
+    features = model.pipeline(_test_image(model), embedder.details)
+    wanted = model.state.head.answers()(model.state.embedder(features))
     found = answers(embedder(features))
-    _require(np.allclose(found["probabilities"], wanted["probabilities"], atol=0.01))
+    _require_same(found, wanted, model)
 
 
 def _check_traced(saved: Path, manifest: Manifest, model: Model) -> None:
@@ -164,28 +167,34 @@ def _check_traced(saved: Path, manifest: Manifest, model: Model) -> None:
         if name in features:
             error = np.linalg.norm(features[name] - wanted)
             _require(error <= _MOST_FEATURE_ERROR * np.linalg.norm(wanted) + 1e-5)
-    answer = model.learned.head.answers()(model.learned.embedder(features))
+    answer = model.state.head.answers()(model.state.embedder(features))
     found = next(runtime.run("scores", listed(pixels))).outputs
-    for name in answer.keys() & {"probabilities", "defect_score", "unknown_score"}:
-        _require(np.allclose(found[name], answer[name], rtol=0.01, atol=0.01))
+    _require_same(found, answer, model)
+
+
+def _require_same(found: Answer, wanted: Answer, model: Model) -> None:
+    """In all that is a number. A yes or a no may lie on its threshold."""
+    for name in wanted.keys() & fields_of(KINDS[model.state.head.kind]):
+        if wanted[name].dtype.kind == "f":
+            _require(np.allclose(found[name], wanted[name], rtol=0.01, atol=0.01))
 
 
 def _float32_features(model: Model, pixels: np.ndarray) -> dict[str, np.ndarray]:
     """The SavedModel has float32 weights, and int8 or bfloat16 would hide a wrong one."""
     with tempfile.TemporaryDirectory() as scratch:
         twins: dict[str, Any] = {}
-        for role, encoder in model.sight.encoders.items():
+        for role, encoder in model.pipeline.encoders.items():
             if encoder.precision == "int8":
                 options: dict[str, Any] = {"engine": "onnx", "precision": "float32"}
                 origin, size = str(encoder.origin), encoder.image_size
                 twins[role] = Encoder.named(origin, size, cache_dir=scratch, **options)
             elif encoder.precision != "float32":
                 twins[role] = Encoder.of(encoder.keras_backbone(), xla="off")
-        return dataclasses.replace(model.sight, **twins)(pixels, model.learned.embedder.details)
+        return dataclasses.replace(model.pipeline, **twins)(pixels, model.state.embedder.details)
 
 
 def _test_image(model: Model) -> np.ndarray:
-    size = model.sight.side
+    size = model.pipeline.side
     blobs = Image.fromarray(np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8))
     return np.asarray(blobs.resize((size, size), Image.Resampling.BICUBIC))
 

@@ -34,6 +34,9 @@ _MOST_WHITENED_ROWS, _MOST_AXES = 1200, 128
 _SAMPLED_ROWS, _MOST_COMPONENTS = 600, 256
 # Variation within classes is played down beyond this share of its sum, and half of the noise.
 _FLOOR_SHARE = 1 / 768
+# A class counts in the centre by this power of its size. At 1, a large class would be the centre
+# itself, and the boundary would run through it. At 0, a few images' noise would move the centre.
+_SIZE_POWER = 0.25
 
 
 class Weights(NamedTuple):
@@ -88,12 +91,15 @@ class Blender:
             self.scaled[rows] * factors,
             thinned(np.arange(len(rows)), _MOST_WHITENED_ROWS),
         )
-        spread = values[some] - class_means(values, labels)[numbered(labels)[some]]
+        means = class_means(values, labels)
+        sizes = np.unique(labels, return_counts=True)[1]
+        centre = np.average(means, axis=0, weights=sizes**_SIZE_POWER)
+        spread = values[some] - means[numbered(labels)[some]]
         variances, axes = principal_axes(spread, _MOST_AXES)
         floor = _FLOOR_SHARE * variances.sum() + weights.noise / (2 * len(some)) + 1e-9
         weakest = variances[_MOST_AXES] if len(variances) > _MOST_AXES else 0
         shrinking = np.sqrt((floor + weakest) / (floor + variances[:_MOST_AXES]))
-        whitening = Whitening(*map(np.float32, (values.mean(axis=0), axes, shrinking)))
+        whitening = Whitening(*map(np.float32, (centre, axes, shrinking)))
         return dataclasses.replace(self.unweighed, factors=factors, whitening=whitening)
 
     def compact(self, weights: Weights) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-NEVER_UNKNOWN = -2.0  # Below any cosine.
+from keras_attr.heads.novelty import NEVER_UNKNOWN
 
 
 @dataclasses.dataclass(frozen=True)

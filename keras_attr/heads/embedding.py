@@ -11,6 +11,7 @@ import numpy as np
 
 from keras_attr._types import Ops, Tensor
 from keras_attr.heads.details import detail_views
+from keras_attr.heads.structure import stored_as
 from keras_attr.heads.whitening import Whitening
 from keras_attr.rows import unit_rows
 
@@ -26,6 +27,7 @@ TURNS = (90, 180, 270)
 LAYERS = ("middle_maps", "late_maps", "maps")  # A backbone has the last, and may have the others.
 
 
+@stored_as("Parts")
 @dataclasses.dataclass(frozen=True)
 class Parts:
     """`PartEncoder` at test time: Eq. 1–2 and 6 of LDVA.
@@ -84,11 +86,13 @@ class Parts:
         return features if self.scales is None else features * self.scales
 
 
+@stored_as("Dense")
 class Dense(NamedTuple):
     kernel: Tensor
     bias: Tensor
 
 
+@stored_as("Projection")
 @dataclasses.dataclass(frozen=True)
 class Projection:
     """One view's piece of the embedding. A ReLU lies between any two `layers`.
@@ -109,6 +113,7 @@ class Projection:
         return piece if self.length is None else unit_rows(piece, ops) * self.length
 
 
+@stored_as("Scaling")
 class Scaling(NamedTuple):
     """Brings a view to unit length, once `centre` is taken off and `factors` have multiplied it."""
 
@@ -117,6 +122,7 @@ class Scaling(NamedTuple):
     factors: Tensor
 
 
+@stored_as("Blend")
 @dataclasses.dataclass(frozen=True)
 class Blend:
     """A piece of the embedding that has several views side by side.
@@ -164,6 +170,7 @@ UNIT = np.ones(1, np.float32)
 READING = Projection("reading", UNIT)
 
 
+@stored_as("Embedder")
 @dataclasses.dataclass(frozen=True)
 class Embedder:
     """

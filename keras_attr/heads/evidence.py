@@ -8,7 +8,6 @@ from PIL import Image
 
 from keras_attr.heads.details import LAYOUT_SIDE, colour_places
 from keras_attr.heads.embedding import Blend, Embedder, Views, standardized
-from keras_attr.heads.head import Classes, Tags
 
 # By a view's inner name: its name in results, and in a sentence.
 _NAMES = {
@@ -36,35 +35,28 @@ def named_shares(shares: Mapping[str, float]) -> dict[str, float]:
 
 
 def in_words(named: Mapping[str, float]) -> str:
-    """Such as "mostly colour", from what `named_shares` gives."""
+    """Such as "mostly by colour", from what `named_shares` gives."""
     words = dict(_NAMES.values())
     first, *others = [
         words[name] for at, name in enumerate(named) if not at or named[name] >= _WORTH_NAMING
     ]
     if max(named.values()) >= _MOSTLY or not others:
-        return f"mostly {first}"
-    return f"{', '.join([first, *others[:-1]])} and {others[-1]}"
+        return f"mostly by {first}"
+    return f"by {', '.join([first, *others[:-1]])} and {others[-1]}"
 
 
 def evidence_for(
-    embedder: Embedder,
-    head: Classes | Tags,
-    features: Views,
-    pixels: np.ndarray,
-    winner: str,
-    rival: str | None,
+    embedder: Embedder, lead: np.ndarray, features: Views, pixels: np.ndarray
 ) -> Evidence:
     """From one image's `features`, as a batch, for a model that weighs all the views.
 
-    The lead of `winner` over `rival` is a sum over the views' numbers, so each view's share is
+    An answer's `lead` is a sum over the views' numbers, so each view's share is
     exact. The map spreads that share over the places that made the view what it is.
     """
     blend = embedder.projections[0]
     assert isinstance(blend, Blend)
     views, blocks = embedder.views(features), blend.blocks()
     scaled = blend.scaled(views)[0]
-    vectors = head.table.vectors if isinstance(head, Classes) else head.kernel.mean(axis=0).T
-    lead = vectors[head.names.index(winner)] - (vectors[head.names.index(rival)] if rival else 0)
     direction = blend.folded(lead[None, : len(scaled)])[0][:, 0]
     terms = {view: (scaled * direction)[block] for view, block in blocks.items()}
     slopes = {one.view: direction[blocks[one.view]] * one.factors for one in blend.scalings}

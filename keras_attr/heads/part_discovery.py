@@ -4,8 +4,6 @@ import dataclasses
 import warnings
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from keras_attr.heads.embedding import Parts
 
@@ -29,6 +27,9 @@ def discover_parts(maps: np.ndarray, parts: int, seed: int) -> np.ndarray:
     border. With each image's foreground mean removed, what is left says which part a cell shows
     and not which class, and k-means groups it. Each vector is then fitted to pick out its group.
     """
+    from sklearn.cluster import KMeans  # Slow to import, and answering does without it.
+    from sklearn.exceptions import ConvergenceWarning
+
     count, height, width, channels = maps.shape
     cells = np.asarray(maps, np.float32).reshape(count, height * width, channels)
     rows, columns = np.meshgrid(

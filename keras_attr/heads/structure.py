@@ -1,65 +1,64 @@
-"""Takes the maths after a backbone apart into its arrays and their *structure*, and back.
+"""Takes what follows a backbone apart into its arrays and their *structure*, and back.
 
 The structure is the tree of objects in the types of JSON, with each array's name in its place.
 """
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from keras_attr._types import Tensor
-from keras_attr.heads.answering import ClassAnswers, Decider, Strangers, TagAnswers
-from keras_attr.heads.defects import DefectAnswers, PatchBank
-from keras_attr.heads.embedding import Blend, Dense, Embedder, Parts, Projection, Scaling
-from keras_attr.heads.whitening import Whitening
 
+_Class = TypeVar("_Class", bound=type)
 Structure = Any
-Answers = ClassAnswers | TagAnswers | DefectAnswers
+
+_CLASSES: dict[str, type] = {}
+_IDS: dict[type, str] = {}
+# A SavedModel finds its arrays by these names, so a field that is renamed keeps its stored one.
+_STORED_FIELDS = {"novelty": "strangers", "review_rule": "decider"}
+_FIELDS = {stored: field for field, stored in _STORED_FIELDS.items()}
 
 
-class Maths(NamedTuple):
-    """Everything between the backbone and the answer."""
+def stored_as(stable_id: str) -> Callable[[_Class], _Class]:
+    """Lets a dataclass or named tuple be stored. Users' files hold the id, so it never changes."""
 
-    embedder: Embedder
-    answers: Answers
+    def register(cls: _Class) -> _Class:
+        _CLASSES[stable_id] = cls
+        _IDS[cls] = stable_id
+        return cls
 
-
-_KINDS = {
-    kind.__name__: kind
-    for kind in (
-        *(Maths, Embedder, Parts, Projection, Whitening, Dense, Blend, Scaling),
-        *(ClassAnswers, TagAnswers, DefectAnswers, PatchBank, Strangers, Decider),
-    )
-}
+    return register
 
 
-def split(maths: object) -> tuple[Structure, dict[str, np.ndarray]]:
+def split(root: object) -> tuple[Structure, dict[str, np.ndarray]]:
     arrays = {}
 
     def described(value: Any, path: str) -> Structure:
         if isinstance(value, np.ndarray):
             arrays[path] = np.ascontiguousarray(value, np.float32)
             return {"array": path}
-        if type(value) in _KINDS.values():
+        if type(value) in _IDS:
             fields = vars(value) if dataclasses.is_dataclass(value) else value._asdict()
-            inner = {name: described(own, f"{path}/{name}") for name, own in fields.items()}
-            return {"kind": type(value).__name__, "fields": inner}
+            stored = {_STORED_FIELDS.get(name, name): field for name, field in fields.items()}
+            inner = {name: described(field, f"{path}/{name}") for name, field in stored.items()}
+            return {"kind": _IDS[type(value)], "fields": inner}
         if isinstance(value, tuple):
-            return [described(own, f"{path}/{at}") for at, own in enumerate(value)]
+            return [described(item, f"{path}/{index}") for index, item in enumerate(value)]
         return value
 
-    return described(maths, ""), arrays
+    return described(root, ""), arrays
 
 
 def joined(structure: Structure, array: Callable[[str], Tensor]) -> Any:
     """What was split again, around whatever `array` gives for each name."""
     if isinstance(structure, list):
-        return tuple(joined(own, array) for own in structure)
+        return tuple(joined(item, array) for item in structure)
     if not isinstance(structure, dict):
         return structure
     if "array" in structure:
         return array(structure["array"])
-    fields = {name: joined(own, array) for name, own in structure["fields"].items()}
-    return _KINDS[structure["kind"]](**fields)
+    stored = structure["fields"].items()
+    fields = {_FIELDS.get(name, name): joined(field, array) for name, field in stored}
+    return _CLASSES[structure["kind"]](**fields)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_attr._types import Ops, Tensor
+from keras_attr.heads.structure import stored_as
 from keras_attr.rows import class_means, numbered, thinned, unit_rows
 
 # Chosen on validation classes. Less follows the training classes too closely.
@@ -13,6 +14,7 @@ _SHRINKAGE = 2.5
 _MOST_ROWS, _MOST_AXES = 4000, 256
 
 
+@stored_as("Whitening")
 class Whitening(NamedTuple):
     """Takes off `centre` `[D]`, and multiplies by `factors` `[R]` along unit `axes` `[D, R]`."""
 

@@ -11,9 +11,11 @@ from keras import ops
 from keras_attr._replicas import replica_count
 from keras_attr._types import Config, Tensor
 from keras_attr.backbones import Backbone
-from keras_attr.heads.answering import Decider, Strangers, TagAnswers, column_marks
+from keras_attr.evaluation.policy import ReviewRule
 from keras_attr.heads.details import detail_views
 from keras_attr.heads.embedding import joint_summary
+from keras_attr.heads.novelty import NoveltyScorer
+from keras_attr.kinds.tags.head import TagAnswers, column_marks
 from keras_attr.layers import PartEncoder, ViewBlend
 from keras_attr.layers._norms import unit_length
 from keras_attr.losses import masked_multilabel_loss
@@ -96,7 +98,9 @@ class AttributePredictor(TrackedModel):
             slopes, offsets, thresholds, anchors, least = (w.value for w in self.finish)
             by_tag = self.kernel.value, self.bias[:, None], slopes, offsets, thresholds
             marks = column_marks(self.columns) if self.columns else None
-            answers = TagAnswers(*by_tag, Strangers(anchors, least), Decider(0.0, 0.0), marks)
+            answers = TagAnswers(
+                *by_tag, NoveltyScorer(anchors, least), ReviewRule(0.0, 0.0), marks
+            )
             found = answers({"embedding": code, "summary": summary}, ops)
             return {"code": code} | {name: own for name, own in found.items() if name != "review"}
         logits = self.member_logits(code)

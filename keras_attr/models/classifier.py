@@ -11,16 +11,17 @@ from keras import ops
 
 from keras_attr._types import Config, Tensor
 from keras_attr.backbones import Backbone
-from keras_attr.heads.answering import Strangers
 from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.details import detail_views
-from keras_attr.heads.embedding import joint_summary
-from keras_attr.heads.trust import Trust
+from keras_attr.heads.embedding import Dense, joint_summary
+from keras_attr.heads.novelty import NoveltyScorer
+from keras_attr.heads.text_fusion import TextFusion
 from keras_attr.layers import ClassHead, PartEncoder
 from keras_attr.models.ldva import LDVA
 from keras_attr.models.reading import detailed, feature_shapes, read
+from keras_attr.rows import floats
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
@@ -44,6 +45,7 @@ class Classifier(LDVA):
         transform: how a zero-shot model turns a row of attributes into a class vector.
         reader: a SigLIP beside the backbone, whose summary a `WordsHead` compares with text.
         trust: how a model with a `WordsHead` weighs words. Teaching needs it.
+        scene: a kernel's numbers and then a bias, which tell whole photographs from cut-out boxes.
     """
 
     def __init__(
@@ -57,7 +59,8 @@ class Classifier(LDVA):
         anchors: np.ndarray | None = None,
         transform: ClassVectorTransform | None = None,
         reader: Backbone | None = None,
-        trust: Trust | None = None,
+        trust: TextFusion | None = None,
+        scene: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
         if head.class_names is None:
@@ -69,6 +72,7 @@ class Classifier(LDVA):
         self.transform = transform
         self.reader = reader
         self.trust = trust
+        self.scene = scene and tuple(scene)
         shapes = feature_shapes(backbone, reader, head.reads_details)
         if anchors is None:
             joined = ("summary", "reading") if self.joins_summaries else ("summary",)
@@ -113,8 +117,11 @@ class Classifier(LDVA):
         encoded = self.encode(inputs)
         scores, calibration = self.head(encoded), self.calibration
         least, share = calibration.least_familiarity, calibration.looks_share or None
-        strangers = Strangers(self.anchors.value, least, share)
-        return strangers(encoded["summary"], ops, scores - self.head.class_table()[1]) | {
+        scene = (
+            Dense(floats(self.scene)[:-1, None], floats(self.scene)[-1:]) if self.scene else None
+        )
+        novelty = NoveltyScorer(self.anchors.value, least, share, scene)
+        return novelty(encoded["summary"], ops, scores - self.head.class_table()[1]) | {
             "scores": scores,
             "probabilities": ops.softmax(calibration.scale * (scores - self.penalties())),
         }
@@ -143,6 +150,7 @@ class Classifier(LDVA):
             transform=self.transform,
             reader=self.reader,
             trust=self.trust,
+            scene=self.scene,
             **self.objective(),
         )
 
@@ -155,6 +163,7 @@ class Classifier(LDVA):
             "transform": self.transform and json.dumps(dataclasses.asdict(self.transform)),
             "reader": keras.saving.serialize_keras_object(self.reader),
             "trust": self.trust and dataclasses.asdict(self.trust),
+            "scene": self.scene and list(self.scene),
         }
 
     @classmethod
@@ -166,5 +175,5 @@ class Classifier(LDVA):
         if config["transform"]:
             config["transform"] = ClassVectorTransform(**json.loads(config["transform"]))
         if config.get("trust"):
-            config["trust"] = Trust(**config["trust"])
+            config["trust"] = TextFusion(**config["trust"])
         return cls(**config)

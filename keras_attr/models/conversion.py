@@ -5,8 +5,9 @@ import dataclasses
 import numpy as np
 
 from keras_attr.backbones import Backbone
+from keras_attr.core.head import Fitted
+from keras_attr.core.model import FittedState
 from keras_attr.heads.class_table import ClassTable
-from keras_attr.heads.defects import Defects
 from keras_attr.heads.embedding import (
     READING,
     UNIT,
@@ -17,9 +18,10 @@ from keras_attr.heads.embedding import (
     Projection,
     tag_embedder,
 )
-from keras_attr.heads.familiarity import Anchors
-from keras_attr.heads.head import Classes, Fitted, Tags
+from keras_attr.heads.novelty import Anchors
 from keras_attr.heads.whitening import Whitening
+from keras_attr.kinds.classes.head import Classes
+from keras_attr.kinds.tags.head import Tags
 from keras_attr.layers import (
     ClassHead,
     ClassifierHead,
@@ -30,10 +32,9 @@ from keras_attr.layers import (
     ViewsHead,
     WordsHead,
 )
-from keras_attr.model import Learned
 from keras_attr.models.attribute_predictor import AttributePredictor
 from keras_attr.models.classifier import Classifier
-from keras_attr.models.defect_finder import DefectFinder
+from keras_attr.models.fitted_model import FittedModel
 from keras_attr.models.ldva import LDVA
 from keras_attr.models.reading import feature_shapes
 from keras_attr.preprocessing.framing import Framing
@@ -101,17 +102,16 @@ def from_keras(model: LDVA | AttributePredictor) -> Fitted:
 
 
 def to_keras(
-    learned: Learned,
+    state: FittedState,
     backbone: Backbone,
     reader: Backbone | None = None,
     framing: Framing | None = None,
-) -> Classifier | AttributePredictor | DefectFinder:
-    embedder, head = learned.embedder, learned.head
-    if isinstance(head, Defects):
-        assert framing
-        return DefectFinder.of(backbone, framing, head.finder)
+) -> Classifier | AttributePredictor | FittedModel:
+    embedder, head = state.embedder, state.head
     if isinstance(head, Tags):
         return _predictor(embedder, head, backbone, reader)
+    if not isinstance(head, Classes):
+        return FittedModel.of(backbone, framing, state)
     return Classifier(
         _encoder(embedder.parts, backbone) if embedder.parts else None,
         _head(embedder, head),
@@ -122,6 +122,7 @@ def to_keras(
         transform=head.transform,
         reader=reader,
         trust=head.trust,
+        scene=head.scene and [*head.scene.kernel[:, 0].tolist(), float(head.scene.bias[0])],
     )
 
 
@@ -141,8 +142,8 @@ def _predictor(
         columns=[head.columns[name] for name in head.names if head.columns],
     )
     model.set_members(list(zip(answers.kernel, answers.bias[:, 0], strict=True)))
-    strangers = answers.strangers.anchors, answers.strangers.least
-    finish = answers.slopes, answers.offsets, answers.thresholds, *strangers
+    novelty = answers.novelty.anchors, answers.novelty.least
+    finish = answers.slopes, answers.offsets, answers.thresholds, *novelty
     for weight, value in zip(model.finish, finish, strict=True):
         weight.assign(value)
     return model

@@ -1,6 +1,6 @@
 """The one small file that holds all that was fitted. NumPy and the SavedModel both read it.
 
-It is a safetensors file. Its metadata has the structure of the `Maths`.
+It is a safetensors file. Its metadata has the structure of the `InferenceGraph`.
 """
 
 import json
@@ -9,19 +9,15 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from keras_attr.heads.head import Head, Tags
-from keras_attr.heads.structure import Maths, joined, split
-from keras_attr.model import Learned
+from keras_attr.core.head import Head, InferenceGraph
+from keras_attr.core.model import FittedState
+from keras_attr.heads.structure import joined, split
 from keras_attr.names import column_texts
 from keras_attr.preprocessing.contrast import Levels
 
 FITTED = Path("assets", "fitted.safetensors")
 LEVELS = "levels"
 BETWEEN_LABELS = b"\xff"  # No UTF-8 text has this byte.
-
-
-def maths_of(learned: Learned) -> Maths:
-    return Maths(learned.embedder, learned.head.answers())
 
 
 def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
@@ -37,20 +33,19 @@ def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
 
 def texts_of(head: Head) -> dict[str, list[str]]:
     """The `labels`. With label `columns`, also their names, and each label's `values`."""
-    columns = head.columns if isinstance(head, Tags) else {}
-    return {"labels": head.names} | column_texts(head.names, columns)
+    return {"labels": head.names} | column_texts(head.names, head.metadata().columns)
 
 
-def encoded(learned: Learned, levels: Levels | None) -> bytes:
-    structure, arrays = split(maths_of(learned))
+def encoded(state: FittedState, levels: Levels | None) -> bytes:
+    structure, arrays = split(state.inference_graph)
     arrays[LEVELS] = np.array(levels or (0, 0), np.float32)
-    for key, texts in texts_of(learned.head).items():
+    for key, texts in texts_of(state.head).items():
         content = BETWEEN_LABELS.join(text.encode(errors="replace") for text in texts)
         arrays[key] = np.frombuffer(content, np.uint8)
     return safetensors.numpy.save(arrays, {"structure": json.dumps(structure)})
 
 
-def decoded(content: bytes) -> Maths:
+def decoded(content: bytes) -> InferenceGraph:
     arrays = safetensors.numpy.load(content)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     return joined(json.loads(header["__metadata__"]["structure"]), arrays.__getitem__)

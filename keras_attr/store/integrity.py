@@ -14,7 +14,7 @@ from keras_attr.errors import UsageError, first_line
 from keras_attr.store.checksums import CHECKSUMS, current_checksum, read_checksums
 from keras_attr.store.fitted_file import FITTED
 from keras_attr.store.manifest import EXTRA, Manifest
-from keras_attr.store.memory_file import MEMORY, TRAINED_ON
+from keras_attr.store.support_file import MEMORY, TRAINED_ON
 
 GRAPH = "saved_model.pb"
 

@@ -6,20 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from keras_attr import atomic
+from keras_attr.core.head import Answers, Head, HeadMetadata
+from keras_attr.core.model import FeaturePipeline
 from keras_attr.errors import UsageError
+from keras_attr.evaluation.expected import Expected
 from keras_attr.features.encoder import Encoder
-from keras_attr.heads.answering import TagAnswers
-from keras_attr.heads.calibration import Calibration
-from keras_attr.heads.class_table import ClassTable
-from keras_attr.heads.class_vectors import ClassVectorTransform
-from keras_attr.heads.defects import DefectAnswers, Defects
-from keras_attr.heads.expected import Expected
-from keras_attr.heads.familiarity import Anchors
-from keras_attr.heads.head import Classes, Head, Tags
-from keras_attr.heads.policy import Policy
-from keras_attr.heads.structure import Answers
-from keras_attr.heads.trust import Trust
-from keras_attr.model import Sight
+from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.framing import Framing
 from keras_attr.store.checksums import write_checksums
@@ -31,33 +23,12 @@ _RUN_FACTS_TO_HAND_ON = ("precision", "expected", "metrics", "warnings", "unreli
 _UNRELIABLE = "DO NOT RELY ON THIS MODEL. The report of the run that made it says why."
 
 
-@dataclasses.dataclass(frozen=True)
-class Manifest:
-    """`Classes`, `Tags` and `Calibration` say what the head's fields mean."""
-
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Manifest(HeadMetadata):
     task: str
-    classes: list[str]  # Or the tags.
     image_size: int
     run: dict[str, Any] = dataclasses.field(default_factory=dict)  # Its identity and scores.
-    tags: bool = False
     format: int = FORMAT
-
-    # The head.
-    metric: str = "cosine"
-    seen: list[str] = dataclasses.field(default_factory=list)
-    seen_penalty: float = 0.0
-    scale: float = 1.0
-    unknown_below: float | None = None
-    example_bias: list[tuple[int, float]] = dataclasses.field(default_factory=list)
-    attribute_names: list[str] = dataclasses.field(default_factory=list)
-    class_vector_transform: dict[str, Any] | None = None
-    words: dict[str, Any] | None = None  # A `Trust`.
-    evidence: dict[str, float] = dataclasses.field(default_factory=dict)
-    anchor_owners: list[str] = dataclasses.field(default_factory=list)
-    taught: dict[str, str] = dataclasses.field(default_factory=dict)
-    looks_share: float = 0.0
-    columns: dict[str, str] = dataclasses.field(default_factory=dict)
-    asked: dict[str, Any] = dataclasses.field(default_factory=dict)  # A `Policy`.
 
     # Where this version came from.
     parent: int | None = None
@@ -75,7 +46,9 @@ class Manifest:
     shared: dict[str, str] = dataclasses.field(default_factory=dict)  # Files' checksums.
 
     @classmethod
-    def of(cls, task: str, sight: Sight, head: Head, run: dict[str, Any]) -> "Manifest":
+    def of(
+        cls, task: str, pipeline: FeaturePipeline, head: Head, run: dict[str, Any]
+    ) -> "Manifest":
         encoders = {
             role: {
                 "fingerprint": encoder.fingerprint,
@@ -83,12 +56,12 @@ class Manifest:
                 "origin": encoder.origin,
                 "named": encoder.pinned,
             }
-            for role, encoder in sight.encoders.items()
+            for role, encoder in pipeline.encoders.items()
         }
         # As they are after a round trip through JSON.
-        levels, framing = json.loads(json.dumps([sight.levels, sight.framing]))
+        levels, framing = json.loads(json.dumps([pipeline.levels, pipeline.framing]))
         seeing: dict[str, Any] = {"encoders": encoders, "levels": levels, "framing": framing}
-        return cls(task, [], sight.side, run, **seeing).with_head(head)
+        return cls(task=task, image_size=pipeline.side, run=run, **seeing, **vars(head.metadata()))
 
     @property
     def identity(self) -> str:
@@ -106,83 +79,20 @@ class Manifest:
         return _UNRELIABLE if self.run.get("unreliable") else None
 
     def with_head(self, head: Head) -> "Manifest":
-        described = dataclasses.replace(
-            self,
-            classes=list(head.names),
-            tags=isinstance(head, Tags),
-            unknown_below=head.unknown_below,
-            words=dataclasses.asdict(head.trust) if head.trust else None,
-            anchor_owners=head.anchors.owners if any(head.anchors.owners) else [],
-            taught=dict(head.taught),
-            asked=dataclasses.asdict(head.policy),
-        )
-        if isinstance(head, Defects):
-            return described
-        if isinstance(head, Tags):
-            return dataclasses.replace(described, columns=dict(head.columns))
-        return dataclasses.replace(
-            described,
-            metric=head.table.metric,
-            seen=list(head.seen),
-            seen_penalty=head.calibration.seen_penalty,
-            scale=head.calibration.scale,
-            looks_share=head.calibration.looks_share,
-            example_bias=list(head.calibration.example_bias),
-            attribute_names=head.transform.attribute_names if head.transform else [],
-            class_vector_transform=dataclasses.asdict(head.transform) if head.transform else None,
-            evidence=dict(head.evidence),
-        )
+        return dataclasses.replace(self, **vars(head.metadata()))
 
-    def head(self, arrays: Answers) -> Head:
-        if isinstance(arrays, DefectAnswers):
-            return Defects(arrays, self.taught)
-        vectors = arrays.strangers.anchors
-        anchors = Anchors(vectors, self.anchor_owners or [""] * len(vectors))
-        if not isinstance(arrays, TagAnswers):
-            return self.classes_with(ClassTable(arrays.vectors, arrays.bias, self.metric), anchors)
-        by_tag = arrays.kernel, arrays.bias, arrays.slopes, arrays.offsets, arrays.thresholds
-        said = self.unknown_below, self.trust, self.taught, self.policy, self.columns
-        return Tags(self.classes, *by_tag, anchors, *said)
-
-    def classes_with(self, table: ClassTable, anchors: Anchors) -> Classes:
-        bias = tuple(self.example_bias)
-        return Classes(
-            self.classes,
-            table,
-            anchors,
-            Calibration(self.scale, self.seen_penalty, self.unknown_below, bias, self.looks_share),
-            self.seen,
-            self.transform,
-            self.trust,
-            self.evidence,
-            self.taught,
-            self.policy,
-        )
-
-    @property
-    def finds_defects(self) -> bool:
-        return self.framing is not None
-
-    @property
-    def policy(self) -> Policy:
-        return Policy(**self.asked)
-
-    @property
-    def transform(self) -> ClassVectorTransform | None:
-        fields = self.class_vector_transform
-        return ClassVectorTransform(**fields) if fields else None
-
-    @property
-    def trust(self) -> Trust | None:
-        return Trust(**self.words) if self.words else None
+    def head(self, answers: Answers) -> Head:
+        return KINDS[self.kind].head_from(self, answers)
 
     @property
     def pixel_levels(self) -> Levels | None:
         return Levels(*self.levels) if self.levels else None
 
-    def sight(self, encoders: dict[str, Encoder]) -> Sight:
+    def pipeline(self, encoders: dict[str, Encoder]) -> FeaturePipeline:
         framing = Framing.of(self.framing) if self.framing else None
-        return Sight(encoders["backbone"], encoders.get("reader"), self.pixel_levels, framing)
+        return FeaturePipeline(
+            encoders["backbone"], encoders.get("reader"), self.pixel_levels, framing
+        )
 
     def sees_as(self, other: "Manifest") -> bool:
         return all(vars(self)[key] == vars(other)[key] for key in ("encoders", "levels", "framing"))
@@ -200,11 +110,24 @@ class Manifest:
         write_checksums(version, self.shared)
 
     @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Manifest":
+        """Before format 4, only other fields told the kind."""
+        has_tags = fields.get("tags", fields["task"] == "transfer")
+        signs = {
+            "defects": fields.get("framing"),
+            "columns": fields.get("columns"),
+            "tags": has_tags,
+            "zero_shot": fields.get("class_vector_transform"),
+        }
+        kind = next((kind for kind, sign in signs.items() if sign), "classes")
+        return cls(**{"kind": kind, "tags": has_tags} | fields)
+
+    @classmethod
     def read(cls, version: Path) -> "Manifest":
         try:
             fields = json.loads((version / MANIFEST).read_text("utf-8"))
             if fields["format"] <= FORMAT:
-                return cls(**{"tags": fields["task"] == "transfer"} | fields)
+                return cls.from_fields(fields)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UsageError(
                 f"{version} is not a keras-attr export, or its {MANIFEST} is damaged: {error}"

@@ -12,26 +12,32 @@ from typing import Any
 
 import numpy as np
 
+from keras_attr.answers import Outputs
+from keras_attr.core.head import Head
+from keras_attr.core.model import FittedState
+from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.errors import UsageError, first_line
 from keras_attr.gallery import Example, Gallery
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.embedding import Embedder, no_attention
-from keras_attr.heads.familiarity import Anchors
-from keras_attr.heads.head import Classes, Head
-from keras_attr.memory import Kept, Memory
-from keras_attr.model import Learned
+from keras_attr.heads.novelty import Anchors
+from keras_attr.kinds.classes.head import Classes
 from keras_attr.names import content_digest
 from keras_attr.rows import class_means, unit_rows
 from keras_attr.store.integrity import damaged
 from keras_attr.store.manifest import EXTRA, Manifest
-from keras_attr.store.memory_file import TRAINED_ON
-from keras_attr.store.runtime import Outputs
+from keras_attr.store.support_file import TRAINED_ON
 
 EXAMPLES = Path(EXTRA, "examples.npz")
 _LITERT = Path(EXTRA, "litert")
 _CLASSES = _LITERT / "classes.npz"
 _VARIABLES = Path("variables", "variables")
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+def has_head(manifest: Manifest) -> bool:
+    """Whether its head can be read. An older model of tags has it inside its graph."""
+    return bool(manifest.encoders) or not manifest.tags
 
 
 def stages(version: Path, manifest: Manifest) -> list[bytes]:
@@ -43,7 +49,7 @@ def answerer(version: Path, manifest: Manifest) -> Callable[[np.ndarray], Output
     from keras_attr.litert.graph import Graph
 
     graphs = [Graph(stage) for stage in stages(version, manifest)]
-    answers = None if manifest.tags else manifest.classes_with(*_table(version, manifest)).answers()
+    answers = None if manifest.tags else Classes.of(manifest, *_table(version, manifest)).answers()
 
     def answer(pixels: np.ndarray) -> Outputs:
         values = {"pixels": pixels}
@@ -68,8 +74,8 @@ def read_classes(version: Path, manifest: Manifest) -> Classes:
         )
     table, anchors = _table(version, manifest)
     if manifest.format > 2:
-        return manifest.classes_with(table, anchors)
-    head = manifest.classes_with(table, Anchors(anchors.vectors, _owners(version, manifest)))
+        return Classes.of(manifest, table, anchors)
+    head = Classes.of(manifest, table, Anchors(anchors.vectors, _owners(version, manifest)))
     return dataclasses.replace(head, evidence=read_record(version / EXTRA, head.names).evidence)
 
 
@@ -77,7 +83,7 @@ def read_classes(version: Path, manifest: Manifest) -> Classes:
 class Record:
     """A run folder's `training`, or an export's extra assets. `examples` follow the kept rows."""
 
-    memory: Memory
+    support: SupportSet
     evidence: dict[str, float]
     examples: list[Example]
 
@@ -87,30 +93,30 @@ def read_record(folder: Path, classes: list[str]) -> Record:
     if not (folder / EXAMPLES.name).exists():
         # Format 1 kept no counts, so they are taken as even.
         evidence = dict.fromkeys(classes, max(len(trained_on) / len(classes), 1.0))
-        return Record(Memory(trained_on), evidence, [])
+        return Record(SupportSet(trained_on), evidence, [])
     with np.load(folder / EXAMPLES.name) as arrays:
         evidence = dict(zip(arrays["classes"].tolist(), arrays["evidence"].tolist(), strict=True))
         columns = (arrays[key].tolist() for key in ("names", "labels", "thumbnails"))
         examples = list(map(Example, *columns))
         if not examples:
-            return Record(Memory(trained_on), evidence, [])
+            return Record(SupportSet(trained_on), evidence, [])
         # The files' own digests were not stored beside them.
         digests = [content_digest(example.thumbnail) for example in examples]
-        kept = Kept.of(digests, arrays["labels"], {"summary": arrays["summaries"]})
-    return Record(Memory(trained_on, kept), evidence, examples)
+        kept = SupportImages.of(digests, arrays["labels"], {"summary": arrays["summaries"]})
+    return Record(SupportSet(trained_on, kept), evidence, examples)
 
 
 def of_run(
     embedder: Embedder, head: Head, task: str, folder: Path | None, gallery: Gallery
-) -> Learned:
+) -> FittedState:
     """What a run's `model.keras` gave, with the record in `folder`."""
-    record = read_record(folder, head.names) if folder else Record(Memory(), {}, [])
-    show_in(gallery, record.memory.kept.digests.tolist(), record.examples)
+    record = read_record(folder, head.names) if folder else Record(SupportSet(), {}, [])
+    show_in(gallery, record.support.kept.digests.tolist(), record.examples)
     if isinstance(head, Classes):
         vectors = head.anchors.vectors
         anchors = Anchors(vectors, guessed_owners(vectors, head.seen or head.names, task))
         head = dataclasses.replace(head, anchors=anchors, evidence=record.evidence)
-    return Learned(embedder, head, record.memory)
+    return FittedState(embedder, head, record.support)
 
 
 def show_in(gallery: Gallery, digests: Sequence[str], examples: list[Example]) -> None:
@@ -122,7 +128,7 @@ def write_classes(version: Path, copy: Path, head: Classes) -> None:
     import tensorflow as tf
 
     values, answers = _variables(version, lambda key: True), head.answers()
-    state = {"labels": head.names, "anchors": answers.strangers.anchors}
+    state = {"labels": head.names, "anchors": answers.novelty.anchors}
     state |= {name: getattr(answers, name) for name in ("vectors", "bias", "penalties")}
     values |= {name + _VALUE: value for name, value in state.items()}
     tf.raw_ops.SaveV2(
@@ -154,7 +160,7 @@ def _owners(version: Path, manifest: Manifest) -> list[str]:
     first = guessed_owners(anchors[: len(anchors) - len(shown)], of_run, manifest.task)
     if any(first):
         return first + shown
-    kept = read_record(version / EXTRA, manifest.classes).memory.kept
+    kept = read_record(version / EXTRA, manifest.classes).support.kept
     if not len(kept):
         return [""] * len(anchors)
     means = unit_rows(class_means(unit_rows(kept.wide_views()["summary"]), kept.labels))

@@ -8,35 +8,34 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from keras_attr import parallel
+from keras_attr.answers import Outputs
+from keras_attr.core.kind import Kind
 from keras_attr.errors import UnreadableImage
+from keras_attr.kinds import KINDS
 from keras_attr.names import column_texts
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.store.manifest import Manifest
 
-TOP_K = 5
 INPUT = "image_bytes"
 
-Outputs = dict[str, np.ndarray]
 
-_ANSWER = (
-    *("labels", "probabilities", "priorities", "review", "unknown", "unknown_score"),
-    *("present", "columns", "answers", "defect", "defect_score", "heat_map"),
-)
-# What a file for other programs gives, as far as the model has them: all of an answer but its text.
-FIELDS = tuple(name for name in _ANSWER if name not in ("labels", "columns", "answers"))
 # These are true, or 1, for bytes that are no image. All other outputs are blank then.
 ALARMS = ("review", "unknown", "unknown_score")
-# Each gives those of its outputs that the model has, and `valid`.
-_SIGNATURES = {
-    "serving_default": _ANSWER,
-    "scores": (*_ANSWER, "scores"),
-    "encode": ("code", "embedding", "summary"),
-    "explain": ("attention", "attributes"),
-}
 
 
-def signatures(has_tags: bool) -> dict[str, tuple[str, ...]]:
-    return {name: own for name, own in _SIGNATURES.items() if name != "explain" or not has_tags}
+def signatures(kind: Kind) -> dict[str, tuple[str, ...]]:
+    """Each gives those of its outputs that the model has, and `valid`."""
+    answer = (*kind.outputs, *ALARMS)
+    found = {"serving_default": answer, "scores": (*answer, "scores")}
+    found["encode"] = ("code", "embedding", "summary")
+    return found | {"explain": ("attention", "attributes")} if kind.shows_attention else found
+
+
+def fields_of(kind: Kind) -> list[str]:
+    """What a file for other programs gives: all of an answer but its text."""
+    return [
+        name for name in (*kind.outputs, *ALARMS) if name not in ("labels", "columns", "answers")
+    ]
 
 
 class Reply(NamedTuple):
@@ -61,6 +60,7 @@ class CpuRuntime:
 
     def __init__(self, manifest: Manifest, answer: Callable[[np.ndarray], Outputs]) -> None:
         self._manifest, self._answer = manifest, answer
+        self._kind = KINDS[manifest.kind]
         texts = {"labels": manifest.classes} | column_texts(manifest.classes, manifest.columns)
         self._texts = {name: np.array(own, object) for name, own in texts.items()}
         # However many requests come at once, only this many images are under way.
@@ -82,10 +82,12 @@ class CpuRuntime:
         values = {name: batch[name][0] for name in batch} | self._texts
         if "chosen" in values:
             values["answers"] = np.where(error is None, values["values"][values["chosen"]], "")
-        outputs = {name: values[name] for name in _SIGNATURES[signature] if name in values}
-        if signature == "serving_default" and not manifest.tags:
+        outputs = {
+            name: values[name] for name in signatures(self._kind)[signature] if name in values
+        }
+        if signature == "serving_default" and self._kind.top_k:
             ranked = outputs.pop("priorities", outputs["probabilities"])
-            best = np.argsort(-ranked, kind="stable")[:TOP_K]
+            best = np.argsort(-ranked, kind="stable")[: self._kind.top_k]
             outputs["probabilities"] = outputs["probabilities"][best]
             outputs["labels"] = np.full(len(best), "", object) if error else values["labels"][best]
         summary = None if error else values.get("summary")

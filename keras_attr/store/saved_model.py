@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attr.errors import UnreadableImage, UsageError, first_line
+from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.presets import SMALLEST_BATCH
 from keras_attr.store.integrity import GRAPH, damaged
@@ -54,7 +55,7 @@ class SavedModelRuntime:
             padded = tf.constant(uploads + (b"",) * (SMALLEST_BATCH - len(uploads)))
             outputs = self._module.signatures[signature](image_bytes=padded)
             arrays = {name: _as_array(value) for name, value in outputs.items()}
-            if self._manifest.tags and "probabilities" in arrays:
+            if "present" in KINDS[self._manifest.kind].outputs and "probabilities" in arrays:
                 # An older format shifted each tag's probability, to pass its threshold at a half.
                 arrays.setdefault("present", arrays["probabilities"] > 0.5)
             for row, error in enumerate(errors):

@@ -7,19 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from keras_attr import atomic
+from keras_attr.answers import Outputs
+from keras_attr.core.head import InferenceGraph
+from keras_attr.core.model import FeaturePipeline, FittedState
+from keras_attr.core.support_set import SupportSet
 from keras_attr.errors import UsageError, first_line
 from keras_attr.features.choice import ENGINES
 from keras_attr.features.encoder import Encoder
 from keras_attr.gallery import Gallery
 from keras_attr.heads.embedding import Embedder
-from keras_attr.heads.structure import Maths
-from keras_attr.memory import Memory
-from keras_attr.model import Learned, Sight
 from keras_attr.store import fitted_file, older_formats
 from keras_attr.store.integrity import checked_manifest, damaged, reading
 from keras_attr.store.manifest import EXTRA, Manifest
-from keras_attr.store.memory_file import MEMORY, TRAINED_ON, read_memory, write_memory
-from keras_attr.store.runtime import CpuRuntime, Outputs, Runtime
+from keras_attr.store.runtime import CpuRuntime, Runtime
+from keras_attr.store.support_file import MEMORY, TRAINED_ON, read_support_set, write_support_set
 
 _LOG = logging.getLogger(__name__)
 
@@ -28,11 +29,11 @@ def graph_name(role: str) -> str:
     return f"{EXTRA}/{role}.onnx"
 
 
-def write_learned(folder: Path, learned: Learned, manifest: Manifest) -> None:
+def write_state(folder: Path, state: FittedState, manifest: Manifest) -> None:
     """The files that a version shares with no other. A run folder holds the same."""
-    content = fitted_file.encoded(learned, manifest.pixel_levels)
+    content = fitted_file.encoded(state, manifest.pixel_levels)
     atomic.write_bytes(folder / fitted_file.FITTED, content)
-    write_memory(folder, learned.memory)
+    write_support_set(folder, state.support)
     manifest.write(folder)
 
 
@@ -75,16 +76,16 @@ class Version:
         if self.is_older:
             with reading(self.path):
                 return CpuRuntime(self.manifest, older_formats.answerer(self.path, self.manifest))
-        sight, (embedder, answers) = self.sight, self.maths
+        pipeline, (embedder, answers) = self.pipeline, self.inference_graph
 
         def answer(pixels: np.ndarray) -> Outputs:
-            views = embedder(sight(pixels, embedder.details))
+            views = embedder(pipeline(pixels, embedder.details))
             return views | answers(views)
 
         return CpuRuntime(self.manifest, answer)
 
     @functools.cached_property
-    def sight(self) -> Sight:
+    def pipeline(self) -> FeaturePipeline:
         encoders = {}
         for role, stored in self.manifest.encoders.items():
             facts = stored["fingerprint"], stored["precision"], stored["origin"]
@@ -92,10 +93,10 @@ class Version:
                 encoders[role] = Encoder.stored(self.path / graph_name(role), *facts)
             except UsageError as error:
                 raise damaged(self.path, first_line(error)) from error
-        return self.manifest.sight(encoders)
+        return self.manifest.pipeline(encoders)
 
     @functools.cached_property
-    def maths(self) -> Maths:
+    def inference_graph(self) -> InferenceGraph:
         with reading(self.path):
             return fitted_file.decoded((self.path / fitted_file.FITTED).read_bytes())
 
@@ -111,26 +112,34 @@ class Version:
             return frozenset((self.path / TRAINED_ON).read_text("ascii").split())
 
     @functools.cached_property
-    def memory(self) -> Memory:
+    def support(self) -> SupportSet:
         if self.manifest.answers_only:
-            return Memory()
+            return SupportSet()
         with reading(self.path):
-            return read_memory(self.path) if (self.path / MEMORY).exists() else self._record.memory
+            return (
+                read_support_set(self.path)
+                if (self.path / MEMORY).exists()
+                else self._record.support
+            )
 
     @functools.cached_property
-    def learned(self) -> Learned:
+    def state(self) -> FittedState:
         """An older format's embedder is out of reach, and only its runtime can embed an image."""
         if not self.is_older:
-            return Learned(self.maths.embedder, self.manifest.head(self.maths.answers), self.memory)
+            return FittedState(
+                self.inference_graph.embedder,
+                self.manifest.head(self.inference_graph.answers),
+                self.support,
+            )
         with reading(self.path):
             head = older_formats.read_classes(self.path, self.manifest)
-        return Learned(Embedder(), head, self.memory)
+        return FittedState(Embedder(), head, self.support)
 
     def gallery(self, cache_dir: Path) -> Gallery:
         """With the thumbnails that an older format holds itself."""
         gallery = Gallery(cache_dir, self.manifest.identity)
         if (self.path / older_formats.EXAMPLES).exists():
-            digests = self.memory.kept.digests.tolist()
+            digests = self.support.kept.digests.tolist()
             older_formats.show_in(gallery, digests, self._record.examples)
         return gallery
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from keras_attr.export.onnx_file import onnx_file
 from keras_attr.features.cache import checksum
+from keras_attr.kinds import KINDS
 from keras_attr.names import column_texts
 from keras_attr.preprocessing.files import SUFFIXES
 from keras_attr.store import versions
-from keras_attr.store.runtime import TOP_K
 from keras_attr.store.version import Version
 from train.bundles.browser_runtime import copy_runtime
 
@@ -51,6 +51,6 @@ def _about(version: Version, name: str) -> dict[str, object]:
         "promise": manifest.policy.sentence(),
         "warning": manifest.warning,
         "size": manifest.image_size,
-        "top_k": len(manifest.classes) if manifest.tags else TOP_K,
+        "top_k": KINDS[manifest.kind].top_k or len(manifest.classes),
         "suffixes": sorted(SUFFIXES),
     }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from train.curation.auditing import cannot_judge
+from keras_attr.core.suspects import cannot_judge
 from train.curation.learning import ClassLearner, Estimate, Known, Learner, TagLearner
 from train.curation.pile import Encoded
 from train.curation.sheet import NO, SKIPPED, TAGS, YES, Sheet
@@ -97,10 +97,11 @@ class Advice:
         fair = [
             place[row] for row in self.encoded.rows_of(in_random_order(self._drawn)) if row in place
         ]
-        checks = choose_checks(fair, labels if labels.ndim == 1 else np.zeros(len(rows)), rows)
+        groups = self.learner.cautious_groups
+        checks = choose_checks(fair, labels if labels.ndim == 1 else np.zeros(len(rows)), groups)
         if len(checks) < FEWEST_CHECKS:
             return Score(None, len(checks), False)
-        held_out = np.isin(np.arange(len(rows)), checks)
+        held_out = np.isin(groups, groups[checks])
         return Score(self.learner.tested_on(held_out), len(checks), False)
 
     @functools.cached_property

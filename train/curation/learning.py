@@ -1,4 +1,4 @@
-"""All the fitting that the workbench does, through the same views and fits as a run."""
+"""All the fitting that the workbench does, through the same views, groups and fit as a run."""
 
 import abc
 import collections
@@ -9,20 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_attr._types import Answer
+from keras_attr.core.cross_validation import FitResult
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.fit import fit
+from keras_attr.core.labels import Labels
+from keras_attr.core.model import FittedState
+from keras_attr.core.suspects import review_labels
+from keras_attr.core.training import FitRecipe
 from keras_attr.curate.choosing import Guesser
-from keras_attr.curate.suspects import review_labels
-from keras_attr.heads import intervals
-from keras_attr.heads.answering import Answer
+from keras_attr.evaluation.expected import Expected, wilson
 from keras_attr.heads.embedding import Views, take
-from keras_attr.heads.expected import Expected
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import Assessment, cross_validate, score_split
-from keras_attr.heads.folds import Fold
-from keras_attr.heads.head import Fitted
-from keras_attr.heads.marks import Marks, TagMarks
 from keras_attr.heads.spreading import Taught
-from keras_attr.heads.tags import FEWEST_IMAGES, TagFit
-from keras_attr.rows import thinned
+from keras_attr.kinds import KINDS
+from keras_attr.kinds.tags.fit import FEWEST_IMAGES
+from keras_attr.rows import numbered, thinned
 from train.curation.pile import Encoded
 
 _MOST_UNLABELLED = 1500  # For the model that is tried on a new photograph.
@@ -86,6 +87,8 @@ class Recognition(NamedTuple):
 class Learner(abc.ABC):
     """What can be learned from `known`, and from the images `unlabelled`."""
 
+    kind: str
+
     def __init__(self, encoded: Encoded, known: Known, unlabelled: np.ndarray) -> None:
         self._encoded, self._known, self._unlabelled = encoded, known, unlabelled
         self._blender = encoded.chooser.blender
@@ -109,10 +112,6 @@ class Learner(abc.ABC):
         """`held_out` is a mask of the known images, from which the tested model learns nothing."""
 
     @abc.abstractmethod
-    def cross_validated(self) -> Estimate | None:
-        """It is fair only if the known images are."""
-
-    @abc.abstractmethod
     def review(self) -> tuple[list[Doubted], list[str]]:
         """The labels that look wrong, the worst first, and the names that cannot be judged."""
 
@@ -123,8 +122,37 @@ class Learner(abc.ABC):
     def confusions(self) -> list[Confusion]:
         return []
 
+    def cross_validated(self) -> Estimate | None:
+        """It is fair only if the known images are."""
+        return Estimate.of(self._result.expected)
+
+    @functools.cached_property
+    def cautious_groups(self) -> np.ndarray:
+        """Of the known images, as numbers. A doubtful group counts as one."""
+        doubtful = self._dataset.doubtful_groups
+        return numbered(doubtful.groups if doubtful else self._dataset.groups)
+
+    @functools.cached_property
+    def _dataset(self) -> Dataset:
+        rows, values, names = self._known
+        labels = Labels(tuple(names), values)
+        groups, doubtful = self._encoded.groups_of(rows, labels.strata)
+        dataset = Dataset.of_views(take(self._encoded.views, rows), labels, groups)
+        return dataclasses.replace(dataset, doubtful_groups=doubtful)
+
+    @functools.cached_property
+    def _result(self) -> FitResult:
+        return self._fit(self._dataset)
+
+    def _fit(self, dataset: Dataset) -> FitResult:
+        # The views are centred on the whole pile.
+        embedder = dataclasses.replace(self._encoded.viewer, projections=(self._blender.unweighed,))
+        return fit(dataset, KINDS[self.kind], FitRecipe(embedder=embedder))
+
 
 class ClassLearner(Learner):
+    kind = "classes"
+
     @property
     def can_guess(self) -> bool:
         return len(np.unique(self._known.labels)) > 1
@@ -144,16 +172,13 @@ class ClassLearner(Learner):
         guesses = learner.guesses(tested.rows)
         right = [own == [tested.names[at]] for own, at in zip(guesses, tested.labels, strict=True)]
         value = float(100 * np.mean(right))
-        return Estimate(value, *intervals.wilson(value, len(right)), len(right))
-
-    def cross_validated(self) -> Estimate | None:
-        return Estimate.of(self._assessment.expected if self._assessment else None)
+        return Estimate(value, *wilson(value, len(right)), len(right))
 
     def confusions(self) -> list[Confusion]:
-        if not self._assessment:
+        if not self._result.validation:
             return []
-        marks, names = self._assessment.marks, self._known.names
-        pairs = np.sort([marks.labels, marks.predictions], axis=0).T.tolist()
+        predictions, names = self._result.validation.predictions, self._known.names
+        pairs = np.sort([predictions.labels, predictions.predicted], axis=0).T.tolist()
         counts = collections.Counter((first, second) for first, second in pairs if first != second)
         worst = counts.most_common(_MOST_CONFUSIONS)
         return [Confusion(names[first], names[second], count) for (first, second), count in worst]
@@ -163,35 +188,27 @@ class ClassLearner(Learner):
         if not self.guesser:
             return [], []
         features = self._blender.compact(self.guesser.weights)
-        suspects, unjudged = review_labels(features[rows], labels, rows)
+        suspects, unjudged = review_labels(features[rows], labels, self._dataset.groups)
         doubted = [Doubted(rows[one.row], names[one.suggested], one.lead) for one in suspects]
         return doubted, [names[label] for label in labels[unjudged]]
 
     def recognise(self, views: Views) -> Recognition:
-        answer = _answer(self._calibrated, views)
+        answer = self._with_unlabelled.answer(views)
         probabilities = answer["probabilities"][0]
         chosen = np.arange(len(probabilities)) == probabilities.argmax()
-        return _recognition(self._calibrated, answer, chosen)
+        return _recognition(self._with_unlabelled, answer, chosen)
 
     @functools.cached_property
-    def _assessment(self) -> Assessment[Marks] | None:
-        rows = self._known.rows
-        return cross_validate(self._fit(rows), np.arange(len(rows)), rows)
-
-    @functools.cached_property
-    def _calibrated(self) -> Fitted:
-        rows = self._known.rows
-        fit = self._fit(np.concatenate([rows, thinned(self._unlabelled, _MOST_UNLABELLED)]))
-        cross_validate(fit, np.arange(len(rows)), rows)
-        return fit.fitted(np.arange(len(rows)))
-
-    def _fit(self, rows: np.ndarray) -> FewShotFit:
-        """`rows` are the known ones, and then any unlabelled ones."""
-        views, (_, labels, names) = take(self._encoded.views, rows), self._known
-        return FewShotFit(self._encoded.viewer, views, labels, names)
+    def _with_unlabelled(self) -> FittedState:
+        if not len(rows := thinned(self._unlabelled, _MOST_UNLABELLED)):
+            return self._result.state
+        pile = Dataset.of_views(take(self._encoded.views, rows))
+        return self._fit(dataclasses.replace(self._dataset, unlabelled=pile)).state
 
 
 class TagLearner(Learner):
+    kind = "tags"
+
     @property
     def can_guess(self) -> bool:
         labels = self._known.labels
@@ -200,16 +217,12 @@ class TagLearner(Learner):
 
     def guesses(self, rows: np.ndarray) -> list[list[str]]:
         names, views = np.array(self._known.names, object), take(self._encoded.views, rows)
-        return [names[own].tolist() for own in _answer(self._tuned[0], views)["present"]]
+        return [names[own].tolist() for own in self._result.state.answer(views)["present"]]
 
     def tested_on(self, held_out: np.ndarray) -> Estimate | None:
-        fit, split = self._fit(), Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out))
-        cross_validate(fit, split.train, self._known.rows)
-        return Estimate.of(score_split(fit, split, self._known.rows).expected)
-
-    def cross_validated(self) -> Estimate | None:
-        assessment = self._tuned[1]
-        return Estimate.of(assessment.expected if assessment else None)
+        train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        result = self._fit(dataclasses.replace(self._dataset, train=train, test=test))
+        return None if result.reported is result.validation else Estimate.of(result.expected)
 
     def review(self) -> tuple[list[Doubted], list[str]]:
         doubted, unjudged = list[Doubted](), list[str]()
@@ -217,35 +230,20 @@ class TagLearner(Learner):
             rows, labels = self._known.rows[column >= 0], column[column >= 0]
             if len(np.unique(labels)) < 2:
                 continue
-            features = self._blender.compact(self._blender.weights(rows, labels, rows))
-            review = review_labels(features[rows], labels, rows)
+            groups = self._dataset.groups[column >= 0]
+            features = self._blender.compact(self._blender.weights(rows, labels, groups))
+            review = review_labels(features[rows], labels, groups)
             doubted += [Doubted(rows[one.row], name, one.lead) for one in review.suspects]
             unjudged += [name] * len(review.unjudged)
         return sorted(doubted, key=lambda one: -one.lead), unjudged
 
     def recognise(self, views: Views) -> Recognition:
-        answer = _answer(self._tuned[0], views)
-        return _recognition(self._tuned[0], answer, answer["present"][0])
-
-    @functools.cached_property
-    def _tuned(self) -> tuple[Fitted, Assessment[TagMarks] | None]:
-        fit, places = self._fit(), np.arange(len(self._known.rows))
-        assessment = cross_validate(fit, places, self._known.rows)
-        return fit.fitted(places), assessment
-
-    def _fit(self) -> TagFit:
-        rows, labels, names = self._known
-        embedder = dataclasses.replace(self._encoded.viewer, projections=(self._blender.unweighed,))
-        return TagFit(embedder, take(self._encoded.views, rows), labels, names)
+        answer = self._result.state.answer(views)
+        return _recognition(self._result.state, answer, answer["present"][0])
 
 
-def _answer(fitted: Fitted, views: Views) -> Answer:
-    embedder, head = fitted
-    return head.answers()(views | {"embedding": embedder.embed(views)})
-
-
-def _recognition(fitted: Fitted, answer: Answer, chosen: np.ndarray) -> Recognition:
-    names, probabilities = fitted[1].names, answer["probabilities"][0].tolist()
-    likelihoods = map(Likelihood, names, probabilities, chosen.tolist())
-    in_order = sorted(likelihoods, key=lambda one: -one.probability)
+def _recognition(state: FittedState, answer: Answer, chosen: np.ndarray) -> Recognition:
+    probabilities = answer["probabilities"][0].tolist()
+    likelihoods = map(Likelihood, state.head.names, probabilities, chosen.tolist())
+    in_order = sorted(likelihoods, key=lambda likelihood: -likelihood.probability)
     return Recognition(in_order, bool(answer["unknown"][0]))

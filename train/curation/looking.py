@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_attr import presets
+from keras_attr.core.model import FeaturePipeline
+from keras_attr.core.training import embedder_for
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.encoder import Encoder
-from keras_attr.fitting import viewer_of
 from keras_attr.heads.embedding import Embedder, Views
-from keras_attr.model import Sight
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.rows import unit_rows
@@ -31,7 +31,7 @@ class Seen(NamedTuple):
     views: Views
 
 
-class Looker:
+class PileEncoder:
     """The SigLIP that reads words is opened, and downloaded, only once it is asked for."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Looker:
         self._cache_dir = Path(cache_dir or default_cache_dir())
         self._encoders, self._opening = dict[str, Encoder](), threading.Lock()
 
-    def open(self) -> "Looker":
+    def open(self) -> "PileEncoder":
         """Refuses a backbone that cannot be had."""
         self._encoder(self._backbone)
         return self
@@ -55,15 +55,18 @@ class Looker:
         levels: Levels | None = None,
     ) -> Seen:
         """Without a `viewer`, the parts are found in these images."""
-        sight = Sight(self._encoder(self._backbone), levels=levels)
-        encoded = sight.encode(digests, read, details=True, progress=self._progress)
-        viewer = viewer or viewer_of(encoded, np.arange(len(digests)), seed=0)
+        pipeline = FeaturePipeline(self._encoder(self._backbone), levels=levels)
+        encoded = pipeline.encode(digests, read, details=True, progress=self._progress)
+        viewer = viewer or embedder_for(encoded, np.arange(len(digests)), seed=0)
         return Seen(viewer, encoded.views(viewer))
 
     def views_of(self, content: bytes, viewer: Embedder) -> Views:
         """Of one image from outside the pile, which the cache does not keep."""
-        sight, digests = Sight(self._encoder(self._backbone)), np.array([content_digest(content)])
-        encoded = sight.encode(
+        pipeline, digests = (
+            FeaturePipeline(self._encoder(self._backbone)),
+            np.array([content_digest(content)]),
+        )
+        encoded = pipeline.encode(
             digests, lambda _: content, details=True, cache=False, progress=False
         )
         return encoded.views(viewer)

@@ -6,7 +6,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +15,15 @@ from input_pipelines.folders.indexing import index_pile
 from input_pipelines.folders.unpacking import is_packed, lacks_images
 from input_pipelines.image_files import as_text
 from input_pipelines.packed.files import read_file
+from keras_attr.core.copies import SKETCH, sketch
+from keras_attr.core.groups import DoubtfulGroups, Shot, find_groups
 from keras_attr.curate.choosing import Chooser
 from keras_attr.errors import InputError, UnreadableImage, first_line
 from keras_attr.features.filling import joined
 from keras_attr.heads.embedding import Embedder, Views
 from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.files import inspect
-from train.curation.looking import Looker, Read
+from train.curation.looking import PileEncoder, Read
 from train.curation.spot_checks import drawn_at_random, in_random_order, random_sort_key
 
 _LOG = logging.getLogger(__name__)
@@ -42,10 +44,21 @@ class Encoded:
     rows: dict[str, int]
     viewer: Embedder
     views: Views
+    examine: Callable[[str], tuple[float | None, np.ndarray]]  # A name's time and its sketch.
 
     @functools.cached_property
     def chooser(self) -> Chooser:
         return Chooser(self.views)
+
+    def groups_of(
+        self, rows: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, DoubtfulGroups | None]:
+        """The bursts and near-copies among those rows, as a run would find them."""
+        names = [self.names[row] for row in rows]
+        times, sketches = zip(*map(self.examine, names), strict=True)
+        digests = [self.digests[row] for row in rows]
+        shots = list(map(Shot, digests, names, labels.tolist(), times))
+        return find_groups(shots, np.array(sketches), digests)
 
     def rows_of(self, names: Iterable[str]) -> list[int]:
         """Each once, and only of those that are encoded."""
@@ -71,6 +84,7 @@ class Pile:
         self._waiting = list(self.random_order)
         self._name_of_digest: dict[str, str] = {}
         self._changed = threading.Event()
+        self._examined: dict[str, tuple[float | None, np.ndarray]] = {}
 
     def drawn(self, answered: Collection[str]) -> set[str]:
         readable = (name for name in self.random_order if name not in self.unreadable)
@@ -91,14 +105,16 @@ class Pile:
         self._waiting.append(name)
         self._changed.set()
 
-    def encode_all(self, looker: Looker) -> Encoded:
+    def encode_all(self, looker: PileEncoder) -> Encoded:
         """For a caller that waits."""
         self._encode(looker, threading.Event(), in_steps=False)
         if not self.encoded:
             raise InputError(f"None of the images in {self.folder} is readable.")
         return self.encoded
 
-    def keep_encoding(self, looker: Looker, first: Collection[str], stop: threading.Event) -> None:
+    def keep_encoding(
+        self, looker: PileEncoder, first: Collection[str], stop: threading.Event
+    ) -> None:
         """In steps, in random order after the images `first`, and then whatever is added."""
         self._waiting.sort(key=lambda name: name not in first)
         try:
@@ -113,10 +129,19 @@ class Pile:
     def reader(self, names: Sequence[str]) -> Read:
         return lambda row: read_file(self.paths[names[row]])
 
-    def _encode(self, looker: Looker, stop: threading.Event, in_steps: bool) -> None:
+    def _examine(self, name: str) -> tuple[float | None, np.ndarray]:
+        if name not in self._examined:
+            try:
+                content = read_file(self.paths[name])
+                self._examined[name] = inspect(content, header_only=True), sketch(content)
+            except (OSError, InputError, UnreadableImage):  # It has gone since it was encoded.
+                return None, np.zeros((), SKETCH)
+        return self._examined[name]
+
+    def _encode(self, looker: PileEncoder, stop: threading.Event, in_steps: bool) -> None:
         if self.done == len(self._waiting):
             return
-        old = self.encoded or Encoded([], [], {}, Embedder(), {})
+        old = self.encoded or Encoded([], [], {}, Embedder(), {}, self._examine)
         names, digests, rows = list(old.names), list(old.digests), dict(old.rows)
         row_of = {digest: row for row, digest in enumerate(digests)}
         viewer, batches = old.viewer, [old.views]
@@ -139,7 +164,9 @@ class Pile:
             shown = len(self.encoded.names) if self.encoded else 0
             if names and (is_last or len(names) >= _GROWTH * shown):
                 batches = [joined(batches)]
-                encoded = Encoded(list(names), list(digests), dict(rows), viewer, batches[0])
+                encoded = Encoded(
+                    list(names), list(digests), dict(rows), viewer, batches[0], self._examine
+                )
                 if in_steps:
                     _ = encoded.chooser  # So that no request waits for it.
                 self.encoded = encoded
@@ -165,7 +192,7 @@ class Pile:
 class Readings:
     """What a SigLIP sees in the pile. It is slow, so it starts only when words are searched for."""
 
-    def __init__(self, pile: Pile, looker: Looker, stop: threading.Event) -> None:
+    def __init__(self, pile: Pile, looker: PileEncoder, stop: threading.Event) -> None:
         self._pile, self._looker, self._stop = pile, looker, stop
         self._thread: threading.Thread | None = None
         self.vectors = np.zeros((0, 0), np.float32)  # Of the first rows.

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
+from keras_attr.core.cross_validation import on_one_blas_thread
 from keras_attr.curate.searching import likeness_to
 from keras_attr.errors import InputError, UnreadableImage
-from keras_attr.heads.fit import on_one_blas_thread
 from keras_attr.names import name_key
 from keras_attr.preprocessing.files import SUFFIXES, inspect
 from train.curation import adding, browsing
@@ -17,7 +17,7 @@ from train.curation.answers import Answers, Change, checked_name
 from train.curation.auditing import as_sentence
 from train.curation.class_names import ClassNames, ClassNamesFile, Keys
 from train.curation.export_job import STEPS, ExportJob, exported_columns
-from train.curation.looking import Looker
+from train.curation.looking import PileEncoder
 from train.curation.pile import Pile, Readings
 from train.curation.sheet import TAGS, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS
@@ -56,7 +56,9 @@ class Shelf:
 
 
 class Workbench:
-    def __init__(self, pile: Pile, answers: Answers, looker: Looker, export: ExportJob) -> None:
+    def __init__(
+        self, pile: Pile, answers: Answers, looker: PileEncoder, export: ExportJob
+    ) -> None:
         self.pile, self.export, self.folder = pile, export, str(pile.folder.resolve())
         self._answers, self._looker = answers, looker
         self._stop, self._lock = threading.Event(), threading.RLock()

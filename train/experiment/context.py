@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from keras_attr.progress import progress_bar
+from keras_attr.store.version import Version
 from train.experiment.request import Request
 from train.experiment.run_folder import RunFolder
 from train.experiment.workers import Workers
@@ -38,6 +39,8 @@ class RunContext(Generic[RecipeKind]):
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
     # What takes long to build, by all that decides it. Runs that share a shelf build each once.
     shelf: dict[object, Any] = dataclasses.field(default_factory=dict)
+
+    served: Version | None = None  # The version of this data that the run is to replace.
 
     def seed(self, *names: object) -> int:
         return named_seed(self.request.seed, *names)

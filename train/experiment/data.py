@@ -10,10 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from input_pipelines import splits, summary
-from input_pipelines.columns import by_column
 from input_pipelines.datasets import is_built_in
-from input_pipelines.defects import as_good_or_defect
-from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images, read_folder
+from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images
 from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
 from input_pipelines.folders.own_tables import require_class_table
 from input_pipelines.image_set import Cell, ImageSet
@@ -21,7 +19,6 @@ from input_pipelines.tables.annotations import with_class_attributes
 from input_pipelines.tables.image_labels import with_label_table
 from input_pipelines.tables.split_table import apply_split_table
 from keras_attr.errors import InputError
-from keras_attr.store.manifest import Manifest
 from train.curation.spot_checks import with_spot_checks
 from train.experiment.request import Request
 
@@ -93,24 +90,6 @@ def open_source(request: Request, name: str) -> ImageSet:
     return without_copies(_open(request, name, is_target=False))
 
 
-def read_for(manifest: Manifest, folder: Path, reading: Reading) -> ImageSet:
-    """A folder's labels in the form that a stored model answers in."""
-    if manifest.finds_defects:
-        images = read_folder(folder, dataclasses.replace(reading, labels_optional=True), 0)
-        return as_good_or_defect(images, manifest.run.get("good_names", ()))
-    if not manifest.columns:
-        return read_folder(folder, reading)
-    if not reading.names_labels:
-        # A table may have more columns than the model answers, or fewer.
-        own = tuple(dict.fromkeys(manifest.columns.values()))
-        with contextlib.suppress(InputError):
-            return read_for(manifest, folder, dataclasses.replace(reading, columns=own))
-    if not reading.names_labels and index_folder(folder, Reading()).labels.kind == "classes":
-        reading = dataclasses.replace(reading, from_folders=True)
-    images = read_folder(folder, dataclasses.replace(reading, kind="tags"))
-    return by_column(images, reading.columns, manifest.classes)
-
-
 def open_built_in(
     name: str, reading: Reading, data_dir: Path | None, cache: Path, split_classes: bool
 ) -> ImageSet:
@@ -151,8 +130,7 @@ def _open(request: Request, name: str, is_target: bool) -> ImageSet:
         if needs.table == "classes":
             attributes = attributes or require_class_table(Path(name))
         images = open_images(_index(request, name, reading), request.settings.burst_seconds)
-        # Parts from one line look like copies of each other, and are none.
-        if request.settings.join_near_duplicates and not (reading.skim or needs.finds_defects):
+        if request.settings.join_near_duplicates and needs.joins_near_copies and not reading.skim:
             # Optional labels only ever score, so they may not shape the groups.
             images = with_copies_joined(images, copies_in(images), not reading.labels_optional)
     if attributes and needs.table == "classes":

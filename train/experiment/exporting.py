@@ -9,25 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from input_pipelines.datasets import is_built_in
+from input_pipelines.for_fitting import labels_of
 from keras_attr import atomic
+from keras_attr.core.model import Model
 from keras_attr.errors import InputError, UsageError
 from keras_attr.export import release
-from keras_attr.heads.embedding import Parts
-from keras_attr.model import Model, Sight
 from keras_attr.names import content_digest
+from keras_attr.publishing import publish
 from keras_attr.store import versions
 from keras_attr.store.manifest import FORMAT, Manifest
-from train.experiment.context import RunContext
+from keras_attr.store.version import Version
 from train.experiment.data import Data
 from train.experiment.request import Request
 from train.experiment.run_folder import RECORD, RunFolder
 from train.experiment.stored_model import stored_model
-from train.recipes.fields import Recipe
 
 _LOG = logging.getLogger(__name__)
 _IN_MANIFEST = (
     *("identity", "dataset", "origin", "synthetic", "recipe", "backbone", "weights", "precision"),
-    *("refit", "kept_examples", "metrics", "expected", "good_names"),
+    *("refit", "kept_examples", "metrics", "expected", "warnings", "good_names", "options"),
 )
 
 Results = Mapping[str, Any]
@@ -43,35 +43,29 @@ def origin_of(request: Request) -> list[str]:
 
 def model_folder(request: Request, data: Data) -> Path:
     """By default one that holds no model of other data."""
-    images = data.target
-    names = images.attribute_names if request.needs.label_kind == "tags" else images.classes
-    digests = {digest for one in (images, *data.sources) for digest in one.digests}
-    origin = release.Origin(digests, names or images.classes, *origin_of(request))
-    return request.export_dir or release.folder_for(request.usual_export_folder, origin)
+    return request.export_dir or release.folder_for(
+        request.usual_export_folder, _origin(request, data)
+    )
 
 
-def parts_of_lessons(
-    context: RunContext[Recipe], data: Data, sight: Sight, count: int
-) -> Parts | int:
-    """The served model's parts, if it was taught from examples. It keeps only their codes.
+def served_version(request: Request, data: Data) -> Version | None:
+    """The version that this run is to replace, if one of this data is served."""
+    folder = model_folder(request, data)
+    return (
+        None if release.holds_other_data(folder, _origin(request, data)) else release.served(folder)
+    )
 
-    Otherwise the `count` of the parts that are to be found.
-    """
-    request = context.request
-    current = release.served(model_folder(request, data)) if request.export else None
-    if not current or not current.manifest.taught or current.is_older:
-        return count
-    parts, is_own = current.maths.embedder.parts, current.trained_on & set(data.target.digests)
-    sees_alike = current.manifest.sees_as(Manifest.of("", sight, current.learned.head, {}))
-    found = 0 if not parts or parts.vectors is None else len(parts.vectors)
-    is_alike = sees_alike and current.maths.embedder.details and found == count
-    return parts if parts and is_own and is_alike else count
+
+def _origin(request: Request, data: Data) -> release.Origin:
+    names = labels_of(data.target, request.needs.label_kind).names
+    digests = {digest for images in (data.target, *data.sources) for digest in images.digests}
+    return release.Origin(digests, names, *origin_of(request))
 
 
 def manifest_of(run: Path, model: Model, results: Results) -> Manifest:
     facts = {key: results[key] for key in _IN_MANIFEST if key in results}
-    facts |= {"unreliable": bool(results.get("warnings")), "token": _token(run)}
-    return Manifest.of(results["task"], model.sight, model.learned.head, facts)
+    facts["token"] = _token(run)
+    return Manifest.of(results["task"], model.pipeline, model.state.head, facts)
 
 
 def export_once(run: Path, model: Model, results: Results, request: Request, data: Data) -> Results:
@@ -79,19 +73,21 @@ def export_once(run: Path, model: Model, results: Results, request: Request, dat
     folder = model_folder(request, data)
     found = _own_version(run, folder, request.force)
     manifest = manifest_of(run, model, results)
-    return _said(found or release.release(model, manifest, folder, request.cache, request.force))
+    return _said(found or publish(model, manifest, folder, request.cache, request.force))
 
 
 def restore_export(request: Request, data: Data, folder: RunFolder, results: Results) -> bool:
     """Sees that a finished run's export is where it was asked for. False if that needs the data."""
     run, earlier = folder.path, _recorded_version(folder.path, results)
-    place = earlier.parent if earlier and not request.export_dir else model_folder(request, data)
+    place = model_folder(request, data)
+    if results["export"] and Path(results["export"]).parent.is_dir() and not request.export_dir:
+        place = Path(results["export"]).parent
     if not (found := _own_version(run, place, request.force)):
         if not (earlier or (run / RECORD).exists()):
             return False
         found = export_run(run, place, request.cache, request.force)
         _LOG.info("Its export was not there, and is written again.")
-    newest = versions.versions(found.version.parent)[-1]
+    newest = versions.survey(found.version.parent).sound or found.version
     if newest != found.version and not found.held_back:
         _LOG.warning(
             "This run's export is version %s, but version %s is the one that is served. "
@@ -113,9 +109,9 @@ def export_run(run: Path, folder: Path | None, cache_dir: Path, force: bool) -> 
     if folder is None and results["export"] and Path(results["export"]).parent.is_dir():
         folder = Path(results["export"]).parent
     usual = Path("saved_models", results.get("name") or f"{results['task']}-{results['dataset']}")
-    origin = release.Origin.of(manifest, model.learned.memory.trained_on)
+    origin = release.Origin.of(manifest, model.state.support.trained_on)
     folder = folder or release.folder_for(usual, origin)
-    return release.release(model, manifest, folder, cache_dir, force)
+    return publish(model, manifest, folder, cache_dir, force)
 
 
 def _said(released: release.Released) -> Results:
@@ -150,12 +146,11 @@ def _token(run: Path) -> str:
 def _is_own(run: Path, version: Path) -> bool:
     """A version that a lesson wrote is not, though one that took lessons over is."""
     try:
-        manifest = Manifest.read(version)
+        manifest = Version(version).manifest
     except UsageError:
         return False
     is_taught = manifest.parent is not None or (manifest.changes and not manifest.carried_over)
-    is_whole = (version / versions.GRAPH).is_file()
-    return is_whole and not is_taught and manifest.run.get("token") == _token(run)
+    return not is_taught and manifest.run.get("token") == _token(run)
 
 
 def _own_version(run: Path, folder: Path, force: bool) -> release.Released | None:

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from keras_attr.model import Model
-from train.reporting.findings import Findings
+from keras_attr.core.model import Model
+from keras_attr.reporting.findings import Findings
 
 
 @dataclasses.dataclass(frozen=True)

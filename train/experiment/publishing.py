@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import functools
 import importlib.metadata
 import logging
 import platform
@@ -11,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from input_pipelines.for_fitting import dataset_of
 from keras_attr import parallel
+from keras_attr.core.model import Model
+from keras_attr.evaluation.policy import Policy
 from keras_attr.export.keras_file import write_keras_file
 from keras_attr.gallery import Gallery
-from keras_attr.heads.policy import Policy
-from keras_attr.model import Model
+from keras_attr.kinds import KINDS
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import thinned
 from keras_attr.store.manifest import FORMAT
-from keras_attr.store.version import write_learned
+from keras_attr.store.version import write_state
 from train.experiment import exporting
 from train.experiment.context import RunContext
 from train.experiment.data import Data
@@ -26,9 +28,7 @@ from train.experiment.identity import Config
 from train.experiment.outcome import Outcome
 from train.experiment.run_folder import RECORD
 from train.recipes.fields import Recipe
-from train.reporting.findings import Findings
 from train.reporting.report import render_report
-from train.reporting.review import thumbnail_of
 
 _LOG = logging.getLogger(__name__)
 _NO_SCORE = "This run has no score. `keras-attr evaluate` gives one, from labelled images."
@@ -40,6 +40,8 @@ _FROM_CONFIG = ("identity", "task", "dataset", "source", "method", "recipe", "ov
 def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Outcome) -> None:
     request, folder = context.request, context.folder
     model, findings = outcome.model, outcome.findings
+    if findings.record and not len(model.state.support.record):
+        model = Model(model.pipeline, model.state.with_support(record=findings.record))
     results = _results(context, config, data, outcome)
     results |= {"good_names": list(data.good_names)} if data.good_names else {}
     for warning in results["warnings"]:
@@ -53,7 +55,7 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
         model = _with_thumbnails_kept(context, config["identity"], data, model)
         manifest = exporting.manifest_of(folder.path, model, results)
         write_keras_file(model, manifest, folder.path / "model.keras")
-        write_learned(folder.path / RECORD, model.learned, manifest)
+        write_state(folder.path / RECORD, model.state, manifest)
         if request.export:
             results |= exporting.export_once(folder.path, model, results, request, data)
     seconds = context.seconds | {"total": sum(context.seconds.values())}
@@ -67,13 +69,13 @@ def _with_thumbnails_kept(
     context: RunContext[Recipe], identity: str, data: Data, model: Model
 ) -> Model:
     """They go to the cache, where `--explain` finds them. The model keeps their light and focus."""
-    memory, gallery = model.learned.memory, Gallery(context.request.cache, identity)
+    support, gallery = model.state.support, Gallery(context.request.cache, identity)
     thumbnails: dict[str, bytes] = {}
-    shown = thinned(memory.kept.digests, max(context.recipe.kept_examples, 1))
+    shown = thinned(support.kept.digests, max(context.recipe.kept_examples, 1))
     for images in (data.target, *data.sources):
-        own = images.take(np.flatnonzero(np.isin(images.digests.astype(str), memory.kept.digests)))
+        own = images.take(np.flatnonzero(np.isin(images.digests.astype(str), support.kept.digests)))
         pictures = parallel.in_order(
-            functools.partial(thumbnail_of, own), range(len(own)), parallel.worker_count()
+            dataset_of(own).thumbnail, range(len(own)), parallel.worker_count()
         )
         thumbnails |= dict(zip(own.digests, pictures, strict=True))
         if context.recipe.kept_examples:
@@ -84,7 +86,7 @@ def _with_thumbnails_kept(
                 [thumbnails[d] for d in own.digests].__getitem__,
             )
     return Model(
-        model.sight, dataclasses.replace(model.learned, memory=memory.with_light(thumbnails))
+        model.pipeline, dataclasses.replace(model.state, support=support.with_light(thumbnails))
     )
 
 
@@ -94,10 +96,10 @@ def _results(
     recipe, sets, backbone = (
         context.recipe,
         (data.listed, *data.sources),
-        outcome.model.sight.backbone,
+        outcome.model.pipeline.backbone,
     )
     missing, notes = sum(images.missing for images in sets), list(outcome.findings.notes)
-    expected = outcome.findings.expected
+    expected, kind = outcome.findings.expected, KINDS[outcome.model.state.head.kind]
     if missing:
         notes.append(f"{missing:,} images were missing or unreadable.")
     refitted = recipe.refit and not outcome.refit_dropped
@@ -132,7 +134,8 @@ def _results(
         "versions": _versions(),
         "headline": expected.sentence() if expected else outcome.findings.headline or _NO_SCORE,
         "expected": dataclasses.asdict(expected) if expected else None,
-        "promise": _promise(outcome.model.learned.head.policy),
+        "promise": _promise(outcome.model.state.head.policy),
+        "options": {option.name: getattr(recipe, option.name) for option in kind.options},
         "miss_costs": dict(context.request.policy.miss_costs),
         "warnings": _warnings(outcome.findings, recipe),
         "metrics": outcome.findings.metrics,
@@ -143,7 +146,7 @@ def _results(
 
 
 def _promise(policy: Policy) -> dict[str, Any] | None:
-    if policy.min_accuracy is None:
+    if not policy.min_accuracy:
         return None
     made = {"made": policy.answered is not None, "sentence": policy.sentence()}
     return made | {"accuracy": policy.min_accuracy, "answered": policy.answered or 0.0}

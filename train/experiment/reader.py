@@ -8,12 +8,12 @@ import numpy as np
 
 from input_pipelines.image_set import ImageSet
 from keras_attr import presets
+from keras_attr.core.training import Texts
 from keras_attr.errors import InputError, first_few
-from keras_attr.fitting import Texts
 from keras_attr.heads.embedding import READING_LENGTH
-from keras_attr.heads.tag_words import VOCABULARY
-from keras_attr.heads.trust import Trust
-from keras_attr.heads.zero_shot import Names
+from keras_attr.heads.text_fusion import TextFusion
+from keras_attr.kinds.tags.words import VOCABULARY
+from keras_attr.kinds.zero_shot.fit import Names
 from keras_attr.names import name_key
 from keras_attr.rows import unit_rows
 from keras_attr.words.text_encoder import TextEncoder
@@ -53,11 +53,14 @@ class Reader:
         sources = None if others is None else np.concatenate([vectors, others])
         return Texts(names, vectors, self._trust(vectors), sources)
 
-    def of_described(self, images: ImageSet) -> Names:
+    def described(self, images: ImageSet) -> Texts:
         """For zero-shot, where each class needs a row of attributes."""
         if strays := self._with_given(images.classes)[len(images.classes) :]:
             raise InputError(f"The table of attributes has no row for {first_few(strays)}.")
-        texts, cache = self.classes(images.classes), self._context.recipe.cache_features
+        return self.classes(images.classes)
+
+    def of_described(self, images: ImageSet) -> Names:
+        texts, cache = self.described(images), self._context.recipe.cache_features
 
         def readings(rows: np.ndarray) -> np.ndarray:
             some = images.take(rows)
@@ -74,11 +77,11 @@ class Reader:
         known, given = set(map(name_key, names)), self._context.request.described
         return [*names, *(name for name in given if name_key(name) not in known)]
 
-    def _trust(self, texts: np.ndarray) -> Trust:
+    def _trust(self, texts: np.ndarray) -> TextFusion:
         is_folder = self._name not in presets.PRESETS and Path(self._name).exists()
         share = READING_LENGTH / np.hypot(1, READING_LENGTH) if self.second else 1.0
         name = str(Path(self._name).resolve()) if is_folder else self._name
-        return Trust(name, texts.shape[1], reading_share=float(share))
+        return TextFusion(name, texts.shape[1], reading_share=float(share))
 
 
 def _refuse_twins(names: Sequence[str], texts: np.ndarray) -> None:

@@ -11,13 +11,15 @@ from typing import Literal
 from input_pipelines.datasets import BUILDERS, is_built_in
 from input_pipelines.folders import FolderIndex, Reading
 from input_pipelines.folders.unpacking import is_data_set
-from input_pipelines.labels import Kind
+from input_pipelines.for_fitting import label_type
 from input_pipelines.packed.archives import unpacked_name
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.descriptions import read_descriptions
+from keras_attr.core.labels import LabelType
 from keras_attr.errors import InputError, did_you_mean
+from keras_attr.evaluation.policy import Policy
 from keras_attr.features.cache import default_cache_dir
-from keras_attr.heads.policy import Policy
+from keras_attr.kinds import KINDS
 from keras_attr.words.prompts import described_classes
 from train import recipes
 from train.recipes.fields import Recipe
@@ -39,14 +41,13 @@ class Needs:
     published_class_split: bool = False  # A built-in set's split into seen and unseen classes.
     takes_unlabelled: bool = False
     takes_words: bool = False
-    takes_policy: bool = False  # `--min-accuracy` and `--miss-cost`.
-    by_column: bool = False  # The table's columns have one value an image each.
-    finds_defects: bool = False
+    joins_near_copies: bool = True  # Parts from one line look like copies, and are none.
     methods: tuple[str, ...] = ()  # What `--method` may be.
+    kind: str = "classes"  # Of the model that it makes.
 
     @property
-    def label_kind(self) -> Kind:
-        return "tags" if self.table == "attributes" else "classes"
+    def label_kind(self) -> LabelType:
+        return label_type(KINDS[self.kind].labels)
 
 
 @dataclasses.dataclass

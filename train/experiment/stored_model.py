@@ -4,11 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from keras_attr.core.model import FeaturePipeline, Model
 from keras_attr.errors import InputError, UsageError, first_line
 from keras_attr.export.keras_file import named_encoders
 from keras_attr.features.encoder import Encoder
 from keras_attr.gallery import Gallery
-from keras_attr.model import Model, Sight
 from keras_attr.store import older_formats
 from keras_attr.store.manifest import EXTRA
 from keras_attr.store.version import Version
@@ -28,14 +28,14 @@ def stored_model(
             raise InputError(f"{first_line(error)} {_REBUILD.format(run)}") from error
         encoders = named_encoders(stored.manifest, cache_dir)
         encoders = encoders or _encoders_of(_load_keras_file(run), cache_dir)
-        return Model(stored.manifest.sight(encoders), stored.learned)
+        return Model(stored.manifest.pipeline(encoders), stored.state)
 
     from keras_attr.models.conversion import from_keras
 
     # Format 1 kept the calibration and the list of training images in the export alone.
     trained, has_record = _load_keras_file(run), (run / RECORD).exists()
     record = run / RECORD if has_record else export and export / EXTRA
-    learned = older_formats.of_run(*from_keras(trained), task, record, Gallery(cache_dir, identity))
+    state = older_formats.of_run(*from_keras(trained), task, record, Gallery(cache_dir, identity))
     if not has_record and not hasattr(trained, "attribute_names"):
         if not export:
             raise InputError(
@@ -43,8 +43,10 @@ def stored_model(
                 f"Repeat the run's own command with --out {run}. That calibrates it again from "
                 "the checkpoints and exports it, without training."
             )
-        learned = dataclasses.replace(learned, head=Version(export).learned.head)
-    return Model(Sight(**_encoders_of(trained, cache_dir), levels=None, framing=None), learned)
+        state = dataclasses.replace(state, head=Version(export).state.head)
+    return Model(
+        FeaturePipeline(**_encoders_of(trained, cache_dir), levels=None, framing=None), state
+    )
 
 
 def _encoders_of(trained: Any, cache_dir: Path) -> dict[str, Encoder]:

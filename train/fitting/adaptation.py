@@ -5,23 +5,32 @@ labels only score them, after the verdict has said which one is exported.
 """
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet, concatenate
-from keras_attr.fitting import viewer_of
-from keras_attr.heads.adapting import with_target_guesses
+from input_pipelines.for_fitting import dataset_of
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet, concatenate
+from keras_attr.core.cross_validation import (
+    FitResult,
+    on_one_blas_thread,
+    score_split,
+)
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.fit import fit
+from keras_attr.core.labels import UNKNOWN, Labels
+from keras_attr.core.model import FittedState, Model
+from keras_attr.core.report import add_parts, add_suspects
+from keras_attr.core.support_set import SupportSet
+from keras_attr.core.training import FitRecipe, Training
+from keras_attr.evaluation.folds import Fold
 from keras_attr.heads.blending import Blender
-from keras_attr.heads.embedding import Embedder, Views, take
+from keras_attr.heads.embedding import Views, take
 from keras_attr.heads.evidence import named_shares
-from keras_attr.heads.few_shot import FewShotFit
-from keras_attr.heads.fit import cross_validate, on_one_blas_thread, score_split
-from keras_attr.heads.folds import Fold
-from keras_attr.heads.head import Classes
 from keras_attr.heads.spreading import Taught
-from keras_attr.memory import Memory
-from keras_attr.model import Learned, Model
+from keras_attr.kinds import KINDS
+from keras_attr.kinds.classes.adapting import with_target_guesses
+from keras_attr.kinds.classes.report import add_review
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import thinned
 from train.experiment.context import RunContext
 from train.experiment.data import Data
@@ -29,16 +38,6 @@ from train.experiment.outcome import Outcome
 from train.fitting import closed_form
 from train.fitting.verdict import WATCHED_IMAGES, Answers, Evidence, decide, separation
 from train.recipes.fields import AdaptationSettings
-from train.reporting.findings import Findings
-from train.reporting.review import add_review
-from train.reporting.suspects import add_suspects
-
-
-class _Trained(NamedTuple):
-    fit: FewShotFit
-    rows: np.ndarray
-    embedder: Embedder
-    head: Classes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,14 +46,13 @@ class _Domains:
 
     data: Data
     images: ImageSet
-    viewer: Embedder
+    recipe: FitRecipe
     views: Views
-    seed: int
 
     def target_rows(self, *splits: str) -> np.ndarray:
         return len(self.data.sources[0]) + self.data.target.rows(*splits)
 
-    def trained(self, labelled: np.ndarray, unlabelled: np.ndarray) -> _Trained:
+    def trained(self, labelled: np.ndarray, unlabelled: np.ndarray) -> FitResult:
         source, groups = self.data.sources[0], self.images.groups
         taught, pool = Taught(labelled, source.labels[labelled]), np.append(labelled, unlabelled)
         if len(unlabelled):
@@ -62,20 +60,26 @@ class _Domains:
         # A fit reads the labels of the rows that it learns from, and of those that it is marked on.
         labels = np.concatenate([source.labels, self.data.target.labels])
         labels[taught.rows] = taught.labels
-        fit = FewShotFit(self.viewer, self.views, labels, source.classes, pool=pool)
-        cross_validate(fit, taught.rows, groups, self.seed)
-        return _Trained(fit, taught.rows, *fit.fitted(taught.rows))
+        dataset = Dataset(
+            self.images.digests,
+            Labels(source.classes, labels),
+            groups,
+            taught.rows,
+            views=self.views,
+        )
+        recipe = dataclasses.replace(self.recipe, centred_on=pool)
+        return fit(dataset, KINDS["classes"], recipe)
 
-    def evidence(self, source_only: _Trained, adapted: _Trained) -> Evidence:
+    def evidence(self, source_only: FitResult, adapted: FitResult) -> Evidence:
         source, summaries = self.data.sources[0], self.views["summary"]
         target = thinned(self.target_rows(TRAIN, VALIDATION), WATCHED_IMAGES)
         validation = thinned(source.rows(VALIDATION), WATCHED_IMAGES)
         views = take(self.views, np.concatenate([target, validation]))
 
-        def answers(own: _Trained) -> Answers:
-            found = own.head.answers()(views | {"embedding": own.embedder.embed(views)})
+        def answers(result: FitResult) -> Answers:
+            found = result.state.answer(views)
             # A head leaves out the classes that it saw no image of.
-            places = np.array([source.classes.index(name) for name in own.head.names])
+            places = np.array([source.classes.index(name) for name in result.state.head.names])
             on_target, on_source = np.split(found["probabilities"], [len(target)])
             return Answers(on_target, places[on_source.argmax(axis=1)] == source.labels[validation])
 
@@ -86,45 +90,49 @@ class _Domains:
 
 @on_one_blas_thread
 def run(context: RunContext[AdaptationSettings], data: Data) -> Outcome:
-    source, target, recipe, findings = data.sources[0], data.target, context.recipe, Findings()
+    source, target, settings, findings = data.sources[0], data.target, context.recipe, Findings()
     images, labelled = concatenate([source, target]), source.rows(TRAIN)
-    sight = closed_form.sight_of(context, images, None)
-    encoded = closed_form.encode(context, sight, images, details=True)
+    recipe = closed_form.fit_recipe(context, KINDS["classes"], images.levels)
     with context.timed("train"):
-        viewer = viewer_of(encoded, labelled, context.seed("closed form"), recipe.parts)
-        domains = _Domains(data, images, viewer, encoded.views(viewer), context.request.seed)
+        dataset = dataclasses.replace(dataset_of(images), train=labelled)
+        training = Training.on_all_views(dataset, recipe)
+        recipe = dataclasses.replace(recipe, embedder=training.embedder)
+        domains = _Domains(data, images, recipe, training.views)
         unlabelled = domains.target_rows(TRAIN, VALIDATION)
         source_only = domains.trained(labelled, unlabelled[:0])
         adapted = domains.trained(labelled, unlabelled)
-        keeps_adapted = decide(findings, domains.evidence(source_only, adapted), recipe.fall_back)
+        keeps_adapted = decide(findings, domains.evidence(source_only, adapted), settings.fall_back)
         scored = exported = adapted if keeps_adapted else source_only
-        if recipe.refit:
+        if settings.refit:
             labelled, everything = np.split(np.arange(len(images)), [len(source)])
             unlabelled = everything if keeps_adapted else unlabelled
             exported = domains.trained(labelled, everything if keeps_adapted else everything[:0])
 
+    # Guessed labels are no ground for a later lesson, nor for the gate.
     summaries, names = domains.views["summary"], np.array(source.classes)
-    memory = Memory.of_classes(
+    support = SupportSet.of_classes(
         source.digests[labelled], names[source.labels[labelled]], summaries[labelled].__getitem__
     )
     seen = images.digests[unlabelled if keeps_adapted else unlabelled[:0]]
-    learned = Learned(exported.embedder, exported.head, memory.having_seen(seen))
+    support = dataclasses.replace(
+        support.having_seen(seen), record=source_only.state.support.record
+    )
+    state = dataclasses.replace(exported.state, support=support)
     findings.details["views"] = named_shares(exported.fit.shares)
     with context.timed("score"):
-        _add_scores(findings, domains, source_only, adapted, scored, learned)
-        closed_form.add_parts(findings, learned.embedder, encoded, source)
-        if source.is_folder:
-            add_suspects(findings, source, take(domains.views, np.arange(len(source))))
-    return Outcome(Model(sight, learned), findings)
+        _add_scores(findings, domains, source_only, adapted, scored, state)
+        add_parts(findings, training)
+        add_suspects(findings, dataset_of(source), take(domains.views, np.arange(len(source))))
+    return Outcome(Model(exported.model.pipeline, state), findings)
 
 
 def _add_scores(
     findings: Findings,
     domains: _Domains,
-    source_only: _Trained,
-    adapted: _Trained,
-    scored: _Trained,
-    learned: Learned,
+    source_only: FitResult,
+    adapted: FitResult,
+    scored: FitResult,
+    state: FittedState,
 ) -> None:
     source, target = domains.data.sources[0], domains.data.target
     test = domains.target_rows(TEST)[target.labels[target.rows(TEST)] != UNKNOWN]
@@ -132,18 +140,18 @@ def _add_scores(
         findings.notes.append("Accuracy is left out: the target has no labelled test images.")
         return
     for name, own in (("source_only", source_only), ("adapted", adapted), ("exported", scored)):
-        assessment = score_split(own.fit, Fold(own.rows, test), domains.images.groups)
-        findings.metrics[name] = assessment.marks.accuracy
-    if assessment.expected:
+        evaluation = score_split(own.fit, Fold(own.rows, test), domains.images.groups)
+        findings.metrics[name] = evaluation.predictions.accuracy
+    if evaluation.expected:
         plain = source_only.fit.plain([Fold(source_only.rows, test)])
-        findings.expected = dataclasses.replace(assessment.expected, plain=plain)
-    in_target = assessment.held_out._replace(rows=test - len(source))
+        findings.expected = dataclasses.replace(evaluation.expected, plain=plain)
+    in_target = evaluation.held_out._replace(rows=test - len(source))
     add_review(
         findings,
-        target,
-        dataclasses.replace(assessment, held_out=in_target),
+        dataset_of(target),
+        dataclasses.replace(evaluation, held_out=in_target),
         source.classes,
         domains.views["summary"][len(source) :].__getitem__,
-        learned,
-        trained_on=source,
+        state,
+        trained_on=dataset_of(source),
     )

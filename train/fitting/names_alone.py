@@ -4,20 +4,21 @@ import dataclasses
 
 import numpy as np
 
+from keras_attr.core.head import Head
+from keras_attr.core.model import FeaturePipeline, FittedState, Model
+from keras_attr.core.support_set import SupportSet
 from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.embedding import READING, UNIT, Embedder, Projection, tag_embedder
-from keras_attr.heads.head import Classes, Head
-from keras_attr.heads.tag_words import unfitted_tags
-from keras_attr.heads.trust import with_texts
+from keras_attr.heads.text_fusion import with_texts
 from keras_attr.heads.whitening import Whitening
-from keras_attr.memory import Memory
-from keras_attr.model import Learned, Model, Sight
+from keras_attr.kinds.classes.head import Classes
+from keras_attr.kinds.tags.words import unfitted_tags
+from keras_attr.reporting.findings import Findings
 from train.experiment.context import RunContext
 from train.experiment.outcome import Outcome
 from train.experiment.reader import Reader
 from train.recipes.fields import Recipe
-from train.reporting.findings import Findings
 
 # With no image to fit them on, these are what suited other data.
 _SHARPNESS, _WEIGHT = 100.0, 8.0
@@ -49,5 +50,5 @@ def tags(context: RunContext[Recipe]) -> Outcome:
 
 def _outcome(reader: Reader, embedder: Embedder, head: Head) -> Outcome:
     note = "No photograph was used, so the probabilities and thresholds are not fitted to yours."
-    model = Model(Sight(reader.encoder), Learned(embedder, head, Memory()))
+    model = Model(FeaturePipeline(reader.encoder), FittedState(embedder, head, SupportSet()))
     return Outcome(model, Findings(notes=[note]))

@@ -6,8 +6,8 @@ import logging
 import numpy as np
 import scipy.stats
 
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import nearest_others
-from train.reporting.findings import Findings
 
 _LOG = logging.getLogger(__name__)
 WATCHED_IMAGES = 2000

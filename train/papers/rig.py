@@ -5,17 +5,17 @@ import logging
 from typing import Any
 
 from keras_attr.backbones import Backbone
+from keras_attr.core.model import FeaturePipeline, FittedState, Model
 from keras_attr.errors import InputError
 from keras_attr.features import hardware
 from keras_attr.features.encoder import Encoder
-from keras_attr.model import Learned, Model, Sight
 from keras_attr.preprocessing.contrast import Levels
+from keras_attr.reporting.findings import Findings
 from train.experiment.context import RunContext
 from train.experiment.outcome import Outcome
 from train.papers.backbones import Backbones
 from train.papers.cluster import Cluster, connect
 from train.papers.settings import TrainingKind
-from train.reporting.findings import Findings
 
 _LOG = logging.getLogger(__name__)
 
@@ -47,13 +47,13 @@ class Rig(RunContext[TrainingKind]):
     def outcome(
         self,
         trained: Backbone | None,
-        learned: Learned,
+        state: FittedState,
         findings: Findings,
         levels: Levels | None,
         reader: Encoder | None = None,
     ) -> Outcome:
         """`trained` is the backbone that the training step ran, if it ran one."""
-        sight = Sight(self.backbones.for_export(trained), reader, levels)
+        pipeline = FeaturePipeline(self.backbones.for_export(trained), reader, levels)
         precision = hardware.precision(self.recipe.precision) if trained else None
         devices, kind = self.cluster.replicas, self.cluster.device_kind
-        return Outcome(Model(sight, learned), findings, False, devices, kind, precision)
+        return Outcome(Model(pipeline, state), findings, False, devices, kind, precision)

@@ -12,7 +12,7 @@ from keras_attr.heads.evidence import in_words
 from keras_attr.names import printable
 from keras_attr.preprocessing.files import decode
 from keras_attr.preprocessing.thumbnails import SIDE
-from train.reporting.pictures import PART_COLOURS, outlined, overlay, spotlight
+from keras_attr.reporting.pictures import PART_COLOURS, outlined, overlay, spotlight
 
 _PANEL = 512
 _LEAST_PANEL = 64
@@ -42,7 +42,7 @@ def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
     pen.text((_MARGIN, top), f"Answer: {_short(explanation.winner)}{rival}", "black")
     if explanation.evidence is not None:
         top += _LINE
-        reason = f"It went by {in_words(explanation.views)}. " if explanation.views else ""
+        reason = f"It went {in_words(explanation.views)}. " if explanation.views else ""
         pen.text(
             (_MARGIN, top), f"{reason}The second picture is bright where the evidence lay.", "black"
         )

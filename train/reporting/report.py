@@ -9,8 +9,8 @@ from PIL import Image
 
 from keras_attr.heads.evidence import in_words
 from keras_attr.names import name_key
+from keras_attr.reporting.findings import Findings
 from train.reporting import wording
-from train.reporting.findings import Findings
 from train.reporting.pages import data_url, render
 
 _MOST_CLASSES = 20

@@ -34,7 +34,7 @@ def _what_to_expect(results: Results) -> Iterator[str]:
     if "headline" in results:
         yield results["headline"]
     if views := results.get("views"):
-        yield f"It tells the classes apart by {in_words(views)}."
+        yield f"It judges images {in_words(views)}."
     for column in results.get("columns", ()):
         yield f"{column['name']}: {column.get('headline', 'no score.')}"
     if promise := results.get("promise"):

@@ -2,6 +2,7 @@
 
 import re
 
+from keras_attr.kinds import KINDS
 from keras_attr.names import counted
 
 # How the notes begin that a folder's owner can do without.
@@ -49,29 +50,18 @@ _METRICS = {
     "exported": ("The exported model", "Accuracy on the target"),
     "accuracy": ("Accuracy", "Mean over tags"),
     "f1": ("F-measure", "Balances missed and false tags; mean over tags with a positive image"),
-    "false_alarms": ("False alarms", "Good images that were flagged"),
-    "defects_found": ("Defects found", "Defective images that were flagged"),
-    "auroc": ("AUROC", "How often a defective image scores above a good one; 50 is chance"),
-    "pixel_auroc": ("Pixel AUROC", "The same for single pixels, against your masks"),
     "average_precision": ("Average precision", "How well positives rank first, at any threshold"),
-}
+} | {key: words for kind in KINDS.values() for key, words in kind.metric_names.items()}
 _BASELINES = {
     "logistic": "Logistic regression",
     "balanced_logistic": "Logistic regression with class weights",
     "tuned_logistic": "Logistic regression, tuned",
 }
-_TASKS = {
-    "gzsl": "Zero-shot recognition",
-    "fsl": "Classes",
-    "da": "Domain adaptation",
-    "transfer": "Tags",
-    "columns": "Label columns",
-    "defects": "Defects",
-}
 
 
 def task_name(key: str) -> str:
-    return _TASKS.get(key, key)
+    titles = {kind.task: kind.title for kind in KINDS.values()} | {"da": "Domain adaptation"}
+    return titles.get(key, key)
 
 
 def metric_name(key: str) -> str:
@@ -88,6 +78,8 @@ def metric_name(key: str) -> str:
 
 def metric_value(key: str, value: float) -> str:
     """With its unit."""
+    if key.endswith("mae"):  # In the unit of the user's numbers.
+        return f"{value:.4g}"
     if key in _PLAIN:
         return f"{value:.3f}" + " of 1" * (key != "seen_penalty")
     return f"{value * (100 if key.endswith('calibration_error') else 1):.1f}%"

@@ -6,7 +6,8 @@ import logging
 import numpy as np
 
 from input_pipelines import splits
-from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.core.labels import UNKNOWN
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 from train.experiment.context import RunContext

@@ -2,16 +2,17 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from input_pipelines.columns import has_columns
 from input_pipelines.datasets import is_built_in
 from input_pipelines.defects import is_good_name, shows_one_class
 from input_pipelines.folders import index_folder
 from input_pipelines.folders.own_tables import describes_classes, find_class_table
-from train.experiment.request import Needs, Request
+from keras_attr.core.kind import Kind
+from keras_attr.kinds import KINDS
+from train.experiment.request import Request
 from train.recipes.fields import PartSettings
 
 _LOG = logging.getLogger(__name__)
@@ -22,28 +23,30 @@ _TAGGED = {"apy", "awa2", "kth_tips2", "shoes", "sun"}
 _CLOSED_FORM_KEYS = {field.name for field in dataclasses.fields(PartSettings)} - {"words"}
 
 
+# A folder's owner need not know the papers' names for these.
+EVERYDAY_NAMES = {"classes": "fsl", "tags": "transfer"}
+
+
+def everyday_name(task: str) -> str:
+    return next((name for name, papers in EVERYDAY_NAMES.items() if papers == task), task)
+
+
+def flag_for(option: dataclasses.Field[Any]) -> str:
+    return f"--{option.name.replace('_', '-')}"
+
+
 class _Use(NamedTuple):
-    """A way to use data. The first task with these needs is the one for it."""
-
-    table: str | None
-    sources: str
+    task: str
     purpose: str
-    by_column: bool = False
-    finds_defects: bool = False
 
-    def task(self, tasks: Mapping[str, Needs]) -> str:
-        asked = {key: own for key, own in self._asdict().items() if key != "purpose"}
-        return next(name for name, needs in tasks.items() if asked.items() <= vars(needs).items())
+    @classmethod
+    def of(cls, kind: Kind) -> "_Use":
+        return cls(everyday_name(kind.task), kind.purpose)
 
 
-_CLASSES = _Use(None, "none", "learns the classes from their images alone")
-_DESCRIPTIONS = _Use("classes", "none", "learns classes from their attributes")
-_ADAPTING = _Use(None, "one", "adapts the source's classes")
-_TAGS = _Use("attributes", "any", "learns tags")
-_COLUMNS = _Use("attributes", "none", "gives one answer for each column", by_column=True)
-_DEFECTS = _Use(
-    None, "none", "finds any kind of defect from the good images alone", finds_defects=True
-)
+_CLASSES, _DESCRIPTIONS = _Use.of(KINDS["classes"]), _Use.of(KINDS["zero_shot"])
+_TAGS, _COLUMNS = _Use.of(KINDS["tags"]), _Use.of(KINDS["columns"])
+_DEFECTS, _ADAPTING = _Use.of(KINDS["defects"]), _Use("da", "adapts the source's classes")
 
 
 class _Contents(NamedTuple):
@@ -53,12 +56,12 @@ class _Contents(NamedTuple):
     has_columns: bool = False
 
 
-def choose_task(request: Request, tasks: Mapping[str, Needs]) -> str:
+def choose_task(request: Request) -> str:
     """Logs the reason, and the flag for any other task that the data would suit."""
     use, reason, other = _with_source(request) if request.source else _alone(request)
-    instead = f" --task {other.task(tasks)} {other.purpose} instead." if other else ""
-    _LOG.info("The task is %s, because %s.%s", use.task(tasks), reason, instead)
-    return use.task(tasks)
+    instead = f" --task {other.task} {other.purpose} instead." if other else ""
+    _LOG.info("The task is %s, because %s.%s", use.task, reason, instead)
+    return use.task
 
 
 def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
@@ -75,15 +78,15 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
         return _DESCRIPTIONS, f"{name} describes its classes", _CLASSES
     if not is_built_in(name) and (table := find_class_table(Path(name))):
         return _DESCRIPTIONS, f"{table.name} describes the classes", _CLASSES
-    if "false_alarms" in request.overrides:
-        return _DEFECTS, "--false-alarms is given", None
+    for kind in KINDS.values():
+        if given := [option for option in kind.options if option.name in request.overrides]:
+            return _Use.of(kind), f"{flag_for(given[0])} is given", None
     contents, index = _contents(request, name, is_target=True), request.indexes.get(name)
+    if index and index.labels.kind not in ("classes", "tags"):
+        for kind in (kind for kind in KINDS.values() if kind.labels == index.labels.kind):
+            return _Use.of(kind), f"{contents.origin} gives {kind.labels}", _CLASSES
     if index and not request.described and (only := shows_one_class(index)):
-        return (
-            _DEFECTS,
-            f"every training image is of one class, {only}, which is taken as good",
-            None,
-        )
+        return _DEFECTS, f"every training image is of one class, {only}", None
     # Only the task of tags reads words, and trains by gradient.
     is_plain = request.recipe == "tuned" and not request.described
     if contents.has_columns and is_plain and set(request.overrides) <= _CLOSED_FORM_KEYS:

@@ -1,16 +1,20 @@
 """The task that finds defects, from good images alone."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.defects import as_good_or_defect, good_classes
+from input_pipelines.defects import as_good_or_defect, good_classes, masks_of
+from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.errors import InputError
+from keras_attr.kinds import KINDS
 from train.experiment.context import RunContext
 from train.experiment.data import Data, open_target
 from train.experiment.outcome import Outcome
 from train.experiment.request import Needs, Request
+from train.fitting import closed_form
 from train.recipes import Recipes
 from train.recipes.fields import DefectSettings
 from train.recipes.situation import Situation
@@ -27,7 +31,7 @@ def _tuned(situation: Situation) -> DefectSettings:
 class Defects(Task[DefectSettings]):
     name = "defects"
     recipes = Recipes(_tuned)
-    needs = Needs("optional", finds_defects=True)
+    needs = Needs("optional", kind="defects", joins_near_copies=False)
     closed_form_settings = DefectSettings
 
     def load(self, request: Request, recipe: DefectSettings) -> Data:
@@ -44,6 +48,9 @@ class Defects(Task[DefectSettings]):
         return Data(images, closed_form=True, good_names=tuple(good))
 
     def run(self, context: RunContext[DefectSettings], data: Data) -> Outcome:
-        from train.fitting import defects
-
-        return defects.run(context, data)
+        images = data.target
+        defective = images.images[images.labels == 1]
+        masks = masks_of(Path(context.request.dataset), defective) if images.is_folder else {}
+        by_row = {row: masks[name] for row, name in enumerate(images.images) if name in masks}
+        dataset = dataclasses.replace(dataset_of(images), masks=by_row, doubtful_groups=None)
+        return closed_form.run(context, KINDS["defects"], dataset)

@@ -1,14 +1,22 @@
 """The few-shot task and its data."""
 
 import dataclasses
+import re
+from collections.abc import Sequence
 
 from input_pipelines import splits
+from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.errors import InputError, first_few
+from keras_attr.kinds import KINDS
+from keras_attr.reporting.findings import Findings
+from keras_attr.words.prompts import in_plain_words
 from train.experiment.context import RunContext
 from train.experiment.data import Data, cautiously_grouped, no_images, open_target
 from train.experiment.outcome import Outcome
+from train.experiment.reader import Reader
 from train.experiment.request import Needs, Request
+from train.fitting import closed_form, names_alone
 from train.papers import recipe as paper
 from train.papers.ldva.fsl.episodes import episode_source
 from train.papers.settings import FewShotRecipe
@@ -18,13 +26,13 @@ from train.tasks import accurate, tuned
 from train.tasks.task import Task, needs_closed_form
 from train.tasks.unlabelled import with_unlabelled
 
+_GOOD_ENOUGH = 97.0
+
 
 class FewShot(Task[FewShotRecipe]):
     name = "fsl"
     recipes = Recipes(tuned.few_shot, accurate.few_shot, paper.few_shot)
-    needs = Needs(
-        published_class_split=True, takes_unlabelled=True, takes_words=True, takes_policy=True
-    )
+    needs = Needs(published_class_split=True, takes_unlabelled=True, takes_words=True)
     closed_form_settings = ClassSettings
 
     def load(self, request: Request, recipe: FewShotRecipe) -> Data:
@@ -34,8 +42,8 @@ class FewShot(Task[FewShotRecipe]):
         if images.own_split and not request.splits:
             images = splits.without_stray_classes(images)
         holds_out_classes = recipe.hold_out == "classes" or len(splits.novel_classes(images, TEST))
-        closed_form = recipe.fits_in_closed_form(len(images)) and not holds_out_classes
-        if closed_form:
+        is_closed_form = recipe.fits_in_closed_form(len(images)) and not holds_out_classes
+        if is_closed_form:
             images = splits.for_cross_validation(images)
         else:
             images = _with_three_splits(cautiously_grouped(images), request, recipe)
@@ -43,30 +51,54 @@ class FewShot(Task[FewShotRecipe]):
             raise InputError(
                 f"Few-shot training needs two classes, and {images.name} gives fewer: "
                 f"{first_few(images.classes)}. If the classes lie one folder further down, give "
-                "that folder; if they are in the files' names, add --labels-from-names."
+                "that folder; if they are in the files' names, add --labels-from-names. If all "
+                "are good parts, --task defects finds the bad ones."
             )
-        most_unlabelled = recipe.most_unlabelled if closed_form else 0
+        most_unlabelled = recipe.most_unlabelled if is_closed_form else 0
         if request.unlabelled and not most_unlabelled:
             raise needs_closed_form("--unlabelled")
-        if request.asks_for_words and not closed_form:
+        if request.asks_for_words and not is_closed_form:
             raise needs_closed_form("Using words")
         data = with_unlabelled(images, request, most_unlabelled)
-        if not (closed_form or recipe.shrink_episodes):
+        if not (is_closed_form or recipe.shrink_episodes):
             if not len(splits.novel_classes(images, TEST)):
                 raise InputError("Episodes ask about new classes: add --set hold_out=classes.")
             source = episode_source(data.target, TEST)
             source.require(max(recipe.ways), max(recipe.shots), recipe.queries)
-        return dataclasses.replace(data, closed_form=closed_form)
+        return dataclasses.replace(data, closed_form=is_closed_form)
 
     def run(self, context: RunContext[FewShotRecipe], data: Data) -> Outcome:
         if data.closed_form:
-            from train.fitting import few_shot, names_alone
-
-            return few_shot.run(context, data) if len(data.listed) else names_alone.classes(context)
+            return (
+                _in_closed_form(context, data) if len(data.listed) else names_alone.classes(context)
+            )
         from train.papers.ldva.fsl.run import run
         from train.papers.rig import Rig
 
         return run(Rig.of(context), data)
+
+
+def _in_closed_form(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
+    names = data.target.classes
+    reader = Reader(context) if context.recipe.words else None
+    pile = dataset_of(data.unlabelled) if data.unlabelled else None
+    dataset = dataclasses.replace(dataset_of(data.target), unlabelled=pile)
+    texts = reader.classes(names) if reader else None
+    outcome = closed_form.run(context, KINDS["classes"], dataset, reader, texts)
+    if not reader and context.request.recipe == "tuned":
+        _suggest_words(outcome.findings, names)
+    return outcome
+
+
+def _suggest_words(findings: Findings, names: Sequence[str]) -> None:
+    """Where there is something to gain, and most names hold a word that no other does."""
+    words = [frozenset(re.findall(r"[a-z]{3,}", in_plain_words(name))) for name in names]
+    are_telling = 2 * len(set(words) - {frozenset()}) > len(names)
+    if are_telling and (not findings.expected or findings.expected.value < _GOOD_ENOUGH):
+        findings.notes.append(
+            "--recipe accurate is worth trying: it also reads the class names, which helps most "
+            "with few images. It downloads SigLIP (813 MB), and takes over twice as long."
+        )
 
 
 def _with_three_splits(images: ImageSet, request: Request, recipe: FewShotRecipe) -> ImageSet:

@@ -8,14 +8,15 @@ from typing import Any
 
 from input_pipelines.datasets import is_built_in
 from keras_attr.errors import InputError
+from keras_attr.kinds import KINDS
 from train import recipes
 from train.experiment.request import STRATEGIES, Needs, Request
 from train.tasks.adaptation import Adaptation
-from train.tasks.choice import choose_task
+from train.tasks.choice import EVERYDAY_NAMES, choose_task, everyday_name, flag_for
 from train.tasks.columns import Columns
 from train.tasks.defects import Defects
 from train.tasks.few_shot import FewShot
-from train.tasks.task import Task
+from train.tasks.task import KindTask, Task
 from train.tasks.transfer import Transfer
 from train.tasks.zero_shot import ZeroShot
 
@@ -25,24 +26,19 @@ ENTRY_POINT = "keras_attr.tasks"
 def tasks() -> dict[str, Task[Any]]:
     """Our own, and those that other packages list under an entry point."""
     plug_ins = [entry.load() for entry in importlib.metadata.entry_points(group=ENTRY_POINT)]
-    kinds: list[type[Task[Any]]] = [
-        ZeroShot,
-        FewShot,
-        Adaptation,
-        Transfer,
-        Columns,
-        Defects,
-        *plug_ins,
-    ]
-    return {kind.name: kind() for kind in kinds}
+    classes: list[type[Task[Any]]] = [ZeroShot, FewShot, Adaptation, Transfer, Columns, Defects]
+    found = {task.name: task() for task in (*classes, *plug_ins)}
+    return found | {kind.task: KindTask(kind) for kind in KINDS.values() if kind.task not in found}
 
 
 def prepare(request: Request) -> Request:
     """Chooses the task if none was named, checks the flags against it, and resolves the recipe."""
     known = tasks()
-    request.task = request.task or choose_task(request, {n: t.needs for n, t in known.items()})
+    request.task = request.task or choose_task(request)
+    request.task = EVERYDAY_NAMES.get(request.task, request.task)
     if request.task not in known:
-        raise InputError(f"--task must be one of {', '.join(known)}. Received: {request.task!r}")
+        names = ", ".join([*EVERYDAY_NAMES, *known])
+        raise InputError(f"--task must be one of {names}. Received: {request.task!r}")
     task = known[request.task]
     request.needs = task.needs
     _check_choices(request)
@@ -79,10 +75,15 @@ def _check_choices(request: Request) -> None:
         raise _belongs_elsewhere("--unlabelled", lambda needs: needs.takes_unlabelled)
     if request.described and not request.needs.takes_words:
         raise _belongs_elsewhere("--names or --descriptions", lambda needs: needs.takes_words)
-    if not (request.policy.is_default or request.needs.takes_policy):
-        raise _belongs_elsewhere("--min-accuracy or --miss-cost", lambda needs: needs.takes_policy)
-    if "false_alarms" in request.overrides and not request.needs.finds_defects:
-        raise _belongs_elsewhere("--false-alarms", lambda needs: needs.finds_defects)
+    kind = KINDS[request.needs.kind]
+    if request.policy.has_rules and not _takes_policy(request.needs):
+        flags = " ".join(map(flag_for, kind.options))
+        hint = f" --task {request.task} has {flags}." if flags else ""
+        raise _belongs_elsewhere("--min-accuracy or --miss-cost", _takes_policy, hint)
+    for other in KINDS.values():
+        for option in other.options:
+            if option.name in request.overrides and other is not kind:
+                raise InputError(f"{flag_for(option)} works only with --task {other.task}.")
     if request.seed < 0:
         raise InputError(f"--seed must not be negative. Received: {request.seed}")
     if request.strategy == "multi-worker" and not os.environ.get("TF_CONFIG"):
@@ -101,6 +102,10 @@ def _check_sources(request: Request) -> None:
         raise InputError("--source must name each domain once, and not the --dataset.")
 
 
-def _belongs_elsewhere(flag: str, takes_it: Callable[[Needs], bool]) -> InputError:
-    owners = [f"--task {name}" for name, task in tasks().items() if takes_it(task.needs)]
-    return InputError(f"{flag} belongs to {' and '.join(owners)}.")
+def _takes_policy(needs: Needs) -> bool:
+    return KINDS[needs.kind].takes_policy and needs.sources != "one"
+
+
+def _belongs_elsewhere(flag: str, takes_it: Callable[[Needs], bool], hint: str = "") -> InputError:
+    owners = [f"--task {everyday_name(n)}" for n, task in tasks().items() if takes_it(task.needs)]
+    return InputError(f"{flag} works only with {' or '.join(owners)}.{hint}")

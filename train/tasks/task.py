@@ -1,15 +1,21 @@
 """What a task states about itself. Importing one must not import TensorFlow."""
 
 import abc
-from typing import Generic
+import dataclasses
+from typing import Any, Generic
 
+from input_pipelines import splits
+from input_pipelines.for_fitting import dataset_of
+from keras_attr.core.kind import Kind
 from keras_attr.errors import InputError
 from train.experiment.context import RunContext
-from train.experiment.data import Data
+from train.experiment.data import Data, open_target
 from train.experiment.outcome import Outcome
 from train.experiment.request import Needs, Request
+from train.fitting import closed_form
 from train.recipes import Recipes
-from train.recipes.fields import AnyRecipe, Recipe
+from train.recipes.fields import AnyRecipe, PartSettings, Recipe
+from train.tasks import tuned
 
 
 class Task(abc.ABC, Generic[AnyRecipe]):
@@ -38,3 +44,23 @@ def needs_closed_form(what: str) -> InputError:
         f"{what} needs a fit in closed form: a folder, a frozen backbone, --recipe tuned or "
         "accurate, no --source, and no setting or split that asks for training by gradient."
     )
+
+
+class KindTask(Task[Any]):
+    """The task of a kind of model that is only ever fitted in closed form."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind, self.name = kind, kind.task
+        self.needs = Needs(kind=kind.id)
+        self.closed_form_settings = _with_settings_of(kind.settings)
+        self.recipes = Recipes(tuned.closed_form(self.closed_form_settings))
+
+    def load(self, request: Request, recipe: Any) -> Data:
+        return Data(splits.for_cross_validation(open_target(request)), closed_form=True)
+
+    def run(self, context: RunContext[Any], data: Data) -> Outcome:
+        return closed_form.run(context, self.kind, dataset_of(data.target, self.kind.labels))
+
+
+def _with_settings_of(settings: type) -> type[Recipe]:
+    return dataclasses.make_dataclass("Settings", [], bases=(settings, PartSettings), frozen=True)

@@ -5,12 +5,17 @@ import dataclasses
 import numpy as np
 
 from input_pipelines import splits
-from input_pipelines.image_set import SOURCE, TEST, TRAIN, UNKNOWN, VALIDATION, ImageSet
+from input_pipelines.for_fitting import dataset_of
+from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.core.labels import UNKNOWN
 from keras_attr.errors import InputError
+from keras_attr.kinds import KINDS
 from train.experiment.context import RunContext
 from train.experiment.data import Data, cautiously_grouped, no_images, open_source, open_target
 from train.experiment.outcome import Outcome
+from train.experiment.reader import Reader
 from train.experiment.request import Needs, Request
+from train.fitting import closed_form, names_alone
 from train.papers import recipe as paper
 from train.papers.settings import TransferRecipe
 from train.papers.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
@@ -31,7 +36,7 @@ class Transfer(Task[TransferRecipe]):
         table="attributes",
         sources="any",
         takes_words=True,
-        takes_policy=True,
+        kind="tags",
         methods=tuple(METHODS),
     )
     closed_form_settings = TagSettings
@@ -98,9 +103,11 @@ class Transfer(Task[TransferRecipe]):
 
     def run(self, context: RunContext[TransferRecipe], data: Data) -> Outcome:
         if data.closed_form:
-            from train.fitting import names_alone, tags
-
-            return tags.run(context, data) if len(data.listed) else names_alone.tags(context)
+            return (
+                _run_in_closed_form(context, data)
+                if len(data.listed)
+                else names_alone.tags(context)
+            )
         from train.papers.rig import Rig
         from train.papers.transfer.run import run
 
@@ -116,3 +123,10 @@ def _in_closed_form(target: ImageSet, request: Request, recipe: TransferRecipe) 
             f"{target.name} has too few labelled images: tags need {_FEWEST_IMAGES} distinct ones."
         )
     return True
+
+
+def _run_in_closed_form(context: RunContext[TransferRecipe], data: Data) -> Outcome:
+    reader = Reader(context) if context.recipe.words else None
+    by_attention = context.recipe.word_classifiers == "attention"
+    texts = reader.tags(data.target.attribute_names, by_attention) if reader else None
+    return closed_form.run(context, KINDS["tags"], dataset_of(data.target, "tags"), reader, texts)

@@ -1,15 +1,20 @@
 """The zero-shot task and its data."""
 
+import dataclasses
 import logging
 
 from input_pipelines import splits
+from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.errors import InputError
-from keras_attr.heads.zero_shot import DescribedClasses
+from keras_attr.kinds import KINDS
+from keras_attr.kinds.zero_shot.fit import DescribedClasses
 from train.experiment.context import RunContext
 from train.experiment.data import Data, cautiously_grouped, class_table, open_target
 from train.experiment.outcome import Outcome
+from train.experiment.reader import Reader
 from train.experiment.request import Needs, Request
+from train.fitting import closed_form
 from train.papers import recipe as paper
 from train.papers.settings import ZeroShotRecipe
 from train.recipes import Recipes
@@ -23,7 +28,7 @@ _LOG = logging.getLogger(__name__)
 class ZeroShot(Task[ZeroShotRecipe]):
     name = "gzsl"
     recipes = Recipes(tuned.zero_shot, accurate.zero_shot, paper.zero_shot)
-    needs = Needs(table="classes", published_class_split=True, takes_words=True)
+    needs = Needs(table="classes", published_class_split=True, takes_words=True, kind="zero_shot")
     closed_form_settings = DescriptionSettings
 
     def load(self, request: Request, recipe: ZeroShotRecipe) -> Data:
@@ -46,9 +51,11 @@ class ZeroShot(Task[ZeroShotRecipe]):
 
     def run(self, context: RunContext[ZeroShotRecipe], data: Data) -> Outcome:
         if data.closed_form:
-            from train.fitting import zero_shot
-
-            return zero_shot.run(context, data)
+            images = data.target
+            reader = Reader(context) if context.recipe.words else None
+            dataset = dataclasses.replace(dataset_of(images), class_attributes=class_table(images))
+            texts = reader.described(images) if reader else None
+            return closed_form.run(context, KINDS["zero_shot"], dataset, reader, texts)
         from train.papers.ldva.gzsl.run import run
         from train.papers.rig import Rig
 

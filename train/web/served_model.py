@@ -8,12 +8,14 @@ import threading
 import time
 from pathlib import Path
 
+from keras_attr.answers import Outputs
 from keras_attr.drift import DriftWatch
 from keras_attr.errors import first_line
+from keras_attr.kinds import KINDS
 from keras_attr.names import content_digest
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
-from keras_attr.store.runtime import Outputs, Runtime, signatures
+from keras_attr.store.runtime import Runtime, signatures
 from keras_attr.store.version import Version
 from train.web.monitoring import Tally
 
@@ -130,7 +132,7 @@ class ServedModel:
         runtime, number = stored.runtime(self._engine), versions.number(path)
         blanks = {
             name: next(runtime.run(name, [b""])).outputs
-            for name in signatures(stored.manifest.tags)
+            for name in signatures(KINDS[stored.manifest.kind])
         }
         drift = DriftWatch.of(stored, self._engine, latest=True)
         number = 1 if number is None else number

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from train.reporting.pictures import PART_COLOURS, new_figure, render
+from keras_attr.reporting.pictures import PART_COLOURS, new_figure, render
 
 CROPS_OF_EACH = 4
 _CROP = 64

@@ -6,20 +6,20 @@ import numpy as np
 
 from input_pipelines.image_set import ImageSet
 from keras_attr._types import Tensor
+from keras_attr.core.support_set import SupportSet
 from keras_attr.features import hardware
 from keras_attr.features.filling import Arrays, joined
 from keras_attr.heads.embedding import Embedder, Projection
-from keras_attr.memory import Memory
 from keras_attr.metrics import part_centroids, part_overlap
 from keras_attr.models import LDVA
 from keras_attr.models.conversion import parts_of, projections_of
 from keras_attr.preprocessing.files import load_image
+from keras_attr.reporting import pictures
 from keras_attr.rows import thinned
 from train.papers.inputs import Inputs
 from train.papers.mapper import Mapper
 from train.papers.rig import Rig
 from train.papers.settings import LdvaRecipe
-from train.reporting import pictures
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,10 +84,12 @@ class Inference:
             parts_of(self.model.encoder), projections or projections_of(self.model.head)
         )
 
-    def memory(self, images: ImageSet, rows: np.ndarray) -> Memory:
+    def support(self, images: ImageSet, rows: np.ndarray) -> SupportSet:
         """Of labelled `rows`, which `images` numbers as this model's images do."""
         labels = np.array(images.classes)[images.labels[rows]]
-        return Memory.of_classes(images.digests[rows], labels, lambda at: self.summaries(rows[at]))
+        return SupportSet.of_classes(
+            images.digests[rows], labels, lambda at: self.summaries(rows[at])
+        )
 
     def attention(self, rows: np.ndarray) -> np.ndarray:
         return self._mapper(rows)["attention"]

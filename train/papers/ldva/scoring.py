@@ -5,8 +5,8 @@ import logging
 import numpy as np
 
 from keras_attr.metrics.closeness import class_spread
+from keras_attr.reporting.findings import Findings
 from train.papers.ldva.inference import Encoded, Inference
-from train.reporting.findings import Findings
 
 _LOG = logging.getLogger(__name__)
 _COLLAPSED_PEAK = 0.1

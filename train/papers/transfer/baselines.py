@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_attr.heads.logistic import logistic_regression, probabilities
+from keras_attr.evaluation.logistic import logistic_regression, probabilities
 from keras_attr.metrics.attributes import tag_metrics
 
 # C, and whether classes are weighted. A few validation images often tie, and the first then wins,

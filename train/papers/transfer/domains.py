@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from input_pipelines import batches, loaders
-from input_pipelines.image_set import SOURCE, UNKNOWN, ImageSet, concatenate
+from input_pipelines.image_set import SOURCE, ImageSet, concatenate
+from keras_attr.core.labels import UNKNOWN
 from train.papers.loop import Plan
 from train.papers.transfer.methods import Method
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from input_pipelines import batches, loaders
 from keras_attr.backbones import Backbone
+from keras_attr.evaluation.logistic import Linear, logistic_regression, predicted
 from keras_attr.features import hardware
-from keras_attr.heads.logistic import Linear, logistic_regression, predicted
 from keras_attr.models import AttributePredictor
 from train.papers.inputs import pixel_inputs
 from train.papers.loop import Trainer

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from input_pipelines import loaders
+from keras_attr.evaluation.logistic import Linear, Scaler
 from keras_attr.features import hardware
-from keras_attr.heads.logistic import Linear, Scaler
 from keras_attr.models import AttentionTransfer, DomainConfusion, TargetOnly
 from train.papers.loop import Trainer
 from train.papers.rig import Rig

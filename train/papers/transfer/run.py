@@ -13,15 +13,20 @@ from typing import Any
 import numpy as np
 
 from input_pipelines import splits
+from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION
+from keras_attr.core.cross_validation import Evaluation
+from keras_attr.core.model import FittedState
+from keras_attr.core.report import add_suspects
+from keras_attr.core.support_set import SupportImages, SupportSet
+from keras_attr.evaluation.expected import HeldOut
 from keras_attr.heads.embedding import tag_embedder
-from keras_attr.heads.expected import HeldOut, expected_f1
-from keras_attr.heads.familiarity import Anchors
-from keras_attr.heads.fit import Assessment
-from keras_attr.heads.head import Tags
-from keras_attr.heads.tags import calibrated, mark_tags
-from keras_attr.memory import Kept, Memory
-from keras_attr.model import Learned
+from keras_attr.heads.novelty import Anchors
+from keras_attr.kinds.tags.fit import calibrated, expected_f1, predict_tags
+from keras_attr.kinds.tags.head import Tags
+from keras_attr.kinds.tags.report import add_tag_mistakes, add_tag_scores
+from keras_attr.reporting import pictures
+from keras_attr.reporting.findings import Findings
 from train.experiment.data import Data
 from train.experiment.outcome import Outcome
 from train.papers.inputs import summaries
@@ -32,10 +37,6 @@ from train.papers.transfer.domains import Domains
 from train.papers.transfer.fine_tuning import FineTuner
 from train.papers.transfer.methods import METHODS
 from train.papers.transfer.on_features import Member, fit_member
-from train.reporting import pictures
-from train.reporting.findings import Findings
-from train.reporting.suspects import add_suspects
-from train.reporting.tags import add_tag_mistakes, add_tag_scores
 
 _STRONGEST_SOURCES = 5
 
@@ -73,8 +74,8 @@ def run(context: Rig[TransferRecipe], data: Data) -> Outcome:
         labels, rows = domains.target_labels, domains.target_rows
         head = Tags.of(target.attribute_names, [member.linear for member in members])
         head = calibrated(head, seen(rows), seen(validation), labels[validation])
-        marks, held_out = (
-            mark_tags(head, seen(test), labels[test]),
+        predictions, held_out = (
+            predict_tags(head, seen(test), labels[test]),
             HeldOut(test, target.groups[test]),
         )
         if method.models == ("target-only",) and (domains.target_labels[test] == 1).any():
@@ -83,12 +84,20 @@ def run(context: Rig[TransferRecipe], data: Data) -> Outcome:
             )
         baselines = findings.details.get("baseline", {})
         plain = max((v for key, v in baselines.items() if key.endswith("_f1")), default=None)
-        findings.expected = expected_f1(marks, held_out, plain)
-        add_tag_scores(findings, marks, head)
+        findings.expected = expected_f1(predictions, held_out, plain)
+        add_tag_scores(findings, predictions, head)
         if len(test) and not tuner:
-            add_tag_mistakes(findings, target, Assessment(marks, held_out, None), features(), rows)
+            add_tag_mistakes(
+                findings,
+                dataset_of(target, "tags"),
+                Evaluation(predictions, held_out, None),
+                features(),
+                rows,
+            )
         if not tuner:
-            add_suspects(findings, target, {"summary": features()[: len(target)]})
+            add_suspects(
+                findings, dataset_of(target, "tags"), {"summary": features()[: len(target)]}
+            )
         if (attention := members[0].attention) is not None:
             _add_sources(findings, domains, attention)
             columns = [domain for domain, _ in domains.source_columns]
@@ -108,11 +117,13 @@ def run(context: Rig[TransferRecipe], data: Data) -> Outcome:
     head = dataclasses.replace(
         head, kernel=final.kernel, bias=final.bias, anchors=Anchors.of_images(own)
     )
-    kept = Kept.of(target.digests[rows], labels[rows], {"summary": own}, target.groups[rows])
-    memory = Memory.of_tags(kept).having_seen(domains.images.digests[domains.trained_rows])
-    learned = Learned(tag_embedder(), head, memory)
+    kept = SupportImages.of(
+        target.digests[rows], labels[rows], {"summary": own}, target.groups[rows]
+    )
+    support = SupportSet.of_tags(kept).having_seen(domains.images.digests[domains.trained_rows])
+    state = FittedState(tag_embedder(), head, support)
     return context.outcome(
-        tuner.backbone if tuner else None, learned, findings, domains.images.levels
+        tuner.backbone if tuner else None, state, findings, domains.images.levels
     )
 
 

@@ -10,8 +10,8 @@ import scipy.stats
 from PIL import Image
 
 from keras_attr import atomic
+from keras_attr.reporting import pictures
 from train.papers.transfer.methods import DEFAULT_ALONE
-from train.reporting import pictures
 from train.reporting.board import Board
 from train.reporting.markdown import Rows, markdown, write_table
 

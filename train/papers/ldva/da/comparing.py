@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_attr.metrics.closeness import domain_gap
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import class_means, thinned
 from train.papers.ldva.code_pictures import code_grid
 from train.papers.ldva.inference import Inference
-from train.reporting.findings import Findings
 
 _SHOWN_CLASSES = 10
 _MOST_IMAGES = 1000

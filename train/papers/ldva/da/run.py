@@ -11,19 +11,28 @@ import dataclasses
 
 import numpy as np
 
-from input_pipelines.image_set import TEST, TRAIN, UNKNOWN, VALIDATION, concatenate
-from keras_attr.heads.exam import Exam
-from keras_attr.heads.expected import HeldOut, expected_accuracy
-from keras_attr.heads.familiarity import Anchors, familiarity, fit_threshold
-from keras_attr.heads.few_shot import evidence_of
-from keras_attr.heads.fit import Assessment
-from keras_attr.heads.folds import Fold
-from keras_attr.heads.head import Classes
-from keras_attr.heads.marks import calibrate, mark
-from keras_attr.heads.plain import plain_classes
+from input_pipelines.for_fitting import dataset_of
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, concatenate
+from keras_attr.core.cross_validation import Evaluation
+from keras_attr.core.labels import UNKNOWN
+from keras_attr.core.model import FittedState
+from keras_attr.core.report import add_suspects
+from keras_attr.evaluation.baselines import plain_classes
+from keras_attr.evaluation.expected import HeldOut
+from keras_attr.evaluation.folds import Fold
+from keras_attr.heads.novelty import Anchors, familiarity, fit_threshold
+from keras_attr.kinds.classes.fit import evidence_of
+from keras_attr.kinds.classes.head import Classes
+from keras_attr.kinds.classes.report import add_review
+from keras_attr.kinds.classes.validation import (
+    ValidationSet,
+    calibrate,
+    expected_accuracy,
+    predictions_for,
+)
 from keras_attr.layers import ClassifierHead
 from keras_attr.metrics import class_average_accuracy
-from keras_attr.model import Learned
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import few_of_each, thinned
 from train.experiment.data import Data
 from train.experiment.outcome import Outcome
@@ -37,9 +46,6 @@ from train.papers.ldva.scoring import add_parts
 from train.papers.ldva.training import LdvaTraining
 from train.papers.rig import Rig
 from train.papers.settings import AdaptationRecipe
-from train.reporting.findings import Findings
-from train.reporting.review import add_review
-from train.reporting.suspects import add_suspects
 
 _PROJECTED_IMAGES = 500
 
@@ -84,16 +90,18 @@ def run(context: Rig[AdaptationRecipe], data: Data) -> Outcome:
         # The scale needs labels, so it comes from the source; the threshold is the target's.
         stand_ins = (np.arange(len(table.vectors)) % 2 == 0) & (table.metric == "cosine")
         embeddings = inference.encode(validation).embedding
-        on_source = Exam(table, embeddings, labels[validation], familiar, stand_ins=stand_ins)
+        on_source = ValidationSet(
+            table, embeddings, labels[validation], familiar, stand_ins=stand_ins
+        )
         tested = inference.encode(test)
-        on_target = Exam(
+        on_target = ValidationSet(
             table, tested.embedding, truth, familiarity(tested.summary, anchors.vectors)
         )
         calibration = calibrate([on_source], model.head.scale)
-        if marks := mark([on_target], calibration):
+        if predictions := predictions_for([on_target], calibration):
             findings.metrics["source_only"] = float(100 * np.mean(before == truth))
             findings.metrics["adapted"] = float(100 * np.mean(after == truth))
-            findings.metrics["exported"] = marks.accuracy
+            findings.metrics["exported"] = predictions.accuracy
         else:
             findings.notes.append("Accuracy is left out: the target has no labelled test images.")
         watched = inference.encode(thinned(unlabelled, WATCHED_IMAGES))
@@ -118,25 +126,27 @@ def run(context: Rig[AdaptationRecipe], data: Data) -> Outcome:
         list(source.classes), model.head.table(), anchors, calibration, evidence=evidence
     )
     # The source's rows come first, so they have the same numbers in training.
-    memory = inference.memory(source, labelled).having_seen(training.images.digests[unlabelled])
-    learned = Learned(inference.embedder(), head, memory)
+    support = inference.support(source, labelled).having_seen(training.images.digests[unlabelled])
+    state = FittedState(inference.embedder(), head, support)
     if source.is_folder:
-        add_suspects(findings, source, {"summary": inference.summaries(np.arange(len(source)))})
-    if marks:
+        add_suspects(
+            findings, dataset_of(source), {"summary": inference.summaries(np.arange(len(source)))}
+        )
+    if predictions:
         held_out, plain = HeldOut(scored, target.groups[scored]), None
         if not recipe.fine_tune:
             plain = _plain_baseline(inference, source.rows(TRAIN), labels, test, truth)
-        findings.expected = expected_accuracy(marks, held_out, plain)
+        findings.expected = expected_accuracy(predictions, held_out, plain, source.classes)
         add_review(
             findings,
-            target,
-            Assessment(marks, held_out, findings.expected),
+            dataset_of(target),
+            Evaluation(predictions, held_out, findings.expected),
             source.classes,
             lambda rows: inference.summaries(len(source) + rows),
-            learned,
-            trained_on=source,
+            state,
+            trained_on=dataset_of(source),
         )
-    outcome = context.outcome(model.backbone, learned, findings, training.images.levels)
+    outcome = context.outcome(model.backbone, state, findings, training.images.levels)
     return dataclasses.replace(outcome, refit_dropped=refit_dropped)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from input_pipelines import splits
 from input_pipelines.image_set import TEST, ImageSet
-from keras_attr.heads import intervals
+from keras_attr.evaluation.expected import wilson
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import unit_rows
 from train.papers.ldva.fsl.episodes import Episodes, draw_episodes
 from train.papers.rig import Rig
 from train.papers.settings import FewShotRecipe
-from train.reporting.findings import Findings
 
 
 def mean_accuracies(
@@ -49,5 +49,5 @@ def add_episodes(
 
 def _half_width(accuracies: np.ndarray, images: int) -> float:
     """Episodes ask about the same images again and again, so the images limit the precision too."""
-    low, high = intervals.wilson(float(accuracies.mean()), images)
+    low, high = wilson(float(accuracies.mean()), images)
     return max(confidence_interval(accuracies), (high - low) / 2)

@@ -14,21 +14,29 @@ from typing import NamedTuple
 import numpy as np
 
 from input_pipelines import splits
+from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
+from keras_attr.core.cross_validation import Evaluation
+from keras_attr.core.model import FittedState
+from keras_attr.core.report import add_suspects
+from keras_attr.evaluation.baselines import plain_classes
+from keras_attr.evaluation.expected import HeldOut
+from keras_attr.evaluation.folds import Fold
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.embedding import UNIT, Embedder, Projection
-from keras_attr.heads.exam import Exam
-from keras_attr.heads.expected import HeldOut, expected_accuracy
-from keras_attr.heads.familiarity import Anchors, anchors_of, familiarity
-from keras_attr.heads.few_shot import evidence_of
-from keras_attr.heads.fit import Assessment
-from keras_attr.heads.folds import Fold
-from keras_attr.heads.head import Classes
-from keras_attr.heads.marks import calibrate, mark
-from keras_attr.heads.plain import plain_classes
+from keras_attr.heads.novelty import Anchors, anchors_of, familiarity
 from keras_attr.heads.whitening import Whitening
+from keras_attr.kinds.classes.fit import evidence_of
+from keras_attr.kinds.classes.head import Classes
+from keras_attr.kinds.classes.report import add_review
+from keras_attr.kinds.classes.validation import (
+    ValidationSet,
+    calibrate,
+    expected_accuracy,
+    predictions_for,
+)
 from keras_attr.metrics import class_average_accuracy
-from keras_attr.model import Learned
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import unit_rows
 from train.experiment.data import Data
 from train.experiment.outcome import Outcome
@@ -40,9 +48,6 @@ from train.papers.ldva.scoring import add_parts, add_spread
 from train.papers.ldva.training import LdvaTraining
 from train.papers.rig import Rig
 from train.papers.settings import FewShotRecipe
-from train.reporting.findings import Findings
-from train.reporting.review import add_review
-from train.reporting.suspects import add_suspects
 
 _VALIDATION_EPISODES = 300
 
@@ -68,7 +73,7 @@ def run(context: Rig[FewShotRecipe], data: Data) -> Outcome:
         validation, test = (
             _served(images, s, encoded, recipe.distance) for s in (VALIDATION, TEST)
         )
-        calibration = calibrate([validation.exam], recipe.scale)
+        calibration = calibrate([validation.validation_set], recipe.scale)
         add_episodes(findings, context, images, encoded.embedding, encoded.summary)
         add_parts(findings, inference, encoded, "Parts on test images", images.rows(TEST))
         add_spread(findings, encoded.take(images.rows(TEST)), images.labels[images.rows(TEST)])
@@ -86,22 +91,26 @@ def run(context: Rig[FewShotRecipe], data: Data) -> Outcome:
         calibration,
         evidence=evidence_of(images.labels, images.classes, unit_embeddings),
     )
-    learned = Learned(inference.embedder(projections), head, inference.memory(images, everything))
+    state = FittedState(
+        inference.embedder(projections), head, inference.support(images, everything)
+    )
 
-    if marks := mark([test.exam], calibration):
+    if predictions := predictions_for([test.validation_set], calibration):
         names, scored, plain = [images.classes[at] for at in test.classes], test.fold.held_out, None
         if images.is_folder and not recipe.fine_tune:
             guesses = plain_classes(encoded.summary, images.labels, test.fold)
             plain = class_average_accuracy(images.labels[scored], guesses)
         held_out = HeldOut(scored, images.groups[scored])
-        findings.expected = expected_accuracy(marks, held_out, plain)
-        findings.metrics["all_classes"] = marks.class_average
-        assessment = Assessment(marks, held_out, findings.expected)
-        add_review(findings, images, assessment, names, encoded.summary.__getitem__, learned)
+        findings.expected = expected_accuracy(predictions, held_out, plain, names)
+        findings.metrics["all_classes"] = predictions.class_average
+        evaluation = Evaluation(predictions, held_out, findings.expected)
+        add_review(
+            findings, dataset_of(images), evaluation, names, encoded.summary.__getitem__, state
+        )
     else:
         findings.notes.append("Scores are left out: every class is too small to spare test images.")
-    add_suspects(findings, images, {"summary": encoded.summary})
-    return context.outcome(inference.model.backbone, learned, findings, images.levels)
+    add_suspects(findings, dataset_of(images), {"summary": encoded.summary})
+    return context.outcome(inference.model.backbone, state, findings, images.levels)
 
 
 def _embedded(
@@ -156,7 +165,7 @@ def _fit(
 class _Served(NamedTuple):
     """All classes at once, as they will be served. The exam's labels index `classes`."""
 
-    exam: Exam
+    validation_set: ValidationSet
     classes: np.ndarray
     fold: Fold
 
@@ -170,10 +179,10 @@ def _served(images: ImageSet, split: str, encoded: Encoded, metric: str) -> _Ser
         shown[own] = np.unique(images.groups[rows[own]], return_inverse=True)[1] % 2 == 0
     support, queries = np.concatenate([earlier_rows(images, split), rows[shown]]), rows[~shown]
     classes, taught = images.classes_in(support), images.labels[support]
-    exam = Exam(
+    validation_set = ValidationSet(
         ClassTable.of_means(encoded.embedding[support], taught, metric),
         encoded.embedding[queries],
         np.searchsorted(classes, images.labels[queries]),
         familiarity(encoded.summary[queries], anchors_of(encoded.summary[support], taught)),
     )
-    return _Served(exam, classes, Fold(support, queries))
+    return _Served(validation_set, classes, Fold(support, queries))

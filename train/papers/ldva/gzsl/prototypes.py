@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
-from keras_attr.heads.zero_shot import DescribedClasses
+from keras_attr.kinds.zero_shot.fit import DescribedClasses
+from keras_attr.reporting import pictures
+from keras_attr.reporting.findings import Findings
 from train.papers.ldva import code_pictures
 from train.papers.ldva.inference import Encoded, Inference
-from train.reporting import pictures
-from train.reporting.findings import Findings
 
 _SHOWN_PROTOTYPES = 6
 _SHOWN_ATTRIBUTES = 12

@@ -10,18 +10,33 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from input_pipelines.for_fitting import dataset_of, labels_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
-from keras_attr.heads.alignment import align
-from keras_attr.heads.exam import Exam
-from keras_attr.heads.expected import HeldOut, expected_h
-from keras_attr.heads.familiarity import Anchors, familiarity
-from keras_attr.heads.fit import Assessment
-from keras_attr.heads.marks import Marks, calibrate, contest_of, mark
-from keras_attr.heads.stacking import Contest
-from keras_attr.heads.zero_shot import DescribedClasses, NameMixer
+from keras_attr.core.cross_validation import Evaluation
+from keras_attr.core.model import FittedState
+from keras_attr.core.report import add_suspects
+from keras_attr.evaluation.expected import HeldOut
+from keras_attr.heads.novelty import Anchors, familiarity
+from keras_attr.kinds.classes.report import add_review
+from keras_attr.kinds.classes.stacking import GzslScores
+from keras_attr.kinds.classes.validation import (
+    OutOfFoldPredictions,
+    ValidationSet,
+    calibrate,
+    gzsl_scores_of,
+    predictions_for,
+)
+from keras_attr.kinds.zero_shot.alignment import align
+from keras_attr.kinds.zero_shot.fit import DescribedClasses, NameMixer, expected_h
+from keras_attr.kinds.zero_shot.report import (
+    add_gzsl_scores,
+    add_limits,
+    unphotographed,
+    warn_if_penalty_ruins,
+)
 from keras_attr.layers import SemanticHead
 from keras_attr.metrics import class_average_accuracy, keypoint_error
-from keras_attr.model import Learned
+from keras_attr.reporting.findings import Findings
 from keras_attr.rows import few_of_each, thinned
 from train.experiment.data import Data, class_table
 from train.experiment.outcome import Outcome
@@ -32,10 +47,6 @@ from train.papers.ldva.scoring import add_parts, add_spread
 from train.papers.ldva.training import LdvaTraining
 from train.papers.rig import Rig
 from train.papers.settings import ZeroShotRecipe
-from train.reporting.findings import Findings
-from train.reporting.review import add_review
-from train.reporting.suspects import add_suspects
-from train.reporting.zero_shot import add_contest, add_limits, unphotographed, warn_if_penalty_ruins
 
 _KEYPOINT_FIT_IMAGES = 2000
 # Reading an image takes three times as long as encoding it, and these choose two numbers.
@@ -65,9 +76,14 @@ def run(context: Rig[ZeroShotRecipe], data: Data) -> Outcome:
         calibration = calibrate(
             [validation], recipe.scale, penalty_tolerance=recipe.penalty_tolerance
         )
-        marks, contest = mark([test], calibration), contest_of([validation])
-        findings = _findings(trained, encoded, test, marks) if marks else Findings()
-        findings.details["validation"] = contest.scores(calibration.seen_penalty) if contest else {}
+        predictions, gzsl_scores = (
+            predictions_for([test], calibration),
+            gzsl_scores_of([validation]),
+        )
+        findings = _findings(trained, encoded, test, predictions) if predictions else Findings()
+        findings.details["validation"] = (
+            gzsl_scores.scores(calibration.seen_penalty) if gzsl_scores else {}
+        )
 
     if recipe.refit:
         rows = np.arange(len(images))
@@ -81,19 +97,25 @@ def run(context: Rig[ZeroShotRecipe], data: Data) -> Outcome:
         classes.head(trained.anchors, calibration, images.labels[rows]),
     )
     embedder, head = mixer.finish(inference.embedder(), head)
-    learned = Learned(embedder, head, inference.memory(images, rows))
-    if marks:
+    state = FittedState(embedder, head, inference.support(images, rows))
+    if predictions:
         held_out = HeldOut(test_rows, images.groups[test_rows])
         # A published split's unseen classes are those that matter. A folder's are stand-ins.
-        others = len(unphotographed(images)) or (marks.unseen_classes if images.is_folder else 0)
-        findings.expected = expected_h(marks, held_out, len(images.classes), others)
-        assessment = Assessment(marks, held_out, findings.expected)
-        add_review(findings, images, assessment, images.classes, inference.summaries, learned)
+        others = len(unphotographed(labels_of(images))) or (
+            predictions.unseen_classes if images.is_folder else 0
+        )
+        findings.expected = expected_h(predictions, held_out, len(images.classes), others)
+        evaluation = Evaluation(predictions, held_out, findings.expected)
+        add_review(
+            findings, dataset_of(images), evaluation, images.classes, inference.summaries, state
+        )
     if images.is_folder:
-        add_suspects(findings, images, {"summary": inference.summaries(np.arange(len(images)))})
-    add_limits(findings, images, head)
+        add_suspects(
+            findings, dataset_of(images), {"summary": inference.summaries(np.arange(len(images)))}
+        )
+    add_limits(findings, dataset_of(images), head)
     second = reader.second if reader else None
-    return context.outcome(inference.model.backbone, learned, findings, images.levels, second)
+    return context.outcome(inference.model.backbone, state, findings, images.levels, second)
 
 
 def _fit(
@@ -138,10 +160,12 @@ def _align(
     return found.emphasis
 
 
-def _exam(trained: _Trained, encoded: Encoded, labels: np.ndarray, rivals: np.ndarray) -> Exam:
+def _exam(
+    trained: _Trained, encoded: Encoded, labels: np.ndarray, rivals: np.ndarray
+) -> ValidationSet:
     """Among the classes `rivals` alone, which are numbered anew."""
     seen = trained.classes.seen[rivals]
-    return Exam(
+    return ValidationSet(
         trained.classes.table(rivals),
         encoded.embedding,
         np.searchsorted(rivals, labels),
@@ -151,7 +175,9 @@ def _exam(trained: _Trained, encoded: Encoded, labels: np.ndarray, rivals: np.nd
     )
 
 
-def _validation_exam(training: LdvaTraining, recipe: ZeroShotRecipe, mixer: NameMixer) -> Exam:
+def _validation_exam(
+    training: LdvaTraining, recipe: ZeroShotRecipe, mixer: NameMixer
+) -> ValidationSet:
     """The test classes take no part, not even as rivals."""
     images = training.images
     train, validation = images.rows(TRAIN), images.rows(VALIDATION)
@@ -163,20 +189,24 @@ def _validation_exam(training: LdvaTraining, recipe: ZeroShotRecipe, mixer: Name
 
     def validate(inference: Inference) -> dict[str, float]:
         embeddings = inference.encode(validation).embedding
-        contest = Contest.of(unaligned.table(present), embeddings, labels, unaligned.seen[present])
-        return contest.scores(contest.best_penalty())
+        gzsl_scores = GzslScores.of(
+            unaligned.table(present), embeddings, labels, unaligned.seen[present]
+        )
+        return gzsl_scores.scores(gzsl_scores.best_penalty())
 
     trained = _fit(training, recipe, "calibrate", train, validate)
     rows = thinned(validation, _MOST_READ_IMAGES) if recipe.words else validation
-    exam = _exam(trained, trained.inference.encode(rows), images.labels[rows], present)
-    return mixer.choose([exam], [rows], present)[0]
+    validation_set = _exam(trained, trained.inference.encode(rows), images.labels[rows], present)
+    return mixer.choose([validation_set], [rows], present)[0]
 
 
-def _findings(trained: _Trained, encoded: Encoded, test: Exam, marks: Marks) -> Findings:
-    assert marks.contest
+def _findings(
+    trained: _Trained, encoded: Encoded, test: ValidationSet, predictions: OutOfFoldPredictions
+) -> Findings:
+    assert predictions.gzsl_scores
     images, findings = trained.inference.images, Findings()
-    rows, unseen = images.rows(TEST), ~marks.contest.is_seen
-    add_contest(findings, marks, images.classes)
+    rows, unseen = images.rows(TEST), ~predictions.gzsl_scores.is_seen
+    add_gzsl_scores(findings, predictions, images.classes)
     if unseen.any():
         held_out = np.isin(np.arange(len(images.classes)), test.labels[unseen])
         guesses = test.table.best(test.embeddings[unseen], held_out)[0]

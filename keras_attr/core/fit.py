@@ -1,0 +1,83 @@
+"""The one way to fit a model. Runs, the estimators, lessons and the workbench all call it."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_attr.core.cross_validation import (
+    Evaluation,
+    Fit,
+    FitResult,
+    cross_validate,
+    on_one_blas_thread,
+    score_split,
+)
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.kind import Kind
+from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.model import FittedState
+from keras_attr.core.training import FitRecipe
+from keras_attr.evaluation.folds import Fold
+
+
+@on_one_blas_thread
+def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
+    recipe = dataclasses.replace(recipe, settings=recipe.settings or kind.settings())
+    notes: list[str] = []
+    with recipe.timed("train"):
+        training = kind.encode(dataset, recipe)
+        method = kind.make_fit(training)
+        validation, groups = _cross_validated(method, dataset, recipe.seed, notes)
+        training = dataclasses.replace(
+            training, dataset=dataclasses.replace(dataset, groups=groups)
+        )
+
+    reported = validation
+    if len(dataset.test):
+        with recipe.timed("score"):
+            reported = score_split(method, Fold(dataset.train, dataset.test), dataset.groups)
+        if validation and not reported.expected:
+            reported = validation
+            notes.append(
+                "Your test split lacks the classes or labels that this score needs. So the score "
+                "comes from cross-validating the other images."
+            )
+
+    rows = np.union1d(dataset.train, dataset.test) if recipe.refit else dataset.train
+    with recipe.timed("train"):
+        state = kind.fitted_state(training, method, rows)
+    verdicts, their_groups = validation.verdicts() if validation else (None, np.zeros(0))
+    state = state.with_head(policy=state.head.policy.renewed(verdicts, their_groups))
+    if scored := validation or reported:
+        state = state.with_support(record=scored.record(dataset.digests, dataset.labels.names))
+    return FitResult(training, method, state, rows, validation, reported, notes)
+
+
+@on_one_blas_thread
+def teach(state: FittedState, kind: Kind, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
+    """Where the model has kept all its images' views, the kind fits it again on those."""
+    lesson = kind.spelled(lesson, state.head)
+    state = lesson.noted_in(state)
+    return kind.teach(state, lesson, see, cache_dir)
+
+
+def _cross_validated(
+    method: Fit[Any], dataset: Dataset, seed: int, notes: list[str]
+) -> tuple[Evaluation[Any] | None, np.ndarray]:
+    """And the groups that stood. Where those are in doubt, it tries both, and takes the worse."""
+    doubtful = dataset.doubtful_groups
+    together = doubtful and cross_validate(method, dataset.train, doubtful.groups, seed)
+    apart = cross_validate(method, dataset.train, dataset.groups, seed)
+    if not (doubtful and together and together.expected and apart and apart.expected):
+        return apart, dataset.groups
+    notes.append(
+        f"Cross-validation scores {together.expected.value:.0f} if images are kept together by "
+        f"{doubtful.origin}, and {apart.expected.value:.0f} if not. The lower stands; "
+        "--group-column says which is right."
+    )
+    if together.expected.is_better_than(apart.expected):
+        return apart, dataset.groups
+    # It is the last tuning that holds.
+    return cross_validate(method, dataset.train, doubtful.groups, seed), doubtful.groups

@@ -1,0 +1,175 @@
+"""All that differs between kinds of model. Code outside `kinds` asks a kind, and never which."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from keras_attr._types import Answer
+from keras_attr.answers import Prediction
+from keras_attr.core.cross_validation import Fit, FitResult
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.head import Head, HeadMetadata
+from keras_attr.core.labels import Labels
+from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.model import FittedState, Model
+from keras_attr.core.support_set import SupportImages
+from keras_attr.core.training import FitRecipe, Training
+from keras_attr.evaluation.expected import Expected
+from keras_attr.evaluation.gate import ACCURACY, Metric
+from keras_attr.heads.embedding import Views
+from keras_attr.names import name_key
+from keras_attr.reporting.findings import Findings
+
+# The forms in which a folder's labels can be read.
+LabelForm = Literal["classes", "tags", "columns", "good_or_defect", "numbers"]
+
+
+def option(default: float, low: float, high: float, metavar: str, help: str) -> Any:
+    """Declares a setting that has a flag of its own. Giving that flag chooses the kind."""
+    metadata = {"range": (low, high), "metavar": metavar, "help": help}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+class Scored(NamedTuple):
+    """What `evaluate` gives. `right` says of each image whether all of its answer was."""
+
+    results: dict[str, Any]
+    right: np.ndarray | None = None
+
+
+class Graded(NamedTuple):
+    """One answer for a labelled image. Losses are averaged within each `name` first."""
+
+    row: int
+    name: str
+    truth: str
+    answer: str
+    loss: float
+
+    @classmethod
+    def exact(cls, row: int, truth: str, answer: str) -> "Graded":
+        return cls(row, truth, truth, answer, float(name_key(truth) != name_key(answer)))
+
+
+class Kind(abc.ABC):
+    """
+    Attributes:
+        id: is stored with each model, so it never changes.
+        task: its name for `--task`, and in the names of its folders.
+        title, purpose: for people. The second completes "--task NAME …".
+        noun: what its head's names are. Empty if its answers have no labels.
+        settings: a frozen dataclass of what `--set` may change.
+        metric, expected: how its losses, and its headline, are judged and worded.
+        outputs: of an answer, beside `review`, `unknown` and `unknown_score`.
+        keras_output: the one that calling its `model.keras` gives.
+        top_k: how many labels an answer lists by default. None lists all, in a fixed order.
+        metric_names: by key of its results, a name and what it means.
+    """
+
+    id: str
+    task: str
+    title: str
+    purpose: str
+    noun = "classes"
+    labels: LabelForm = "classes"
+    settings: type[Any] = NoSettings
+    metric: Metric = ACCURACY
+    expected: type[Expected] = Expected
+    outputs: tuple[str, ...] = ("labels", "probabilities", "priorities")
+    keras_output = "probabilities"
+    top_k: int | None = 5
+    shows_attention = True
+    takes_policy = False
+    metric_names: ClassVar[Mapping[str, tuple[str, str]]] = {}
+
+    @property
+    def options(self) -> list[dataclasses.Field[Any]]:
+        return [field for field in dataclasses.fields(self.settings) if "help" in field.metadata]
+
+    # Fitting.
+
+    def encode(self, dataset: Dataset, recipe: FitRecipe) -> Training:
+        return Training.on_all_views(dataset, recipe)
+
+    @abc.abstractmethod
+    def make_fit(self, training: Training) -> Fit[Any]: ...
+
+    @abc.abstractmethod
+    def fitted_state(self, training: Training, fit: Any, rows: np.ndarray) -> FittedState:
+        """The model of `rows`, once `fit` is tuned."""
+
+    @abc.abstractmethod
+    def report(self, result: FitResult, findings: Findings) -> None:
+        """Adds its own part to what a run reports."""
+
+    # Answering.
+
+    @abc.abstractmethod
+    def head_from(self, metadata: HeadMetadata, answers: Any) -> Head:
+        """The head whose `metadata` and `answers` these are."""
+
+    def views(self, model: Model, dataset: Dataset) -> Views:
+        """With the embedding, through the cache."""
+        embedder = model.state.embedder
+        encoded = dataset.encode(
+            model.pipeline, details=embedder.details, maps=not embedder.details
+        )
+        views = encoded.views(embedder)
+        return views | {"embedding": embedder.embed(views)}
+
+    def answer(self, model: Model, dataset: Dataset) -> Answer:
+        return model.state.head.answers()(self.views(model, dataset))
+
+    def describe(self, prediction: Prediction) -> list[str]:
+        """The lines that `predict` prints."""
+        ranked = zip(prediction.labels, prediction.probabilities, strict=True)
+        return [f"{probability:6.1%}  {label}" for label, probability in ranked]
+
+    def why_no_drift(self, metadata: HeadMetadata, kept: SupportImages) -> str | None:
+        """Why the images that the model keeps cannot stand for those that it will be given."""
+        return None
+
+    @abc.abstractmethod
+    def score(
+        self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]
+    ) -> Scored: ...
+
+    def grade(
+        self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]
+    ) -> list[Graded]:
+        """What `compare` compares. By default the best label is right or wrong."""
+        return [
+            Graded.exact(row, labels.text(row), prediction.labels[0])
+            for row, prediction in enumerate(predictions)
+        ]
+
+    # Teaching.
+
+    @abc.abstractmethod
+    def check_lesson(self, lesson: Lesson, head: Any) -> None:
+        """Refuses what this kind cannot be taught, before any image is encoded."""
+
+    @abc.abstractmethod
+    def teach(self, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught: ...
+
+    def spelled(self, lesson: Lesson, head: Any) -> Lesson:
+        """With the head's own spelling of each name that it knows."""
+        spelling = {name_key(name): name for name in head.names}
+        return lesson.renamed(lambda name: spelling.setdefault(name_key(name), name))
+
+    def photographed(self, head: Any) -> list[str]:
+        """The names that the head has more than words for."""
+        return head.names
+
+    def labelled_images(self, state: FittedState, name: str) -> set[str]:
+        """The digests whose label in the data stands against an earlier lesson of `name`."""
+        return {digest for digest, label in state.support.trained_on.items() if label}

@@ -1,0 +1,143 @@
+"""Classes, tags or numbers, one row an image, before any image is opened."""
+
+import collections
+import dataclasses
+import itertools
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from keras_attr.names import name_key
+
+UNKNOWN = -1
+BETWEEN = ": "  # In a label column's tag, which is named "column: value".
+
+LabelType = Literal["classes", "tags", "numbers"]
+# Images by the name of the class or tag that they show, or lack.
+Examples = dict[str, list[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """For classes, `values` is `[rows]` of indices into `names`. For tags it is `[rows, names]`
+    of 1 and 0. Either may be UNKNOWN. For numbers it is `[rows]` of floats, with NaN for
+    unknown, and the one name says what they measure.
+    """
+
+    names: tuple[str, ...]
+    values: np.ndarray
+    from_words: bool = False  # A tag is 0 only because its word is absent.
+
+    @classmethod
+    def of_classes(cls, given: Sequence[str | None], names: Sequence[str] = ()) -> "Labels":
+        """`names` sets the first classes' order and spelling. The others are sorted."""
+        index = {name_key(name): at for at, name in enumerate(names)}
+        others = [name for name in _spellings(filter(None, given)) if name_key(name) not in index]
+        index |= {name_key(name): at for at, name in enumerate(others, len(names))}
+        values = [index[name_key(name)] if name else UNKNOWN for name in given]
+        return cls((*names, *others), np.array(values, int))
+
+    @classmethod
+    def of_tags(cls, given: Sequence[Sequence[str] | None]) -> "Labels":
+        names = _spellings(tag for tags in given for tag in tags or ())
+        index = {name_key(name): at for at, name in enumerate(names)}
+        values = np.zeros((len(given), len(names)), np.int8)
+        for row, tags in enumerate(given):
+            if tags is None:
+                values[row] = UNKNOWN
+            else:
+                values[row, [index[name_key(tag)] for tag in tags]] = 1
+        return cls(tuple(names), values, from_words=True)
+
+    @classmethod
+    def of_numbers(cls, given: Sequence[float | None], name: str) -> "Labels":
+        return cls((name,), np.array(given, np.float64))
+
+    @property
+    def kind(self) -> LabelType:
+        if self.values.dtype.kind == "f":
+            return "numbers"
+        return "classes" if self.values.ndim == 1 else "tags"
+
+    @property
+    def known(self) -> np.ndarray:
+        """Whether anything is said of each row."""
+        if self.kind == "numbers":
+            return ~np.isnan(self.values)
+        return (self.values != UNKNOWN).reshape(len(self.values), -1).any(axis=1)
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each image's class, or 0 where the labels are no classes."""
+        return self.values if self.kind == "classes" else np.zeros(len(self.values), int)
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return dataclasses.replace(self, values=self.values[rows])
+
+    def text(self, row: int) -> str:
+        """An image's label in words."""
+        value = self.values[row]
+        if self.kind == "tags":
+            return "; ".join(itertools.compress(self.names, value == 1))
+        if self.kind == "numbers":
+            return "" if np.isnan(value) else f"{value:.10g}"
+        return "" if value == UNKNOWN else self.names[value]
+
+    def examples(self, images: np.ndarray) -> tuple[Examples, Examples]:
+        """By name, the `images` that show it, and those that are labelled as lacking it."""
+        shown: Examples = collections.defaultdict(list)
+        absent: Examples = collections.defaultdict(list)
+        for row, image in enumerate(images.tolist()):
+            if self.kind == "tags":
+                for name, flag in zip(self.names, self.values[row], strict=True):
+                    if flag != UNKNOWN:
+                        (shown if flag else absent)[name].append(image)
+            elif name := self.text(row):
+                shown[name].append(image)
+        order = self.names if self.kind != "numbers" else list(shown)
+        return {n: shown[n] for n in order if n in shown}, {
+            n: absent[n] for n in order if n in absent
+        }
+
+    def class_of_each(self) -> list[str | None]:
+        return [None if at == UNKNOWN else self.names[at] for at in self.values]
+
+    def as_tags(self) -> "Labels":
+        if self.kind == "tags":
+            return self
+        one_hot = (self.values[:, None] == np.arange(len(self.names))).astype(np.int8)
+        one_hot[self.values == UNKNOWN] = UNKNOWN
+        return Labels(self.names, one_hot, from_words=True)
+
+
+def _spellings(names: Iterable[str]) -> list[str]:
+    """The commonest spelling of each name, sorted."""
+    counts = collections.Counter(names)
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        chosen.setdefault(name_key(name), unicodedata.normalize("NFC", " ".join(name.split())))
+    return sorted(chosen.values())
+
+
+def columns_of(labels: Labels, asked: Sequence[str] = ()) -> list[str] | None:
+    """The column of each tag that is named "column: value". None unless all are of that kind."""
+    if labels.kind != "tags" or not all(BETWEEN in name for name in labels.names):
+        return None
+    # A heading or a value may have a colon too. Headings that were `asked` for settle that.
+    named = [_heading(name, asked) for name in labels.names]
+    for columns in (named, [name.rpartition(BETWEEN)[0] for name in labels.names]):
+        if all(_has_one_each(labels.values[:, np.array(columns) == own]) for own in set(columns)):
+            return columns
+    return None
+
+
+def _heading(name: str, asked: Sequence[str]) -> str:
+    parts, keys = name.split(BETWEEN), set(map(name_key, asked))
+    starts = (BETWEEN.join(parts[:count]) for count in range(len(parts) - 1, 0, -1))
+    return next((start for start in starts if name_key(start) in keys), parts[0])
+
+
+def _has_one_each(values: np.ndarray) -> bool:
+    return bool(((values == 1).sum(axis=1) == (values != UNKNOWN).any(axis=1)).all())

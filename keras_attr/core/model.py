@@ -1,0 +1,168 @@
+"""A model in memory: what sees the images, and what was learned from them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_attr._types import Answer, Ops, Tensor
+from keras_attr.core.head import Head, InferenceGraph
+from keras_attr.core.support_set import SupportSet
+from keras_attr.features.encoder import Encoder
+from keras_attr.features.filling import Arrays, joined
+from keras_attr.features.stored import StoredFeatures
+from keras_attr.heads.details import details_of
+from keras_attr.heads.embedding import LAYERS, Embedder, Views
+from keras_attr.names import content_digest
+from keras_attr.preprocessing.contrast import Levels
+from keras_attr.preprocessing.files import ImageLike, load_image
+from keras_attr.preprocessing.framing import Framing
+from keras_attr.preprocessing.sources import content_of, listed
+
+_MAPS_AT_ONCE = 32
+
+# From a batch of pixels, whole numbers in float32, to their features.
+Network = Callable[[Tensor], dict[str, Tensor]]
+
+
+class Encoded(NamedTuple):
+    """The features of some images. Their maps stay on disk until they are read."""
+
+    stored: StoredFeatures
+    summaries: np.ndarray
+    readings: np.ndarray | None
+
+    def read(self, rows: np.ndarray, maps: bool = True) -> Arrays:
+        """In float32."""
+        features = self.stored.read(rows) if maps else {"summary": self.summaries[rows]}
+        features |= {} if self.readings is None else {"reading": self.readings[rows]}
+        return {name: values.astype(np.float32) for name, values in features.items()}
+
+    def views(self, embedder: Embedder) -> Views:
+        """Of every image, without the attention."""
+        rows = np.arange(len(self.summaries))
+        if not embedder.parts:
+            return embedder.views(self.read(rows, maps=False))
+        return joined(list(self._chunks(embedder, rows)))
+
+    def _chunks(self, embedder: Embedder, rows: np.ndarray) -> Iterator[Views]:
+        for start in range(0, len(rows), _MAPS_AT_ONCE):
+            views = embedder.views(self.read(rows[start : start + _MAPS_AT_ONCE]))
+            del views["attention"]
+            yield views
+
+
+@dataclasses.dataclass(frozen=True)
+class FeaturePipeline:
+    """A backbone, any SigLIP that reads beside it, and the scale of images of more than 8 bits.
+
+    With a `framing`, the backbone sees an image in tiles.
+    """
+
+    backbone: Encoder
+    reader: Encoder | None = None
+    levels: Levels | None = None
+    framing: Framing | None = None
+
+    @property
+    def side(self) -> int:
+        """At which images are read."""
+        return self.framing.side if self.framing else self.backbone.image_size
+
+    @property
+    def encoders(self) -> dict[str, Encoder]:
+        return {"backbone": self.backbone} | ({"reader": self.reader} if self.reader else {})
+
+    def pixels(self, image: ImageLike) -> np.ndarray:
+        return load_image(image, self.side, self.levels)
+
+    def __call__(self, pixels: np.ndarray, details: bool = False) -> Arrays:
+        """One image's features, as a batch. It does not use the cache."""
+        networks = {role: functools.partial(_each, one) for role, one in self.encoders.items()}
+        return self.through(networks, pixels[None].astype(np.float32), details)
+
+    def through(
+        self, networks: Mapping[str, Network], pixels: Tensor, details: bool, ops: Ops = np
+    ) -> Views:
+        """The features of float32 `pixels`, with `networks` in the place of the `encoders`."""
+        if self.framing:
+            tiles = self.framing.cut(pixels, self.backbone.image_size, ops)
+            return self.framing.joined(networks["backbone"](tiles), ops)
+        features = networks["backbone"](pixels)
+        features |= {"reading": networks["reader"](pixels)["summary"]} if self.reader else {}
+        return features | details_of(features, pixels, ops) if details else features
+
+    def encode(
+        self,
+        digests: np.ndarray,
+        read: Callable[[int], bytes],
+        *,
+        maps: bool = False,
+        details: bool = False,
+        cache: bool = True,
+        progress: bool = True,
+    ) -> Encoded:
+        options: dict[str, Any] = {"levels": self.levels, "cache": cache, "progress": progress}
+        own = self.backbone.encode(digests, read, maps=maps, details=details, **options)
+        reading = self.reader and self.reader.encode(digests, read, **options)
+        summaries = own.summaries().astype(np.float32)
+        return Encoded(own, summaries, reading.summaries().astype(np.float32) if reading else None)
+
+    def encode_framed(self, pictures: Sequence[np.ndarray]) -> Arrays:
+        """The features of images that were read at `side`, through the cache."""
+        assert self.framing
+        tiles = self._tiles(pictures)
+        stored = self.backbone.encode(
+            np.array([content_digest(tile.tobytes()) for tile in tiles]),
+            lambda row: content_of(listed(tiles[row])[0]),
+            maps=True,
+            more=tuple(name for name in LAYERS[:-1] if name in self.backbone.shapes),
+            progress=False,
+        ).read(np.arange(len(tiles)))
+        return self.framing.joined({name: own.astype(np.float32) for name, own in stored.items()})
+
+    def _tiles(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        assert self.framing
+        size, cut = self.backbone.image_size, self.framing.cut
+        return np.concatenate(
+            [cut(one[None].astype("f"), size).astype(np.uint8) for one in pictures]
+        )
+
+
+def _each(encoder: Encoder, pixels: np.ndarray) -> Arrays:
+    found = [encoder(one) for one in pixels.astype(np.uint8)]
+    return {name: np.stack([one[name] for one in found]) for name in found[0]}
+
+
+@dataclasses.dataclass(frozen=True)
+class FittedState:
+    """All of a model that is fitted: a few megabytes of plain arrays."""
+
+    embedder: Embedder
+    head: Head
+    support: SupportSet
+
+    @property
+    def inference_graph(self) -> InferenceGraph:
+        return InferenceGraph(self.embedder, self.head.answers())
+
+    def with_support(self, **changes: Any) -> "FittedState":
+        return dataclasses.replace(self, support=dataclasses.replace(self.support, **changes))
+
+    def with_head(self, **changes: Any) -> "FittedState":
+        return dataclasses.replace(self, head=dataclasses.replace(self.head, **changes))
+
+    def answer(self, views: Views) -> Answer:
+        return self.head.answers()(views | {"embedding": self.embedder.embed(views)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    pipeline: FeaturePipeline
+    state: FittedState
+
+    def embed(self, pixels: np.ndarray) -> Views:
+        """One image's views and embedding, as a batch."""
+        return self.state.embedder(self.pipeline(pixels, self.state.embedder.details))

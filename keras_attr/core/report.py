@@ -1,0 +1,126 @@
+"""The parts of a run's report that kinds of model share."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_attr import parallel
+from keras_attr.core.cross_validation import Evaluation, FitResult, on_one_blas_thread
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.kind import Kind
+from keras_attr.core.suspects import LEAD_OF_WRONG, wrong_labels
+from keras_attr.core.training import Training
+from keras_attr.errors import first_few
+from keras_attr.evaluation.policy import TradeOff
+from keras_attr.heads.embedding import Views
+from keras_attr.heads.evidence import evidence_for, in_words
+from keras_attr.names import counted
+from keras_attr.preprocessing.files import load_image
+from keras_attr.reporting import pictures
+from keras_attr.reporting.findings import Findings, Shown, SuspectLabel
+from keras_attr.rows import floats, thinned, unit_rows
+
+MOST_MISTAKES, NEAREST = 24, 3
+_EVIDENCE_IMAGES, _CURVE_POINTS, _MOST_SUSPECTS = 4, 60, 12
+
+
+@on_one_blas_thread
+def findings_of(result: FitResult, kind: Kind) -> Findings:
+    """Apart from the fit, since the plain baseline alone takes longer than that."""
+    findings, reported = Findings(notes=list(result.notes)), result.reported
+    if reported and reported.expected:
+        plain = result.fit.plain(reported.folds)
+        findings.expected = dataclasses.replace(reported.expected, plain=plain)
+        if curve := result.fit.curve(reported, result.dataset.groups):
+            findings.details["learning_curve"] = [point._asdict() for point in curve]
+    kind.report(result, findings)
+    return findings
+
+
+def add_parts(findings: Findings, training: Training) -> None:
+    dataset = training.dataset
+    assert training.encoded
+    rows = thinned(dataset.train, pictures.SHEET_IMAGES)
+    attention = training.embedder.views(training.encoded.read(rows))["attention"]
+    if attention.size:
+        pixels = [load_image(dataset.read(row), pictures.TILE, dataset.levels) for row in rows]
+        findings.pictures["The parts that were found"] = pictures.part_sheet(pixels, attention)
+
+
+def add_evidence(findings: Findings, result: FitResult) -> None:
+    """For a few images: the answer, what it went by, and a picture of where."""
+    dataset, pipeline, state = result.dataset, result.model.pipeline, result.state
+
+    def shown(row: int) -> Shown:
+        content = dataset.read(row)
+        pixels = pipeline.pixels(content)
+        features = pipeline(pixels, details=True)
+        answer = state.head.answers()(state.embedder(features))
+        explanation, lead = state.head.explain({name: batch[0] for name, batch in answer.items()})
+        assert lead is not None
+        views, places = evidence_for(state.embedder, lead, features, pixels)
+        picture = pictures.spotlight(load_image(content, pictures.TILE, pipeline.levels), places)
+        return Shown(dataset.file_names[row], explanation.winner, in_words(views), picture)
+
+    rows = thinned(dataset.train, _EVIDENCE_IMAGES)
+    findings.evidence = list(parallel.in_order(shown, rows, parallel.worker_count()))
+
+
+def add_trade_off(findings: Findings, validation: Evaluation[Any] | None) -> None:
+    """What answering only the surer images would give."""
+    verdicts, groups = validation.verdicts() if validation else (None, np.zeros(0))
+    if not (verdicts and len(groups)):
+        return
+    curve = TradeOff.of(verdicts, groups)
+    places = np.unique(np.linspace(0, len(curve.answered) - 1, _CURVE_POINTS).round().astype(int))
+    places = places[: len(curve.answered)]
+    points = zip(curve.answered[places].tolist(), curve.wrong[places].tolist(), strict=True)
+    findings.details["answered_against_right"] = [
+        {"answered": 100 * answered / curve.total, "right": 100 * (1 - wrong / answered)}
+        for answered, wrong in points
+    ]
+
+
+def add_named(findings: Findings, named: Sequence[str]) -> None:
+    if named:
+        findings.details["not_measured"] = list(named)
+        findings.notes.append(
+            f"{counted(len(named), 'name has', 'names have')} only words, and so no score: "
+            f"{first_few(named)}."
+        )
+
+
+def add_suspects(findings: Findings, dataset: Dataset, views: Views) -> None:
+    """The labels that are likeliest to be wrong. No score or model depends on this."""
+    if not dataset.is_folder:
+        return
+    found, unchecked = wrong_labels(dataset.labels, views, dataset.groups)
+    names = dataset.file_names
+    findings.suspects = [
+        SuspectLabel(names[row], label, suggested, dataset.thumbnail(row))
+        for row, label, suggested, _ in found[:_MOST_SUSPECTS]
+    ]
+    findings.details["suspects"] = [
+        {"image": names[row], "label": label, "suggested": suggested, "score": lead}
+        for row, label, suggested, lead in found[:_MOST_SUSPECTS]
+    ]
+    if alarming := [wrong for wrong in found if wrong.lead > LEAD_OF_WRONG]:
+        row, label, suggested, _ = alarming[0]
+        findings.notes.append(
+            f"{counted(len(alarming), 'label looks', 'labels look')} wrong, such as {names[row]}, "
+            f"which is labelled {label} and looks like {suggested}. The report shows the worst, "
+            "and `keras-attr audit` all."
+        )
+    if unchecked:
+        findings.notes.append(unchecked)
+
+
+def similar_rows(
+    dataset: Dataset, summaries: np.ndarray, row: int, among: np.ndarray
+) -> np.ndarray:
+    """The few of `among` that are most like an image, outside its own group."""
+    others = among[dataset.groups[among] != dataset.groups[row]]
+    cosines = unit_rows(floats(summaries[others])) @ summaries[row]
+    return others[np.argsort(-cosines)[:NEAREST]]

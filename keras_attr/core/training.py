@@ -1,0 +1,107 @@
+"""How to fit, and a data set once it is encoded for that."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.model import Encoded, FeaturePipeline
+from keras_attr.evaluation.policy import Policy
+from keras_attr.heads.embedding import Embedder, Parts, Views
+from keras_attr.heads.part_discovery import SAMPLE_IMAGES, fit_parts
+from keras_attr.heads.text_fusion import TextFusion
+
+USUAL_PARTS = 4
+
+
+class Texts(NamedTuple):
+    """A vector for each name. Names that have only words follow the labelled ones."""
+
+    names: list[str]
+    vectors: np.ndarray
+    trust: TextFusion
+    sources: np.ndarray | None = None  # See `TagWords`.
+
+
+@dataclasses.dataclass(frozen=True)
+class FitRecipe:
+    """
+    Attributes:
+        pipeline: encodes the images. For a data set of views, give the `embedder` that made them.
+        parts: how many to find, or parts that were found before.
+        settings: an instance of the kind's `settings`. None takes their defaults.
+        refit: the model learns from the test images too, once they have been scored.
+        centred_on: the rows on which the views are centred, if not the training rows.
+        timed: is entered with the name of each stage.
+    """
+
+    pipeline: FeaturePipeline | None = None
+    embedder: Embedder | None = None
+    parts: int | Parts = USUAL_PARTS
+    policy: Policy = dataclasses.field(default_factory=Policy)
+    texts: Texts | None = None
+    settings: Any = None
+    seed: int = 0  # Of the folds.
+    parts_seed: int = 0
+    refit: bool = False
+    cache: bool = True
+    centred_on: np.ndarray | None = None
+    timed: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """What a kind fits on. `views` are the `embedder`'s, and have a row for each image."""
+
+    dataset: Dataset
+    recipe: FitRecipe
+    embedder: Embedder
+    views: Views
+    encoded: Encoded | None = None
+
+    @classmethod
+    def on_all_views(cls, dataset: Dataset, recipe: FitRecipe) -> "Training":
+        if recipe.embedder and dataset.views:
+            return cls(dataset, recipe, recipe.embedder, dataset.views)
+        encoded = encode(dataset, recipe, details=True)
+        embedder = embedder_for(encoded, dataset.train, recipe.parts_seed, recipe.parts)
+        return cls(dataset, recipe, embedder, encoded.views(embedder), encoded)
+
+    @property
+    def pool(self) -> np.ndarray:
+        """The rows on which the views may be centred."""
+        return self.dataset.train if self.recipe.centred_on is None else self.recipe.centred_on
+
+    @property
+    def plain_summaries(self) -> np.ndarray:
+        """The first backbone's alone, for the plain baseline."""
+        return self.encoded.summaries if self.encoded else self.views["summary"]
+
+    def views_of(self, other: Dataset) -> Views:
+        return other.views or encode(other, self.recipe, details=True).views(self.embedder)
+
+    def needed_views(self, embedder: Embedder, rows: np.ndarray) -> Views:
+        return {name: self.views[name][rows] for name in embedder.viewed}
+
+
+def encode(dataset: Dataset, recipe: FitRecipe, **options: bool) -> Encoded:
+    assert recipe.pipeline
+    with recipe.timed("encode"):
+        return dataset.encode(recipe.pipeline, cache=recipe.cache, **options)
+
+
+def sample_of(encoded: Encoded, rows: np.ndarray, seed: int) -> Views:
+    """The features in which parts are found."""
+    return encoded.read(np.random.default_rng(seed).permutation(rows)[:SAMPLE_IMAGES])
+
+
+def embedder_for(
+    encoded: Encoded, pool: np.ndarray, seed: int, parts: int | Parts = USUAL_PARTS
+) -> Embedder:
+    """What gives all the views. `parts` are found in the images of `pool`, if that is a number."""
+    if not isinstance(parts, Parts):
+        parts = fit_parts(sample_of(encoded, pool, seed)["late_maps"], parts, seed)
+    return Embedder(parts, joins_reading=encoded.readings is not None, details=True)

@@ -1,1 +1,0 @@
-"""Learns what good parts look like, from good images alone."""

@@ -1,0 +1,317 @@
+"""Few-shot recognition in closed form: the nearest class mean of the weighed, whitened views.
+
+The classes' words and a pile of unlabelled images may count too.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_attr.core.cross_validation import CurvePoint, Evaluation, Fit
+from keras_attr.evaluation.expected import Expected, HeldOut
+from keras_attr.evaluation.folds import Fold, deal_folds, few_groups_of_each, held_out_of
+from keras_attr.evaluation.policy import Policy
+from keras_attr.heads.blending import Blender, Weights
+from keras_attr.heads.calibration import Calibration
+from keras_attr.heads.class_table import ClassTable
+from keras_attr.heads.embedding import READING, Blend, Embedder, Views
+from keras_attr.heads.novelty import LOOKS_SHARE, Anchors, anchors_of, familiarity, with_looks
+from keras_attr.kinds.classes.head import Classes
+from keras_attr.kinds.classes.validation import (
+    OutOfFoldPredictions,
+    ValidationSet,
+    expected_accuracy,
+    predict_out_of_fold,
+    predictions_for,
+)
+from keras_attr.kinds.classes.words import EXAMPLE_BIAS, Words, named_bias_of
+from keras_attr.metrics.accuracy import class_average_accuracy
+from keras_attr.rows import class_means, numbered, unit_rows
+
+SUMMARY_SHARES = (0.0, 1.0)
+_FOLDS = 10
+_UNFITTED_SCALE = 15.0
+_OTHER_TRUSTS = (0.0, 0.4, 2.5)
+_CURVE_POINTS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
+_CURVE_REPEATS, _MOST_CURVE_IMAGES = 5, 1200
+
+
+class NearestMean(NamedTuple):
+    """A class without images has zeros in the table."""
+
+    blend: Blend
+    table: ClassTable
+
+    @classmethod
+    def fit(
+        cls,
+        blender: Blender,
+        weights: Weights,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        classes: int,
+        unit: bool = True,
+        image_weights: np.ndarray | float = 1.0,
+    ) -> "NearestMean":
+        blend = dataclasses.replace(blender.blend(weights, rows, labels), unit=unit)
+        means = class_means(image_weights * unit_rows(blend.weighed(blender.scaled[rows])), labels)
+        vectors = np.zeros((classes, means.shape[1]), np.float32)
+        vectors[np.unique(labels)] = unit_rows(means)
+        return cls(blend, ClassTable(vectors, np.zeros(classes, np.float32)))
+
+
+class Candidate(NamedTuple):
+    """One way to fit."""
+
+    with_unlabelled: bool = False
+    trust: float = 1.0  # Multiplies the weight that the words earn on the training images.
+
+
+class FewShotFit(Fit[OutOfFoldPredictions]):
+    """Each fold weighs the views on its own training images.
+
+    Args:
+        embedder: what gave the `views`.
+        views: of the labelled images, and after them of any unlabelled ones.
+        labels: each image's place in `names`. A class without images must have words.
+        summary_shares: the summary's share stays within their range.
+        plain_summaries: the first backbone's, if the views' summary holds two.
+        pool: the labelled rows that the views may be centred on. By default all.
+        shared: the views, if this is one column of several. The fit is then linear in them.
+
+    Attributes:
+        groups: of the labelled images. Dealing folds sets them.
+        shares: by view, its weight in what `fitted` gave last.
+    """
+
+    def __init__(
+        self,
+        embedder: Embedder,
+        views: Views,
+        labels: np.ndarray,
+        names: Sequence[str],
+        summary_shares: Sequence[float] = SUMMARY_SHARES,
+        words: Words | None = None,
+        plain_summaries: np.ndarray | None = None,
+        pool: np.ndarray | None = None,
+        policy: Policy | None = None,
+        shared: Blender | None = None,
+        image_weights: np.ndarray | None = None,
+    ) -> None:
+        self._embedder, self._labels, self._names, self.words = embedder, labels, names, words
+        self.views = views
+        self._summaries, self._policy = views["summary"], policy or Policy()
+        self._image_weights = np.ones((len(self._summaries), 1), np.float32)
+        if image_weights is not None:
+            self._image_weights[: len(labels), 0] = image_weights / image_weights.mean()
+        self._plain_summaries = views["summary"] if plain_summaries is None else plain_summaries
+        self._unlabelled = np.arange(len(labels), len(self._summaries))
+        centred_on = None if pool is None else np.concatenate([pool, self._unlabelled])
+        self.blender, self._unit = shared or Blender(views, centred_on, summary_shares), not shared
+        # A class that has only words has no looks to be familiar by.
+        self._looks_share = 0.0 if words or shared else LOOKS_SHARE
+        if len(self._unlabelled):
+            from keras_attr.heads.spreading import Graphs  # SciPy is slow to import.
+
+            self._graphs = Graphs(self.blender, self._summaries)
+        self._candidates = (
+            [Candidate(True), Candidate()] if len(self._unlabelled) else [Candidate()]
+        )
+        if words:
+            self._candidates += [self._candidates[0]._replace(trust=t) for t in _OTHER_TRUSTS]
+        self.chosen, self._named_bias = self._candidates[0], named_bias_of([])
+        self._calibration = Calibration(_UNFITTED_SCALE)
+        self.groups, self.shares = np.arange(len(labels)), dict[str, float]()
+
+    def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
+        self.groups = groups
+        return deal_folds(rows, self._labels, groups, _FOLDS, seed)
+
+    def tune(self, folds: list[Fold]) -> OutOfFoldPredictions | None:
+        """Keeps the first candidate, unless another is clearly more accurate on the folds."""
+        # Both are indexed by fold, and then by candidate.
+        looks = [self._looks(fold, self._candidates) for fold in folds]
+        validation_sets = [self._all_worded(fold, looks, at) for at, fold in enumerate(folds)]
+        right = [
+            np.array([validation_set.answers() == validation_set.labels for validation_set in own])
+            for own in validation_sets
+        ]
+
+        best = _clear_winner(right)
+        self.chosen = self._candidates[best]
+        self._named_bias = named_bias_of([own[best] for own in looks])
+        as_others_chose = [
+            own[_clear_winner(_without(right, at))] for at, own in enumerate(validation_sets)
+        ]
+        self._calibration, predictions = predict_out_of_fold(as_others_chose, _UNFITTED_SCALE)
+        return predictions
+
+    def predict_fold(self, fold: Fold) -> OutOfFoldPredictions:
+        looks = self._looks(fold, [self.chosen])[0]
+        predictions = predictions_for(
+            [self._worded(looks, fold, self.chosen, self._named_bias)], self._calibration
+        )
+        assert predictions
+        return predictions
+
+    def expected(self, predictions: OutOfFoldPredictions, held_out: HeldOut) -> Expected:
+        return expected_accuracy(predictions, held_out, names=self._names)
+
+    def plain(self, folds: Sequence[Fold]) -> float:
+        from keras_attr.evaluation.baselines import plain_classes  # scikit-learn is slow to import.
+
+        guesses = [plain_classes(self._plain_summaries, self._labels, fold) for fold in folds]
+        return class_average_accuracy(self._labels[held_out_of(folds)], np.concatenate(guesses))
+
+    def fitted(self, rows: np.ndarray) -> tuple[Embedder, Classes]:
+        weights, labels = self._weights(rows), self._labels[rows]
+        self.shares = dict(zip(self.blender.blocks, weights.shares.tolist(), strict=True))
+        blend, table = self._nearest_mean(rows, weights, self.chosen.with_unlabelled)
+        embeddings = unit_rows(blend.weighed(self.blender.scaled[rows]))
+        head = Classes(
+            list(self._names),
+            table,
+            Anchors.of_classes(self._summaries[rows], labels, self._names),
+            dataclasses.replace(self._calibration, looks_share=self._looks_share),
+            evidence=evidence_of(labels, self._names, embeddings),
+            policy=self._policy,
+        )
+        if not self.words:
+            embedder = dataclasses.replace(self._embedder, projections=(blend,))
+            return embedder, head.only([self._names[label] for label in np.unique(labels)])
+        embedder = dataclasses.replace(self._embedder, projections=(blend, READING))
+        return embedder, self._with_words(head, self.words, rows)
+
+    def guessed(self, rows: np.ndarray) -> np.ndarray:
+        """The rows of the unlabelled images that a model of `rows` learns from."""
+        if not self.chosen.with_unlabelled:
+            return rows[:0]
+        learned = self._with_guesses(rows, self._weights(rows))[0]
+        return learned[learned >= len(self._labels)]
+
+    def curve(
+        self, evaluation: Evaluation[OutOfFoldPredictions], groups: np.ndarray
+    ) -> list[CurvePoint]:
+        folds, labels, rng = evaluation.folds, self._labels, np.random.default_rng(0)
+        groups, classes = numbered(groups), len(np.unique(labels))
+        full = float(np.mean([len(np.unique(groups[fold.train])) for fold in folds])) / classes
+        repeated, points = list(folds) * -(-_CURVE_REPEATS // len(folds)), []
+        for count in _CURVE_POINTS:
+            if count < 0.8 * full and count * classes <= _MOST_CURVE_IMAGES:
+                fewer = [few_groups_of_each(f.train, labels, groups, count, rng) for f in repeated]
+                splits = map(Fold, fewer, (fold.held_out for fold in repeated))
+                predictions = OutOfFoldPredictions.joined(
+                    [self.predict_fold(split) for split in splits]
+                )
+                points.append(CurvePoint(count, predictions.class_average))
+        return [*points, CurvePoint(full, evaluation.predictions.class_average)]
+
+    def _weights(self, rows: np.ndarray) -> Weights:
+        return self.blender.weights(rows, self._labels[rows], self.groups[rows])
+
+    def _with_guesses(self, rows: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and their labels."""
+        return self._graphs.under(weights).with_guesses(
+            (rows, self._labels[rows]), self._unlabelled
+        )
+
+    def _nearest_mean(
+        self, rows: np.ndarray, weights: Weights, with_unlabelled: bool
+    ) -> NearestMean:
+        labels = self._labels[rows]
+        if with_unlabelled:
+            rows, labels = self._with_guesses(rows, weights)
+        return NearestMean.fit(
+            self.blender,
+            weights,
+            rows,
+            labels,
+            len(self._names),
+            self._unit,
+            self._image_weights[rows],
+        )
+
+    def _looks(self, fold: Fold, candidates: Sequence[Candidate]) -> list[ValidationSet]:
+        """Each candidate's exam before the photographs alone."""
+        weights, labels, validation_sets = (
+            self._weights(fold.train),
+            self._labels[fold.held_out],
+            {},
+        )
+        anchors = anchors_of(self._summaries[fold.train], self._labels[fold.train])
+        anchored = familiarity(self._summaries[fold.held_out], anchors)
+        for kind in {candidate.with_unlabelled for candidate in candidates}:
+            blend, table = self._nearest_mean(fold.train, weights, kind)
+            embeddings, familiar = blend.weighed(self.blender.scaled[fold.held_out]), anchored
+            if self._looks_share:
+                familiar = with_looks(anchored, table.best(embeddings)[1], self._looks_share)
+            costs = self._policy.costs(self._names)
+            validation_sets[kind] = ValidationSet(table, embeddings, labels, familiar, costs=costs)
+        return [validation_sets[candidate.with_unlabelled] for candidate in candidates]
+
+    def _all_worded(
+        self, fold: Fold, looks: list[list[ValidationSet]], at: int
+    ) -> list[ValidationSet]:
+        if not self.words:
+            return looks[at]
+        validation_sets = []
+        for number, candidate in enumerate(self._candidates):
+            named_bias = named_bias_of([other[number] for other in _without(looks, at)])
+            validation_sets.append(self._worded(looks[at][number], fold, candidate, named_bias))
+        return validation_sets
+
+    def _worded(
+        self, looks: ValidationSet, fold: Fold, candidate: Candidate, named_bias: float
+    ) -> ValidationSet:
+        if not (words := self.words):
+            return looks
+        weight = words.weight(fold.train, candidate.trust)
+        return dataclasses.replace(
+            looks,
+            table=words.table(looks.table, fold.train, weight, named_bias),
+            embeddings=np.hstack([looks.embeddings, words.readings[fold.held_out]]),
+        )
+
+    def _with_words(self, looks: Classes, words: Words, rows: np.ndarray) -> Classes:
+        weight = words.weight(rows, self.chosen.trust)
+        trust = dataclasses.replace(words.trust, weight=weight.value, named_bias=self._named_bias)
+        named = np.setdiff1d(np.arange(len(self._names)), self._labels[rows])
+        named_anchors = trust.named_anchors(
+            [self._names[label] for label in named],
+            words.texts[named],
+            looks.anchors.vectors.shape[1],
+            looks.unknown_below,
+        )
+        return dataclasses.replace(
+            looks,
+            table=words.table(looks.table, rows, weight, self._named_bias),
+            anchors=looks.anchors.joined(named_anchors),
+            calibration=dataclasses.replace(looks.calibration, example_bias=EXAMPLE_BIAS),
+            trust=trust,
+        )
+
+
+def evidence_of(
+    labels: np.ndarray, names: Sequence[str], unit_embeddings: np.ndarray | None = None
+) -> dict[str, float]:
+    """How many images each class stands for. Unit vectors that disagree add up to fewer."""
+    present, counts = np.unique(labels, return_counts=True)
+    if unit_embeddings is not None:
+        counts = counts * np.linalg.norm(class_means(unit_embeddings, labels), axis=1)
+    return {names[label]: float(count) for label, count in zip(present, counts, strict=True)}
+
+
+def _without(items: list, at: int) -> list:
+    return items[:at] + items[at + 1 :]
+
+
+def _clear_winner(right: list[np.ndarray]) -> int:
+    """The first row, unless another leads it by two standard errors (McNemar's test)."""
+    predictions = np.hstack(right).astype(int) if right else np.zeros((1, 1), int)
+    leads, disagreements = (
+        (predictions - predictions[0]).sum(axis=1),
+        (predictions != predictions[0]).sum(axis=1),
+    )
+    return int(np.argmax(np.where(leads > 2 * np.sqrt(disagreements), leads, 0)))

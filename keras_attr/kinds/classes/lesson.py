@@ -1,0 +1,123 @@
+"""Teaches a model of classes. Where it keeps all its images' views, that is fitting it again."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.fit import fit
+from keras_attr.core.kind import Kind
+from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.model import FittedState
+from keras_attr.core.support_set import SupportImages, SupportSet
+from keras_attr.core.training import FitRecipe, Texts
+from keras_attr.errors import UsageError
+from keras_attr.evaluation.gate import Change, Record
+from keras_attr.heads.embedding import take
+from keras_attr.kinds.classes.editing import ClassEditor
+from keras_attr.kinds.classes.head import Classes
+from keras_attr.rows import floats
+from keras_attr.words.text_encoder import TextEncoder
+
+
+def teach_classes(
+    kind: Kind, state: FittedState, lesson: Lesson, see: See, cache_dir: Path
+) -> Taught:
+    head, support = state.head, state.support
+    assert isinstance(head, Classes)
+    editor = ClassEditor(head)
+    for name in lesson.remove:
+        editor.remove(name)
+        support = _forgetting(_without_its_unlabelled(support, head, name), name)
+    if lesson.attributes:
+        editor.describe(lesson.attributes)
+    for name, digests in lesson.examples.items():
+        if lesson.append and editor.has_looks(name):
+            digests = [d for d in digests if support.trained_on.get(d, "") not in (name, None)]
+        else:
+            support = _forgetting(support, name)
+        if digests:
+            views = see(digests)
+            editor.show(name, views, lesson.append)
+            needed = {view: views[view] for view in support.kept.views or ("summary",)}
+            more = lesson.support_images(digests, np.full(len(digests), name), needed)
+            support = _showing(support, name, more)
+
+    def texts_of(names: list[str]) -> np.ndarray:
+        assert head.trust
+        return TextEncoder(head.trust.reader, cache_dir).class_vectors(names, lesson.described)
+
+    editor.read(lesson.described, texts_of)
+    edited = editor.finish()
+    if support.summary_shares and len(support.kept) and (editor.changes or lesson.policy):
+        return _refitted(kind, FittedState(state.embedder, edited, support), edited, editor.changes)
+    if editor.changes:
+        edited = dataclasses.replace(edited, policy=edited.policy.withdrawn())
+    taught = FittedState(state.embedder, edited, support)
+    return Taught(taught, editor.changes, change=_change_on_kept(state, taught))
+
+
+def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str]) -> Taught:
+    """`edited` gives the classes and their words, and the support set all else."""
+    texts = Texts(edited.names, edited.looks_and_texts()[1], edited.trust) if edited.trust else None
+    settings = kind.settings(summary_shares=tuple(state.support.summary_shares))
+    recipe = FitRecipe(
+        embedder=state.embedder, policy=edited.policy, texts=texts, settings=settings
+    )
+    result = fit(Dataset.of_support(state.support, edited.names), kind, recipe)
+    record = result.state.support.record
+    refitted = dataclasses.replace(result.state, support=state.support)
+    refitted = refitted.with_head(taught=edited.taught, scene=edited.scene)
+    change = Change.between(state.support.record, record)
+    return Taught(refitted.with_support(record=record), changes, result.expected, change)
+
+
+def _change_on_kept(before: FittedState, after: FittedState) -> Change | None:
+    """Nothing can be held out of an edit. It is tried on the sample that was kept before it."""
+    kept, embedder = before.support.kept, before.embedder
+    kept = kept.take(np.flatnonzero(np.isin(kept.digests, after.support.kept.digests)))
+    if not (len(kept) and embedder.projections and set(embedder.viewed) <= kept.views.keys()):
+        return None
+
+    def record(state: FittedState) -> Record:
+        best = state.answer(kept.wide_views())["probabilities"].argmax(axis=1)
+        wrong = np.array(state.head.names)[best] != kept.labels
+        return Record(kept.digests, kept.labels, floats(wrong), kept.groups)
+
+    return Change.between(record(before), record(after))
+
+
+def _showing(support: SupportSet, name: str, more: SupportImages) -> SupportSet:
+    """An image that was known under another class moves to this one."""
+    kept = support.kept.take(np.flatnonzero(~np.isin(support.kept.digests, more.digests)))
+    if support.summary_shares and (emptied := set(support.kept.labels) - {name, *kept.labels}):
+        raise UsageError(
+            f"Classes {str(min(emptied))!r} and {name!r} would be indistinguishable: they have the "
+            "same images. To rename a class, remove it in the same lesson."
+        )
+    trained_on = {**support.trained_on, **dict.fromkeys(more.digests.tolist(), name)}
+    return dataclasses.replace(support, trained_on=trained_on, kept=kept.joined(more))
+
+
+def _forgetting(support: SupportSet, name: str) -> SupportSet:
+    # Unless the model is fitted again, its embedding has still learned from these images.
+    trained_on = {
+        digest: "" if label == name else label
+        for digest, label in support.trained_on.items()
+        if label != name or not support.summary_shares
+    }
+    kept = support.kept.take(np.flatnonzero(support.kept.labels != name))
+    return dataclasses.replace(support, trained_on=trained_on, kept=kept)
+
+
+def _without_its_unlabelled(support: SupportSet, head: Classes, name: str) -> SupportSet:
+    """The images that were taken for a removed class would pull another class towards it."""
+    if support.unlabelled is None:
+        return support
+    summaries = support.unlabelled["summary"].astype(np.float32)
+    nearest = np.array(head.anchors.owners)[(summaries @ head.anchors.vectors.T).argmax(axis=1)]
+    others = np.flatnonzero(nearest != name)
+    return dataclasses.replace(
+        support, unlabelled=take(support.unlabelled, others) if len(others) else None
+    )

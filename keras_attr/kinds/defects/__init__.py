@@ -1,0 +1,1 @@
+"""Defects of any kind, from good images alone."""

@@ -1,0 +1,182 @@
+"""Fits the bank of good patches, and the threshold from each good image's held-out score."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_attr._types import Answer
+from keras_attr.core.cross_validation import Fit
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.head import Fitted
+from keras_attr.core.model import FeaturePipeline, FittedState, Model
+from keras_attr.core.support_set import SupportSet
+from keras_attr.evaluation.expected import HeldOut
+from keras_attr.evaluation.folds import Fold
+from keras_attr.evaluation.gate import Losses
+from keras_attr.heads.embedding import PATCHES, Views
+from keras_attr.heads.novelty import NEVER_UNKNOWN, Anchors, NoveltyScorer
+from keras_attr.kinds.defects.bank import Placed, empty_bank, filled, find_foreground
+from keras_attr.kinds.defects.head import DEFECT, GOOD, DefectAnswers, Defects, PatchBank
+from keras_attr.kinds.defects.survey import SURVEYED_IMAGES, survey, views_of
+from keras_attr.kinds.defects.threshold import Threshold
+from keras_attr.preprocessing.framing import turned
+from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
+from keras_attr.rows import numbered, thinned, unit_rows
+
+USUAL_SIZE = 448
+# In passes of the backbone.
+MOST_PASSES, _MOST_TURNED_PASSES, _PASSES_AT_ONCE = 400, 56, 8
+_TURNS, _BETWEEN_TURNS = np.arange(45.0, 360, 45), np.arange(22.5, 360, 45)
+# An image needs this share of the likeness, and of the area, that the least of the good ones has.
+_STRANGE_SHARE = 0.5
+_OUTPUTS = ("defect", "defect_score", "heat_map", "unknown")
+
+
+class DefectPredictions(NamedTuple):
+    """Of test images. `good_scores` are theirs, or without any good one, the training images'."""
+
+    is_defect: np.ndarray
+    answers: Answer
+    good_scores: np.ndarray
+
+    def losses(self, names: Sequence[str]) -> Losses:
+        """The share of good images that score above each defect, which no threshold changes."""
+        places = np.flatnonzero(self.is_defect)
+        outscored = self.good_scores >= self.answers["defect_score"][places, None]
+        return Losses(places, np.full(len(places), DEFECT), outscored.mean(axis=1))
+
+    def verdicts(self) -> None:
+        return None
+
+
+class DefectFit(Fit[DefectPredictions]):
+    """Filling the bank scores each good image without itself, so it needs no folds."""
+
+    def __init__(self, dataset: Dataset, pipeline: FeaturePipeline, false_alarms: float) -> None:
+        self._dataset = dataset
+        self.good = dataset.take(dataset.train)
+        self.bank = fit_bank(pipeline, self.good, false_alarms)
+        self.pipeline = self.bank.model.pipeline
+
+    def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
+        return []
+
+    def tune(self, folds: list[Fold]) -> None:
+        return None
+
+    def predict_fold(self, fold: Fold) -> DefectPredictions:
+        test = self._dataset.take(fold.held_out)
+        answers, is_defect = inspected(self.bank.model, test), test.labels.values == 1
+        good_scores = self.bank.scores if is_defect.all() else answers["defect_score"][~is_defect]
+        return DefectPredictions(is_defect, answers, good_scores)
+
+    def expected(self, predictions: DefectPredictions, held_out: HeldOut) -> None:
+        return None
+
+    def plain(self, folds: Sequence[Fold]) -> None:
+        return None
+
+    def fitted(self, rows: np.ndarray) -> Fitted:
+        return PATCHES, self.bank.model.state.head
+
+
+class FittedBank(NamedTuple):
+    """`scores` are the held-out ones of the `rows` that were used, where 1 is the threshold."""
+
+    model: Model
+    threshold: Threshold
+    rows: np.ndarray
+    scores: np.ndarray
+    turns: bool
+
+
+def fit_bank(pipeline: FeaturePipeline, good: Dataset, false_alarms: float) -> FittedBank:
+    groups = numbered(good.groups)
+    surveyed = thinned(np.sort(np.unique(groups, return_index=True)[1]), SURVEYED_IMAGES)
+    pipeline, turns = survey(pipeline, [good.read(row) for row in surveyed.tolist()])
+    assert pipeline.framing
+    passes = pipeline.framing.tiles**2
+
+    def pictures(rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (pipeline.pixels(good.read(row)) for row in rows.tolist())
+
+    sample = list(pictures(thinned(surveyed, max(SURVEYED_IMAGES // passes, 2))))
+    patches = views_of(pipeline, sample)["patches"]
+    channels = pipeline.backbone.shapes["maps"][-1]
+    # Earlier layers see more of a fault, and also more of the angle at which a part lies.
+    bank = empty_bank(patches, find_foreground(patches, channels), last=channels * turns)
+    rows = thinned(np.arange(len(groups)), MOST_PASSES // passes)
+    upright, summaries = _placed(pipeline, bank, pictures(rows), groups[rows])
+    more: list[Placed] = []
+    if turns:
+        again, angles = _turns(rows, _MOST_TURNED_PASSES // passes)
+        more, _ = _placed(pipeline, bank, map(turned, pictures(again), angles), groups[again])
+
+    bank, scores = filled(bank, upright, more)
+    threshold = Threshold.fit(scores, len(set(groups[rows])), false_alarms)
+    least = np.array([_least_likeness(summaries, groups[rows])], np.float32)
+    novelty = NoveltyScorer(Anchors.of_images(summaries).vectors, least)
+    area = np.array([_STRANGE_SHARE * min(one.counts.mean() for one in upright) + 1e-6], "f")
+    finder = DefectAnswers(
+        bank, np.array([threshold.value], "f"), novelty, area, pipeline.framing.window
+    )
+    support = SupportSet.of_classes(
+        good.digests[rows], np.full(len(rows), GOOD), summaries.__getitem__
+    )
+    model = Model(pipeline, FittedState(PATCHES, Defects(finder), support))
+    return FittedBank(model, threshold, rows, scores / threshold.value, turns)
+
+
+def inspected(model: Model, dataset: Dataset) -> Answer:
+    """The images' decisions, scores and heat maps, through the cache."""
+    count, answers = len(dataset), model.state.head.answers()
+    pictures = (model.pipeline.pixels(dataset.read(row)) for row in range(count))
+    found = [answers(views) for views in _seen(model.pipeline, pictures, count)]
+    return {name: np.concatenate([one[name] for one in found]) for name in _OUTPUTS}
+
+
+def _seen(pipeline: FeaturePipeline, pictures: Iterable[np.ndarray], count: int) -> Iterator[Views]:
+    """One picture's views at a time."""
+    assert pipeline.framing
+    remaining, at_once = iter(pictures), max(_PASSES_AT_ONCE // pipeline.framing.tiles**2, 1)
+    with progress_bar("inspect", count, "image", delay=SECONDS_UNSHOWN) as bar:
+        while batch := list(itertools.islice(remaining, at_once)):
+            views = views_of(pipeline, batch)
+            for at in range(len(batch)):
+                yield {name: own[at : at + 1] for name, own in views.items()}
+                bar.update()
+
+
+def _placed(
+    pipeline: FeaturePipeline, bank: PatchBank, pictures: Iterable[np.ndarray], groups: np.ndarray
+) -> tuple[list[Placed], np.ndarray]:
+    """And the pictures' summaries."""
+    placed, summaries = [], []
+    for views, group in zip(_seen(pipeline, pictures, len(groups)), groups.tolist(), strict=True):
+        points, counts = bank.placed(views["patches"])
+        placed.append(Placed(points[0], counts[0], group))
+        summaries.append(views["summary"][0])
+    return placed, np.array(summaries)
+
+
+def _turns(rows: np.ndarray, most: int) -> tuple[np.ndarray, list[float]]:
+    """Rows and angles, the coarser first. Where there is no time for all, images take turns."""
+    pairs = [
+        (at, angles[(at + 3 * step) % len(angles)])
+        for angles in (_TURNS, _BETWEEN_TURNS)
+        for step in range(len(angles))
+        for at in range(len(rows))
+    ]
+    places, chosen = zip(*pairs[:most], strict=True)
+    return rows[list(places)], list(chosen)
+
+
+def _least_likeness(summaries: np.ndarray, groups: np.ndarray) -> float:
+    if len(set(groups)) < 2:
+        return NEVER_UNKNOWN
+    cosines = unit_rows(summaries) @ unit_rows(summaries).T
+    return _STRANGE_SHARE * float(
+        np.where(groups[:, None] == groups, -1, cosines).max(axis=1).min()
+    )

@@ -1,0 +1,181 @@
+"""The head that finds defects: a patch is as bad as it is far from every good patch.
+
+As in `embedding`, a call runs in NumPy or in a graph.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from keras_attr._types import Answer, Ops, Tensor
+from keras_attr.answers import Explanation, Outputs
+from keras_attr.core.head import HeadMetadata
+from keras_attr.evaluation.policy import Policy
+from keras_attr.heads.embedding import Dense, Views, sigmoid
+from keras_attr.heads.novelty import Anchors, NoveltyScorer
+from keras_attr.heads.structure import stored_as
+from keras_attr.preprocessing.framing import WHOLE, Window, resampling
+from keras_attr.rows import place_of_least
+
+GOOD, DEFECT = "good", "defect"
+_PATCHES_AT_ONCE = 1024
+_BLUR = 0.7  # In patches.
+_WORST_PATCHES = 3
+_STEEPNESS = 12.0  # Of the two labels' probabilities, which only order them.
+
+
+@stored_as("PatchBank")
+@dataclasses.dataclass(frozen=True)
+class PatchBank:
+    """
+    Attributes:
+        space: takes a patch to where distances are measured.
+        foreground: is positive for the patches of the part. The others do not count.
+        patches: `[M, D]`, good ones, in that space.
+        tolerance: from a good patch, how far others usually lie, where 1 is the mean of all.
+    """
+
+    space: Dense
+    foreground: Dense
+    patches: Tensor
+    tolerance: Dense
+
+    def placed(self, patches: Tensor, ops: Ops = np) -> tuple[Tensor, Tensor]:
+        """From `[N, H, H, C]`: each patch in the space, and whether it counts."""
+        side = patches.shape[1]
+        flat = ops.reshape(patches, (-1, patches.shape[3]))
+        counts = inside(patches, self.foreground, ops) > 0
+        points = flat @ self.space.kernel + self.space.bias
+        return ops.reshape(points, (-1, side * side, ops.shape(points)[1])), counts
+
+    def distances(self, points: Tensor, ops: Ops = np) -> Tensor:
+        """`[N, P, D]` to `[N, P]`: to the nearest good patch, in units of its tolerance."""
+        lengths, found = ops.sum(self.patches * self.patches, axis=1), []
+        for start in range(0, points.shape[1], _PATCHES_AT_ONCE):
+            some = points[:, start : start + _PATCHES_AT_ONCE]
+            nearest = place_of_least((-2 * some) @ ops.transpose(self.patches) + lengths, ops)
+            found.append(self.relative(some, ops.take(self.patches, nearest, axis=0), ops))
+        return ops.concatenate(found, axis=1)
+
+    def relative(self, points: Tensor, nearest: Tensor, ops: Ops = np) -> Tensor:
+        usual = ops.maximum(nearest @ self.tolerance.kernel + self.tolerance.bias, 0.0) + 0.5
+        return ops.sum(ops.square(points - nearest), axis=-1) / usual[..., 0]
+
+
+@stored_as("DefectAnswers")
+@dataclasses.dataclass(frozen=True)
+class DefectAnswers:
+    """Scores and heat maps are in units of the `threshold`. The bank has seen only the `window`.
+
+    An empty belt has no bad patch, and yet it is no good part. So an image is a defect too if it is
+    unknown, or if the foreground covers less of it than the share `least_area`.
+    """
+
+    bank: PatchBank
+    threshold: Tensor
+    novelty: NoveltyScorer
+    least_area: Tensor
+    window: Window = WHOLE
+
+    def __call__(self, views: Views, ops: Ops = np) -> Answer:
+        points, counts = self.bank.placed(views["patches"], ops)
+        heat = heat_of(self.bank.distances(points, ops), counts, ops) / self.threshold
+        answer = self.novelty(views["summary"], ops)
+        strangeness = self.novelty.least / ops.maximum(1 - answer["unknown_score"], 0.05)
+        area = ops.mean(ops.where(counts, 1.0, 0.0), axis=(1, 2))
+        absence = ops.maximum(strangeness, self.least_area / ops.maximum(area, self.least_area / 4))
+        score = ops.maximum(score_of(heat, ops), ops.where(absence > 1, absence, 0.0))
+        scores = ops.stack([1 - score, score - 1], axis=1)
+        heat_map = self._over_whole_image(heat, ops)
+        return answer | {
+            "scores": scores,
+            "probabilities": sigmoid(_STEEPNESS * scores, ops),
+            "review": answer["unknown"],
+            "defect": score > 1,
+            "defect_score": score,
+            "heat_map": heat_map,
+            "attention": heat_map[:, None],
+        }
+
+    def _over_whole_image(self, heat: Tensor, ops: Ops) -> Tensor:
+        (left, top, right, bottom), side = self.window, heat.shape[1]
+        if self.window == WHOLE:
+            return heat
+        rows, columns = (
+            resampling(
+                side,
+                math.ceil(side / (end - start)),
+                -start / (end - start),
+                (1 - start) / (end - start),
+            )
+            for start, end in ((top, bottom), (left, right))
+        )
+        return ops.matmul(ops.matmul(rows, heat), columns.T)
+
+
+@dataclasses.dataclass(frozen=True)
+class Defects:
+    """Its anchors are good images' summaries."""
+
+    finder: DefectAnswers
+    taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    policy: Policy = dataclasses.field(default_factory=Policy)
+    trust: None = None
+    kind: ClassVar[str] = "defects"
+
+    @property
+    def names(self) -> list[str]:
+        return [GOOD, DEFECT]
+
+    @property
+    def anchors(self) -> Anchors:
+        return Anchors(self.finder.novelty.anchors, [""] * len(self.finder.novelty.anchors))
+
+    @property
+    def unknown_below(self) -> float:
+        return float(self.finder.novelty.least[0])
+
+    def answers(self) -> DefectAnswers:
+        return self.finder
+
+    def metadata(self) -> HeadMetadata:
+        return HeadMetadata.of_head(self)
+
+    def explain(self, outputs: Outputs) -> tuple[Explanation, None]:
+        return Explanation(
+            DEFECT if outputs["defect"] else GOOD, heat_map=outputs["heat_map"]
+        ), None
+
+
+def inside(patches: Tensor, foreground: Dense, ops: Ops = np) -> Tensor:
+    """`[N, H, H]`, positive on the part. Its neighbours outvote a speck of dust, or a hole."""
+    side = patches.shape[1]
+    along = ops.reshape(patches, (-1, patches.shape[3])) @ foreground.kernel + foreground.bias
+    near = (_offsets(side) <= 1).astype(np.float32)
+    return _both_ways(
+        near / near.sum(axis=1, keepdims=True), ops.reshape(along, (-1, side, side)), ops
+    )
+
+
+def heat_of(distances: Tensor, counts: Tensor, ops: Ops = np) -> Tensor:
+    """`[N, H, H]`, smoothed."""
+    side = counts.shape[1]
+    blur = np.exp(-0.5 * (_offsets(side) / _BLUR) ** 2).astype(np.float32)
+    counted = ops.where(counts, ops.reshape(distances, (-1, side, side)), 0.0)
+    return _both_ways(blur / blur.sum(axis=1, keepdims=True), counted, ops)
+
+
+def score_of(heat: Tensor, ops: Ops = np) -> Tensor:
+    flat = ops.reshape(heat, (-1, heat.shape[1] * heat.shape[2]))
+    return ops.mean(ops.sort(flat, axis=1)[:, -_WORST_PATCHES:], axis=1)
+
+
+def _offsets(side: int) -> np.ndarray:
+    return abs(np.arange(side)[:, None] - np.arange(side))
+
+
+def _both_ways(weights: np.ndarray, grids: Tensor, ops: Ops) -> Tensor:
+    return ops.matmul(ops.matmul(weights, grids), weights.T)

@@ -1,0 +1,142 @@
+"""What a run on defects reports."""
+
+import dataclasses
+
+import numpy as np
+from PIL import Image
+
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.model import FeaturePipeline
+from keras_attr.errors import first_few
+from keras_attr.kinds.defects.fit import DefectPredictions, FittedBank, fit_bank, inspected
+from keras_attr.names import counted
+from keras_attr.preprocessing.files import decode, open_picture
+from keras_attr.reporting import pictures
+from keras_attr.reporting.findings import Findings, Shown, rate
+from keras_attr.rows import thinned
+
+_MOST_SHOWN, _SHOWN_SIDE = 8, 256
+_MASK_SIDE, _MOST_MASKED_IMAGES = 224, 200
+_BINS = 24
+
+
+def defect_metrics(is_defect: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """In percent, as far as there are images for each."""
+    metrics = {
+        name: float(100 * np.mean(scores[rows] > 1))
+        for name, rows in (("false_alarms", ~is_defect), ("defects_found", is_defect))
+        if rows.any()
+    }
+    return metrics | {"auroc": auroc(is_defect, scores)} if len(metrics) == 2 else metrics
+
+
+def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
+    from sklearn.metrics import roc_auc_score  # Slow to import.
+
+    return float(100 * roc_auc_score(truth, scores))
+
+
+def pixel_auroc(test: Dataset, heat_maps: np.ndarray) -> float | None:
+    """Over the good images and those with a mask, each shrunk to one size."""
+    size, truths, scores = (_MASK_SIDE, _MASK_SIDE), [], []
+    rows = np.array(
+        [row for row in range(len(test)) if row in test.masks or not test.labels.values[row]]
+    )
+    for row in thinned(rows, _MOST_MASKED_IMAGES):
+        path = test.masks.get(row)
+        mask = open_picture(path).convert("L") if path else Image.new("L", size)
+        shrunk = np.asarray(mask.resize(size, Image.Resampling.NEAREST))
+        truths.append(shrunk > shrunk.max() // 2)
+        heat_map = Image.fromarray(heat_maps[row]).resize(size, Image.Resampling.BILINEAR)
+        scores.append(np.asarray(heat_map))
+    return auroc(np.ravel(truths), np.ravel(scores)) if np.any(truths) else None
+
+
+def add_scores(findings: Findings, bank: FittedBank, tested: DefectPredictions | None) -> None:
+    scores = tested.answers["defect_score"] if tested else np.zeros(0)
+    is_defect = tested.is_defect if tested else np.zeros(0, bool)
+    good_scores, bad_scores = tested.good_scores if tested else bank.scores, scores[is_defect]
+    if tested:
+        everything = np.concatenate([good_scores, bad_scores])
+        findings.metrics |= defect_metrics(
+            np.arange(len(everything)) >= len(good_scores), everything
+        )
+
+    sentences = [bank.threshold.sentence()]
+    alarms = rate(np.sum(scores[~is_defect] > 1), np.sum(~is_defect))
+    found = rate(np.sum(bad_scores > 1), len(bad_scores))
+    if alarms:
+        tried = counted(np.sum(~is_defect), "good test image")
+        sentences.append(f"It flagged {alarms['count']} of your {tried}.")
+    if found:
+        sentences.append(
+            f"It found {found['count']} of your {counted(len(bad_scores), 'defect')}: "
+            f"{found['value']:.0f}% (likely {found['low']:.0f} to {found['high']:.0f})."
+        )
+    else:
+        sentences.append("How many defects it finds is not known, since there are none to test on.")
+    findings.headline = " ".join(sentences)
+    threshold = dataclasses.asdict(bank.threshold)
+    del threshold["odd"]
+    findings.details |= {"threshold": threshold, "false_alarms": alarms, "found": found}
+    findings.details["score_counts"] = _counts(good_scores, bad_scores)
+
+
+def add_test_images(findings: Findings, test: Dataset, tested: DefectPredictions) -> None:
+    scores, heat_maps = tested.answers["defect_score"], tested.answers["heat_map"]
+    if test.masks and (by_pixel := pixel_auroc(test, heat_maps)):
+        findings.metrics["pixel_auroc"] = by_pixel
+    worst = np.argsort(-scores, kind="stable")
+    flagged, defective = scores[worst] > 1, tested.is_defect[worst]
+    missed, false_alarms = worst[defective & ~flagged], worst[~defective & flagged]
+    for caption, rows in (
+        ("Missed defects", missed[::-1]),
+        ("False alarms", false_alarms),
+        ("Defects that were found", worst[defective & flagged]),
+    ):
+        if len(rows):
+            findings.galleries[caption] = _shown(test, rows, scores, heat_maps)
+    findings.details["missed"] = test.file_names[missed].tolist()
+    findings.details["flagged_good"] = test.file_names[false_alarms].tolist()
+
+
+def add_odd_images(
+    findings: Findings, good: Dataset, bank: FittedBank, pipeline: FeaturePipeline
+) -> None:
+    """`good` are the images of the `bank`."""
+    odd = good.take(np.array(bank.threshold.odd, int))
+    findings.details["odd_images"] = sorted(odd.file_names)
+    if not len(odd):
+        return
+    findings.notes.append(
+        f"These good images look defective: {first_few(sorted(odd.file_names))}. If they are, take "
+        "them out and run again, since the model now accepts what they show."
+    )
+    # A model accepts its training images' flaws, so only one fitted without them shows any.
+    others = good.take(np.delete(np.arange(len(good)), bank.threshold.odd))
+    answers = inspected(fit_bank(pipeline, others, bank.threshold.false_alarms).model, odd)
+    scores = answers["defect_score"]
+    gallery = _shown(odd, np.argsort(-scores, kind="stable"), scores, answers["heat_map"])
+    findings.galleries["Good training images that look defective"] = gallery
+
+
+def _shown(
+    images: Dataset, rows: np.ndarray, scores: np.ndarray, heat_maps: np.ndarray
+) -> list[Shown]:
+    shown = []
+    for row in rows[:_MOST_SHOWN]:
+        picture = Image.fromarray(decode(images.read(row), _SHOWN_SIDE, images.levels))
+        picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
+        pixels = pictures.outlined(np.asarray(picture), heat_maps[row])
+        shown.append(Shown(images.file_names[row], f"Score {scores[row]:.2f}", "", pixels))
+    return shown
+
+
+def _counts(good: np.ndarray, defective: np.ndarray) -> dict[str, list[float]]:
+    """Of the scores between `edges`, one of which is the threshold. The last bin takes the rest."""
+    edges = np.geomspace(1 / 3, 9, _BINS + 1)
+    counts = {
+        name: np.histogram(scores.clip(edges[0], edges[-1]), edges)[0].tolist()
+        for name, scores in (("good", good), ("defects", defective))
+    }
+    return {"edges": edges.tolist()} | counts

@@ -1,0 +1,1 @@
+"""Any number of tags an image."""

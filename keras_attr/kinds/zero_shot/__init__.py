@@ -1,0 +1,1 @@
+"""Classes that are described by their attributes, and need no photographs."""

@@ -1,0 +1,1 @@
+"""What a fit found, and the pictures of it."""

@@ -1,1 +1,0 @@
-"""Adds, replaces and removes a model's classes or tags."""
