@@ -45,7 +45,7 @@ from keras_attr.reporting.pictures import new_figure
 from keras_attr.rows import unit_rows
 from keras_attr.store.manifest import FORMAT
 from keras_attr.words.text_encoder import TextEncoder
-from train.curation.looking import PileEncoder, Seen
+from train.curation.encoding import PileEncoder, Seen
 from train.experiment.data import open_target
 from train.experiment.request import Request
 from train.tasks.registry import prepare

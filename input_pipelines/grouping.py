@@ -1,16 +1,27 @@
-"""Keeps the images of one item, patient or clip together, as columns and sub-folders name them."""
+"""Keeps the images of one thing together, as columns, sub-folders and near-copies show them."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from input_pipelines import splits
 from input_pipelines.image_set import ImageSet
-from input_pipelines.splits import regrouped
-from keras_attr.core.groups import DoubtfulGroups, can_change_score
+from keras_attr.core.copies import SKETCH, Copy, find_distinct_copies, sketch
+from keras_attr.core.groups import (
+    LOOK_ALIKE,
+    DoubtfulGroups,
+    can_change_score,
+    joined_groups,
+    split_fixed_views,
+)
 from keras_attr.core.labels import UNKNOWN, Labels
+from keras_attr.errors import first_few
+
+_LOG = logging.getLogger(__name__)
 
 NO_GROUPING = "none"
 
@@ -44,7 +55,7 @@ def with_groupings(images: ImageSet, groupings: Sequence[Grouping], labels: np.n
     for grouping in groupings:
         if not (grouping.given or _tells_apart(grouping.keys)):
             continue
-        grouped = regrouped(images, grouping.keys)
+        grouped = splits.regrouped(images, grouping.keys)
         # Lesions numbered 1 and 2 within each patient would chain all the patients together.
         chains = 2 * len(set(grouped.groups[named])) < len(set(images.groups[named]))
         if grouping.given or (grouping.sure and not chains):
@@ -61,7 +72,7 @@ def with_doubt(images: ImageSet, grouping: Grouping, labels: np.ndarray) -> Imag
     """Notes the grouping, unless one is noted already or most classes could not be scored by it."""
     if images.doubtful_groups:
         return images
-    groups = regrouped(images, grouping.keys).groups
+    groups = splits.regrouped(images, grouping.keys).groups
     if not can_change_score(images.groups, groups, labels):
         return images
     return dataclasses.replace(images, doubtful_groups=DoubtfulGroups(grouping.origin, groups))
@@ -79,3 +90,33 @@ def names_the_classes(keys: Iterable[object], labels: Labels) -> bool:
         return False
     pairs = {(k, at) for k, at in zip(keys, labels.values, strict=True) if k and at != UNKNOWN}
     return 0 < len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
+
+
+def copies_in(images: ImageSet) -> list[Copy]:
+    def sketch_at(row: int) -> np.ndarray:
+        made = images.sketches.get(images.digests[row])
+        return sketch(images.read(row), images.levels) if made is None else made
+
+    sketches = np.fromiter(map(sketch_at, range(len(images))), SKETCH, len(images))
+    return find_distinct_copies(images.digests, sketches)
+
+
+def with_copies_joined(
+    images: ImageSet, copies: Sequence[Copy], use_labels: bool = True
+) -> ImageSet:
+    """In the user's own split, a training image whose copy is held out is left out."""
+    labels = images.labels if use_labels else np.zeros(len(images), int)
+    pairs, keys = split_fixed_views(images.digests, copies, labels)
+    group_of = dict(zip(images.digests, images.groups, strict=True))
+    images = splits.with_groups_joined(images, [(group_of[a], group_of[b]) for a, b in pairs])
+    if any(keys):
+        _LOG.warning(
+            "%s: most images of a class look like one picture (%s). They are taken as distinct "
+            "shots from a fixed camera. If they are copies, the scores flatter the model.",
+            *(images.name, first_few(sorted(images.images[keys != ""]), 3)),
+        )
+        images = with_doubt(images, Grouping(LOOK_ALIKE, keys, sure=False), labels)
+    if not (pairs and images.own_split):
+        return images
+    leaking = splits.leaking(images.splits, joined_groups(images.digests, pairs))
+    return images.without(leaking, "a near-duplicate of it is held out")

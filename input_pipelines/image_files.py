@@ -1,16 +1,18 @@
-"""Finds the image files in a folder, and accounts for everything else in it."""
+"""Lists a folder's files, and tells images, archives, clips and clutter by their names."""
 
 import collections
 import dataclasses
 import logging
 import os
+import posixpath
+import re
 import stat
 import sys
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipelines.image_set import Omission
-from input_pipelines.packed.archives import is_clutter
 from keras_attr.errors import first_few
 from keras_attr.preprocessing.files import SUFFIXES
 
@@ -21,6 +23,16 @@ OTHER_PICTURES = {
     *(".dcm", ".dds", ".eps", ".exr", ".fits", ".hdr", ".ico", ".jxl", ".nii", ".pcx", ".psd"),
     *(".qoi", ".svg", ".svs", ".tga", ".xcf"),
 }
+_ENDING = r"\.(?:zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz))"
+_ARCHIVE_SUFFIX = re.compile(rf"{_ENDING}$", re.IGNORECASE)
+_MAY_BE_IN_PATH = re.compile(_ENDING, re.IGNORECASE)
+_IN_PATH = re.compile(rf"(?<![^/])([^/]+?){_ENDING}(?:/\1)?(?![^/])", re.IGNORECASE)
+_SAMPLES = re.compile(r"-samples( ?\(\d+\))?$")
+_CLUTTER = {
+    *("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"),
+    *("lost+found", "Thumbs.db", "desktop.ini", "Icon\r"),
+}
+_CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 
 
 @dataclasses.dataclass
@@ -105,3 +117,42 @@ def image_files(folder: Path) -> list[Path]:
 def as_text(path: str) -> str:
     """A file name that can be printed and stored, whatever bytes it is made of."""
     return unicodedata.normalize("NFC", os.fsencode(path).decode(errors="replace"))
+
+
+def is_archive(name: str) -> bool:
+    return bool(_ARCHIVE_SUFFIX.search(name))
+
+
+def is_samples(name: str) -> bool:
+    return bool(_SAMPLES.search(name.removesuffix(".zip")))
+
+
+def unpacked_name(name: str) -> str:
+    """Teachable Machine saves the class glass as `glass-samples.zip`."""
+    return _SAMPLES.sub("", _ARCHIVE_SUFFIX.sub("", name)) if is_archive(name) else name
+
+
+def unpacked_path(path: str) -> str:
+    """As a table knows it: `images.zip/1.jpg` and `images.zip/images/1.jpg` are `images/1.jpg`."""
+    return _IN_PATH.sub(r"\1", path) if _MAY_BE_IN_PATH.search(path) else path
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in _CLUTTER
+
+
+def is_clip(name: str) -> bool:
+    return posixpath.splitext(name)[1].lower() in _CLIP_SUFFIXES
+
+
+def without_live_photographs(paths: Sequence[str]) -> list[str]:
+    """The clips among the paths. A phone's "live" photograph is a still and a clip of one name."""
+    parts = list(map(posixpath.splitext, paths))
+    stills = {stem for stem, suffix in parts if suffix.lower() in SUFFIXES}
+    return [
+        stem + suffix for stem, suffix in parts if is_clip(stem + suffix) and stem not in stills
+    ]
+
+
+def is_parquet(name: str) -> bool:
+    return name.lower().endswith(".parquet")

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipelines.image_files import list_folder
-from input_pipelines.packed.archives import is_archive
-from input_pipelines.packed.clips import frames_every, is_clip, without_live_photographs
+from input_pipelines.image_files import is_archive, is_clip, list_folder, without_live_photographs
+from input_pipelines.packed.clips import frames_every
 from input_pipelines.packed.files import keep_piece, read_file
 from keras_attr.errors import InputError, first_few
 from keras_attr.preprocessing.files import SUFFIXES

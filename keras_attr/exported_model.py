@@ -20,7 +20,7 @@ from keras_attr.core.model import FittedState, Model
 from keras_attr.drift import DriftWatch
 from keras_attr.errors import UnreadableImage, UsageError
 from keras_attr.features.cache import default_cache_dir
-from keras_attr.features.filling import joined
+from keras_attr.features.stored import joined
 from keras_attr.gallery import Example
 from keras_attr.heads.class_vectors import Row
 from keras_attr.heads.embedding import Views

@@ -16,7 +16,7 @@ from keras_attr.core.lesson import Lesson, Taught, is_from_data
 from keras_attr.core.model import FeaturePipeline, FittedState, Model
 from keras_attr.errors import UsageError, first_few
 from keras_attr.export.release import Origin, Released, holds_other_data, release, served
-from keras_attr.features.filling import joined
+from keras_attr.features.stored import joined
 from keras_attr.gallery import Gallery
 from keras_attr.heads.embedding import Parts, Views, take
 from keras_attr.kinds import KINDS

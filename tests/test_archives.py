@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipelines.folders import read_folder
-from input_pipelines.folders.own_tables import find_class_table
+from input_pipelines.folders.table_search import find_class_table
 from input_pipelines.packed import archives
 from input_pipelines.packed.files import archive_at, read_file
 from input_pipelines.tables.annotations import read_class_attributes

@@ -9,13 +9,14 @@ import pytest
 
 from keras_attr import UsageError
 from keras_attr.features.cache import (
+    LIMIT_VARIABLE,
     DamagedFeatures,
     FeatureCache,
     cached_folder,
     checksum,
     features_folder,
+    trim,
 )
-from keras_attr.features.housekeeping import LIMIT_VARIABLE, trim
 
 DIGESTS = [f"{number:032x}" for number in range(4)]
 VALUES = np.arange(1, 401, dtype=np.float16).reshape(4, 100)

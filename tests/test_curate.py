@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from input_pipelines.folders import read_folder
-from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
+from input_pipelines.grouping import copies_in, with_copies_joined
 from keras_attr import neighbours
 from keras_attr.core import suspects
 from keras_attr.core.copies import find_copies, sketch

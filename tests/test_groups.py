@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from input_pipelines import splits, summary
-from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
+from input_pipelines.grouping import copies_in, with_copies_joined
 from keras_attr.errors import InputError
 from tests.layouts import build, labels, read
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from input_pipelines.folders.file_names import classes_in_names
+from input_pipelines.folders.from_names import classes_in_names
 from input_pipelines.tables.image_names import ImageNames
 from keras_attr.errors import InputError
 from tests.layouts import build, labels, read

@@ -18,8 +18,8 @@ from tests import tiny_dinov2
 from tests.served import until
 from tests.support import read_csv
 from train.curation.answers import Answers
+from train.curation.encoding import PileEncoder
 from train.curation.export_job import ExportJob
-from train.curation.looking import PileEncoder
 from train.curation.pile import Pile
 from train.curation.workbench import Workbench
 from train.web import hosting

@@ -13,18 +13,18 @@ from pathlib import Path
 
 from input_pipelines.datasets import is_built_in
 from input_pipelines.folders import Reading, read_folder
-from input_pipelines.folders.near_duplicates import copies_in
 from input_pipelines.folders.unpacking import home_of_names
+from input_pipelines.grouping import copies_in
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.writing import to_csv
 from keras_attr import atomic
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.names import printable
 from train.commands import console
+from train.commands.console import not_a_formula
 from train.commands.flags import add_backbone_flag, add_data_flags, add_label_flags
-from train.commands.printing import not_a_formula
 from train.curation.auditing import Finding, findings_of, why_unreadable
-from train.curation.looking import PileEncoder
+from train.curation.encoding import PileEncoder
 from train.experiment.data import open_built_in
 from train.experiment.request import check_data_name, default_data_dir
 from train.reporting.audit_page import render_audit, sections_of

@@ -22,8 +22,8 @@ from keras_attr.store.support_file import TRAINED_ON
 from keras_attr.store.version import Version
 from train.bundles.formats import FORMATS
 from train.commands import console
+from train.commands.console import not_served
 from train.commands.flags import add_force_flag
-from train.commands.printing import not_served
 from train.experiment.exporting import export_run
 
 PathLike = str | os.PathLike[str]

@@ -21,13 +21,12 @@ from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
 from keras_attr.names import counted, printable
 from train.commands import console
-from train.commands.extras import require_serve_extra
+from train.commands.console import not_a_formula, require_serve_extra
 from train.commands.flags import add_backbone_flag
-from train.commands.printing import not_a_formula
 from train.curation.advice import Advice
 from train.curation.answers import Answers, Change
+from train.curation.encoding import PileEncoder
 from train.curation.export_job import ExportJob
-from train.curation.looking import PileEncoder
 from train.curation.pile import Pile
 from train.curation.sheet import LABEL, TAGS, YES, Sheet
 from train.curation.workbench import Workbench

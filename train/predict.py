@@ -25,8 +25,8 @@ from keras_attr.kinds import KINDS
 from keras_attr.names import printable
 from keras_attr.store.manifest import Manifest
 from train.commands import console
+from train.commands.console import not_a_formula
 from train.commands.exports import add_engine_flag, command_parser
-from train.commands.printing import not_a_formula
 from train.curation.sorting import check_destination, sort_into
 
 _LOG = logging.getLogger("train.predict")

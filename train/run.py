@@ -13,13 +13,13 @@ from keras_attr.kinds import KINDS
 from keras_attr.names import printable
 from train import api
 from train.commands import console
+from train.commands.console import not_served
 from train.commands.flags import (
     add_force_flag,
     add_label_flags,
     add_training_flags,
     add_words_flags,
 )
-from train.commands.printing import not_served
 from train.papers.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 from train.repeats import Repeats
 from train.reporting.summary import summary_lines

@@ -17,13 +17,13 @@ from input_pipelines.tables.writing import to_csv
 from keras_attr.curate.choosing import Chooser
 from keras_attr.curate.searching import best_first, likeness_to
 from keras_attr.errors import InputError, UnreadableImage
-from keras_attr.features.filling import joined
+from keras_attr.features.stored import joined
 from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.files import inspect
 from train.commands import console
+from train.commands.console import not_a_formula
 from train.commands.flags import add_backbone_flag
-from train.commands.printing import not_a_formula
-from train.curation.looking import PileEncoder
+from train.curation.encoding import PileEncoder
 from train.curation.pile import Pile
 
 __all__ = ["Match", "search"]

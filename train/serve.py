@@ -12,8 +12,8 @@ from urllib.parse import quote
 from keras_attr.errors import InputError
 from keras_attr.names import printable
 from train.commands import console
+from train.commands.console import require_serve_extra
 from train.commands.exports import add_engine_flag, command_parser, read_manifest
-from train.commands.extras import require_serve_extra
 
 _MOST_MEGABYTES = 64
 _MOST_IMAGES = 64

@@ -24,9 +24,9 @@ from keras_attr.preprocessing.sources import NamedBytes
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
 from train.commands import console
+from train.commands.console import not_served
 from train.commands.exports import command_parser
 from train.commands.flags import add_label_flags, add_words_flags
-from train.commands.printing import not_served
 from train.experiment.data import cautiously_grouped
 from train.experiment.reading_for import read_for
 

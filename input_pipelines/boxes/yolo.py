@@ -1,17 +1,21 @@
-"""YOLO: a text file for each photograph, and a data.yaml or a list that names the classes."""
+"""Reads YOLO: a text file for each photograph, and a data.yaml or a list that names the classes.
+
+After the class comes `x y width height`, with any keypoints, or else an outline's points. Either
+may end with a confidence and a track's number. No line says which, so many are weighed together.
+"""
 
 import functools
 import itertools
 import logging
+import math
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from input_pipelines.boxes import formats
 from input_pipelines.boxes.formats import Annotated, Box, Edges, stem_of
-from input_pipelines.boxes.yolo_lines import LONGEST_BOX, Form, Line, form_of
 from input_pipelines.documents import as_unicode, mentions, read_lines
 from input_pipelines.image_files import Listing
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
@@ -19,6 +23,10 @@ from input_pipelines.packed.files import read_file, size_of
 from keras_attr.errors import InputError, first_line
 
 _LOG = logging.getLogger(__name__)
+
+
+Line = Sequence[float]  # Without the class.
+Form = Literal["box", "outline", "tracked outline"]
 
 MAX_YAML_BYTES = 2**20
 MAX_LABEL_BYTES = 16 * 2**20
@@ -30,6 +38,10 @@ _USUAL_FILES = ("data.yaml", "dataset.yaml", "classes.txt")
 # Where two keys name one folder, the later one holds.
 _SPLIT_KEYS = {"val": VALIDATION, "valid": VALIDATION, "test": TEST, "train": TRAIN}
 _TASKS: dict[str, Form] = {"detect": "box", "pose": "box", "segment": "outline", "obb": "outline"}
+
+
+LONGEST_BOX = 5  # With a confidence.
+_SLACK = 0.05
 
 
 def names_classes(path: str) -> bool:
@@ -219,3 +231,49 @@ def _check_size(path: Path, limit: int) -> None:
 
 
 YOLO = formats.Format("YOLO", _files, _read)
+
+
+def form_of(lines: Sequence[Line]) -> Form | None:
+    """The form of lines longer than a box, or None if they fit both a box and an outline."""
+    lengths = set(map(len, lines))
+    ends = [line[-1] for line in lines]
+    # An outline may end on the photograph's edge, at 0 or 1, but not on line after line.
+    has_tracks = all(end % 1 == 0 for end in ends) and (len(ends) > 3 or max(ends, default=0) > 1)
+    if (has_tracks and lengths == {6}) or all(map(_has_visibility_flags, lines)):
+        return "box"
+    has_one_length = len(lengths) == 1 and not all(map(_is_turned_box, lines))
+    if has_one_length and sum(map(_may_start_with_box, lines)) >= 0.8 * len(lines):
+        return None
+    return "tracked outline" if has_tracks else "outline"
+
+
+def _has_visibility_flags(line: Line) -> bool:
+    """Each keypoint is x, y, and 0, 1 or 2."""
+    flags = line[6::3]
+    return bool(flags) and set(flags) <= {0, 1, 2} and min(line[2:4]) > 0
+
+
+def _is_turned_box(line: Line) -> bool:
+    """Four corners whose diagonals halve each other."""
+    return len(line) in (8, 9) and all(
+        math.isclose(line[axis] + line[axis + 4], line[axis + 2] + line[axis + 6], abs_tol=0.005)
+        for axis in (0, 1)
+    )
+
+
+def _may_start_with_box(line: Line) -> bool:
+    x, y, width, height = line[:4]
+    if max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) > 0.5 + _SLACK:
+        return False
+    if len(line) == 6 and line[-1] % 1 == 0:
+        return True
+    for step in (2, 3):
+        points = zip(line[4::step], line[5::step], strict=False)
+        inside = [
+            abs(point[0] - x) <= 0.6 * width and abs(point[1] - y) <= 0.6 * height
+            for point in points
+            if any(point)  # A hidden keypoint is at 0, 0.
+        ]
+        if sum(inside) >= 0.75 * len(inside):
+            return True
+    return False

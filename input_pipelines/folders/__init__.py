@@ -7,9 +7,8 @@ mistake is reported at once. `open_images` then reads the files.
 from pathlib import Path
 
 from input_pipelines.folders.contents import open_images
-from input_pipelines.folders.index import FolderIndex
+from input_pipelines.folders.index import FolderIndex, Reading
 from input_pipelines.folders.indexing import index_folder
-from input_pipelines.folders.reading import Reading
 from input_pipelines.image_set import ImageSet
 from keras_attr.core.groups import BURST_SECONDS
 

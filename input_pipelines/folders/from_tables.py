@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.folders.index import FolderIndex
+from input_pipelines.folders.index import FolderIndex, Reading
 from input_pipelines.folders.layout import Layout, home_of
-from input_pipelines.folders.own_tables import LABEL_TABLES, find_label_tables, other_tables
-from input_pipelines.folders.reading import Reading
+from input_pipelines.folders.table_search import LABEL_TABLES, find_label_tables, other_tables
 from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import Listing, as_text
 from input_pipelines.image_set import Omission

@@ -10,24 +10,28 @@ import numpy as np
 
 from input_pipelines.documents import mentions
 from input_pipelines.folders.annotated import Annotations, find_box_files, read_annotations
-from input_pipelines.folders.file_names import classes_in_names
 from input_pipelines.folders.from_boxes import boxes_over_folders, from_boxes, of_photographs
-from input_pipelines.folders.from_clips import with_frames
+from input_pipelines.folders.from_names import (
+    classes_in_names,
+    numbers_in_folders,
+    numbers_in_names,
+)
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
-from input_pipelines.folders.index import FolderIndex
-from input_pipelines.folders.layout import Layout, find_layout, folder_name, home_of
-from input_pipelines.folders.named_numbers import numbers_in_folders, numbers_in_names
-from input_pipelines.folders.own_tables import gives_labels
-from input_pipelines.folders.reading import Reading
-from input_pipelines.folders.takes import takes_in
+from input_pipelines.folders.index import FolderIndex, Reading
+from input_pipelines.folders.layout import Layout, find_layout, folder_name, home_of, takes_in
+from input_pipelines.folders.table_search import gives_labels
 from input_pipelines.folders.unpacking import answers_file, contents_of
-from input_pipelines.grouping import NO_GROUPING, names_the_classes
-from input_pipelines.image_files import Listing, as_text
+from input_pipelines.grouping import NO_GROUPING, Grouping, names_the_classes
+from input_pipelines.image_files import Listing, as_text, is_clip
 from input_pipelines.image_set import Omission
+from input_pipelines.packed.clips import varied_frames
+from input_pipelines.packed.files import keep_piece
 from input_pipelines.tables import grids
+from keras_attr import parallel
 from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import InputError, first_few
-from keras_attr.names import name_key
+from keras_attr.names import counted, name_key
+from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 
 _LOG = logging.getLogger(__name__)
 
@@ -243,3 +247,37 @@ def _advice_for_flat_folder(index: FolderIndex, listing: Listing) -> str:
     if tables := [path for path in listing.other_files if path.lower().endswith(grids.SUFFIXES)]:
         advice += f" No labels of its images were found in {first_few(map(as_text, tables), 3)}."
     return advice
+
+
+def with_frames(index: FolderIndex) -> FolderIndex:
+    """The frames have their clip's label, split and groups, and are one group."""
+    clips = list(filter(is_clip, index.paths))
+    if not clips:
+        return index
+
+    faults = {}
+
+    def frames_of(clip: str) -> list[str]:
+        try:
+            frames = varied_frames(index.folder / clip)
+        except InputError as error:
+            faults[clip] = str(error)
+            return [clip]  # To be named and counted with the images that are unreadable.
+        return [keep_piece(index.folder, clip, frame.piece, frame.jpeg) for frame in frames]
+
+    frames = {}
+    with progress_bar("frames", len(clips), "clip", delay=SECONDS_UNSHOWN) as bar:
+        found = parallel.in_order(frames_of, clips, parallel.worker_count())
+        for clip, paths in zip(clips, found, strict=True):
+            frames[clip] = paths
+            bar.update()
+    taken = counted(sum(map(len, frames.values())) - len(faults), "varied frame")
+    _LOG.info("%s: %s taken from %s.", index.folder, taken, counted(len(clips), "clip"))
+    pieces = [
+        (row, one) for row, path in enumerate(index.paths) for one in frames.get(path, [path])
+    ]
+    rows = [row for row, _ in pieces]
+    keys = np.array([name if is_clip(name) else "" for name in index.names], object)[rows]
+    index = index.of_pieces(rows, [path for _, path in pieces])
+    groupings = [Grouping("the clip", keys, sure=True, given=True), *index.groupings]
+    return dataclasses.replace(index, groupings=groupings, faults=faults)

@@ -1,23 +1,46 @@
-"""Lists a data set with what its archives and parquet files hold, and with its clips."""
+"""Lists a data set's images, with those in archives, parquet files and clips, and without masks."""
 
+import collections
 import dataclasses
 import logging
 import posixpath
+import re
 from collections.abc import Set
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from input_pipelines.folders.layout import folders_above
-from input_pipelines.folders.masks import without_masks
-from input_pipelines.image_files import OTHER_PICTURES, Listing, as_text, list_folder
+from input_pipelines.image_files import (
+    OTHER_PICTURES,
+    Listing,
+    as_text,
+    is_archive,
+    is_clip,
+    is_parquet,
+    is_samples,
+    list_folder,
+    unpacked_name,
+    without_live_photographs,
+)
 from input_pipelines.image_set import Omission
 from input_pipelines.packed import clips, parquet
-from input_pipelines.packed.archives import is_archive, is_samples, unpacked_name
-from input_pipelines.packed.files import archive_at, whole_of
+from input_pipelines.packed.files import archive_at, read_file, whole_of
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import counted
-from keras_attr.preprocessing.files import SUFFIXES
+from keras_attr.preprocessing.files import SUFFIXES, open_picture
 
 _LOG = logging.getLogger(__name__)
+
+
+_WORD = r"(?:masks?|seg|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?|trimaps?)"
+_SUFFIX = re.compile(rf"(.+?)[ _.-]*{_WORD}(?:[ _.-]?\d+)?")
+_PREFIX = re.compile(rf"{_WORD}[ _.-]*(.+)")
+_FOLDER = re.compile(rf"(?:^|[/ _-]){_WORD}(?:class|object)?(?:$|[/ _-])")
+_LOOKED_AT = 5
+_SIDE = 64
+_MOST_COLOURS, _FLAT_SHARE = 12, 0.85
 
 
 def is_data_set(path: Path) -> bool:
@@ -34,7 +57,7 @@ def lacks_images(folder: Path) -> bool:
     if not folder.is_dir():
         return False
     listing = list_folder(folder)
-    holders = (path for path in listing.other_files if _holds_files(path) or clips.is_clip(path))
+    holders = (path for path in listing.other_files if _holds_files(path) or is_clip(path))
     return not (listing.images or any(holders))
 
 
@@ -45,7 +68,7 @@ def answers_file(given: Path) -> Path:
 
 def home_of_names(given: Path) -> Path:
     """What its images' names lead from. Those in a parquet file start with the file's own."""
-    return given.parent if parquet.is_parquet(given.name) and given.is_file() else given
+    return given.parent if is_parquet(given.name) and given.is_file() else given
 
 
 def contents_of(given: Path) -> tuple[Path, Listing, list[str]]:
@@ -70,14 +93,14 @@ def contents_of(given: Path) -> tuple[Path, Listing, list[str]]:
 
 
 def _holds_files(name: str) -> bool:
-    return is_archive(name) or parquet.is_parquet(name)
+    return is_archive(name) or is_parquet(name)
 
 
 def _open_archives(folder: Path, listing: Listing) -> None:
     """An archive beside images is most often the download that they were unpacked from."""
     opened, passed_over = [], []
     while archives := set(filter(is_archive, listing.other_files)):
-        filled = folders_above([*listing.images, *filter(clips.is_clip, listing.other_files)])
+        filled = folders_above([*listing.images, *filter(is_clip, listing.other_files)])
         listing.other_files = [path for path in listing.other_files if path not in archives]
         for path in sorted(archives):
             if posixpath.dirname(path) in filled and not _is_new_class(folder, path, filled):
@@ -120,7 +143,7 @@ def _add_archive(listing: Listing, folder: Path, home: str) -> None:
 
 
 def _add_parquet_images(folder: Path, listing: Listing) -> None:
-    files = list(filter(parquet.is_parquet, listing.other_files))
+    files = list(filter(is_parquet, listing.other_files))
     inside = [image for path in files for image in parquet.images_in(folder, path)]
     # A few pictures beside them illustrate a README. As many were unpacked from them.
     if len(inside) > len(listing.images):
@@ -131,7 +154,7 @@ def _add_parquet_images(folder: Path, listing: Listing) -> None:
 
 
 def _with_clips(listing: Listing) -> Listing:
-    found = clips.without_live_photographs([*listing.images, *listing.other_files])
+    found = without_live_photographs([*listing.images, *listing.other_files])
     if not found:
         return listing
     others = sorted(set(listing.other_files) - set(found))
@@ -139,3 +162,65 @@ def _with_clips(listing: Listing) -> Listing:
         return dataclasses.replace(listing, images=[*listing.images, *found], other_files=others)
     lacking = Omission(clips.NEEDS_EXTRA, tuple(map(as_text, found)), missing=True)
     return dataclasses.replace(listing, other_files=others, left_out=[*listing.left_out, lacking])
+
+
+def without_masks(folder: Path, listing: Listing) -> tuple[Listing, list[str]]:
+    """Returns the listing without segmentation masks or their folders, and the masks' names.
+
+    A name alone proves nothing: `ann_mask.jpg` may show Ann in a mask. So a mask is named as one,
+    belongs to another image, and is made of a few flat colours.
+    """
+    masks = set()
+    for (_, is_beside), pairs in _families(listing.images).items():
+        some = pairs[:: max(len(pairs) // _LOOKED_AT, 1)][:_LOOKED_AT]
+        # Drawings are flat too, so a weaker sign counts only beside a picture that is not.
+        votes = [
+            _is_flat(folder / mask) and (is_beside or not _is_flat(folder / image))
+            for mask, image in some
+        ]
+        if 2 * sum(votes) > len(votes):
+            masks |= {mask for mask, _ in pairs}
+    if not masks:
+        return listing, []
+    images = [path for path in listing.images if path not in masks]
+    emptied = folders_above(listing.images) - folders_above(images)
+    sub_folders = {
+        parent: [child for child in children if child not in emptied]
+        for parent, children in listing.sub_folders.items()
+    }
+    names = sorted(map(as_text, masks))
+    left_out = [*listing.left_out, Omission("a mask of another image", tuple(names))]
+    listing = dataclasses.replace(listing, images=images, sub_folders=sub_folders)
+    return dataclasses.replace(listing, left_out=left_out), names
+
+
+def _families(paths: list[str]) -> dict[tuple[str, bool], list[tuple[str, str]]]:
+    """Each possible mask and its image, by its folder and by whether its name marks it there."""
+    parts = {path: posixpath.split(posixpath.splitext(path)[0].lower()) for path in paths}
+    in_masks = {home for home, _ in set(parts.values()) if _FOLDER.search(home)}
+    # Of two files of one name, the PNG comes first and is overwritten.
+    png_first = sorted(paths, key=lambda path: not path.lower().endswith(".png"))
+    beside = {parts[path]: path for path in png_first}
+    anywhere = {stem: path for (home, stem), path in beside.items() if home not in in_masks}
+    families = collections.defaultdict(list)
+    for path, (home, stem) in parts.items():
+        marked = _SUFFIX.fullmatch(stem) or _PREFIX.fullmatch(stem)
+        bare = marked[1] if marked else stem
+        if marked and (home, bare) in beside:
+            families[home, True].append((path, beside[home, bare]))
+        elif home in in_masks and bare in anywhere:
+            families[home, False].append((path, anywhere[bare]))
+        elif beside[home, stem] != path and path.lower().endswith(".png"):
+            families[home, False].append((path, beside[home, stem]))
+    return families
+
+
+def _is_flat(path: Path) -> bool:
+    try:
+        picture = open_picture(read_file(path))
+    except (OSError, ValueError):
+        return False
+    size = (min(picture.width, _SIDE), min(picture.height, _SIDE))
+    pixels = np.asarray(picture.resize(size, Image.Resampling.NEAREST)).reshape(-1, 3)
+    counts = np.sort(np.unique(pixels, axis=0, return_counts=True)[1])[::-1]
+    return counts[: min(_MOST_COLOURS, len(pixels) // 8)].sum() >= _FLAT_SHARE * len(pixels)

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from input_pipelines.image_files import is_clutter
 from input_pipelines.packed.spool import SPOOL, Span, SpanReader
 from keras_attr.errors import InputError, first_line
 from keras_attr.preprocessing.files import SUFFIXES as IMAGE_SUFFIXES
@@ -27,11 +28,6 @@ MAX_INDEX_BYTES = 128 * 2**20
 # Photographs hardly shrink, so an archive that grows this much, and past that size, is a bomb.
 MAX_GROWTH, ANY_GROWTH_UP_TO = 100, 2**30
 
-_ENDING = r"\.(?:zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz))"
-_SUFFIX = re.compile(rf"{_ENDING}$", re.IGNORECASE)
-_MAY_BE_IN_PATH = re.compile(_ENDING, re.IGNORECASE)
-_IN_PATH = re.compile(rf"(?<![^/])([^/]+?){_ENDING}(?:/\1)?(?![^/])", re.IGNORECASE)
-_SAMPLES = re.compile(r"-samples( ?\(\d+\))?$")
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}
 _ENCRYPTED, _NAMED_IN_UTF_8 = 0x1, 0x800
 _ZIP_ENTRY = b"PK\1\2"
@@ -40,32 +36,6 @@ _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, struct.error),
     *(EOFError, NotImplementedError, UnicodeError, OverflowError, RecursionError, OSError),
 )
-_CLUTTER = {
-    *("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"),
-    *("lost+found", "Thumbs.db", "desktop.ini", "Icon\r"),
-}
-
-
-def is_archive(name: str) -> bool:
-    return bool(_SUFFIX.search(name))
-
-
-def is_samples(name: str) -> bool:
-    return bool(_SAMPLES.search(name.removesuffix(".zip")))
-
-
-def unpacked_name(name: str) -> str:
-    """Teachable Machine saves the class glass as `glass-samples.zip`."""
-    return _SAMPLES.sub("", _SUFFIX.sub("", name)) if is_archive(name) else name
-
-
-def unpacked_path(path: str) -> str:
-    """As a table knows it: `images.zip/1.jpg` and `images.zip/images/1.jpg` are `images/1.jpg`."""
-    return _IN_PATH.sub(r"\1", path) if _MAY_BE_IN_PATH.search(path) else path
-
-
-def is_clutter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name in _CLUTTER
 
 
 class Archive:

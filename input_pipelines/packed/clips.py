@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import io
-import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +12,7 @@ from PIL import Image
 
 from input_pipelines.packed.files import span_of
 from keras_attr.errors import InputError, first_line
-from keras_attr.preprocessing.files import SUFFIXES as IMAGE_SUFFIXES
 
-SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 NEEDS_EXTRA = "video needs the `video` extra: pip install '.[video]'"
 MAX_HOURS = 4
 MAX_FRAMES = 1_000_000
@@ -38,19 +35,6 @@ class Frame(NamedTuple):
     @property
     def piece(self) -> str:
         return f"t={self.seconds:.2f}"
-
-
-def is_clip(name: str) -> bool:
-    return posixpath.splitext(name)[1].lower() in SUFFIXES
-
-
-def without_live_photographs(paths: Sequence[str]) -> list[str]:
-    """The clips among the paths. A phone's "live" photograph is a still and a clip of one name."""
-    parts = list(map(posixpath.splitext, paths))
-    stills = {stem for stem, suffix in parts if suffix.lower() in IMAGE_SUFFIXES}
-    return [
-        stem + suffix for stem, suffix in parts if is_clip(stem + suffix) and stem not in stills
-    ]
 
 
 def can_read_clips() -> bool:

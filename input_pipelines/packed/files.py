@@ -5,7 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from input_pipelines.packed.archives import Archive, is_archive
+from input_pipelines.image_files import is_archive
+from input_pipelines.packed.archives import Archive
 from input_pipelines.packed.spool import SPOOL, Span
 from keras_attr.errors import InputError
 

@@ -17,10 +17,6 @@ MAX_TEXT_BYTES = 256 * 2**20
 _IMAGES_AT_ONCE, _ROWS_AT_ONCE = 4, 64
 
 
-def is_parquet(name: str) -> bool:
-    return name.lower().endswith(".parquet")
-
-
 def images_in(folder: Path, path: str) -> list[str]:
     """The paths of its rows' images. A table that only names files has none."""
     paths, room = list[str](), max(MAX_GROWTH * span_of(folder / path).size, ANY_GROWTH_UP_TO)

@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
 from input_pipelines.documents import MAX_BYTES, as_unicode, check_lines, read_json
+from input_pipelines.image_files import is_parquet
 from input_pipelines.packed import parquet
 from input_pipelines.packed.files import is_file, read_file, size_of
 from input_pipelines.tables import label_studio, vertex
@@ -36,7 +37,7 @@ def read_grids(path: Path) -> list[Grid]:
     """One grid, or for a workbook one for each visible sheet."""
     if not is_file(path):
         raise InputError(f"The table {path} does not exist.")
-    if parquet.is_parquet(path.name):
+    if is_parquet(path.name):
         records, classes = parquet.records_in(path)
         return [_of_records(path, records)._replace(first_line=-1, label_columns=classes)]
     _check_size(path, size_of(path), MAX_BYTES, "bytes")

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
-from input_pipelines.packed.archives import unpacked_path
+from input_pipelines.image_files import unpacked_path
 from input_pipelines.tables import label_studio
 from input_pipelines.tables.table import Table
 from keras_attr.errors import InputError, first_few

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from keras_attr.features.filling import first_of_each
+from keras_attr.features.stored import first_of_each
 from keras_attr.neighbours import NeighbourIndex
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import ImageLike, open_picture

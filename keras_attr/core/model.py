@@ -11,8 +11,7 @@ from keras_attr._types import Answer, Ops, Tensor
 from keras_attr.core.head import Head, InferenceGraph
 from keras_attr.core.support_set import SupportSet
 from keras_attr.features.encoder import Encoder
-from keras_attr.features.filling import Arrays, joined
-from keras_attr.features.stored import StoredFeatures
+from keras_attr.features.stored import Arrays, StoredFeatures, joined
 from keras_attr.heads.details import details_of
 from keras_attr.heads.embedding import LAYERS, Embedder, Views
 from keras_attr.names import content_digest

@@ -21,7 +21,7 @@ from keras_attr.export.warmup import write_warmup
 from keras_attr.heads import structure
 from keras_attr.heads.details import details_of
 from keras_attr.kinds import KINDS
-from keras_attr.preprocessing.uploads import decode_batch
+from keras_attr.preprocessing.graph.formats import decode_batch
 from keras_attr.store import fitted_file
 from keras_attr.store.fitted_file import BETWEEN_LABELS, FITTED, LEVELS
 from keras_attr.store.runtime import ALARMS, INPUT, signatures

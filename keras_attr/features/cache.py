@@ -1,23 +1,31 @@
-"""What is kept on disk because it takes time to make. All of it is checked when it is read."""
+"""Keeps on disk what takes time to make, checks it when it is read, and limits its size."""
 
 import contextlib
 import dataclasses
 import itertools
 import json
 import os
+import re
 import shutil
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import platformdirs
 import xxhash
 
 from keras_attr import atomic
-from keras_attr.features import housekeeping
+from keras_attr.atomic import PARTIAL_PREFIX
+from keras_attr.errors import UsageError
 from keras_attr.names import content_digest
+
+if TYPE_CHECKING:
+    import filelock
+
 
 Layout = Mapping[str, tuple[tuple[int, ...], str]]
 Digests = Sequence[str] | np.ndarray
@@ -27,6 +35,18 @@ CACHE_VERSION = "v5"
 
 _FEATURES = "features"
 _CHECKSUMS = ".checksums.json"
+
+LIMIT_VARIABLE = "KERAS_ATTR_CACHE_GB"
+_DEFAULT_GB = 10
+
+# The cache may be a folder that holds other things too, so only these names are ever deleted.
+_OUR_NAMES = re.compile(
+    rf"(?!downloads/)[^/]+/({re.escape(PARTIAL_PREFIX)})?v\d+-[0-9a-f]{{32}}"
+    r"|features/v\d+-([0-9a-f]{24}|pixels|text)-.+"
+    # Earlier releases wrote these.
+    r"|litert/v\d+-[0-9a-f]{24}\.(tflite|link)"
+    r"|graphs/[0-9a-f]{24}\.pb"
+)
 
 
 def default_cache_dir() -> Path:
@@ -54,7 +74,7 @@ class CachedFolder:
 
     path: Path
     checksums: dict[str, str]  # Of each file that was made, by its relative POSIX name.
-    lease: housekeeping.Lease
+    lease: "Lease"
 
 
 def cached_folder(
@@ -62,12 +82,12 @@ def cached_folder(
 ) -> CachedFolder:
     """The files that `make` writes into an empty folder. It is called if they are not all sound."""
     path = cache_dir / kind / f"{CACHE_VERSION}-{content_digest(key.encode())}"
-    lease = housekeeping.Lease(path)
+    lease = Lease(path)
     checksums = _verified(path)
     if not checksums:
-        with housekeeping.lock_beside(path, f"{path.name}.making"):
+        with lock_beside(path, f"{path.name}.making"):
             checksums = _verified(path) or _made(path, make)
-        housekeeping.trim(cache_dir)
+        trim(cache_dir)
     return CachedFolder(path, checksums, lease)
 
 
@@ -116,7 +136,7 @@ class FeatureCache:
         fields = [(name, dtype, shape) for name, (shape, dtype) in layout.items()]
         self._record = np.dtype([*fields, ("checksum", "<u8")])
         self.row_bytes = self._record.itemsize
-        self._lease = housekeeping.Lease(folder)
+        self._lease = Lease(folder)
         self._places: dict[str, tuple[str, int]] = {}
         self._checked: set[str] = set()
         # Names start with the time, so a record that was made again wins over the damaged one.
@@ -160,7 +180,7 @@ class FeatureCache:
 
     def make_room(self, size: int) -> None:
         if self.folder.parent.name == _FEATURES:
-            housekeeping.trim(self.folder.parent.parent, size)
+            trim(self.folder.parent.parent, size)
 
     def _sound_records(self, digests: Digests) -> Iterator[tuple[int, np.void]]:
         """Each record is overwritten by the next."""
@@ -188,3 +208,84 @@ class FeatureCache:
 def _checksum_of_record(digest: str, record: np.ndarray) -> int:
     """It covers the digest too, so that damaged keys cannot lead to another image's record."""
     return xxhash.xxh3_64_intdigest(record[:-8].data, xxhash.xxh3_64_intdigest(digest.encode()))
+
+
+class Lease:
+    """Marks an entry as just used, and keeps it for as long as this object and its process live.
+
+    Windows has no shared locks, so each reader locks a file of its own.
+    """
+
+    def __init__(self, entry: Path) -> None:
+        # A cache that cannot be written can still be read.
+        with contextlib.suppress(OSError), lock_beside(entry, "guard"):
+            own = lock_beside(entry, f"{entry.name}.{uuid.uuid4().hex}.lease")
+            own.acquire()
+            weakref.finalize(self, _give_up, own, os.getpid())
+            os.utime(entry)
+
+
+def lock_beside(entry: Path, name: str) -> "filelock.BaseFileLock":
+    import filelock  # Predicting does without it.
+
+    folder = entry.parent / ".locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(folder / name, thread_local=False)
+
+
+class _Entry(NamedTuple):
+    last_used: float
+    size: int
+    path: Path
+
+
+def trim(cache_dir: Path, room: int = 0) -> None:
+    """Drops what was used least recently, until `room` more bytes fit under the limit."""
+    entries = _entries(cache_dir)
+    excess = sum(entry.size for entry in entries) + room - _limit()
+    for entry in sorted(entries):
+        if excess <= 0:
+            return
+        with contextlib.suppress(OSError), lock_beside(entry.path, "guard"):
+            if not _is_leased(entry.path):
+                (shutil.rmtree if entry.path.is_dir() else os.unlink)(entry.path)
+                excess -= entry.size
+
+
+def _limit() -> float:
+    stated = os.environ.get(LIMIT_VARIABLE) or str(_DEFAULT_GB)
+    if not re.fullmatch(r"\d*\.?\d+|inf", stated):
+        raise UsageError(f"{LIMIT_VARIABLE} is a number of gigabytes. Received: {stated!r}")
+    return float(stated) * 1e9
+
+
+def _entries(cache_dir: Path) -> list[_Entry]:
+    entries = []
+    for path in cache_dir.glob("*/*"):
+        if _OUR_NAMES.fullmatch(f"{path.parent.name}/{path.name}"):
+            # Another process may be dropping it.
+            with contextlib.suppress(OSError):
+                size = sum(file.stat().st_size for file in (path, *path.rglob("*")))
+                entries.append(_Entry(path.stat().st_mtime, size, path))
+    return entries
+
+
+def _is_leased(entry: Path) -> bool:
+    name = entry.name.removeprefix(PARTIAL_PREFIX)
+    for file in (entry.parent / ".locks").glob("*.lease"):
+        if file.name.startswith(f"{name}."):
+            lock = lock_beside(entry, file.name)
+            try:
+                lock.acquire(blocking=False)
+            except TimeoutError:
+                return True
+            _give_up(lock, os.getpid())  # Its process was killed.
+    return False
+
+
+def _give_up(lock: "filelock.BaseFileLock", owner: int) -> None:
+    # A forked child must leave its parent's lease alone.
+    if os.getpid() == owner:
+        lock.release()
+        with contextlib.suppress(OSError):
+            os.unlink(lock.lock_file)

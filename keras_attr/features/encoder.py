@@ -1,6 +1,8 @@
-"""Pixels to a frozen backbone's features, through the one cache."""
+"""Turns pixels into a frozen backbone's features, through the cache."""
 
 import functools
+import hashlib
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,12 +12,16 @@ import numpy as np
 
 from keras_attr import presets
 from keras_attr.errors import UnreadableImage, UsageError
-from keras_attr.features import choice
-from keras_attr.features.cache import FeatureCache, Layout, default_cache_dir, features_folder
-from keras_attr.features.filling import MAPS_AND_SUMMARY, SUMMARY, Arrays
-from keras_attr.features.networks import BuiltNetwork, NamedNetwork
+from keras_attr.features import hardware
+from keras_attr.features.cache import (
+    FeatureCache,
+    Layout,
+    checksum,
+    default_cache_dir,
+    features_folder,
+)
 from keras_attr.features.onnx_engine import GRAPH, OnnxEngine, cached_graph, check_seal
-from keras_attr.features.stored import StoredFeatures
+from keras_attr.features.stored import MAPS_AND_SUMMARY, SUMMARY, Arrays, StoredFeatures
 from keras_attr.heads.details import DETAILS, details_of
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Levels
@@ -24,6 +30,8 @@ from keras_attr.preprocessing.files import load_image
 if TYPE_CHECKING:
     from keras_attr.backbones import Backbone
     from keras_attr.features.tensorflow_engine import TensorFlowEngine
+
+_LOG = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str] | None
 
@@ -44,7 +52,7 @@ class Encoder:
 
     def __init__(
         self,
-        network: BuiltNetwork | NamedNetwork | Path,
+        network: "BuiltNetwork | NamedNetwork | Path",
         fingerprint: str,
         precision: str,
         origin: str | None,
@@ -76,15 +84,15 @@ class Encoder:
         cache_dir: Folder = None,
     ) -> "Encoder":
         """Takes any name that `load_backbone` takes. `FeatureExtractor` explains the options."""
-        choice.check(engine, precision, xla)
-        on_onnx = choice.uses_onnx(engine, precision, is_pretrained=name != "convnet")
+        hardware.check_options(engine, precision, xla)
+        on_onnx = hardware.uses_onnx(engine, precision, is_pretrained=name != "convnet")
         engine = "onnx" if on_onnx else "tensorflow"
         source = presets.locate(name, with_weights=True)
         if name in ("convnet", "alexnet") or not Path(source.location).is_dir():
             # Only building it tells which weights it has.
             from keras_attr.backbones import load_backbone
 
-            dtype = "float32" if on_onnx else _dtype_policy(precision)
+            dtype = "float32" if on_onnx else hardware.dtype_policy(precision)
             backbone = load_backbone(name, image_size, two_stages=two_stages, dtype=dtype)
             backbone.trainable = False
             return cls.of(backbone, engine=engine, xla=xla, cache_dir=cache_dir)
@@ -93,7 +101,7 @@ class Encoder:
         if on_onnx:
             precision = "int8" if network.has_int8 and precision != "float32" else "float32"
         else:
-            tensorflow = _tensorflow_engine(network.frozen(_dtype_policy(precision)), xla)
+            tensorflow = _tensorflow_engine(network.frozen(hardware.dtype_policy(precision)), xla)
             precision = tensorflow.precision
         encoder = cls(network, network.fingerprint, precision, source.origin, cache_dir, tensorflow)
         if source.origin.startswith("hf://"):
@@ -121,8 +129,8 @@ class Encoder:
         cache_dir: Folder = None,
     ) -> "Encoder":
         """The backbone must not change afterwards. `auto` is TensorFlow."""
-        choice.check(engine, "auto", xla)
-        on_onnx = choice.uses_onnx(engine, "auto", is_pretrained=False)
+        hardware.check_options(engine, "auto", xla)
+        on_onnx = hardware.uses_onnx(engine, "auto", is_pretrained=False)
         network = BuiltNetwork(backbone)
         tensorflow = None if on_onnx else _tensorflow_engine(backbone, xla)
         precision = tensorflow.precision if tensorflow else "float32"
@@ -244,7 +252,69 @@ def _tensorflow_engine(backbone: "Backbone", xla: str) -> "TensorFlowEngine":
     return TensorFlowEngine(backbone, xla)
 
 
-def _dtype_policy(precision: str) -> str:
-    from keras_attr.features import hardware
+class BuiltNetwork:
+    has_int8 = False
 
-    return hardware.dtype_policy(precision)
+    def __init__(self, backbone: "Backbone") -> None:
+        self._backbone = backbone
+        self.origin = backbone.origin
+        self.fingerprint = backbone.fingerprint()
+
+    def frozen(self) -> "Backbone":
+        """The caller's own backbone is not changed."""
+        from keras_attr.backbones.copying import frozen_float32_copy
+
+        if self._backbone.is_frozen_float32:
+            return self._backbone
+        return frozen_float32_copy(self._backbone)
+
+    def graph(self, int8: bool) -> bytes:
+        return _converted(self.frozen() if self._backbone.is_bfloat16 else self._backbone)
+
+
+class NamedNetwork:
+    """Weights on Hugging Face or in a folder, which are told apart without building them."""
+
+    def __init__(self, source: presets.Source, image_size: int, two_stages: bool) -> None:
+        self.origin, self._image_size = source.origin, image_size
+        self.has_int8 = source.is_dinov2 or source.is_siglip
+        # These two have no stages.
+        self._two_stages = two_stages and not self.has_int8
+        facts = (identity_of(source), int(image_size), self._two_stages)
+        self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def frozen(self, dtype: str = "float32") -> "Backbone":
+        from keras_attr.backbones import load_backbone
+
+        backbone = load_backbone(
+            self.origin, self._image_size, two_stages=self._two_stages, dtype=dtype
+        )
+        backbone.trainable = False
+        return backbone
+
+    def graph(self, int8: bool) -> bytes:
+        if not self.has_int8:
+            return _converted(self.frozen())
+        from keras_attr.onnx_graphs import dinov2, siglip
+
+        source = presets.locate(self.origin, with_weights=True)
+        write = siglip.image_graph if source.is_siglip else dinov2.image_graph
+        try:
+            return write(source, self._image_size, int8)
+        except KeyError as error:
+            raise UsageError(f"The config.json of {self.origin} lacks {error}.") from error
+
+
+def identity_of(source: presets.Source) -> str:
+    """A commit keeps its weights. A folder's can change under its name, or move to another."""
+    if source.origin.startswith("hf://"):
+        return source.origin
+    files = {file for name in presets.MODEL_FILES for file in Path(source.location).glob(name)}
+    return repr(sorted((file.name, checksum(file)) for file in files))
+
+
+def _converted(backbone: "Backbone") -> bytes:
+    from keras_attr.onnx_graphs.from_keras import converted
+
+    _LOG.info("Converting the backbone to ONNX. This is done once.")
+    return converted(backbone)

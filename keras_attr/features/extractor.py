@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from keras_attr import presets
 from keras_attr.errors import UnreadableImage, UsageError
-from keras_attr.features import choice
+from keras_attr.features import hardware
 from keras_attr.features.encoder import Encoder
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.sources import Images, content_of, listed, name_of
@@ -110,7 +110,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         return tags
 
     def _new_encoder(self) -> Encoder:
-        choice.check(self.engine, self.precision, self.xla)
+        hardware.check_options(self.engine, self.precision, self.xla)
         options: dict[str, Any] = {"engine": self.engine, "xla": self.xla}
         options["cache_dir"] = self.cache_dir
         if isinstance(self.backbone, str | os.PathLike):

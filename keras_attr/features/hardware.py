@@ -1,11 +1,46 @@
-"""Chooses precision and XLA by device."""
+"""Chooses the engine, the precision and XLA by device. It imports TensorFlow only if it must."""
 
+import shutil
+import sys
 from pathlib import Path
 
-import tensorflow as tf
+from keras_attr.errors import UsageError
+
+# Programs and runs of earlier releases say "litert" for the engine of CPUs, which is now ONNX.
+ENGINES = ("auto", "onnx", "tensorflow", "litert")
+
+
+def check_options(engine: str, precision: str, xla: str) -> None:
+    if engine not in ENGINES:
+        raise UsageError(f"engine is one of auto, onnx, tensorflow. Received: {engine!r}")
+    is_known = precision in ("auto", "float32", "bfloat16") or (
+        precision == "int8" and engine != "tensorflow"
+    )
+    if not is_known or xla not in ("auto", "on", "off"):
+        raise UsageError(
+            "precision is auto, float32 or bfloat16, and xla is auto, on or off. "
+            f"Received: {precision!r} and {xla!r}"
+        )
+
+
+def uses_onnx(engine: str, precision: str, is_pretrained: bool) -> bool:
+    """`auto` takes ONNX Runtime on a CPU, unless a precision was asked for.
+
+    A backbone that starts at random is small, or is trained. Converting it would not pay.
+    """
+    if engine != "auto":
+        return engine != "tensorflow"
+    return precision == "int8" or (precision == "auto" and is_pretrained and not _finds_gpu())
+
+
+def _finds_gpu() -> bool:
+    """Imports TensorFlow to ask only if NVIDIA's driver is installed."""
+    return bool(sys.modules.get("tensorflow") or shutil.which("nvidia-smi")) and has_gpu()
 
 
 def has_gpu() -> bool:
+    import tensorflow as tf
+
     return bool(tf.config.get_visible_devices("GPU"))
 
 
@@ -13,6 +48,8 @@ def precision(asked: str) -> str:
     """bfloat16 where the hardware has it; elsewhere it is emulated, and slower than float32."""
     if asked != "auto":
         return asked
+    import tensorflow as tf
+
     if gpus := tf.config.get_visible_devices("GPU"):
         details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
         native = all(detail.get("compute_capability", (0, 0)) >= (8, 0) for detail in details)

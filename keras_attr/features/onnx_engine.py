@@ -10,7 +10,7 @@ import xxhash
 from keras_attr import parallel
 from keras_attr.errors import UsageError, first_line
 from keras_attr.features.cache import CachedFolder, cached_folder
-from keras_attr.features.filling import Arrays, Keep
+from keras_attr.features.stored import Arrays, Keep
 
 GRAPH = "graph.onnx"
 

@@ -1,21 +1,33 @@
-"""The features of a set of images, which lie in the cache where there is room."""
+"""Stores the features of a set of images in the cache, if there is room, and reads them back."""
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from tqdm import tqdm
 
 from keras_attr.features.cache import DamagedFeatures, FeatureCache, Layout
-from keras_attr.features.filling import SUMMARY, Arrays, first_of_each, store
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 
 _LOG = logging.getLogger(__name__)
+
 _SPARE_DISK_BYTES = 2**30
 
+Arrays = dict[str, np.ndarray]
 # Encodes some rows, a batch at a time, and keeps the features of these names.
 Stream = Callable[[Sequence[int], tuple[str, ...]], Iterator[Arrays]]
+
+_SHARD_BYTES = 24 * 2**20
+_SHARD_SECONDS = 20
+
+# Which features to keep.
+SUMMARY = ("summary",)
+MAPS_AND_SUMMARY = ("maps", "summary")
+
+# From a batch's features and its pixels, what is to be stored.
+Keep = Callable[[Arrays, np.ndarray], Arrays]
 
 
 class StoredFeatures:
@@ -108,3 +120,38 @@ def has_room(cache: FeatureCache, count: int) -> bool:
 
 def _size(count: int) -> str:
     return str(tqdm.format_sizeof(count, "B"))
+
+
+def joined(batches: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def first_of_each(digests: np.ndarray) -> np.ndarray:
+    """The rows that are no copy of an earlier one."""
+    return np.sort(np.unique(digests.astype(str), return_index=True)[1])
+
+
+def store(cache: FeatureCache, digests: np.ndarray, stream: Iterable[Arrays], bar: tqdm) -> None:
+    """The stream follows `digests`, and may end before them."""
+    stored = 0
+    for shard in _shards(stream, _SHARD_BYTES // cache.row_bytes, bar):
+        cache.add(digests[stored : stored + _rows_in(shard)], shard)
+        stored += _rows_in(shard)
+
+
+def _shards(stream: Iterable[Arrays], most_rows: int, bar: tqdm) -> Iterator[Arrays]:
+    pending: list[Arrays] = []
+    rows, since = 0, time.monotonic()
+    for batch in stream:
+        pending.append(batch)
+        rows += _rows_in(batch)
+        bar.update(_rows_in(batch))
+        if rows >= most_rows or time.monotonic() - since > _SHARD_SECONDS:
+            yield joined(pending)
+            pending, rows, since = [], 0, time.monotonic()
+    if pending:
+        yield joined(pending)
+
+
+def _rows_in(batch: Arrays) -> int:
+    return len(next(iter(batch.values())))

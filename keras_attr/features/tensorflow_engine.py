@@ -13,7 +13,7 @@ from keras_attr._types import Tensor
 from keras_attr.backbones import Backbone
 from keras_attr.backbones.folding import fold_batch_norm
 from keras_attr.features import hardware
-from keras_attr.features.filling import Arrays, Keep
+from keras_attr.features.stored import Arrays, Keep
 from keras_attr.presets import SMALLEST_BATCH
 
 

@@ -5,6 +5,6 @@ flatten transparency and resize by the same rules, so their pixels all but agree
 """
 
 from keras_attr.preprocessing.files import load_image
-from keras_attr.preprocessing.resizing import resize
+from keras_attr.preprocessing.pixels import resize
 
 __all__ = ["load_image", "resize"]

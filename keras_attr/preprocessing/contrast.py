@@ -3,7 +3,7 @@
 A set of such images shares one scale, its `Levels`, so that a warmer or denser subject stays
 brighter. Without one, an image that uses more than a quarter of its full scale keeps that scale,
 and any other is stretched from its darkest value to its brightest. Either way, an 8-bit picture
-that was only saved with 16 stays as it was. `graph/contrast.py` does the same for 16-bit PNG.
+that was only saved with 16 stays as it was. `graph/formats.py` does the same for 16-bit PNG.
 """
 
 from collections.abc import Iterable

@@ -18,8 +18,7 @@ from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.preprocessing import contrast, limits
 from keras_attr.preprocessing.contrast import Extent, Levels
 from keras_attr.preprocessing.metadata import JPEG, PNG, TIFF, Metadata, separate
-from keras_attr.preprocessing.resizing import resize_array
-from keras_attr.preprocessing.transparency import flattened
+from keras_attr.preprocessing.pixels import flattened, resize_array
 
 if TYPE_CHECKING:
     from keras_attr.preprocessing.tiff import Tiff

@@ -1,7 +1,7 @@
 """Parts a picture from its metadata, and reads which way up it is.
 
 Pillow gives up on a whole file, or on its orientation, over one broken tag. So it is handed the
-picture alone. `graph/orientation.py` follows the same steps, with the same patterns.
+picture alone. `graph/blocks.py` follows the same steps, with the same patterns.
 """
 
 import contextlib

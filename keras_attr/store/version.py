@@ -12,8 +12,8 @@ from keras_attr.core.head import InferenceGraph
 from keras_attr.core.model import FeaturePipeline, FittedState
 from keras_attr.core.support_set import SupportSet
 from keras_attr.errors import UsageError, first_line
-from keras_attr.features.choice import ENGINES
 from keras_attr.features.encoder import Encoder
+from keras_attr.features.hardware import ENGINES
 from keras_attr.gallery import Gallery
 from keras_attr.heads.embedding import Embedder
 from keras_attr.store import fitted_file, older_formats

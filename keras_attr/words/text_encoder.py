@@ -12,9 +12,9 @@ import numpy as np
 from keras_attr import parallel, presets
 from keras_attr.errors import UsageError
 from keras_attr.features.cache import FeatureCache, features_folder
-from keras_attr.features.filling import store
-from keras_attr.features.networks import identity_of
+from keras_attr.features.encoder import identity_of
 from keras_attr.features.onnx_engine import GRAPH, OnnxEngine, cached_graph
+from keras_attr.features.stored import store
 from keras_attr.names import content_digest, name_key
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.rows import unit_rows

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import keras_attr
-from keras_attr.preprocessing.resizing import resize, resize_array
+from keras_attr.preprocessing.pixels import resize, resize_array
 from tests.support import ROOT, draw_class, encoded, python, quick
 from train import export
 

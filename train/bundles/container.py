@@ -1,16 +1,20 @@
 """A folder from which Docker builds an image that runs `serve`, without TensorFlow."""
 
+import importlib.metadata
 import json
 import shutil
 import sys
 from pathlib import Path
+
+from packaging.markers import default_environment
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import keras_attr
 import train
 from keras_attr.export.writing import write_copy
 from keras_attr.store import versions
 from keras_attr.store.version import Version
-from train.bundles.requirements import pinned_requirements
 
 _PORT = 8501
 _USER = "10001:10001"  # By number, so that Kubernetes can tell that it is not root.
@@ -31,6 +35,15 @@ EXPOSE {port}
 HEALTHCHECK CMD {health}
 CMD {start}
 """
+
+# All that `serve` imports on the CPU engine. A test starts it with nothing else.
+_NEEDED = (
+    *("numpy", "onnxruntime", "pillow", "platformdirs", "safetensors", "threadpoolctl", "tqdm"),
+    *("wrapt", "xxhash", "prometheus-client", "python-multipart", "starlette", "uvicorn"),
+    *("imagecodecs", "joblib", "tifffile"),
+)
+_IF_INSTALLED = ("pillow-heif",)
+_LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "extra": ""}
 
 
 def write_container(version: Version, name: str, folder: Path, cache_dir: Path) -> None:
@@ -64,3 +77,23 @@ def _copy_package(source: Path, target: Path) -> None:
         copy = target / file.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
+
+
+def pinned_requirements() -> list[str]:
+    environment = {name: str(value) for name, value in default_environment().items()} | _LINUX
+    pins: dict[str, str] = {}
+    waiting = [*_NEEDED, *filter(_is_installed, _IF_INSTALLED)]
+    while waiting:
+        name = canonicalize_name(waiting.pop())
+        if name in pins:
+            continue
+        installed = importlib.metadata.distribution(name)
+        pins[name] = installed.version
+        for needed in map(Requirement, installed.requires or ()):
+            if not needed.marker or needed.marker.evaluate(environment):
+                waiting.append(needed.name)
+    return [f"{name}=={pins[name]}" for name in sorted(pins)]
+
+
+def _is_installed(name: str) -> bool:
+    return any(importlib.metadata.distributions(name=name))

@@ -12,7 +12,7 @@ from keras_attr.features.cache import default_cache_dir
 from keras_attr.preprocessing.contrast import FULL_16_BITS
 from keras_attr.store.version import Version
 from train.bundles.folder import check_free, write_folder
-from train.commands.extras import require_serve_extra
+from train.commands.console import require_serve_extra
 
 _LOG = logging.getLogger(__name__)
 

@@ -5,6 +5,7 @@ import errno
 import faulthandler
 import gc
 import importlib.machinery
+import importlib.util
 import io
 import logging
 import os
@@ -175,3 +176,20 @@ def _log_to_stderr() -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Handler()], False
         logger.setLevel(logging.INFO)
+
+
+def not_a_formula(path: str) -> str:
+    """The apostrophe that guards other cells would make a path name no file."""
+    return os.path.join(os.curdir, path) if path.startswith(tuple("=+-@'\t\r")) else path
+
+
+def not_served(reason: str, path: object) -> str:
+    return f"NOT SERVED: {reason}. It is kept as {path}, and --force publishes it."
+
+
+def require_serve_extra() -> None:
+    modules = ("starlette", "uvicorn", "python_multipart", "prometheus_client")
+    if not all(map(importlib.util.find_spec, modules)):
+        raise InputError(
+            "This needs the `serve` extra. In a clone of keras-attr: pip install '.[serve]'"
+        )

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from keras_attr.features.choice import ENGINES
+from keras_attr.features.hardware import ENGINES
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
 

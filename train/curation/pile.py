@@ -19,11 +19,11 @@ from keras_attr.core.copies import SKETCH, sketch
 from keras_attr.core.groups import DoubtfulGroups, Shot, find_groups
 from keras_attr.curate.choosing import Chooser
 from keras_attr.errors import InputError, UnreadableImage, first_line
-from keras_attr.features.filling import joined
+from keras_attr.features.stored import joined
 from keras_attr.heads.embedding import Embedder, Views
 from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.files import inspect
-from train.curation.looking import PileEncoder, Read
+from train.curation.encoding import PileEncoder, Read
 from train.curation.spot_checks import drawn_at_random, in_random_order, random_sort_key
 
 _LOG = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from train.curation.advice import Advice, Proposal
 from train.curation.answers import Answers, Change, checked_name
 from train.curation.auditing import as_sentence
 from train.curation.class_names import ClassNames, ClassNamesFile, Keys
+from train.curation.encoding import PileEncoder
 from train.curation.export_job import STEPS, ExportJob, exported_columns
-from train.curation.looking import PileEncoder
 from train.curation.pile import Pile, Readings
 from train.curation.sheet import TAGS, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS

@@ -12,8 +12,8 @@ import numpy as np
 from input_pipelines import splits, summary
 from input_pipelines.datasets import is_built_in
 from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images
-from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
-from input_pipelines.folders.own_tables import require_class_table
+from input_pipelines.folders.table_search import require_class_table
+from input_pipelines.grouping import copies_in, with_copies_joined
 from input_pipelines.image_set import Cell, ImageSet
 from input_pipelines.tables.annotations import with_class_attributes
 from input_pipelines.tables.image_labels import with_label_table

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_attr.features.choice import uses_onnx
 from keras_attr.features.encoder import Encoder
+from keras_attr.features.hardware import uses_onnx
 from train.recipes.fields import Recipe
 
 if TYPE_CHECKING:

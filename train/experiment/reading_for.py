@@ -7,8 +7,8 @@ from pathlib import Path
 from input_pipelines.columns import by_column
 from input_pipelines.defects import as_good_or_defect, require_named_good
 from input_pipelines.folders import read_folder
+from input_pipelines.folders.index import Reading
 from input_pipelines.folders.indexing import index_folder
-from input_pipelines.folders.reading import Reading
 from input_pipelines.for_fitting import label_type
 from input_pipelines.image_set import ImageSet
 from keras_attr.errors import InputError

@@ -12,7 +12,7 @@ from input_pipelines.datasets import BUILDERS, is_built_in
 from input_pipelines.folders import FolderIndex, Reading
 from input_pipelines.folders.unpacking import is_data_set
 from input_pipelines.for_fitting import label_type
-from input_pipelines.packed.archives import unpacked_name
+from input_pipelines.image_files import unpacked_name
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.descriptions import read_descriptions
 from keras_attr.core.labels import LabelType

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from input_pipelines import loaders
 from input_pipelines.image_set import ImageSet
 from keras_attr.features.cache import FeatureCache, features_folder
-from keras_attr.features.filling import (
+from keras_attr.features.stored import (
     MAPS_AND_SUMMARY,
     SUMMARY,
     Arrays,
@@ -20,7 +20,7 @@ from keras_attr.features.filling import (
     store,
 )
 from keras_attr.preprocessing.files import decode, load_image
-from keras_attr.preprocessing.resizing import resize
+from keras_attr.preprocessing.pixels import resize
 from train.papers.mapper import Mapper
 from train.papers.rig import Rig
 from train.papers.settings import TrainingRecipe

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from input_pipelines import batches
 from input_pipelines.loaders import Loader
-from keras_attr.features.filling import Arrays, joined
+from keras_attr.features.stored import Arrays, joined
 from train.papers.cluster import Cluster
 
 

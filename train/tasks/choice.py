@@ -9,7 +9,7 @@ from input_pipelines.columns import has_columns
 from input_pipelines.datasets import is_built_in
 from input_pipelines.defects import is_good_name, shows_one_class
 from input_pipelines.folders import index_folder
-from input_pipelines.folders.own_tables import describes_classes, find_class_table
+from input_pipelines.folders.table_search import describes_classes, find_class_table
 from keras_attr.core.kind import Kind
 from keras_attr.kinds import KINDS
 from train.experiment.request import Request

@@ -18,7 +18,7 @@ from keras_attr.core.report import add_evidence, add_named, add_parts, add_suspe
 from keras_attr.core.support_set import SupportSet
 from keras_attr.core.training import Training
 from keras_attr.errors import UsageError
-from keras_attr.features.filling import joined
+from keras_attr.features.stored import joined
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.evidence import named_shares
 from keras_attr.heads.novelty import fit_scene_detector

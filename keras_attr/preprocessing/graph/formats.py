@@ -1,7 +1,7 @@
-"""One decoder a format. Each gives the pixels that `files.decode` gives, or fails.
+"""Decodes untrusted bytes with stock TensorFlow ops, for the SavedModel.
 
-Each reads the image's size from its header first, and returns the pixels with the blocks in which
-the orientation may be.
+Each format's decoder gives the pixels that `files.decode` gives, or fails. It reads the image's
+size from the header first, and also returns the blocks that may hold the orientation.
 """
 
 import functools
@@ -11,17 +11,59 @@ import tensorflow as tf
 
 from keras_attr._types import Tensor
 from keras_attr.preprocessing import metadata
-from keras_attr.preprocessing.contrast import FULL_16_BITS, NARROW_SHARE
-from keras_attr.preprocessing.graph.binary import first, number, numbers, only_if, part, size, walk
-from keras_attr.preprocessing.graph.contrast import to_8_bits
-from keras_attr.preprocessing.graph.orientation import upright
+from keras_attr.preprocessing.contrast import (
+    FULL_16_BITS,
+    NARROW_SHARE,
+    OUTLIER_ONE_IN,
+    WIDENED_STEP,
+)
+from keras_attr.preprocessing.graph.blocks import (
+    first,
+    number,
+    numbers,
+    only_if,
+    part,
+    size,
+    upright,
+    walk,
+)
 from keras_attr.preprocessing.limits import MAX_PIXELS, MAX_SERVED_BYTES, MAX_SIDE
-from keras_attr.preprocessing.transparency import NEARLY_WHITE
+from keras_attr.preprocessing.pixels import NEARLY_WHITE, resize
 
 Decoded = tuple[Tensor, Tensor]
 Step = tuple[Tensor, Tensor, Tensor]
 
 NO_LEVELS = (0.0, 0.0)
+
+
+def decode_batch(
+    image_bytes: Tensor, size: int, levels: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """String `[N]` to uint8 `[N, size, size, 3]` and `valid` bool `[N]`; invalid ones are black.
+
+    `levels` is float32 `[2]`: the black and white of 16-bit images, unless white is no greater.
+    """
+    levels = tf.convert_to_tensor(NO_LEVELS if levels is None else levels, tf.float32)
+    count = tf.shape(image_bytes, out_type=tf.int64)[0]
+    # tf.data is the only place where a graph can survive a decoder's error. The spare last
+    # element keeps the batch from being empty when nothing decodes.
+    spare = tf.data.Dataset.from_tensors((count, tf.zeros((size, size, 3), tf.uint8)))
+    decoded = (
+        tf.data.Dataset.from_tensor_slices((tf.range(count), image_bytes))
+        .map(lambda row, encoded: (row, resize(decode(encoded, levels), size)))
+        .ignore_errors()
+        .concatenate(spare)
+        .batch(count + 1)
+    )
+    options = tf.data.Options()
+    # Optimising the pipeline would cost more than running it, on every request.
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    rows, pixels = decoded.with_options(options).get_single_element()
+    rows = rows[:, None]
+    valid = tf.scatter_nd(rows, tf.ones_like(rows[:, 0]), [count + 1]) > 0
+    placed = tf.scatter_nd(rows, tf.cast(pixels, tf.int32), [count + 1, size, size, 3])
+    return tf.ensure_shape(tf.cast(placed[:-1], tf.uint8), (None, size, size, 3)), valid[:-1]
 
 
 # As a function of its own, it is traced once for all signatures and sizes.
@@ -187,7 +229,7 @@ def _as_stored(encoded: Tensor) -> Tensor:
 # As a function of its own, it is traced once for all formats.
 @tf.function(input_signature=[tf.TensorSpec((None, None, None), tf.uint8)], autograph=False)
 def _flattened(pixels: Tensor) -> Tensor:
-    """The rule of `transparency.py`."""
+    """The rule of `pixels.flattened`."""
     channels = tf.shape(pixels)[-1]
     colour = tf.gather(pixels, tf.range(3) * tf.cast(channels >= 3, tf.int32), axis=-1)
 
@@ -203,3 +245,23 @@ def _flattened(pixels: Tensor) -> Tensor:
         return tf.cast(tf.round(over_black + background * (1 - shares)), tf.uint8)
 
     return tf.cond(channels % 2 == 0, over_background, lambda: colour)
+
+
+def to_8_bits(values: Tensor, levels: Tensor) -> Tensor:
+    """Scales uint16 to uint8 as `contrast.py` does. `levels` counts if white exceeds black."""
+    values, every_value = tf.cast(values, tf.int32), tf.range(FULL_16_BITS)
+    counts = tf.raw_ops.Bincount(arr=values, size=FULL_16_BITS, weights=tf.zeros(0, tf.int32))
+    count = tf.size(values)
+    outliers = count // OUTLIER_ONE_IN
+    ranks = tf.stack([0, outliers, count - 1 - outliers, count - 1])
+    least, low, high, most = tf.unstack(tf.searchsorted(tf.cumsum(counts), ranks, "right"), 4)
+    low, high = tf.unstack(tf.where(low == high, [least, most], [low, high]))
+
+    full = tf.constant([0, FULL_16_BITS], tf.float64)
+    keeps_scale = (low == high) | (high - low > int(NARROW_SHARE * FULL_16_BITS))
+    own = tf.where(keeps_scale, full, tf.cast([low, high], tf.float64))
+    chosen = tf.where(levels[1] > levels[0], tf.cast(levels, tf.float64), own)
+    widened = tf.reduce_all((counts == 0) | (every_value % WIDENED_STEP == 0))
+    black, white = tf.unstack(tf.where(widened, full, chosen), 2)
+    scaled = (tf.cast(every_value, tf.float64) - black) * 256 // (white - black)
+    return tf.gather(tf.saturate_cast(scaled, tf.uint8), values)

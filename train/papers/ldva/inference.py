@@ -8,7 +8,7 @@ from input_pipelines.image_set import ImageSet
 from keras_attr._types import Tensor
 from keras_attr.core.support_set import SupportSet
 from keras_attr.features import hardware
-from keras_attr.features.filling import Arrays, joined
+from keras_attr.features.stored import Arrays, joined
 from keras_attr.heads.embedding import Embedder, Projection
 from keras_attr.metrics import part_centroids, part_overlap
 from keras_attr.models import LDVA

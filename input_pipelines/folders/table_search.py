@@ -9,8 +9,7 @@ from pathlib import Path
 
 from input_pipelines.documents import mentions
 from input_pipelines.folders.layout import Layout, folders_above, parents, splits_named
-from input_pipelines.image_files import Listing, as_text
-from input_pipelines.packed.archives import is_archive
+from input_pipelines.image_files import Listing, as_text, is_archive
 from input_pipelines.packed.files import archive_at, span_of, whole_of
 from input_pipelines.tables import label_studio
 from input_pipelines.tables.grids import PLAIN_SUFFIXES

@@ -1,4 +1,4 @@
-"""All the encoding that `label`, `search` and `audit` do."""
+"""Encodes images and words for `label`, `search` and `audit`."""
 
 import functools
 import threading
