@@ -1,1 +1,1 @@
-"""Bytes on disk to tf.data. Knows no model. Internal: `train` and `keras_attr` are the API."""
+"""Turns files into tf.data, and knows no model. The API is `train` and `keras_attr`."""

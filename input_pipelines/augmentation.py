@@ -108,7 +108,7 @@ def _texture(images: Any, seed: Any) -> Any:
 
 
 def _pattern(images: Any, seed: Any) -> Any:
-    """Blotches of several sizes, soft or sharp-edged, between two random colours."""
+    """Draws soft or sharp blotches of several sizes, between two random colours."""
     count, size = tf.shape(images)[0], images.shape[1]
     sides = (2, 4, 8, 16)
     seeds = tf.unstack(tf.random.split(seed, len(sides) + 4))
@@ -151,5 +151,5 @@ def _full_contrast(images: Any) -> Any:
 
 
 def _draw(seed: Any, images: Any, count: int = 1) -> Any:
-    """That many numbers in 0–1 for each image, as `[N, 1, 1, count]`."""
+    """Draws `count` numbers in 0–1 for each image, as `[N, 1, 1, count]`."""
     return tf.random.stateless_uniform((tf.shape(images)[0], 1, 1, count), seed)

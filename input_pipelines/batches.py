@@ -1,4 +1,4 @@
-"""Which rows make each batch, and the tf.data pipeline that loads them on every replica."""
+"""Plans each batch's rows, and loads them with tf.data on every replica."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ def shuffled(
     rng: np.random.Generator,
     balance: np.ndarray | None = None,
 ) -> np.ndarray:
-    """One epoch's `[steps, batch_size]` rows. Few rows repeat, as evenly as they can.
+    """Returns an epoch's `[steps, batch_size]` rows. If there are few, they repeat evenly.
 
     Given the rows' labels as `balance`, every class is drawn equally often.
     """
@@ -36,7 +36,7 @@ def shuffled(
 
 
 def in_order(rows: np.ndarray, batch_size: int) -> np.ndarray:
-    """`[steps, batch_size]` rows; the last batch is filled with repeats for the caller to cut."""
+    """Returns `[steps, batch_size]` rows. The last batch is padded with repeats."""
     return np.resize(rows, (-(-len(rows) // batch_size), batch_size))
 
 
@@ -60,13 +60,13 @@ def distribute(
             replica = context.input_pipeline_id * local + element % local
             step = first_step + element // local
 
-            def mine(batch: Any) -> Any:
+            def replica_part(batch: Any) -> Any:
                 size = batch.shape[0]
                 part = batch[replica * size // replicas : (replica + 1) * size // replicas]
                 return part if size % replicas else tf.ensure_shape(part, [size // replicas])
 
-            own_seed = tf.stack([tf.constant(seed, tf.int64), step * replicas + replica])
-            return assemble(tf.nest.map_structure(mine, rows), own_seed)
+            replica_seed = tf.stack([tf.constant(seed, tf.int64), step * replicas + replica])
+            return assemble(tf.nest.map_structure(replica_part, rows), replica_seed)
 
         repeated = tf.nest.map_structure(lambda rows: np.repeat(rows, local, axis=0), plan)
         dataset = tf.data.Dataset.from_tensor_slices(repeated).enumerate()

@@ -12,13 +12,13 @@ from keras_attr.names import name_key
 
 
 def has_columns(labels: Labels) -> bool:
-    """Whether it has a column of words, and any others say yes or no."""
+    """Whether the table has a column of words, and any other columns hold yes or no."""
     is_worded = labels.kind == "tags" and any(BETWEEN in name for name in labels.names)
     return is_worded and columns_of(_with_yes_and_no(labels)) is not None
 
 
 def by_column(images: ImageSet, asked: Sequence[str] = (), known: Collection[str] = ()) -> ImageSet:
-    """With a tag for each value of each column.
+    """Returns the images with a tag for each value of each column.
 
     A lone column gives its values bare, so they take the name that it was `asked` for by, or else
     that of the one `known` tag which has that value.
@@ -45,8 +45,8 @@ def _in_full(name: str, known: Collection[str]) -> str:
 
 def _with_yes_and_no(labels: Labels) -> Labels:
     names, columns = list[str](), list[np.ndarray]()
-    for name, own in zip(labels.names, labels.values.T, strict=True):
+    for name, flags in zip(labels.names, labels.values.T, strict=True):
         is_flag = BETWEEN not in name
         names += [f"{name}{BETWEEN}no", f"{name}{BETWEEN}yes"] if is_flag else [name]
-        columns += [np.where(own == UNKNOWN, UNKNOWN, 1 - own), own] if is_flag else [own]
+        columns += [np.where(flags == UNKNOWN, UNKNOWN, 1 - flags), flags] if is_flag else [flags]
     return Labels(tuple(names), np.column_stack(columns).astype(np.int8))

@@ -39,7 +39,7 @@ def check_lines(path: Path, encoded: bytes) -> None:
 
 
 def read_lines(path: Path) -> list[str]:
-    """Each is stripped."""
+    """Reads a text file's lines, without the spaces around them."""
     check_lines(path, encoded := _read(path))
     return [line.strip() for line in as_unicode(path, encoded).splitlines()]
 
@@ -71,7 +71,7 @@ def as_unicode(path: Path, encoded: bytes) -> str:
 
 
 def mentions(path: Path, pattern: bytes) -> bool:
-    """Tells one tool's file from another's without parsing it."""
+    """Whether the file matches `pattern`, which tells its format without parsing it."""
     try:
         if size_of(path) > MAX_BYTES:
             return True  # Reading it then names the limit.
@@ -95,7 +95,7 @@ def read_json(path: Path) -> Any:
 
 
 def xml_children(path: Path) -> Iterator[Element]:
-    """The root's children, one at a time. A file that declares entities is refused."""
+    """Yields the root's children one at a time. It refuses a file that declares entities."""
     from defusedxml import DefusedXmlException, ElementTree
 
     above: list[Element] = []

@@ -33,7 +33,7 @@ class EpisodeSource:
         return cls([images.classes[c] for c in classes], *pools)
 
     def enough(self, shots: int, queries: int) -> np.ndarray:
-        """Which classes can fill an episode."""
+        """Returns a mask of the classes that have enough images for an episode."""
         sizes = np.array([len(rows) for rows in self.support], int)
         if self.queries is None:
             return sizes >= shots + queries
@@ -70,9 +70,8 @@ class EpisodeSource:
         able = np.flatnonzero(self.enough(shots, queries))
         classes = able[rng.random((episodes, len(able))).argsort(axis=1)[:, :ways]]
         if self.queries is not None:
-            return _draw(self.support, classes, shots, rng), _draw(
-                self.queries, classes, queries, rng
-            )
+            support = _draw(self.support, classes, shots, rng)
+            return support, _draw(self.queries, classes, queries, rng)
         drawn = _draw(self.support, classes, shots + queries, rng)
         return drawn[..., :shots], drawn[..., shots:]
 

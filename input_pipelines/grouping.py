@@ -45,7 +45,7 @@ class Grouping(NamedTuple):
 
 
 def words_of(name: str) -> list[str]:
-    """`PatientID`, `patient_id` and `patient id` have the same, and `take07` has two."""
+    """Splits a name into lower-case words: `PatientID` gives two, and so does `take07`."""
     return re.findall(r"[^\W\d_]+|\d+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
@@ -64,12 +64,12 @@ def with_groupings(images: ImageSet, groupings: Sequence[Grouping], labels: np.n
         else:
             doubted.append(grouping)
     for grouping in doubted:
-        images = with_doubt(images, grouping, labels)
+        images = with_doubtful_groups(images, grouping, labels)
     return images
 
 
-def with_doubt(images: ImageSet, grouping: Grouping, labels: np.ndarray) -> ImageSet:
-    """Notes the grouping, unless one is noted already or most classes could not be scored by it."""
+def with_doubtful_groups(images: ImageSet, grouping: Grouping, labels: np.ndarray) -> ImageSet:
+    """Records a doubtful grouping, unless there is one or it could not change the score."""
     if images.doubtful_groups:
         return images
     groups = splits.regrouped(images, grouping.keys).groups
@@ -88,7 +88,8 @@ def names_the_classes(keys: Iterable[object], labels: Labels) -> bool:
     """Whether each class has one key, and each key one class."""
     if labels.kind != "classes":
         return False
-    pairs = {(k, at) for k, at in zip(keys, labels.values, strict=True) if k and at != UNKNOWN}
+    rows = zip(keys, labels.values, strict=True)
+    pairs = {(key, label) for key, label in rows if key and label != UNKNOWN}
     return 0 < len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
 
 
@@ -104,7 +105,7 @@ def copies_in(images: ImageSet) -> list[Copy]:
 def with_copies_joined(
     images: ImageSet, copies: Sequence[Copy], use_labels: bool = True
 ) -> ImageSet:
-    """In the user's own split, a training image whose copy is held out is left out."""
+    """Groups near-copies. In the user's split, a training copy of a held-out image is dropped."""
     labels = images.labels if use_labels else np.zeros(len(images), int)
     pairs, keys = split_fixed_views(images.digests, copies, labels)
     group_of = dict(zip(images.digests, images.groups, strict=True))
@@ -115,7 +116,7 @@ def with_copies_joined(
             "shots from a fixed camera. If they are copies, the scores flatter the model.",
             *(images.name, first_few(sorted(images.images[keys != ""]), 3)),
         )
-        images = with_doubt(images, Grouping(LOOK_ALIKE, keys, sure=False), labels)
+        images = with_doubtful_groups(images, Grouping(LOOK_ALIKE, keys, sure=False), labels)
     if not (pairs and images.own_split):
         return images
     leaking = splits.leaking(images.splits, joined_groups(images.digests, pairs))

@@ -47,7 +47,7 @@ class Listing:
 
 
 def list_folder(folder: Path) -> Listing:
-    """Sub-folders and links included; hidden files are passed over."""
+    """Lists a folder with its sub-folders, follows links, and skips hidden files."""
     listing, visited = Listing(), set[Path]()
     problems = collections.defaultdict(list)
 
@@ -70,7 +70,7 @@ def list_folder(folder: Path) -> Listing:
             is_link = entry.is_symlink() or _is_junction(entry)
             if os.path.isdir(entry) if is_link else entry.is_dir():
                 real = Path(os.path.realpath(entry))
-                if is_link and any(one.is_relative_to(real) for one in above):
+                if is_link and any(ancestor.is_relative_to(real) for ancestor in above):
                     problems["a link to a folder that holds it", False].append(path)
                 elif is_link and real in visited:
                     problems["a link to a folder that is read already", False].append(path)
@@ -100,14 +100,14 @@ def list_folder(folder: Path) -> Listing:
 
 
 def _is_junction(entry: os.DirEntry[str]) -> bool:
-    """Windows' other kind of link to a folder, which can lead in a circle too."""
+    """Whether it is a Windows junction, which can lead in a circle as a symlink can."""
     if sys.platform == "win32":
         return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
     return False
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Every image below the folder, with a warning for what may hide others."""
+    """Lists every image below the folder, and warns of whatever was left out."""
     listing = list_folder(folder)
     for omission in listing.left_out:
         _LOG.warning("%s: left out, %s: %s", folder, omission.reason, first_few(omission.names, 3))
@@ -128,12 +128,12 @@ def is_samples(name: str) -> bool:
 
 
 def unpacked_name(name: str) -> str:
-    """Teachable Machine saves the class glass as `glass-samples.zip`."""
+    """Returns an archive's folder name. Teachable Machine's `glass-samples.zip` gives `glass`."""
     return _SAMPLES.sub("", _ARCHIVE_SUFFIX.sub("", name)) if is_archive(name) else name
 
 
 def unpacked_path(path: str) -> str:
-    """As a table knows it: `images.zip/1.jpg` and `images.zip/images/1.jpg` are `images/1.jpg`."""
+    """Turns `images.zip/1.jpg` and `images.zip/images/1.jpg` into `images/1.jpg`."""
     return _IN_PATH.sub(r"\1", path) if _MAY_BE_IN_PATH.search(path) else path
 
 
@@ -146,7 +146,7 @@ def is_clip(name: str) -> bool:
 
 
 def without_live_photographs(paths: Sequence[str]) -> list[str]:
-    """The clips among the paths. A phone's "live" photograph is a still and a clip of one name."""
+    """Returns the clips, but not those that belong to a phone's live photograph."""
     parts = list(map(posixpath.splitext, paths))
     stills = {stem for stem, suffix in parts if suffix.lower() in SUFFIXES}
     return [
@@ -156,3 +156,7 @@ def without_live_photographs(paths: Sequence[str]) -> list[str]:
 
 def is_parquet(name: str) -> bool:
     return name.lower().endswith(".parquet")
+
+
+def stem_of(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]

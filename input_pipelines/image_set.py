@@ -85,15 +85,16 @@ class ImageSet:
     def noting(self, *omissions: Omission) -> "ImageSet":
         return dataclasses.replace(
             self,
-            left_out=(*self.left_out, *(one for one in omissions if one.names)),
-            missing=self.missing + sum(len(one.names) for one in omissions if one.missing),
+            left_out=(*self.left_out, *(omission for omission in omissions if omission.names)),
+            missing=self.missing + sum(len(names) for _, names, missing in omissions if missing),
         )
 
     def names_left_out(self) -> list[str]:
-        return sorted({name for one in self.left_out for name in one.names} - set(self.images))
+        names = {name for omission in self.left_out for name in omission.names}
+        return sorted(names - set(self.images))
 
     def fingerprint(self) -> str:
-        """Changes whenever anything that a run reads changes."""
+        """Returns a hash of everything that a run reads from these images."""
         digest = hashlib.sha256(
             repr((self.classes, self.class_attributes, self.attribute_names)).encode()
         )
@@ -122,15 +123,15 @@ def concatenate(sets: Sequence[ImageSet]) -> ImageSet:
         return sets[which].read(row - int(starts[which]))
 
     def joined(column: str) -> np.ndarray:
-        return np.concatenate([getattr(one, column) for one in sets])
+        return np.concatenate([getattr(part, column) for part in sets])
 
     return ImageSet(
-        name="+".join(one.name for one in sets),
+        name="+".join(part.name for part in sets),
         read=read,
         images=joined("images"),
         digests=joined("digests"),
         labels=np.full(starts[-1], UNKNOWN),
         splits=joined("splits"),
         groups=joined("groups"),
-        levels=next((one.levels for one in sets if one.levels), None),
+        levels=next((part.levels for part in sets if part.levels), None),
     )

@@ -23,9 +23,9 @@ def decoding(
 ) -> Loader:
     """Decodes the files afresh, giving uint8 `[N, size, size, 3]`."""
 
-    def one(row: Any) -> Any:
+    def load_one(row: Any) -> Any:
         pixels = tf.numpy_function(
-            lambda at: decode(images.read(int(at)), levels=images.levels),
+            lambda index: decode(images.read(int(index)), levels=images.levels),
             [row],
             tf.uint8,
             stateful=False,
@@ -37,7 +37,7 @@ def decoding(
     def load(rows: Any) -> Any:
         # One image a core, or decoding would starve a GPU. Only a graph can do that.
         at_once = 1 if tf.executing_eagerly() else parallel.worker_count()
-        return tf.map_fn(one, rows, fn_output_signature=signature, parallel_iterations=at_once)
+        return tf.map_fn(load_one, rows, fn_output_signature=signature, parallel_iterations=at_once)
 
     return load
 
@@ -51,7 +51,7 @@ def cached(images: ImageSet, cache: FeatureCache) -> Loader:
 
     def load(rows: Any) -> dict[str, Any]:
         arrays = tf.numpy_function(
-            lambda at: list(cache.read(images.digests[at]).values()),
+            lambda indices: list(cache.read(images.digests[indices]).values()),
             [rows],
             [tf.as_dtype(dtype) for _, dtype in cache.layout.values()],
             stateful=False,

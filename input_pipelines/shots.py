@@ -35,7 +35,7 @@ def holds_images(path: Path) -> bool:
 
 
 def shots_in(path: Path, seconds_apart: float, files_only: bool = False) -> list[Shot]:
-    """With `files_only`, the clips in a folder are named and left out."""
+    """Lists the images at a path. With `files_only`, it warns of clips and skips them."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
@@ -61,7 +61,7 @@ def shots_in(path: Path, seconds_apart: float, files_only: bool = False) -> list
     unused = sorted({name for name in files if is_clip(name)} - set(clips))
     packed = [name for name in files if is_archive(name) or name.lower().endswith(".parquet")]
     for reason, names in [
-        *((one.reason, one.names) for one in listing.left_out),
+        *((omission.reason, omission.names) for omission in listing.left_out),
         ("a clip, where files are needed" if files_only else "a live photograph's clip", unused),
         ("an archive, which is read only if it is given by name", packed if path.is_dir() else []),
     ]:
@@ -73,7 +73,7 @@ def shots_in(path: Path, seconds_apart: float, files_only: bool = False) -> list
 
 
 def batches_of(shots: Sequence[Shot]) -> Iterator[list[Path] | list[NamedBytes]]:
-    """In order. What is packed has to be read here, so it comes a little at a time."""
+    """Yields the images in order. Packed ones are read here, in batches of limited size."""
     for is_packed, run in itertools.groupby(shots, lambda shot: shot.is_packed):
         if not is_packed:
             yield [shot.path for shot in run]

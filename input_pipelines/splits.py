@@ -23,7 +23,7 @@ _MOST_HELD_OUT_FIRST = (TEST, VALIDATION, TRAIN, SOURCE, "")
 
 
 def draw(key: str, seed: int) -> float:
-    """A number in [0, 1) that depends on nothing else, so no image moves another."""
+    """Hashes a key to a number in [0, 1), so that no image's split depends on another's."""
     return int.from_bytes(hashlib.sha256(f"{seed} {key}".encode()).digest()[:6]) / 2**48
 
 
@@ -44,20 +44,20 @@ def by_group(
     labels = images.labels[rows] if use_labels else np.zeros(len(rows))
     splits = images.splits.copy()
     for label in np.unique(labels):
-        own = rows[labels == label]
-        draws = {group: draw(f"{names} {group}", seed) for group in set(images.groups[own])}
+        members = rows[labels == label]
+        draws = {group: draw(f"{names} {group}", seed) for group in set(images.groups[members])}
         groups = sorted(draws, key=draws.__getitem__)
         # Sorted by their draws, the groups are cut at these positions.
         cuts = np.searchsorted([draws[group] for group in groups], bounds)
-        for at in range(len(cuts)):
-            earliest = cuts[at - 1] + 1 if at else 1
-            cuts[at] = min(max(cuts[at], earliest), len(groups) - len(cuts) + at)
+        for cut in range(len(cuts)):
+            earliest = cuts[cut - 1] + 1 if cut else 1
+            cuts[cut] = min(max(cuts[cut], earliest), len(groups) - len(cuts) + cut)
         if len(groups) < len(names):
             cuts[:] = 0
         dealt = np.searchsorted(cuts, np.arange(len(groups)), side="right")
-        split_of = {group: names[at] for group, at in zip(groups, dealt, strict=True)}
-        splits[own] = [split_of[group] for group in images.groups[own]]
-    return _reunited(images, splits)
+        split_of = {group: names[part] for group, part in zip(groups, dealt, strict=True)}
+        splits[members] = [split_of[group] for group in images.groups[members]]
+    return _with_whole_groups(images, splits)
 
 
 def with_validation(images: ImageSet, seed: int, share: float = 0.2) -> ImageSet:
@@ -80,7 +80,7 @@ def cleared(images: ImageSet) -> ImageSet:
 
 
 def novel_classes(images: ImageSet, split: str) -> np.ndarray:
-    """The classes of `split` that no less held-out split shows."""
+    """Returns the classes that first appear in `split`, from training towards test."""
     earlier = images.rows(TRAIN, VALIDATION) if split == TEST else images.rows(TRAIN)
     return np.setdiff1d(images.classes_in(images.rows(split)), images.classes_in(earlier))
 
@@ -96,7 +96,7 @@ def without_held_out(source: ImageSet, target: ImageSet, *held_out: str) -> Imag
 
 
 def without_stray_classes(images: ImageSet) -> ImageSet:
-    """A split holds out either new classes, or images of the trained ones. It cannot do both."""
+    """Drops untrained classes from a held-out split that also has trained ones."""
     for split in (VALIDATION, TEST):
         novel = novel_classes(images, split)
         if len(novel) < len(images.classes_in(images.rows(split))):
@@ -106,7 +106,7 @@ def without_stray_classes(images: ImageSet) -> ImageSet:
 
 
 def by_class(images: ImageSet, seed: int) -> ImageSet:
-    """Few-shot's usual 64/16/20 split of the classes."""
+    """Splits the classes 64/16/20, as is usual in few-shot learning."""
     classes = _shuffled_classes(images, images.classes_in(np.arange(len(images))), seed)
     if len(classes) < 6:
         raise InputError(
@@ -117,7 +117,7 @@ def by_class(images: ImageSet, seed: int) -> ImageSet:
     splits = np.full(len(images), TRAIN, object)
     splits[np.isin(images.labels, classes[:test])] = TEST
     splits[np.isin(images.labels, classes[test : test + validation])] = VALIDATION
-    return _reunited(images, splits)
+    return _with_whole_groups(images, splits)
 
 
 def for_zero_shot(images: ImageSet, seed: int) -> ImageSet:
@@ -142,7 +142,7 @@ def for_zero_shot(images: ImageSet, seed: int) -> ImageSet:
 
 
 def distinct(images: ImageSet) -> ImageSet:
-    """One of each set of identical files under one label, so that copies count for nothing."""
+    """Keeps one image of each set of identical files that have the same label."""
     first: dict[tuple[object, ...], int] = {}
     for row in range(len(images)):
         cells = b"" if images.attributes is None else images.attributes[row].tobytes()
@@ -158,7 +158,7 @@ def regrouped(images: ImageSet, keys: Iterable[str]) -> ImageSet:
 
 
 def with_groups_joined(images: ImageSet, pairs: Iterable[tuple[str, str]]) -> ImageSet:
-    """The doubtful groups go on holding the sure ones whole."""
+    """Joins pairs of groups, and widens the doubtful groups so that none cuts a sure one."""
     groups, doubt = np.array(joined_groups(images.groups, pairs), object), images.doubtful_groups
     if doubt:
         wider = joined_groups(doubt.groups, zip(doubt.groups, groups, strict=True))
@@ -198,10 +198,10 @@ def _hold_out_classes(
     held_out = classes[: max(round(_HELD_OUT_CLASSES * len(classes)), fewest)]
     splits = images.splits.copy()
     splits[rows[np.isin(images.labels[rows], held_out)]] = split
-    return _reunited(images, splits)
+    return _with_whole_groups(images, splits)
 
 
-def _reunited(images: ImageSet, splits: np.ndarray) -> ImageSet:
+def _with_whole_groups(images: ImageSet, splits: np.ndarray) -> ImageSet:
     """A group that the new splits cut, because it spans classes, goes to its most held-out one.
 
     A published split that already cuts a group is left as it is.

@@ -15,7 +15,7 @@ _SPLITS = (SOURCE, TRAIN, VALIDATION, TEST, "")
 
 
 def summary(images: ImageSet) -> dict[str, object]:
-    """All that `describe` prints, in the types of JSON. Counts are by split."""
+    """Returns what `describe` prints, in JSON's types. The counts are by split."""
     return {
         "name": images.name,
         "images": len(images),
@@ -27,7 +27,7 @@ def summary(images: ImageSet) -> dict[str, object]:
         "classes": _classes(images),
         "tags": _tags(images),
         "numbers": _numbers(images),
-        "left_out": [{"reason": one.reason, "names": list(one.names)} for one in images.left_out],
+        "left_out": [{"reason": why, "names": list(names)} for why, names, _ in images.left_out],
     }
 
 
@@ -112,7 +112,9 @@ def _by_split(images: ImageSet, chosen: np.ndarray) -> dict[str, int]:
 
 
 def _classes(images: ImageSet) -> dict[str, dict[str, int]]:
-    return {name: _by_split(images, images.labels == at) for at, name in enumerate(images.classes)}
+    return {
+        name: _by_split(images, images.labels == label) for label, name in enumerate(images.classes)
+    }
 
 
 def _numbers(images: ImageSet) -> dict[str, object] | None:
@@ -128,7 +130,7 @@ def _numbers(images: ImageSet) -> dict[str, object] | None:
 
 
 def _tags(images: ImageSet) -> dict[str, dict[str, int]]:
-    """The images that have each tag."""
+    """Counts the images that have each tag, by split."""
     if images.attributes is None:
         return {}
     columns = zip(images.attribute_names, images.attributes.T, strict=True)

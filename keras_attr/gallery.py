@@ -30,7 +30,7 @@ class Example:
 
 
 class Gallery:
-    """Pictures are found by the digest of the image's file.
+    """Stores thumbnails and pixels under the digest of the image's file.
 
     Names belong to a `run`, given by its identity, since other data may hold the same file.
     """
@@ -43,7 +43,7 @@ class Gallery:
     def add(
         self, digests: Sequence[str], names: Sequence[str], thumbnail: Callable[[int], bytes]
     ) -> None:
-        """`thumbnail` is asked only for those that are new."""
+        """Stores the names, and calls `thumbnail` for the images that are new."""
         self._thumbnails.add(digests, thumbnail)
         keys = [self._name_key(digest) for digest in digests]
         self._names.add(keys, lambda row: names[row].encode(errors="replace"))
@@ -55,21 +55,22 @@ class Gallery:
         return Example(name.decode(errors="replace"), label, thumbnail)
 
     def take_over(self, earlier: "Gallery", digests: Sequence[str]) -> None:
-        """Shows those images as the earlier run did."""
-        found = {digest: one for digest in digests if (one := earlier.example(digest, ""))}
+        """Copies these images' names and thumbnails from an earlier run's gallery."""
+        found = {digest: example for digest in digests if (example := earlier.example(digest, ""))}
         examples = list(found.values())
-        self.add(list(found), [one.name for one in examples], lambda row: examples[row].thumbnail)
+        names = [example.name for example in examples]
+        self.add(list(found), names, lambda row: examples[row].thumbnail)
 
     def keep_pixels(self, contents: dict[str, bytes], size: int, levels: Levels | None) -> None:
         cache, digests = self._pixels(size, levels), np.array(list(contents))
         new = digests[cache.lacks(digests)]
         for start in range(0, len(new), _PIXELS_AT_ONCE):
-            some = new[start : start + _PIXELS_AT_ONCE]
-            pixels = [load_image(contents[digest], size, levels) for digest in some]
-            cache.add(some, {"pixels": np.stack(pixels)})
+            batch = new[start : start + _PIXELS_AT_ONCE]
+            pixels = [load_image(contents[digest], size, levels) for digest in batch]
+            cache.add(batch, {"pixels": np.stack(pixels)})
 
     def pixels(self, digests: Sequence[str], size: int, levels: Levels | None) -> np.ndarray | None:
-        """None unless all are there."""
+        """Returns the stored pixels, or None if any image's are missing."""
         cache = self._pixels(size, levels)
         return None if cache.lacks(digests).any() else cache.read(digests)["pixels"]
 

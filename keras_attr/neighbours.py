@@ -22,7 +22,7 @@ class Neighbours(NamedTuple):
 
 
 class NeighbourIndex:
-    """Takes rows of unit length."""
+    """Searches vectors of unit length by cosine."""
 
     def __init__(self, vectors: np.ndarray) -> None:
         self._vectors = np.ascontiguousarray(vectors, np.float32)
@@ -39,7 +39,7 @@ class NeighbourIndex:
         return Neighbours(*map(np.concatenate, zip(*found, strict=True)))
 
     def of_own_rows(self, count: int) -> Neighbours:
-        """No row is its own neighbour."""
+        """Finds each indexed row's neighbours, other than itself."""
         rows, cosines = self.search(self._vectors, count + 1)
         itself_last = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")
         return Neighbours(*(np.take_along_axis(a, itself_last[:, :-1], 1) for a in (rows, cosines)))

@@ -49,7 +49,7 @@ _WEIGHT_FILES = ("model.safetensors", "model.weights.h5")
 
 
 def earlier_layers(count: int) -> dict[str, int]:
-    """Of a transformer with `count` layers, those that texture and layout read, counted from 1."""
+    """Returns the transformer's layers that texture and layout read, counted from 1."""
     return {"middle_maps": max(count // 2, 1), "late_maps": max(3 * count // 4, 1)}
 
 
@@ -68,14 +68,14 @@ class Source(NamedTuple):
 
     @property
     def is_siglip(self) -> bool:
-        """In Hugging Face's layout, which KerasHub cannot read."""
+        """Whether it is a SigLIP in Hugging Face's layout, which KerasHub cannot read."""
         return self.config.get("model_type") == "siglip"
 
     @property
     def is_dinov2(self) -> bool:
-        """In Hugging Face's layout, and not the giant, whose blocks differ."""
-        is_one = self.config.get("model_type") in ("dinov2", "dinov2_with_registers")
-        return is_one and not self.config.get("use_swiglu_ffn")
+        """Whether it is a DINOv2 in Hugging Face's layout, other than the giant."""
+        has_type = self.config.get("model_type") in ("dinov2", "dinov2_with_registers")
+        return has_type and not self.config.get("use_swiglu_ffn")
 
 
 def locate(name: str, with_weights: bool) -> Source:
@@ -86,7 +86,7 @@ def locate(name: str, with_weights: bool) -> Source:
     if not (name.startswith("hf://") or is_short_name):
         return Source(name, name)
     repository, _, revision = name.removeprefix("hf://").partition("@")
-    preset = next((one for one in PRESETS.values() if one.repository == repository), None)
+    preset = next((known for known in PRESETS.values() if known.repository == repository), None)
     revision = revision or (preset.revision if preset else "main")
     folder = _downloaded(repository, revision)
     has_weights = any((folder / file).exists() for file in _WEIGHT_FILES)
@@ -97,13 +97,14 @@ def locate(name: str, with_weights: bool) -> Source:
 
 
 def _downloaded(repository: str, revision: str) -> Path:
-    """Its place in Hugging Face's cache. Their client is slow to import, and waits for the hub."""
+    """Finds the folder in Hugging Face's cache without their client, which is slow."""
     user_cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
     home = os.environ.get("HF_HOME", Path(user_cache, "huggingface"))
     hub = os.environ.get("HF_HUB_CACHE", os.environ.get("HUGGINGFACE_HUB_CACHE", Path(home, "hub")))
-    own = Path(hub).expanduser() / f"models--{repository.replace('/', '--')}"
-    branch = own / "refs" / revision
-    return own / "snapshots" / (branch.read_text("ascii").strip() if branch.is_file() else revision)
+    repository_dir = Path(hub).expanduser() / f"models--{repository.replace('/', '--')}"
+    branch = repository_dir / "refs" / revision
+    commit = branch.read_text("ascii").strip() if branch.is_file() else revision
+    return repository_dir / "snapshots" / commit
 
 
 def _download(repository: str, revision: str, patterns: list[str]) -> Path:

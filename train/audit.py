@@ -13,7 +13,7 @@ from pathlib import Path
 
 from input_pipelines.datasets import is_built_in
 from input_pipelines.folders import Reading, read_folder
-from input_pipelines.folders.unpacking import home_of_names
+from input_pipelines.folders.unpacking import root_of_names
 from input_pipelines.grouping import copies_in
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.writing import to_csv
@@ -75,14 +75,13 @@ def audit(
             "--labels-from-names says where they are."
         )
     console.quieten_tensorflow()
-    views = (
-        PileEncoder(backbone, cache).see(images.digests, images.read, levels=images.levels).views
-    )
+    encoder = PileEncoder(backbone, cache)
+    views = encoder.see(images.digests, images.read, levels=images.levels).views
     found = findings_of(
         images,
         views,
         copies_in(images),
-        lambda file: why_unreadable(home_of_names(Path(name)) / file),
+        lambda file: why_unreadable(root_of_names(Path(name)) / file),
     )
     if found.cannot_judge:
         _LOG.warning("%s", printable(found.cannot_judge))
@@ -116,7 +115,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif form == "csv":
             print(_as_csv(findings), end="")
         else:
-            print(json.dumps([dataclasses.asdict(one) for one in findings], indent=2))
+            print(json.dumps([dataclasses.asdict(finding) for finding in findings], indent=2))
 
     return console.run_command(report)
 
@@ -139,14 +138,14 @@ def _as_csv(findings: Sequence[Finding]) -> str:
 def _print_table(findings: Sequence[Finding], out: Path | None) -> None:
     for heading, listed in sections_of(findings):
         print(f"{heading.title}: {len(listed) or 'none'}")
-        for one in listed[:_MOST_PRINTED]:
+        for finding in listed[:_MOST_PRINTED]:
             remarks = [
-                one.label and f"labelled {one.label}",
-                one.suggested and f"looks like {one.suggested}",
-                one.other and f"a copy of {one.other}",
-                "" if one.finding == "label" else one.note,  # The heading says it.
+                finding.label and f"labelled {finding.label}",
+                finding.suggested and f"looks like {finding.suggested}",
+                finding.other and f"a copy of {finding.other}",
+                "" if finding.finding == "label" else finding.note,  # The heading says it.
             ]
-            print(printable(f"  {one.image}  {', '.join(filter(None, remarks))}".rstrip()))
+            print(printable(f"  {finding.image}  {', '.join(filter(None, remarks))}".rstrip()))
         if len(listed) > _MOST_PRINTED:
             print(f"  --format csv lists the other {len(listed) - _MOST_PRINTED:,}.")
     print(f"Pictures: {out / 'audit.html'}" if out else "--out DIR writes a page of the pictures.")

@@ -92,7 +92,7 @@ def _copy_place(given: Path, out: Path | None) -> Path:
 
 
 def _refuse_teachable(folder: Path) -> None:
-    """The copy would be served in place of that model, or be handed on beside its record."""
+    """Refuses a folder whose model records its training images, as the copy would join it."""
     if any((version / TRAINED_ON).exists() for version in versions.versions(folder)):
         raise InputError(
             f"{folder} holds a model that records its training images. A copy that only answers "
@@ -109,7 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("keras-attr export", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("run_or_model", type=Path, metavar="RUN_OR_MODEL", help="a run's folder, or a model's")
-    purposes = "; ".join(f"{name}: {one.purpose}" for name, one in FORMATS.items())
+    purposes = "; ".join(f"{name}: {entry.purpose}" for name, entry in FORMATS.items())
     add("--format", choices=_CHOICES, default=_SAVED_MODEL, help=purposes)
     add(
         "--out",

@@ -22,7 +22,7 @@ from keras_attr.errors import InputError
 from keras_attr.names import counted, printable
 from train.commands import console
 from train.commands.console import not_a_formula, require_serve_extra
-from train.commands.flags import add_backbone_flag
+from train.commands.flags import add_backbone_flag, add_cache_flag
 from train.curation.advice import Advice
 from train.curation.answers import Answers, Change
 from train.curation.encoding import PileEncoder
@@ -59,7 +59,7 @@ def suggest(
     SPOOL.cache = Path(cache_dir) if cache_dir else None
     pile = Pile(Path(folder))
     sheet = _answers(pile, label_column).read()
-    question, encoded = _first_question(sheet), pile.encode_all(_looker(backbone, cache_dir))
+    question, encoded = _first_question(sheet), pile.encode_all(_encoder(backbone, cache_dir))
     advice, cards = Advice(encoded, sheet, question, pile.random_order), []
     for image, guess, _ in advice.questions(count, with_checks=False):
         tags = "; ".join(tag for tag, cell in guess.items() if cell == YES)
@@ -89,8 +89,8 @@ def label(
         if labels_from_folders:
             _take_class_folders(pile.folder, answers)
         options = {"backbone": backbone, "cache_dir": os.fspath(cache_dir) if cache_dir else None}
-        looker, address = _looker(backbone, cache_dir, False), hosting.address_of(listener)
-        with Workbench(pile, answers, looker, ExportJob(pile.folder, options)) as bench:
+        encoder, address = _encoder(backbone, cache_dir, False), hosting.address_of(listener)
+        with Workbench(pile, answers, encoder, ExportJob(pile.folder, options)) as bench:
             purpose = f"label {counted(len(pile.names), 'image')}" if pile.names else "add images"
             print(f"Open {address}/ to {purpose}.")
             print(f"Answers go to {printable(answers.path)}. Ctrl-C stops.", flush=True)
@@ -105,11 +105,13 @@ def _answers(pile: Pile, label_column: str | Sequence[str]) -> Answers:
 
 
 def _first_question(sheet: Sheet) -> str:
-    """The first that has an answer."""
-    return max(sheet.questions, key=lambda one: any(sheet.columns_of(one).values()))
+    """Returns the first question that has an answer."""
+    return max(sheet.questions, key=lambda question: any(sheet.columns_of(question).values()))
 
 
-def _looker(backbone: str | None, cache_dir: PathLike | None, progress: bool = True) -> PileEncoder:
+def _encoder(
+    backbone: str | None, cache_dir: PathLike | None, progress: bool = True
+) -> PileEncoder:
     console.quieten_tensorflow()
     return PileEncoder(backbone, Path(cache_dir) if cache_dir else None, progress).open()
 
@@ -127,7 +129,7 @@ def _only_one_page(table: Path) -> Iterator[None]:
 
 
 def _take_class_folders(folder: Path, answers: Answers) -> None:
-    """Answers that are there already stay."""
+    """Fills in labels from the class folders, and keeps the existing answers."""
     reading = Reading(from_folders=True, kind="classes")
     index = index_folder(folder, dataclasses.replace(reading, labels_optional=True))
     if not index.has_class_folders:  # Another tool's table, or boxes, may stand in for them.
@@ -162,9 +164,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the columns of your own labels.csv that hold labels",
     )
     add_backbone_flag(parser)
-    add(
-        "--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache"
-    )
+    add_cache_flag(parser)
     flags = parser.parse_args(argv)
     if flags.suggest is not None and flags.labels_from_folders:
         parser.error("--suggest reads labels.csv alone. --labels-from-folders needs the page")

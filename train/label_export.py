@@ -19,7 +19,7 @@ _WHY_NO_SCORE = ("No score", "Scores are left out")
 
 
 def score_in(results: dict[str, Any]) -> str:
-    """Or why there is none."""
+    """Returns the run's score as a sentence, or the reason why it has none."""
     reasons = (note for note in results["notes"] if note.startswith(_WHY_NO_SCORE))
     return results["headline"] if results["expected"] else next(reasons, results["headline"])
 

@@ -57,15 +57,15 @@ def repeat(
             return runner.execute(prepare(request), shelf)
 
     numbers = [request.seed for request in requests]
-    own = [run(f"seed-{n}", seed=n, export=asked.export and n == first.seed) for n in numbers]
+    seed_runs = [run(f"seed-{n}", seed=n, export=asked.export and n == first.seed) for n in numbers]
     baselines = [
         run(f"plain-seed-{n}", seed=n, export=False, overrides=plain) for n in numbers if plain
     ]
-    metrics = ([results["metrics"] for results, _ in runs] for runs in (own, baselines))
+    metrics = ([results["metrics"] for results, _ in runs] for runs in (seed_runs, baselines))
     repeats = Repeats(folder, numbers, *metrics)
     if workers.is_chief:
         write_table(repeats.table(), folder, "scores")
-    return *own[0], repeats
+    return *seed_runs[0], repeats
 
 
 def _plain_settings(recipe: Recipe) -> dict[str, int]:

@@ -22,7 +22,7 @@ from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.files import inspect
 from train.commands import console
 from train.commands.console import not_a_formula
-from train.commands.flags import add_backbone_flag
+from train.commands.flags import add_backbone_flag, add_cache_flag
 from train.curation.encoding import PileEncoder
 from train.curation.pile import Pile
 
@@ -49,7 +49,7 @@ def search(
     cache_dir: PathLike | None = None,
 ) -> list[Match]:
     """Does what `keras-attr search` does. The best come first, without the examples themselves."""
-    paths = [Path(one) for one in ([like] if isinstance(like, str | os.PathLike) else like)]
+    paths = [Path(path) for path in ([like] if isinstance(like, str | os.PathLike) else like)]
     if bool(words and words.strip()) == bool(paths):
         raise InputError("Give either some words, or --like IMAGE.")
     if top_k < 1:
@@ -57,16 +57,16 @@ def search(
     pile = Pile(Path(folder))
     examples = [_example(path, pile.folder) for path in paths]
     console.quieten_tensorflow()
-    looker = PileEncoder(backbone, Path(cache_dir) if cache_dir else None)
+    encoder = PileEncoder(backbone, Path(cache_dir) if cache_dir else None)
     names, scores = (
-        _by_examples(pile, looker, examples) if paths else _by_words(pile, looker, words)
+        _by_examples(pile, encoder, examples) if paths else _by_words(pile, encoder, words)
     )
-    return [Match(names[at], float(scores[at])) for at in best_first(scores, top_k)]
+    return [Match(names[row], float(scores[row])) for row in best_first(scores, top_k)]
 
 
 def _example(path: Path, folder: Path) -> bytes:
-    """As a search prints it, a name may also lead from the folder."""
-    found = next((one for one in (path, folder / path) if one.is_file()), None)
+    """Reads an example, whose path may also be relative to the folder, as a search prints it."""
+    found = next((candidate for candidate in (path, folder / path) if candidate.is_file()), None)
     if not found:
         raise InputError(f"--like: there is no file {path}.")
     content = found.read_bytes()
@@ -78,27 +78,28 @@ def _example(path: Path, folder: Path) -> bytes:
 
 
 def _by_examples(
-    pile: Pile, looker: PileEncoder, examples: list[bytes]
+    pile: Pile, encoder: PileEncoder, examples: list[bytes]
 ) -> tuple[list[str], np.ndarray]:
-    encoded, given = pile.encode_all(looker), {content_digest(one): one for one in examples}
+    encoded = pile.encode_all(encoder)
+    given = {content_digest(content): content for content in examples}
     row_of = {digest: row for row, digest in enumerate(encoded.digests)}
     views = [encoded.views]
     for digest in sorted(given.keys() - row_of.keys()):  # These join the pile for the search.
         row_of[digest] = len(row_of)
-        views.append(looker.views_of(given[digest], encoded.viewer))
+        views.append(encoder.views_of(given[digest], encoded.embedder))
     rows = [row_of[digest] for digest in given]
     scores = likeness_to(rows, Chooser(joined(views)).graph())
     names = sorted(name for name, row in encoded.rows.items() if encoded.digests[row] not in given)
     return names, scores[[encoded.rows[name] for name in names]]
 
 
-def _by_words(pile: Pile, looker: PileEncoder, words: str | None) -> tuple[list[str], np.ndarray]:
+def _by_words(pile: Pile, encoder: PileEncoder, words: str | None) -> tuple[list[str], np.ndarray]:
     digests = dict(pile.readable(pile.names))
     if not digests:
         raise InputError(f"None of the images in {pile.folder} is readable.")
     names = list(digests)
-    readings = looker.readings(np.array(list(digests.values())), pile.reader(names))
-    return names, readings @ looker.words(words or "")
+    readings = encoder.readings(np.array(list(digests.values())), pile.reader(names))
+    return names, readings @ encoder.words(words or "")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -110,23 +111,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--top-k", type=int, default=10, metavar="N", help="how many to list; default: 10")
     add("--format", choices=("table", "csv", "json"), default="table")
     add_backbone_flag(parser)
-    add(
-        "--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache"
-    )
+    add_cache_flag(parser)
     flags = vars(parser.parse_intermixed_args(argv))
     form, flags["words"] = flags.pop("format"), " ".join(flags["words"])
 
     def report() -> None:
         matches = search(**flags)
         if form == "json":
-            print(json.dumps([dataclasses.asdict(one) for one in matches], indent=2))
+            print(json.dumps([dataclasses.asdict(match) for match in matches], indent=2))
         elif form == "csv":
-            rows = [(not_a_formula(one.image), round(one.score, 4)) for one in matches]
+            rows = [(not_a_formula(match.image), round(match.score, 4)) for match in matches]
             print(to_csv([("image", "score"), *rows]), end="")
         else:
             print("Score  Image")
-            for one in matches:
-                print(f"{one.score:5.2f}  {printable(one.image)}")
+            for match in matches:
+                print(f"{match.score:5.2f}  {printable(match.image)}")
 
     return console.run_command(report)
 

@@ -34,7 +34,7 @@ class Version:
 
 
 def versions(model: str | os.PathLike[str]) -> list[Version]:
-    """Oldest first. The last one without an `error` is served."""
+    """Lists the versions, oldest first. The last one without an `error` is served."""
     return [_described(path) for path in numbered.versions(_model_folder(model))]
 
 

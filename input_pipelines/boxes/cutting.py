@@ -38,7 +38,7 @@ class Photograph:
         self.is_turned = self._orientation > 1
 
     def is_stored_size(self, size: Size | None) -> bool | None:
-        """Whether it has this shape as it is stored, and not upright. None if that fits both."""
+        """Whether `size` is that of the stored image, not the upright one. None if both."""
         if not self.is_turned:
             return False
         width, height = self._picture.size
@@ -46,7 +46,7 @@ class Photograph:
         return agreement < 0 if agreement and self._orientation >= 5 else None
 
     def cut_out(self, edges: Edges, drawn_on: Size | None, as_stored: bool) -> Crop | None:
-        """None if the box is empty. The edges go by `drawn_on`, as it may have been resized."""
+        """Returns the crop, or None if it is empty. `edges` refer to the size `drawn_on`."""
         size, orientation = self._picture.size, self._orientation if as_stored else 1
         drawn_on = drawn_on or (size[::-1] if orientation >= 5 else size)
         shares = [edge / side for edge, side in zip(edges, drawn_on * 2, strict=True)]
@@ -83,11 +83,9 @@ def _within(edges: Sequence[int], size: tuple[int, int]) -> Pixels:
 def _saved(crop: Image.Image, photograph: bytes, taken: float | None) -> bytes:
     if crop.mode != "RGB":
         return content_of(listed(crop)[0])
-    crop, buffer, exif = (
-        crop.reduce(math.ceil(max(crop.size) / _LONGEST_SIDE)),
-        io.BytesIO(),
-        Image.Exif(),
-    )
+    crop = crop.reduce(math.ceil(max(crop.size) / _LONGEST_SIDE))
+    buffer = io.BytesIO()
+    exif = Image.Exif()
     crop.info = {}
     if taken is not None:  # So that the photographs of a burst still stay together.
         time = datetime.fromtimestamp(max(taken, 0), UTC).strftime("%Y:%m:%d %H:%M:%S")

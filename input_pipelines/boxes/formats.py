@@ -1,9 +1,8 @@
-"""PASCAL VOC, COCO, CVAT and LabelMe, each as a list of annotated photographs."""
+"""Reads PASCAL VOC, COCO, CVAT and LabelMe files as lists of annotated photographs."""
 
 import collections
 import logging
 import math
-import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 from input_pipelines.documents import JSON_START, mentions, read_json, xml_children
-from input_pipelines.image_files import Listing
+from input_pipelines.image_files import Listing, stem_of
 from input_pipelines.splits import SPELLINGS
 from keras_attr.errors import InputError, first_line
 from keras_attr.names import counted
@@ -19,7 +18,7 @@ from keras_attr.names import counted
 _LOG = logging.getLogger(__name__)
 
 MAX_BOXES_A_PHOTOGRAPH = 10_000
-LOOKED_AT = 50
+SAMPLED_FILES = 50
 _CVAT_SIGNS = rb"(?s)\A(?>.*?<annotations>).*?<(image|track) "
 _COCO_SIGNS = JSON_START + rb'\{.*?"category_id"'
 _LABELME_SIGNS = JSON_START + rb'\{(?>.*?"shapes"\s*:\s*\[).*?"imagePath"'
@@ -57,10 +56,10 @@ def with_suffix(listing: Listing, suffix: str) -> list[str]:
 
 
 def _marked(folder: Path, paths: Sequence[str], pattern: bytes) -> list[str]:
-    """A folder may have a file of another kind beside every image, so a few decide."""
+    """Returns the files that match `pattern`. It reads all only if one of a sample does."""
     by_depth = sorted(paths, key=lambda path: path.count("/"))
-    some = {*by_depth[:LOOKED_AT], *paths[:: len(paths) // LOOKED_AT + 1]}
-    if not any(mentions(folder / path, pattern) for path in sorted(some)):
+    sample = {*by_depth[:SAMPLED_FILES], *paths[:: len(paths) // SAMPLED_FILES + 1]}
+    if not any(mentions(folder / path, pattern) for path in sorted(sample)):
         return []
     return [path for path in paths if mentions(folder / path, pattern)]
 
@@ -117,7 +116,7 @@ def _voc(path: Path, file: str) -> Iterator[Annotated]:
         elif element.tag == "size":
             size = _size(*(element.findtext(side, "").strip() for side in ("width", "height")))
         elif element.tag == "object":
-            given = {one.tag: one.text for one in element.iterfind("bndbox/*")}
+            given = {corner.tag: corner.text for corner in element.iterfind("bndbox/*")}
             corners = finite_numbers(given[name] for name in ("xmin", "ymin", "xmax", "ymax"))
             boxes.append(Box(label_of(element.findtext("name")), box_around(corners)))
             check_count(path, boxes)
@@ -126,25 +125,25 @@ def _voc(path: Path, file: str) -> Iterator[Annotated]:
 
 def _coco(path: Path, file: str) -> Iterator[Annotated]:
     content, boxes = read_json(path), collections.defaultdict(list)
-    labels = {str(one["id"]): one["name"] for one in content["categories"]}
-    images = {str(one["id"]): one for one in content["images"]}
+    labels = {str(category["id"]): category["name"] for category in content["categories"]}
+    images = {str(image["id"]): image for image in content["images"]}
     crowds = _crowds(path, content["annotations"])
-    for number, one in enumerate(content["annotations"]):
-        image, category = str(one["image_id"]), str(one["category_id"])
+    for number, annotation in enumerate(content["annotations"]):
+        image, category = str(annotation["image_id"]), str(annotation["category_id"])
         if image not in images or category not in labels:
             which = f"image {image}" if image not in images else f"category {category}"
             raise InputError(f"{path} has a box of {which[:100]}, which it does not list.")
         if number not in crowds:
-            boxes[image].append(Box(label_of(labels[category]), _coco_edges(one)))
+            boxes[image].append(Box(label_of(labels[category]), _coco_edges(annotation)))
     for key, image in images.items():
         size = _size(image.get("width"), image.get("height"))
         yield Annotated(file, (label_of(image["file_name"]),), boxes[key], size)
 
 
 def _crowds(path: Path, annotations: Sequence[dict[str, Any]]) -> set[int]:
-    """The annotations that are around many things. CVAT marks each thing's mask as a crowd too."""
-    marked = {number: one for number, one in enumerate(annotations) if one.get("iscrowd")}
-    masks = {number for number, one in marked.items() if isinstance(one.get("segmentation"), dict)}
+    """Finds the annotations that surround many objects. CVAT marks each mask so too."""
+    marked = {n: entry for n, entry in enumerate(annotations) if entry.get("iscrowd")}
+    masks = {n for n, entry in marked.items() if isinstance(entry.get("segmentation"), dict)}
     is_cvat = path.name == "instances_default.json" or any("attributes" in marked[n] for n in masks)
     crowds = marked.keys() - (masks if is_cvat or 2 * len(masks) > len(annotations) else set())
     if crowds:
@@ -171,10 +170,9 @@ def _cvat(path: Path, file: str) -> Iterator[Annotated]:
         if image.tag == "track":
             raise InputError(f"{path} is 'CVAT for video'. Export the task as 'CVAT for images'.")
         if image.tag == "image":
-            shapes = [
-                one for one in image if one.tag in ("box", "polygon", "ellipse", "mask", "tag")
-            ]
-            boxes = [Box(label_of(one.get("label")), _cvat_edges(one)) for one in shapes]
+            forms = ("box", "polygon", "ellipse", "mask", "tag")
+            shapes = [shape for shape in image if shape.tag in forms]
+            boxes = [Box(label_of(shape.get("label")), _cvat_edges(shape)) for shape in shapes]
             size = _size(image.get("width"), image.get("height"))
             split = SPELLINGS.get(image.get("subset", "").lower(), "")
             yield Annotated(file, (image.attrib["name"],), boxes, size, split)
@@ -223,10 +221,6 @@ def _labelme(path: Path, file: str) -> Iterator[Annotated]:
     names = (stem_of(file), *filter(None, [str(content.get("imagePath") or "")]))
     size = _size(content.get("imageWidth"), content.get("imageHeight"))
     yield Annotated(file, names, boxes, size, is_upright=True)
-
-
-def stem_of(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _marked_by(suffix: str, pattern: bytes) -> Callable[[Path, Listing], list[str]]:

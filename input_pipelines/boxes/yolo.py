@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from input_pipelines.boxes import formats
-from input_pipelines.boxes.formats import Annotated, Box, Edges, stem_of
+from input_pipelines.boxes.formats import Annotated, Box, Edges
 from input_pipelines.documents import as_unicode, mentions, read_lines
-from input_pipelines.image_files import Listing
+from input_pipelines.image_files import Listing, stem_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from input_pipelines.packed.files import read_file, size_of
 from keras_attr.errors import InputError, first_line
@@ -49,7 +49,7 @@ def names_classes(path: str) -> bool:
 
 
 def is_for_training(folder: Path, listing: Listing, files: Sequence[str]) -> bool:
-    """Whether it is laid out for YOLO itself, and is not the folder that is being labelled."""
+    """Whether the folder is a YOLO training set, and not one that is being labelled."""
     has_tree = any("labels" in file.split("/")[:-1] for file in files)
     return has_tree or bool(_yaml_files(folder, listing))
 
@@ -63,7 +63,7 @@ def split_sources(folder: Path, listing: Listing) -> dict[str, str]:
     for key, split in _SPLIT_KEYS.items():
         entries = settings.get(key) or []
         listed = entries if isinstance(entries, list) else [entries]
-        for entry in (one for one in listed if isinstance(one, str)):
+        for entry in (entry for entry in listed if isinstance(entry, str)):
             # It may start with "..", or with the folders of another computer.
             parts = re.findall(r"[^/\\]+", f"{_text(settings, 'path')}/{entry}")
             tails = [posixpath.join(*parts[start:]) for start in range(len(parts))]
@@ -76,13 +76,13 @@ def split_sources(folder: Path, listing: Listing) -> dict[str, str]:
 
 
 def _files(folder: Path, listing: Listing) -> list[str]:
-    """An empty one says that its photograph shows nothing."""
+    """Finds the label files. An empty file means that its photograph shows no object."""
     if not (texts := formats.with_suffix(listing, ".txt")):
         return []
     stems = {stem_of(path) for path in listing.images}
     paths = [path for path in texts if stem_of(path) in stems]
-    some = paths[:: len(paths) // formats.LOOKED_AT + 1]
-    return paths if any(mentions(folder / path, _LINE) for path in some) else []
+    sample = paths[:: len(paths) // formats.SAMPLED_FILES + 1]
+    return paths if any(mentions(folder / path, _LINE) for path in sample) else []
 
 
 def _read(folder: Path, listing: Listing, files: list[str]) -> Iterator[Annotated]:
@@ -107,7 +107,7 @@ def _read(folder: Path, listing: Listing, files: list[str]) -> Iterator[Annotate
 
 
 def _lines(path: Path) -> Iterator[tuple[int, int, Line]]:
-    """Each line's number, its class and its other numbers."""
+    """Yields each line's number, its class and its other numbers."""
     _check_size(path, MAX_LABEL_BYTES)
     for row, text in enumerate(read_lines(path), 1):
         try:
@@ -164,9 +164,9 @@ def _nearest_names(folder: Path, files: Sequence[str]) -> Callable[[str], dict[i
         )
 
     @functools.cache
-    def names_for(home: str) -> dict[int, str]:
+    def names_for(subdir: str) -> dict[int, str]:
         def distance(file: str) -> tuple[int, ...]:
-            shared = posixpath.commonpath([home, posixpath.dirname(file)])
+            shared = posixpath.commonpath([subdir, posixpath.dirname(file)])
             return -len(shared), *_precedence(file)
 
         least = min(map(distance, lists), default=None)
@@ -175,7 +175,7 @@ def _nearest_names(folder: Path, files: Sequence[str]) -> Callable[[str], dict[i
             if lists[other] != lists[nearest[0]]:
                 raise InputError(
                     f"{folder}: {nearest[0]} and {other} name the classes differently. Put the "
-                    f"right list, as classes.txt, in {folder / home}."
+                    f"right list, as classes.txt, in {folder / subdir}."
                 )
         return lists[nearest[0]] if nearest else {}
 
@@ -234,7 +234,7 @@ YOLO = formats.Format("YOLO", _files, _read)
 
 
 def form_of(lines: Sequence[Line]) -> Form | None:
-    """The form of lines longer than a box, or None if they fit both a box and an outline."""
+    """Tells the form of lines longer than a box. None if a box and an outline both fit."""
     lengths = set(map(len, lines))
     ends = [line[-1] for line in lines]
     # An outline may end on the photograph's edge, at 0 or 1, but not on line after line.
@@ -248,13 +248,13 @@ def form_of(lines: Sequence[Line]) -> Form | None:
 
 
 def _has_visibility_flags(line: Line) -> bool:
-    """Each keypoint is x, y, and 0, 1 or 2."""
+    """Whether each keypoint is x, y and a flag of 0, 1 or 2."""
     flags = line[6::3]
     return bool(flags) and set(flags) <= {0, 1, 2} and min(line[2:4]) > 0
 
 
 def _is_turned_box(line: Line) -> bool:
-    """Four corners whose diagonals halve each other."""
+    """Whether the line holds four corners whose diagonals bisect each other."""
     return len(line) in (8, 9) and all(
         math.isclose(line[axis] + line[axis + 4], line[axis + 2] + line[axis + 6], abs_tol=0.005)
         for axis in (0, 1)

@@ -117,14 +117,14 @@ def lines(path: Path) -> list[str]:
 
 
 def numbered(path: Path) -> list[str]:
-    """The names in a file whose lines are a number and a name."""
+    """Reads the names in a file whose lines hold a number and a name."""
     return [line.split(maxsplit=1)[1] for line in lines(path)]
 
 
 def class_table(
     classes: Sequence[str], attributes: Sequence[str], values: np.ndarray
 ) -> dict[str, dict[str, Cell]]:
-    """A negative value is unknown."""
+    """Returns each class's attributes by name. A negative value means unknown."""
     return {
         name: {a: None if v < 0 else float(v) for a, v in zip(attributes, row, strict=True)}
         for name, row in zip(classes, values, strict=True)

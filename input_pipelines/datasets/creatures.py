@@ -24,7 +24,7 @@ _OVERSAMPLING = 3
 
 
 def draw(
-    looks: dict[str, tuple[str, str]], sketch: bool, rng: np.random.Generator
+    appearance: dict[str, tuple[str, str]], sketch: bool, rng: np.random.Generator
 ) -> tuple[Image.Image, np.ndarray]:
     """A creature with each part's (colour, shape), and its parts' centres `[parts, 2]` in 0–1.
 
@@ -37,7 +37,7 @@ def draw(
     scale, offset = rng.uniform(0.8, 1.0), rng.uniform(-0.07, 0.07, 2)
     centres = {}
     for part, (x, y, radius) in _LAYOUT.items():
-        colour, shape = looks[part]
+        colour, shape = appearance[part]
         centres[part] = 0.5 + (np.array([x, y]) - 0.5) * scale + offset + rng.normal(0, 0.012, 2)
         paint = np.clip(np.array(COLOURS[colour]) + rng.normal(0, 12, 3), 0, 255)
         corners = {"round": 24, "square": 4, "pointed": 3}[shape]

@@ -40,18 +40,18 @@ class Demo(Builder):
             }
             table.append([trait in species[part] for part, trait in traits])
             for number in range(_IMAGES_PER_CLASS):
-                looks = {
+                appearance = {
                     part: (str(rng.choice(colours)) if rng.random() < _STRAYING else colour, shape)
                     for part, (colour, shape) in species.items()
                 }
-                image, centres = creatures.draw(looks, self.SKETCH, rng)
+                image, centres = creatures.draw(appearance, self.SKETCH, rng)
                 examples.append(
                     Example(
                         f"{classes[label]}/{number:02d}.png",
                         functools.partial(png, image),
                         label,
                         TEST if number < _SEEN_TEST_IMAGES else role,
-                        attributes=[trait in looks[part] for part, trait in traits],
+                        attributes=[trait in appearance[part] for part, trait in traits],
                         keypoints=centres.ravel(),
                     )
                 )

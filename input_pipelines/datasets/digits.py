@@ -55,9 +55,9 @@ class _Digits(Builder):
     def catalogue(self, raw: dict[RawFile, Path]) -> Catalogue:
         paths, half = [raw[file] for file in self.RAW], len(self.RAW) // 2
         examples = [
-            Example(f"{split}/{at:05d}", functools.partial(png, image), int(digit), split)
+            Example(f"{split}/{row:05d}", functools.partial(png, image), int(digit), split)
             for split, files in ((TRAIN, paths[:half]), (TEST, paths[half:]))
-            for at, (image, digit) in enumerate(zip(*self.read(*files), strict=True))
+            for row, (image, digit) in enumerate(zip(*self.read(*files), strict=True))
         ]
         return Catalogue(list("0123456789"), examples)
 

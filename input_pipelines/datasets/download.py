@@ -42,7 +42,7 @@ def download(url: str, target: Path, sha256: str | None, unfinished: Path) -> No
 
 
 def is_error_page(path: Path) -> bool:
-    """Some servers send one with status 200. No data set's file is empty, or markup."""
+    """Whether the file is empty or a web page, which some servers send with status 200."""
     with path.open("rb") as file:
         return file.read(1024).removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"<", b"")
 

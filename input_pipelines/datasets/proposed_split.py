@@ -45,11 +45,11 @@ class ZeroShotBuilder(Builder):
             )
         # Some releases' own train_loc and val_loc include test images.
         validation_classes = set(lines(folder / "valclasses1.txt"))
-        for at in trainval:
-            held_out = catalogue.classes[examples[at].label] in validation_classes
-            examples[at].split = VALIDATION if held_out else TRAIN
-        for at in (*seen, *unseen):
-            examples[at].split = TEST
+        for row in trainval:
+            held_out = catalogue.classes[examples[row].label] in validation_classes
+            examples[row].split = VALIDATION if held_out else TRAIN
+        for row in (*seen, *unseen):
+            examples[row].split = TEST
         table = class_table(split["allclasses_names"], attribute_names, split["original_att"].T)
         catalogue.class_attributes = {name: table[name] for name in catalogue.classes}
         return catalogue

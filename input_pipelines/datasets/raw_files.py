@@ -46,8 +46,8 @@ class RawFiles:
                 self._found[raw] = path
             elif not (raw.images_only and partial):
                 absent.append(raw)
-        for at, raw in enumerate(absent):
-            self._found[raw] = self._download(raw, self._advice(absent[at:]))
+        for number, raw in enumerate(absent):
+            self._found[raw] = self._download(raw, self._advice(absent[number:]))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -59,7 +59,7 @@ class RawFiles:
         return digest.hexdigest()[:16]
 
     def unpack(self, scratch: Path) -> dict[RawFile, Path]:
-        """The wanted path of every file that was found."""
+        """Unpacks the archives, and returns the wanted path of each file that was found."""
         return {
             raw: self._unpacked(raw, path, scratch) if path.name.endswith(_ARCHIVES) else path
             for raw, path in self._found.items()
@@ -108,18 +108,18 @@ class RawFiles:
         try:
             _unpack(archive, folder)
         except DAMAGED_ARCHIVE as error:
-            way_on = "Replace it."
+            remedy = "Replace it."
             if raw.url and archive.is_relative_to(self._downloads):
                 archive.unlink()
-                way_on = "The same command downloads it again."
-            raise InputError(f"{archive} is damaged or incomplete: {error}. {way_on}") from error
+                remedy = "The same command downloads it again."
+            raise InputError(f"{archive} is damaged or incomplete: {error}. {remedy}") from error
         if path := _within(folder, raw.contains):
             return path
         raise InputError(f"{archive} does not hold {raw.contains}.")
 
 
 def _within(folder: Path, name: str) -> Path | None:
-    """Unpacking tools often add one folder named after the archive."""
+    """Finds `name` in the folder, or one level down, where unpacking tools often put it."""
     candidates = [folder / name, *sorted(folder.glob(f"*/{name}"))]
     return next((path for path in candidates if path.exists()), None)
 

@@ -95,7 +95,7 @@ def _check_complete(name: str, missing: Sequence[str], unnamed: int, allow_missi
 
 
 def _records(builder: Builder, split: str) -> Iterator[tuple[dict[str, Any], bytes]]:
-    """Each record and its place. A TFRecord file has no index of its own."""
+    """Yields each record's position and content, since a TFRecord file has no index."""
     for name in builder.info.splits[split].filenames:
         with Path(builder.data_dir, name).open("rb") as file:
             # A record is its length, a checksum, its content and another checksum.

@@ -31,10 +31,8 @@ class Sun(ZeroShotBuilder):
             with (raw[_LABELS] / filename).open("rb") as file:
                 return scipy.io.loadmat(file, simplify_cells=True)[name]
 
-        names, attributes = (
-            field("images.mat", "images"),
-            list(field("attributes.mat", "attributes")),
-        )
+        names = field("images.mat", "images")
+        attributes = list(field("attributes.mat", "attributes"))
         shares = field("attributeLabels_continuous.mat", "labels_cv")
         # Of three votes, two make an attribute present, none absent, and one unknown.
         binary = np.select([shares > 0.5, shares == 0], [1, 0], UNKNOWN)

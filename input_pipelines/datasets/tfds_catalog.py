@@ -36,14 +36,14 @@ class TfdsCopy(Builder):
         for split in splits or original.info.splits:
             dataset = original.as_dataset(split, decoders={image_key: tfds.decode.SkipDecoding()})
             dataset = dataset.map(lambda record: (record[image_key], record[label_key]))
-            for at, (encoded, label) in enumerate(dataset.as_numpy_iterator()):
+            for row, (encoded, label) in enumerate(dataset.as_numpy_iterator()):
                 # Some sets withhold their test labels.
                 if label >= 0:
                     # Spooled to disk, since the whole set need not fit in memory.
-                    path = self.scratch / split / f"{at:08d}"
+                    path = self.scratch / split / f"{row:08d}"
                     path.parent.mkdir(exist_ok=True)
                     path.write_bytes(encoded)
-                    name = f"{split}/{at:08d}"
+                    name = f"{split}/{row:08d}"
                     our_split = SPELLINGS.get(split.lower(), "")
                     examples.append(Example(name, path, int(label), our_split))
         return Catalogue(original.info.features[label_key].names, examples)

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from input_pipelines.boxes import formats, yolo
-from input_pipelines.boxes.formats import Annotated, Format, check_count, stem_of
+from input_pipelines.boxes.formats import Annotated, Format, check_count
 from input_pipelines.documents import TooLarge, read_lines
 from input_pipelines.folders.index import FolderIndex
-from input_pipelines.folders.layout import folders_above, home_of, is_unlabelled, splits_named
-from input_pipelines.image_files import Listing, as_text
+from input_pipelines.folders.layout import folders_above, is_unlabelled, parent_among, splits_named
+from input_pipelines.image_files import Listing, as_text, stem_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, Omission
 from input_pipelines.splits import SPELLINGS
 from input_pipelines.tables.image_names import ImageNames
@@ -37,11 +37,11 @@ class Annotations:
     absent: Omission
 
     def labels_of(self, row: int) -> list[str]:
-        return [box.label for one in self.of_photograph.get(row, ()) for box in one.boxes]
+        return [box.label for entry in self.of_photograph.get(row, ()) for box in entry.boxes]
 
 
 def find_box_files(index: FolderIndex, listing: Listing) -> tuple[Format, list[str]] | None:
-    """`--labels` may name any one of them, which chooses their format."""
+    """Finds the files of boxes and their format. `--labels` may name any one of them."""
     asked = index.reading.table
     if asked and asked.suffix.lower() not in (".xml", ".json", ".txt"):
         return None
@@ -61,22 +61,22 @@ def read_annotations(
     index: FolderIndex, listing: Listing, form: Format, files: list[str]
 ) -> Annotations:
     annotated, count = [], 0
-    for one in form.read(index.folder, listing, files):
-        annotated.append(one)
-        check_count(index.folder / one.file, one.boxes)
-        if (count := count + len(one.boxes)) > MAX_BOXES:
+    for entry in form.read(index.folder, listing, files):
+        annotated.append(entry)
+        check_count(index.folder / entry.file, entry.boxes)
+        if (count := count + len(entry.boxes)) > MAX_BOXES:
             raise TooLarge(f"{index.folder} has too many boxes: a folder may have {MAX_BOXES:,}.")
     photographs = _Photographs(index, annotated)
     splits, of_photograph, absent = photographs.splits, collections.defaultdict(list), []
     in_yaml = yolo.split_sources(index.folder, listing) if form is yolo.YOLO else {}
     lists = _apply_splits(index, listing, photographs, in_yaml)
-    for one in annotated:
-        if (row := photographs.row_of(one)) is None:
-            absent.append(one)
+    for entry in annotated:
+        if (row := photographs.row_of(entry)) is None:
+            absent.append(entry)
         else:
-            of_photograph[row].append(one)
-            splits[row] = splits[row] or photographs.split_of(one)
-    lacking = tuple(dict.fromkeys(as_text(one.names[-1]) for one in absent if one.boxes))
+            of_photograph[row].append(entry)
+            splits[row] = splits[row] or photographs.split_of(entry)
+    lacking = tuple(dict.fromkeys(as_text(entry.names[-1]) for entry in absent if entry.boxes))
     if lacking and not (index.reading.allow_missing and of_photograph):
         raise InputError(
             f"{index.folder / absent[0].file}: {len(lacking):,} of the photographs with boxes "
@@ -92,7 +92,7 @@ def read_annotations(
 
 
 def _backgrounds(index: FolderIndex, labelled: Sequence[int], splits: np.ndarray) -> list[int]:
-    """To YOLO, a photograph without a file shows nothing. A split without any is unlabelled."""
+    """Finds the photographs that lack a label file, in splits where others have one."""
     places = [
         (re.sub(r"((^|/)images)/.*", r"\1", posixpath.dirname(path)), split)
         for path, split in zip(index.paths, splits, strict=True)
@@ -112,37 +112,39 @@ class _Photographs:
     def __init__(self, index: FolderIndex, annotated: Sequence[Annotated]) -> None:
         self.names, self._folder = ImageNames(index.names), index.folder
         # Deeper than a folder of classes has them, as in images/train2017.
-        homes = splits_named(folders_above(index.paths))
-        by_home = [homes.get(home_of(path, homes) or "", "") for path in index.paths]
-        self.splits = np.where(index.splits != "", index.splits, np.array(by_home, object))
-        self._namesakes = collections.Counter((one.file, _base(one.names[-1])) for one in annotated)
+        subdirs = splits_named(folders_above(index.paths))
+        by_subdir = [subdirs.get(parent_among(path, subdirs) or "", "") for path in index.paths]
+        self.splits = np.where(index.splits != "", index.splits, np.array(by_subdir, object))
+        file_names = ((entry.file, _base(entry.names[-1])) for entry in annotated)
+        self._name_counts = collections.Counter(file_names)
         stems = {posixpath.splitext(name)[0] for name in self.names.names}
         # The folders of photographs whose files of boxes lie beside them, or mirror them.
         self._paired_folders = {
-            home
-            for one in annotated
-            if posixpath.join(home := _photographs_folder(one), as_text(stem_of(one.file))) in stems
-            and one.names[0] == stem_of(one.file)
+            _photographs_folder(entry)
+            for entry in annotated
+            if entry.names[0] == stem_of(entry.file)
+            and posixpath.join(_photographs_folder(entry), as_text(entry.names[0])) in stems
         }
 
-    def split_of(self, one: Annotated) -> str:
-        """A COCO file is named after its split, as `instances_val2017.json` is."""
-        words = re.findall("[a-z]+", posixpath.basename(one.file).lower())
+    def split_of(self, entry: Annotated) -> str:
+        """Returns the stated split, or the one in a name such as `instances_val2017.json`."""
+        words = re.findall("[a-z]+", posixpath.basename(entry.file).lower())
         named = [SPELLINGS[word] for word in words if word in SPELLINGS]
-        return one.split or (named[0] if len(named) == 1 and one.file.endswith(".json") else "")
+        return entry.split or (named[0] if len(named) == 1 and entry.file.endswith(".json") else "")
 
-    def row_of(self, one: Annotated) -> int | None:
-        names = list(one.names)
-        if self._namesakes[one.file, _base(names[-1])] == 1:
+    def row_of(self, entry: Annotated) -> int | None:
+        names = list(entry.names)
+        if self._name_counts[entry.file, _base(names[-1])] == 1:
             names.append(_base(names[-1]))  # Its folders may be another computer's.
-        home = _photographs_folder(one)
-        homes = [home] if home and home in self._paired_folders else []
-        rows = next(filter(None, (self.names.candidates(as_text(n), homes) for n in names)), [])
-        if home in self._paired_folders:
-            rows = [row for row in rows if posixpath.dirname(self.names.names[row]) == home] or rows
+        subdir = _photographs_folder(entry)
+        subdirs = [subdir] if subdir and subdir in self._paired_folders else []
+        rows = next(filter(None, (self.names.candidates(as_text(n), subdirs) for n in names)), [])
+        if subdir in self._paired_folders:
+            beside = [row for row in rows if posixpath.dirname(self.names.names[row]) == subdir]
+            rows = beside or rows
         if len(rows) < 2:
             return next(iter(rows), None)
-        folders, split = set(as_text(one.file).split("/")[:-1]), self.split_of(one)
+        folders, split = set(as_text(entry.file).split("/")[:-1]), self.split_of(entry)
         nearness = {
             row: len(folders & set(self.names.names[row].split("/")[:-1]))
             + (bool(split) and self.splits[row] == split)
@@ -151,13 +153,13 @@ class _Photographs:
         nearest = [row for row in rows if nearness[row] == max(nearness.values())]
         if len(nearest) > 1:
             both = first_few((self.names.names[row] for row in nearest), 3)
-            raise InputError(f"{self._folder / one.file}: {names[0]!r} could be {both}.")
+            raise InputError(f"{self._folder / entry.file}: {names[0]!r} could be {both}.")
         return nearest[0]
 
 
-def _photographs_folder(one: Annotated) -> str:
-    """That of the file itself, or for labels/site_a it is images/site_a."""
-    return re.sub(r"^(.*/)?labels(?=/|$)", r"\1images", as_text(posixpath.dirname(one.file)))
+def _photographs_folder(entry: Annotated) -> str:
+    """Returns the label file's folder, with labels/site_a replaced by images/site_a."""
+    return re.sub(r"^(.*/)?labels(?=/|$)", r"\1images", as_text(posixpath.dirname(entry.file)))
 
 
 def _base(name: str) -> str:
@@ -169,8 +171,8 @@ def _apply_splits(
 ) -> list[str]:
     """Applies data.yaml and lists such as `ImageSets/Main/train.txt`, and gives their paths."""
     for row, path in enumerate(index.paths):
-        if home := home_of(path, in_yaml):
-            photographs.splits[row] = photographs.splits[row] or in_yaml[home]
+        if subdir := parent_among(path, in_yaml):
+            photographs.splits[row] = photographs.splits[row] or in_yaml[subdir]
     texts = [path for path in listing.other_files if path.lower().endswith(".txt")]
     split_of = {
         path: SPELLINGS[stem]

@@ -32,22 +32,23 @@ _SKIMMED_FROM_BYTES = 200_000
 class _File(NamedTuple):
     digest: str
     name: str
-    at: int  # In the index.
+    row: int  # In the index.
     taken: float | None
     extent: Extent | None
     sketch: np.ndarray | None
 
 
 def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> ImageSet:
-    """Rows are ordered by content, so neither names nor labels decide how they are batched."""
+    """Reads the files, sorted by content so that names and labels do not decide the batches."""
     reading, kind = index.reading, index.labels.kind
     files, unreadable = _examined(index)
-    order = np.array([file.at for file in files])
+    order = np.array([file.row for file in files])
     targets = index.labels.values[order]
     labels = targets if kind == "classes" else np.full(len(files), UNKNOWN)
     # Optional labels only ever score, so they may not shape the groups.
-    shaping = np.zeros_like(labels) if reading.labels_optional else labels
-    shots = [Shot(f.digest, f.name, at, f.taken) for f, at in zip(files, shaping, strict=True)]
+    group_labels = np.zeros_like(labels) if reading.labels_optional else labels
+    pairs = zip(files, group_labels, strict=True)
+    shots = [Shot(file.digest, file.name, label, file.taken) for file, label in pairs]
     images = ImageSet(
         name=index.folder.resolve().name,
         read=lambda row: read_file(index.folder / index.paths[order[row]]),
@@ -73,22 +74,22 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
     images = images.noting(*index.left_out, Omission("unreadable", unreadable, missing=True))
     images = images.without(~used, index.why_unlabelled)
     groupings = [grouping.take(order[used]) for grouping in index.groupings]
-    images = with_groupings(images, groupings, shaping[used])
+    images = with_groupings(images, groupings, group_labels[used])
     images = _without_empty_classes(dataclasses.replace(images, unlabelled=unlabelled), index)
     if reading.as_found:
         return images
     with contextlib.suppress(UnreadableImage):  # A dry run has read only its header.
         check_not_blank(map(images.read, range(len(images))), images.levels)
     _warn_of_conflicts(images)
-    return _with_own_split(images, np.array(copies_of(shots), object)[used], index)
+    return _with_given_split(images, np.array(copies_of(shots), object)[used], index)
 
 
 def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
-    """The readable files, and the others' names."""
+    """Checks every file, and returns the readable ones and the names of the others."""
     names, causes = index.names, {}
 
-    def examine(at: int) -> _File | str:
-        path = index.folder / index.paths[at]
+    def examine(row: int) -> _File | str:
+        path = index.folder / index.paths[row]
         try:
             encoded = read_file(path)
             extent, small = extent_in(encoded), None
@@ -97,19 +98,19 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
                 small = sketch(encoded)
             is_checked = extent is not None or small is not None
             taken = inspect(encoded, is_checked or len(encoded) >= _SKIMMED_FROM_BYTES)
-            return _File(content_digest(encoded), names[at], at, taken, extent, small)
+            return _File(content_digest(encoded), names[row], row, taken, extent, small)
         except (OSError, ValueError) as error:
-            causes[names[at]] = index.faults.get(index.paths[at]) or f"{path}: {error}"
-            _LOG.warning("Skipping %s", causes[names[at]])
-            return names[at]
+            causes[names[row]] = index.faults.get(index.paths[row]) or f"{path}: {error}"
+            _LOG.warning("Skipping %s", causes[names[row]])
+            return names[row]
 
     examined = []
     with progress_bar("read", len(names), "image", delay=SECONDS_UNSHOWN) as bar:
-        for one in parallel.in_order(examine, range(len(names)), parallel.worker_count()):
-            examined.append(one)
+        for outcome in parallel.in_order(examine, range(len(names)), parallel.worker_count()):
+            examined.append(outcome)
             bar.update()
     wanted = index.labelled | index.reading.labels_optional
-    lost = [one for one in itertools.compress(examined, wanted) if isinstance(one, str)]
+    lost = [outcome for outcome in itertools.compress(examined, wanted) if isinstance(outcome, str)]
     most_lost = wanted.sum() - 1 if index.reading.as_found else _MOST_SKIPPED * wanted.sum()
     if lost and len(lost) > most_lost:
         raise InputError(
@@ -118,8 +119,8 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
         )
     if not wanted.any():
         raise InputError(f"{index.folder}: none of its images has a label in {index.origin}.")
-    files = sorted(one for one in examined if isinstance(one, _File))
-    return files, tuple(one for one in examined if isinstance(one, str))
+    files = sorted(file for file in examined if isinstance(file, _File))
+    return files, tuple(name for name in examined if isinstance(name, str))
 
 
 def _without_empty_classes(images: ImageSet, index: FolderIndex) -> ImageSet:
@@ -155,8 +156,8 @@ def _warn_of_conflicts(images: ImageSet) -> None:
             _LOG.warning("The same file has different labels: %s", first_few(by_label.values()))
 
 
-def _with_own_split(images: ImageSet, copies: np.ndarray, index: FolderIndex) -> ImageSet:
-    """The user's split, with something to train on and something to score that it has not seen."""
+def _with_given_split(images: ImageSet, copies: np.ndarray, index: FolderIndex) -> ImageSet:
+    """Completes the user's split, and drops training images whose copies are held out."""
     given, folder = set(images.splits), index.folder
     if len(given) == 1:
         return splits.cleared(images)
@@ -176,7 +177,7 @@ def _with_own_split(images: ImageSet, copies: np.ndarray, index: FolderIndex) ->
 
 
 def _without_cut_groups(images: ImageSet, index: FolderIndex) -> ImageSet:
-    """Training on one view of a thing and scoring on another would measure memory."""
+    """Drops the training images whose group is held out, since they would leak."""
     leaking = splits.leaking(images.splits, images.groups)
     kept = images.without(leaking, "another image of its burst or group is held out")
     lost = set(images.labels[images.rows(TRAIN)]) - set(kept.labels[kept.rows(TRAIN)])

@@ -32,7 +32,7 @@ _WHOLE_PHOTOGRAPHS = 32
 
 @dataclasses.dataclass
 class _Cut:
-    """What became of one photograph."""
+    """The result of cutting the boxes out of one photograph."""
 
     digest: str
     labels: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # By each box's path.
@@ -45,7 +45,7 @@ class _Cut:
 def boxes_over_folders(
     index: FolderIndex, listing: Listing, form: Format, files: list[str]
 ) -> Annotations | None:
-    """The boxes, if the sub-folders are mere batches. If they may be either, the user chooses."""
+    """Returns the boxes if the sub-folders are not classes. If unclear, the user must choose."""
     file = index.folder / files[0]
     is_yolo = form is yolo.YOLO and yolo.is_for_training(index.folder, listing, files)
     try:
@@ -85,7 +85,7 @@ def boxes_over_folders(
 
 
 def of_photographs(index: FolderIndex, boxes: Annotations) -> FolderIndex:
-    """A row for each whole photograph, with the labels of its boxes as tags."""
+    """Returns an index of whole photographs, each tagged with the labels of its boxes."""
     rows = range(len(index.paths))
     labels = Labels.of_tags(
         [boxes.labels_of(r) if r in boxes.of_photograph else None for r in rows]
@@ -107,20 +107,20 @@ def of_photographs(index: FolderIndex, boxes: Annotations) -> FolderIndex:
 
 
 def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
-    """`index` is what `of_photographs` gave."""
-    annotated = [one for of_one in boxes.of_photograph.values() for one in of_one]
+    """Turns the index from `of_photographs` into crops, tags or counts, as the task needs."""
+    annotated = [entry for entries in boxes.of_photograph.values() for entry in entries]
     if index.reading.kind == "tags":
         _LOG.info("A photograph's tags are the labels of its boxes, from %s.", boxes.origin)
         return index
     if index.reading.kind == "numbers":
         _LOG.info("A photograph's number is the count of its boxes, from %s.", boxes.origin)
         counts = {
-            row: sum(bool(box.edges) for one in of_one for box in one.boxes)
-            for row, of_one in boxes.of_photograph.items()
+            row: sum(bool(box.edges) for entry in entries for box in entry.boxes)
+            for row, entries in boxes.of_photograph.items()
         }
         labels = Labels.of_numbers([counts.get(row) for row in range(len(index.paths))], "count")
         return dataclasses.replace(index, labels=labels)
-    if any(box.edges for one in annotated for box in one.boxes):
+    if any(box.edges for entry in annotated for box in entry.boxes):
         return _crops(index, boxes)
     # CVAT's tags and the like, which are on whole photographs.
     given = [sorted(set(boxes.labels_of(row))) for row in range(len(index.paths))]
@@ -136,18 +136,18 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
 
 
 def _cut(index: FolderIndex, boxes: Annotations, row: int, stated: bool) -> _Cut:
-    """`stated` says whether boxes go by the stored photograph, where its size cannot tell."""
+    """Cuts one photograph. If its size cannot tell, `stated` says that boxes ignore EXIF."""
     path = index.paths[row]
     try:
         encoded = read_file(index.folder / path)
         photograph, result = Photograph(encoded), _Cut(content_digest(encoded))
-        for one in boxes.of_photograph[row]:
-            as_stored = photograph.is_stored_size(one.size)
-            if photograph.is_turned and not one.is_upright:
+        for entry in boxes.of_photograph[row]:
+            as_stored = photograph.is_stored_size(entry.size)
+            if photograph.is_turned and not entry.is_upright:
                 result.as_stored.add(as_stored)
             as_stored = stated if as_stored is None else as_stored
-            for label, edges in one.boxes:
-                crop = edges and photograph.cut_out(edges, one.size, as_stored)
+            for label, edges in entry.boxes:
+                crop = edges and photograph.cut_out(edges, entry.size, as_stored)
                 result.has_empty_box |= bool(edges) and not crop
                 if crop:
                     place = "xywh=" + ",".join(map(str, crop.place))
@@ -192,7 +192,7 @@ def _cut_all(index: FolderIndex, boxes: Annotations, rows: Sequence[int]) -> lis
 
 
 def _whole_photographs(index: FolderIndex, cuts: dict[int, _Cut]) -> ImageSet | None:
-    """Some that are not held out, and that look like none of their boxes."""
+    """Picks some photographs that are not held out, and that no box nearly fills."""
     rows = [r for r, cut in cuts.items() if cut.largest_share <= 1 / 3 and index.splits[r] != TEST]
     if not rows:
         return None
@@ -213,22 +213,23 @@ def _whole_photographs(index: FolderIndex, cuts: dict[int, _Cut]) -> ImageSet | 
 def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     rows = [row for row in sorted(boxes.of_photograph) if boxes.labels_of(row)]
     cuts = _cut_all(index, boxes, rows)
-    names, pieces = index.names, [(at, path) for at, one in enumerate(cuts) for path in one.labels]
+    names = index.names
+    pieces = [(number, path) for number, cut in enumerate(cuts) for path in cut.labels]
     if not pieces:
         raise InputError(f"{index.folder}: all its boxes are empty, or outside their photographs.")
-    given = [cuts[at].labels[path] for at, path in pieces]
+    given = [cuts[number].labels[path] for number, path in pieces]
     labels = Labels.of_classes([min(found) if len(found) == 1 else None for found in given])
-    shots = [Shot(one.digest, names[row], 0, None) for one, row in zip(cuts, rows, strict=True)]
-    photographs = np.array(copies_of(shots), object)[[at for at, _ in pieces]]
+    shots = [Shot(cut.digest, names[row], 0, None) for cut, row in zip(cuts, rows, strict=True)]
+    photographs = np.array(copies_of(shots), object)[[number for number, _ in pieces]]
     boxless = tuple(np.delete(np.array(names, object), rows))
-    with_empty = tuple(names[row] for one, row in zip(cuts, rows, strict=True) if one.has_empty_box)
+    with_empty = tuple(names[row] for cut, row in zip(cuts, rows, strict=True) if cut.has_empty_box)
     _LOG.info(
         "%s: each of the %s boxes of %s photographs is one example, cut out with a margin. The "
         "model names such crops, and does not find them in a photograph. --task transfer learns "
         "tags for whole photographs instead.",
         *(index.folder, f"{len(pieces):,}", f"{len(rows):,}"),
     )
-    crops = index.of_pieces([rows[at] for at, _ in pieces], [path for _, path in pieces])
+    crops = index.of_pieces([rows[number] for number, _ in pieces], [path for _, path in pieces])
     return dataclasses.replace(
         crops,
         labels=labels,

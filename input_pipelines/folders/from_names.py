@@ -1,11 +1,11 @@
 """Reads each image's class or number from the name of its file or folder."""
 
 import logging
-import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from input_pipelines.image_files import stem_of
 from input_pipelines.tables import numbers
 from keras_attr.core.groups import original_of
 from keras_attr.core.labels import Labels
@@ -30,8 +30,8 @@ _NUMBER = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?")
 
 
 def classes_in_names(paths: Sequence[str]) -> list[str | None]:
-    """Each file's class, by the first pattern under which classes recur and differ."""
-    stems = [_FORMER_SUFFIX.sub("", original_of(path) or _stem(path)) for path in paths]
+    """Finds each file's class, by the first pattern under which classes recur and differ."""
+    stems = [_FORMER_SUFFIX.sub("", original_of(path) or stem_of(path)) for path in paths]
     # Windows numbers a renamed batch as "cat (1)", and also marks a copy in that way.
     if 2 * sum(stem.endswith(")") for stem in stems) > len(stems):
         stems = [re.sub(r" ?\((\d+)\)$", r" \1", stem) for stem in stems]
@@ -44,17 +44,13 @@ def classes_in_names(paths: Sequence[str]) -> list[str | None]:
     return readings[0]
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
-
-
 def _captured(pattern: re.Pattern[str], stem: str) -> str | None:
     match = pattern.fullmatch(stem)
     return next(filter(None, match.groups()), None) if match else None
 
 
 def numbers_in_folders(folder: Path, classes: Labels) -> Labels:
-    """Class folders such as 1, 2 and 3.5, or 50g and 75g."""
+    """Reads numbers from the names of class folders, such as 1, 2 and 3.5, or 50g and 75g."""
     values, units = {}, set()
     for name in classes.names:
         measure = numbers.measure(name)
@@ -71,8 +67,8 @@ def numbers_in_folders(folder: Path, classes: Labels) -> Labels:
 
 
 def numbers_in_names(folder: Path, paths: Sequence[str]) -> Labels:
-    """Names such as 3.5.jpg, 3.5_001.jpg and apple7_244.5g.jpg."""
-    stems = [original_of(p) or posixpath.splitext(posixpath.basename(p))[0] for p in paths]
+    """Reads numbers from names such as 3.5.jpg, 3.5_001.jpg and apple7_244.5g.jpg."""
+    stems = [original_of(path) or stem_of(path) for path in paths]
     found = [_NUMBER.findall(stem) for stem in stems]
     places = list(zip(*filter(None, found), strict=False))
     fractions = [n for n, texts in enumerate(places) if not all(map(_is_whole, texts))]
@@ -95,7 +91,7 @@ def _is_whole(text: str) -> bool:
 
 
 def _counts_files(texts: Sequence[str]) -> bool:
-    """As in 001, 002 and 003, or in IMG_4711, IMG_4712 and IMG_4715."""
+    """Whether the numbers only count the files, as in 001 and 002, or IMG_4711 and IMG_4715."""
     values = set(map(int, texts))
     is_padded = any(re.match(r"0\d", text) for text in texts)
     is_dense = max(values) - min(values) < 1.5 * len(values)

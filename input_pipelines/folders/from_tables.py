@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from input_pipelines.folders.index import FolderIndex, Reading
-from input_pipelines.folders.layout import Layout, home_of
+from input_pipelines.folders.layout import Layout, parent_among
 from input_pipelines.folders.table_search import LABEL_TABLES, find_label_tables, other_tables
 from input_pipelines.grouping import Grouping
 from input_pipelines.image_files import Listing, as_text
@@ -28,7 +28,7 @@ _LOG = logging.getLogger(__name__)
 
 
 def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex | None:
-    """The labels of a table, unless there is none, or the class folders are to give them."""
+    """Returns the index with a table's labels, or None if the class folders give them."""
     reading, folder = index.reading, index.folder
     has_tables = any(path.lower().endswith(grids.SUFFIXES) for path in listing.other_files)
     if not (reading.table or has_tables):
@@ -38,8 +38,8 @@ def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderI
         table = read_table(reading.table, "image", names.knows)
         beside = reading.table.resolve().parent
         inside = beside != folder.resolve() and beside.is_relative_to(folder.resolve())
-        homes = [as_text(beside.relative_to(folder.resolve()).as_posix())] if inside else []
-        return _joined(index, names, [PlacedTable(table, likely_homes=homes)], layout)
+        subdirs = [as_text(beside.relative_to(folder.resolve()).as_posix())] if inside else []
+        return _joined(index, names, [PlacedTable(table, likely_subdirs=subdirs)], layout)
 
     folders_serve = index.has_class_folders and reading.kind != "tags"
     if reading.kind == "numbers":
@@ -52,11 +52,11 @@ def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderI
         listing = dataclasses.replace(listing, other_files=files)
     try:
         tables = find_label_tables(folder, listing, layout, names, reading.kind)
-        if has_fallback and all(_only_names_groups(one.table, reading) for one in tables):
+        if has_fallback and all(_only_names_groups(placed.table, reading) for placed in tables):
             return None
         by_table = _joined(index, names, tables, layout) if tables else None
     except InputError as error:
-        outside = [path for path in listing.other_files if not home_of(path, layout.classes)]
+        outside = [path for path in listing.other_files if not parent_among(path, layout.classes)]
         is_meant = any(_is_label_table(Path(path)) for path in outside)
         if not has_fallback or (is_meant and not reading.labels_optional):
             raise
@@ -72,7 +72,7 @@ def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderI
 def _numbers_over_folders(
     folders: FolderIndex, table: FolderIndex, path: Path
 ) -> FolderIndex | None:
-    """Beside class folders, a table may only add a fact, or number the classes."""
+    """Chooses a table's numbers, unless they only add a fact or number the class folders."""
     values = table.labels.values[table.labelled]
     classes = folders.labels.values[table.labelled]
     pairs = set(zip(values, classes, strict=True))
@@ -84,7 +84,7 @@ def _numbers_over_folders(
 
 
 def groupings_from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> list[Grouping]:
-    """Any table may name groups, whatever gives the labels."""
+    """Finds the groups in every table, including those that give no labels."""
     reading, asked = index.reading, index.reading.group_column
     groupings, headings = [], []
     if index.tables or any(path.lower().endswith(grids.SUFFIXES) for path in listing.other_files):
@@ -96,7 +96,7 @@ def groupings_from_tables(index: FolderIndex, listing: Listing, layout: Layout) 
         for placed in others:
             with contextlib.suppress(InputError):
                 groupings += groupings_in(names, [placed], *given)
-        headings = [name for one in (*index.tables, *others) for name in one.table.columns]
+        headings = [name for placed in (*index.tables, *others) for name in placed.table.columns]
     if asked and not groupings:
         found = f"Its tables have {first_few(dict.fromkeys(headings), 12)}."
         raise InputError(
@@ -107,12 +107,12 @@ def groupings_from_tables(index: FolderIndex, listing: Listing, layout: Layout) 
 
 
 def _only_names_groups(table: Table, reading: Reading) -> bool:
-    naming = [one.name for one in group_columns(table, reading.group_column) if one.sure]
+    naming = [column.name for column in group_columns(table, reading.group_column) if column.sure]
     return not reading.columns and 0 < len(naming) == len(table.columns)
 
 
 def _split_folders(layout: Layout) -> dict[str, str]:
-    return {as_text(home): split for home, split in layout.splits.items()}
+    return {as_text(subdir): split for subdir, split in layout.splits.items()}
 
 
 def _is_label_table(path: Path) -> bool:
@@ -150,14 +150,14 @@ def _joined(
 
 
 def _batches(pairs: set[tuple[str, str]], differing: set[tuple[str, str]]) -> set[str]:
-    """Folders such as `unsorted`, which a table of more than corrections only ever splits up."""
+    """Finds folders such as `unsorted`, whose images the table puts in several classes."""
     named = {name_key(in_table) for in_table, _ in pairs}
     classes_in = collections.Counter(folder for _, folder in pairs if pairs - differing)
     return {name for name, count in classes_in.items() if count > 1 and name_key(name) not in named}
 
 
 def _reconciled(folders: FolderIndex, table: FolderIndex, path: Path) -> FolderIndex | None:
-    """Both the sub-folders and a table give classes. The folders may be mere batches."""
+    """Merges the classes of the sub-folders and of a table, or chooses between them."""
     in_folder, in_table = folders.labels.class_of_each(), table.labels.class_of_each()
     pairs = {(a, b) for a, b in zip(in_table, in_folder, strict=True) if a and b}
     folder_names = {name_key(name) for name in folders.labels.names}

@@ -79,13 +79,13 @@ class FolderIndex:
 
     def not_leaving_out(self, used: Collection[str]) -> "FolderIndex":
         left_out = (
-            one._replace(names=tuple(name for name in one.names if name not in used))
-            for one in self.left_out
+            omission._replace(names=tuple(name for name in omission.names if name not in used))
+            for omission in self.left_out
         )
         return dataclasses.replace(self, left_out=tuple(left_out))
 
     def of_pieces(self, rows: list[int], paths: list[str]) -> "FolderIndex":
-        """Each of `paths` is a frame or a box of that row's file, and takes all that is known."""
+        """Returns an index of frames or boxes. Each inherits from its file's entry in `rows`."""
         return dataclasses.replace(
             self,
             paths=paths,

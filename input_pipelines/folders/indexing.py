@@ -18,7 +18,7 @@ from input_pipelines.folders.from_names import (
 )
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
 from input_pipelines.folders.index import FolderIndex, Reading
-from input_pipelines.folders.layout import Layout, find_layout, folder_name, home_of, takes_in
+from input_pipelines.folders.layout import Layout, find_layout, folder_name, parent_among, takes_in
 from input_pipelines.folders.table_search import gives_labels
 from input_pipelines.folders.unpacking import answers_file, contents_of
 from input_pipelines.grouping import NO_GROUPING, Grouping, names_the_classes
@@ -37,7 +37,7 @@ _LOG = logging.getLogger(__name__)
 
 
 def index_pile(given: Path, skim: bool = False) -> FolderIndex:
-    """Every image below the folder, without labels. Its sub-folders and tables mean nothing.
+    """Indexes every image below the folder, and ignores sub-folders and tables as labels.
 
     Where a run would take boxes or frames for the images, so does this.
     """
@@ -56,7 +56,7 @@ def index_pile(given: Path, skim: bool = False) -> FolderIndex:
 
 
 def index_folder(given: Path, reading: Reading) -> FolderIndex:
-    """`given` is a folder, an archive or a parquet file."""
+    """Finds the label and split of each image in a folder, an archive or a parquet file."""
     folder, listing, masks = contents_of(given)
     if given.is_file() and answers_file(given).exists() and not reading.names_labels:
         _LOG.warning("What `label` wrote is not used. --labels %s uses it.", answers_file(given))
@@ -75,7 +75,7 @@ def index_folder(given: Path, reading: Reading) -> FolderIndex:
 
 
 def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotations | None:
-    """The folder's boxes, unless something else gives its labels."""
+    """Reads the folder's boxes, unless its labels come from elsewhere."""
     reading, names_boxes = by_folders.reading, _table_names(by_folders, b"#xywh=")
     if (reading.columns or reading.from_names or reading.from_folders) and not names_boxes:
         return None
@@ -100,7 +100,7 @@ def _table_names(index: FolderIndex, piece: bytes) -> bool:
 
 
 def _relabelled(by_boxes: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex:
-    """The folder's `labels.csv` overrules a box's label. `--labels` replaces them all."""
+    """Lets `labels.csv` overrule a box's label, and `--labels` replace them all."""
     if by_boxes.labels.kind != "classes" or not _table_names(by_boxes, b"#xywh="):
         return by_boxes
     by_table = from_tables(by_boxes, listing, layout) or by_boxes
@@ -122,7 +122,7 @@ def _grouped(
         return index
     groupings = [*index.groupings, *groupings_from_tables(index, listing, layout)]
     if not reading.group_column and by_folders is None:
-        groupings += [one for one in takes_in(index.paths, layout, False) if one.sure]
+        groupings += [take for take in takes_in(index.paths, layout, False) if take.sure]
     elif not reading.group_column and by_folders:
         # A table may also give the classes that the folders are named after.
         classes = set(map(name_key, index.labels.names))
@@ -130,7 +130,7 @@ def _grouped(
         by_class = by_class or names_the_classes(by_folders.labels.class_of_each(), index.labels)
         found = takes_in(index.paths, layout, by_class)
         # Beside a table of tags, plain sub-folders are kinds of thing, as class folders are.
-        groupings += [one for one in found if one.sure or index.labels.kind != "tags"]
+        groupings += [take for take in found if take.sure or index.labels.kind != "tags"]
     return dataclasses.replace(index, groupings=groupings)
 
 
@@ -151,12 +151,12 @@ def _labelled(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Fold
         )
     if not by_folders.labelled.any() and not reading.labels_optional:
         raise InputError(_advice_for_flat_folder(by_folders, listing))
-    _refuse_namesakes(folder, layout)
+    _refuse_duplicate_names(folder, layout)
     return _as_asked(by_folders)
 
 
 def _with_tables_used(index: FolderIndex) -> FolderIndex:
-    """JSON that gave the labels is not among the files that were left out."""
+    """Takes the tables that gave the labels off the list of unused files."""
     read = {placed.table.path for placed in index.tables}
     names = {
         as_text(p.relative_to(index.folder).as_posix()) for p in read if index.folder in p.parents
@@ -165,14 +165,16 @@ def _with_tables_used(index: FolderIndex) -> FolderIndex:
 
 
 def _from_folders(folder: Path, reading: Reading, listing: Listing, layout: Layout) -> FolderIndex:
-    class_of = {home: as_text(folder_name(home)) for home in layout.classes}
+    class_of = {subdir: as_text(folder_name(subdir)) for subdir in layout.classes}
     # Each split has a folder for the class, perhaps in another case.
     spelling = {name_key(name): name for name in reversed(class_of.values())}
-    own_order = len(spelling) == len(class_of) and not layout.splits
-    classes = list(class_of.values()) if own_order else sorted(spelling.values())
+    keeps_order = len(spelling) == len(class_of) and not layout.splits
+    classes = list(class_of.values()) if keeps_order else sorted(spelling.values())
     paths = listing.images
-    labels = Labels.of_classes([class_of.get(home_of(p, class_of) or "") for p in paths], classes)
-    splits = [layout.splits.get(home_of(path, layout.splits) or "", "") for path in paths]
+    labels = Labels.of_classes(
+        [class_of.get(parent_among(p, class_of) or "") for p in paths], classes
+    )
+    splits = [layout.splits.get(parent_among(path, layout.splits) or "", "") for path in paths]
     # Tables and read-me files hide no image.
     others = [
         as_text(path)
@@ -220,8 +222,8 @@ def _as_asked(index: FolderIndex) -> FolderIndex:
     return dataclasses.replace(index, labels=index.labels.as_tags()) if wants_tags else index
 
 
-def _refuse_namesakes(folder: Path, layout: Layout) -> None:
-    keys = (posixpath.split(home) for home in layout.classes)
+def _refuse_duplicate_names(folder: Path, layout: Layout) -> None:
+    keys = (posixpath.split(subdir) for subdir in layout.classes)
     counts = collections.Counter((parent, name_key(name)) for parent, name in keys)
     for (parent, name), count in counts.items():
         if count > 1:
@@ -250,7 +252,7 @@ def _advice_for_flat_folder(index: FolderIndex, listing: Listing) -> str:
 
 
 def with_frames(index: FolderIndex) -> FolderIndex:
-    """The frames have their clip's label, split and groups, and are one group."""
+    """Replaces each clip by varied frames, which share its label and split, and form a group."""
     clips = list(filter(is_clip, index.paths))
     if not clips:
         return index
@@ -274,7 +276,7 @@ def with_frames(index: FolderIndex) -> FolderIndex:
     taken = counted(sum(map(len, frames.values())) - len(faults), "varied frame")
     _LOG.info("%s: %s taken from %s.", index.folder, taken, counted(len(clips), "clip"))
     pieces = [
-        (row, one) for row, path in enumerate(index.paths) for one in frames.get(path, [path])
+        (row, frame) for row, path in enumerate(index.paths) for frame in frames.get(path, [path])
     ]
     rows = [row for row, _ in pieces]
     keys = np.array([name if is_clip(name) else "" for name in index.names], object)[rows]

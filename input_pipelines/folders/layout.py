@@ -34,31 +34,31 @@ _WRAPPERS = {"images", "image", "imgs", "img", "photos", "frames", "data"}
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Folders are paths within the data set's own."""
+    """The folders of a data set's splits and classes, as paths relative to it."""
 
     root: str  # Below any folder that merely wraps the split folders.
     splits: dict[str, str]  # Each split folder's split.
     classes: list[str]
 
     def folders_of(self, split: str) -> list[str]:
-        return [folder for folder, own in self.splits.items() if own == split]
+        return [folder for folder, its_split in self.splits.items() if its_split == split]
 
 
 def find_layout(folder: Path, listing: Listing, prefer_classes: bool = False) -> Layout:
-    """With `prefer_classes`, a folder named `train` is a class wherever it could be one."""
+    """Finds the split and class folders. `prefer_classes` reads `train` as a class if it can."""
     tree, root = _Tree(listing), ""
     while True:
         splits = _split_folders(folder, tree, root, prefer_classes)
-        classes = [one for split in splits for one in tree.class_folders(split)]
+        classes = [child for split in splits for child in tree.class_folders(split)]
         if classes or (len(splits) > 1 and not prefer_classes):
             return Layout(root, splits, classes)
         inner = tree.filled_children(root)
-        if len(inner) != 1 or root in tree.with_own_images:
+        if len(inner) != 1 or root in tree.with_direct_images:
             break
         root = inner[0]
     classes = tree.class_folders("")
     # cat/train, cat/test, dog/train, dog/test
-    inside = [child for one in classes for child in tree.filled_children(one)]
+    inside = [child for parent in classes for child in tree.filled_children(parent)]
     splits = splits_named(inside)
     if len(splits) == len(inside) and len(set(splits.values())) > 1:
         return Layout("", splits, classes)
@@ -80,30 +80,30 @@ def splits_named(paths: Iterable[str]) -> dict[str, str]:
 
 
 def folder_name(path: str) -> str:
-    """An archive counts as the folder that it unpacks to."""
+    """Returns the last part of the path. An archive is named as its unpacked folder."""
     return unpacked_name(posixpath.basename(path))
 
 
 def parents(path: str) -> Iterator[str]:
-    """The nearest first, and "" last."""
+    """Yields the folders above the path, from the nearest to the root, which is ""."""
     while path:
         path = path.rpartition("/")[0]
         yield path
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
-    homes = {posixpath.dirname(path) for path in paths}
-    return {above for home in homes for above in (home, *parents(home))}
+    subdirs = {posixpath.dirname(path) for path in paths}
+    return {above for subdir in subdirs for above in (subdir, *parents(subdir))}
 
 
-def home_of(path: str, folders: Iterable[str]) -> str | None:
+def parent_among(path: str, folders: Iterable[str]) -> str | None:
     return next((parent for parent in parents(path) if parent in folders), None)
 
 
 class _Tree:
     def __init__(self, listing: Listing):
         self.children = listing.sub_folders
-        self.with_own_images = {posixpath.dirname(path) for path in listing.images}
+        self.with_direct_images = {posixpath.dirname(path) for path in listing.images}
         self.filled = folders_above(listing.images)
 
     def filled_children(self, folder: str) -> list[str]:
@@ -122,7 +122,7 @@ class _Tree:
 
 def is_unlabelled(path: str) -> bool:
     """Whether it lies in a folder such as `unlabelled`."""
-    return any(_NO_LABEL.fullmatch(folder_name(home).casefold()) for home in parents(path))
+    return any(_NO_LABEL.fullmatch(folder_name(subdir).casefold()) for subdir in parents(path))
 
 
 def _without_unlabelled(folders: list[str]) -> list[str]:
@@ -140,7 +140,7 @@ def _split_folders(folder: Path, tree: _Tree, root: str, prefer_classes: bool) -
         return splits if tree.filled & set(splits) else {}
     # One split's name among other folders: a train is also a vehicle.
     for path, split in splits.items():
-        holds_classes = len(tree.filled_children(path)) > 1 and path not in tree.with_own_images
+        holds_classes = len(tree.filled_children(path)) > 1 and path not in tree.with_direct_images
         if split == TRAIN and holds_classes and len(others) <= 2 and not prefer_classes:
             raise InputError(
                 f"Is {folder / path} the training split, or a class beside {others[0]}? If it is "
@@ -151,7 +151,7 @@ def _split_folders(folder: Path, tree: _Tree, root: str, prefer_classes: bool) -
 
 
 def takes_in(paths: list[str], layout: Layout, has_class_folders: bool) -> list[Grouping]:
-    """The folders that are named as takes or hold frames, and in doubt any other sub-folders."""
+    """Returns two groupings: a sure one of takes, and a doubtful one of other sub-folders."""
     fixed = {layout.root, *parents(layout.root), *layout.splits}
     fixed |= set(layout.classes) if has_class_folders else set()
     folders = [posixpath.dirname(path) for path in paths]
@@ -161,12 +161,12 @@ def takes_in(paths: list[str], layout: Layout, has_class_folders: bool) -> list[
     takes, others = {}, {}
     for folder in set(folders):
         below = [
-            one
-            for one in reversed([folder, *parents(folder)])
-            if one not in fixed and posixpath.basename(one).lower() not in _WRAPPERS
+            ancestor
+            for ancestor in reversed([folder, *parents(folder)])
+            if ancestor not in fixed and posixpath.basename(ancestor).lower() not in _WRAPPERS
         ]
         if has_class_folders:
-            below = [one for one in below if home_of(one, layout.classes)]
+            below = [ancestor for ancestor in below if parent_among(ancestor, layout.classes)]
         # A lone folder of frames is merely where the images are kept.
         of_frames = below[-1:] if folder in films and siblings[_parent(folder)] > 1 else []
         takes[folder] = next(iter([*filter(None, map(_take, below)), *of_frames]), "")
@@ -175,7 +175,7 @@ def takes_in(paths: list[str], layout: Layout, has_class_folders: bool) -> list[
 
 
 def _parent(folder: str) -> str:
-    """The same for clip_a/frames and clip_b/frames."""
+    """Returns the parent folder, which is the same for clip_a/frames and clip_b/frames."""
     above, name = posixpath.split(folder)
     return posixpath.dirname(above) if name.lower() in _WRAPPERS else above
 

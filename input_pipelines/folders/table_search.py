@@ -10,7 +10,7 @@ from pathlib import Path
 from input_pipelines.documents import mentions
 from input_pipelines.folders.layout import Layout, folders_above, parents, splits_named
 from input_pipelines.image_files import Listing, as_text, is_archive
-from input_pipelines.packed.files import archive_at, span_of, whole_of
+from input_pipelines.packed.files import archive_at, container_of, span_of
 from input_pipelines.tables import label_studio
 from input_pipelines.tables.grids import PLAIN_SUFFIXES
 from input_pipelines.tables.image_labels import PlacedTable
@@ -21,8 +21,8 @@ from input_pipelines.tables.table import (
     IMAGE_HEADINGS,
     Table,
     heading_key,
+    is_row_id,
     looks_like_image,
-    numbers_rows,
 )
 from keras_attr.core.labels import LabelType
 from keras_attr.errors import InputError
@@ -56,20 +56,21 @@ def describes_classes(path: Path) -> bool:
         heading_key(name) in IMAGE_HEADINGS or looks_like_image(cells[0])
         for name, cells in columns.items()
     )
-    attributes = [name for name, cells in table.columns.items() if not numbers_rows(name, cells)]
+    attributes = [name for name, cells in table.columns.items() if not is_row_id(name, cells)]
     # A mere list of the classes has their names, and perhaps their numbers.
-    only_names = len(attributes) < 1 + numbers_rows(table.key_heading, table.keys)
+    only_names = len(attributes) < 1 + is_row_id(table.key_heading, table.keys)
     return not lists_images and not only_names
 
 
 def find_label_tables(
     folder: Path, listing: Listing, layout: Layout, names: ImageNames, kind: LabelType | None
 ) -> list[PlacedTable]:
-    """One table for the whole folder, or one for each split."""
+    """Finds one table of labels for the whole folder, or one for each split."""
     by_folder, possible = collections.defaultdict(list), _possible_tables(folder, listing)
-    holders = sorted({whole_of(path) for path in listing.images if "#row=" in path} & {*possible})
+    containers = {container_of(path) for path in listing.images if "#row=" in path}
+    holders = sorted(containers & {*possible})
     if holders and not any(_stem(path) in LABEL_TABLES for path in {*possible} - {*holders}):
-        return [_own_rows(folder, path, names) for path in holders]
+        return [_parquet_table(folder, path, names) for path in holders]
     for path in possible:
         by_folder[posixpath.dirname(path)].append(path)
 
@@ -94,8 +95,8 @@ def find_label_tables(
                 f"Both {first} and {second} list images. Choose one with --labels TABLE."
             )
         # A lone train.csv speaks of the training folder, if there is one.
-        likely = [as_text(home) for split in splits.values() for home in layout.folders_of(split)]
-        return [PlacedTable(table, likely_homes=likely) for table in tables.values()]
+        likely = [as_text(name) for split in splits.values() for name in layout.folders_of(split)]
+        return [PlacedTable(table, likely_subdirs=likely) for table in tables.values()]
 
     # At the top, or in a folder beside the images such as annotations/.
     tops = [*reversed(list(parents(layout.root))), layout.root]
@@ -109,11 +110,11 @@ def find_label_tables(
         return found
     # Each split, or each batch of images, may have its own.
     filled = folders_above(listing.images)
-    for homes in (layout.splits, [child for child in beside if child in filled]):
+    for subdirs in (layout.splits, [child for child in beside if child in filled]):
         if found := [
-            placed._replace(home=as_text(home)) if len(homes) > 1 else placed
-            for home in homes
-            for placed in tables_among(by_folder[home])
+            placed._replace(subdir=as_text(subdir)) if len(subdirs) > 1 else placed
+            for subdir in subdirs
+            for placed in tables_among(by_folder[subdir])
         ]:
             return found
     return tables_among([path for child in beside for path in by_folder[child]])
@@ -129,25 +130,26 @@ def gives_labels(
         return False
     return any(
         kind == "numbers"
-        or one.table.path.stem.lower() in LABEL_TABLES
-        or not (CLASS_HEADINGS | TAG_HEADINGS).isdisjoint(map(heading_key, one.table.columns))
-        for one in tables
-        if "xmin" not in one.table.columns  # The same boxes again, as TensorFlow's tools list them.
+        or placed.table.path.stem.lower() in LABEL_TABLES
+        or not (CLASS_HEADINGS | TAG_HEADINGS).isdisjoint(map(heading_key, placed.table.columns))
+        for placed in tables
+        # Such a table has the same boxes again, as TensorFlow's tools list them.
+        if "xmin" not in placed.table.columns
     )
 
 
-def _own_rows(folder: Path, path: str, names: ImageNames) -> PlacedTable:
-    """A parquet file with its images inside. The Hub's are named as `train-00000-of-00002`."""
-    home, name = posixpath.split(path)
+def _parquet_table(folder: Path, path: str, names: ImageNames) -> PlacedTable:
+    """Reads a parquet file of images, with the split in a name like `train-00000-of-00002`."""
+    subdir, name = posixpath.split(path)
     split = splits_named([re.sub(r"(-\d{5}-of-\d{5}.*)?\.\w+$", "", name)])
     table = read_table(folder / path, "image", names.knows)
-    return PlacedTable(table, as_text(home), split=next(iter(split.values()), ""))
+    return PlacedTable(table, as_text(subdir), split=next(iter(split.values()), ""))
 
 
 def other_tables(
     folder: Path, listing: Listing, layout: Layout, names: ImageNames, read: Sequence[PlacedTable]
 ) -> list[PlacedTable]:
-    """Those near the top that list images and were not `read` for labels. They may name groups."""
+    """Finds the unread tables near the top that list images, since they may name groups."""
     seen, found = {placed.table.path.resolve() for placed in read}, []
     tops = {layout.root, *parents(layout.root)}
     near = tops | {child for top in tops for child in listing.sub_folders[top]}
@@ -156,8 +158,8 @@ def other_tables(
         with contextlib.suppress(InputError):
             if (folder / path).resolve() not in seen:
                 table = _if_it_lists_images(folder / path, names, quiet=True)
-                homes = [as_text(posixpath.dirname(path))] if "/" in path else []
-                found += [PlacedTable(table, likely_homes=homes)] if table else []
+                subdirs = [as_text(posixpath.dirname(path))] if "/" in path else []
+                found += [PlacedTable(table, likely_subdirs=subdirs)] if table else []
     return found
 
 

@@ -26,7 +26,7 @@ from input_pipelines.image_files import (
 )
 from input_pipelines.image_set import Omission
 from input_pipelines.packed import clips, parquet
-from input_pipelines.packed.files import archive_at, read_file, whole_of
+from input_pipelines.packed.files import archive_at, container_of, read_file
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import counted
 from keras_attr.preprocessing.files import SUFFIXES, open_picture
@@ -38,7 +38,7 @@ _WORD = r"(?:masks?|seg|segmentations?|gt|ground[ _-]?truths?|labels?|annotation
 _SUFFIX = re.compile(rf"(.+?)[ _.-]*{_WORD}(?:[ _.-]?\d+)?")
 _PREFIX = re.compile(rf"{_WORD}[ _.-]*(.+)")
 _FOLDER = re.compile(rf"(?:^|[/ _-]){_WORD}(?:class|object)?(?:$|[/ _-])")
-_LOOKED_AT = 5
+_SAMPLED_MASKS = 5
 _SIDE = 64
 _MOST_COLOURS, _FLAT_SHARE = 12, 0.85
 
@@ -49,7 +49,7 @@ def is_data_set(path: Path) -> bool:
 
 def is_packed(name: str) -> bool:
     """Whether an image of this name is a box, or lies in an archive or a parquet file."""
-    return "#xywh=" in name or any(map(_holds_files, whole_of(name).split("/")))
+    return "#xywh=" in name or any(map(_holds_files, container_of(name).split("/")))
 
 
 def lacks_images(folder: Path) -> bool:
@@ -62,20 +62,20 @@ def lacks_images(folder: Path) -> bool:
 
 
 def answers_file(given: Path) -> Path:
-    """Where `label` writes. An archive is never written to, so its answers lie beside it."""
+    """Returns the file that `label` writes. For an archive, it lies beside the archive."""
     return given.with_name(f"{given.name}.labels.csv") if given.is_file() else given / "labels.csv"
 
 
-def home_of_names(given: Path) -> Path:
-    """What its images' names lead from. Those in a parquet file start with the file's own."""
+def root_of_names(given: Path) -> Path:
+    """Returns the folder that the images' names are relative to."""
     return given.parent if is_parquet(given.name) and given.is_file() else given
 
 
 def contents_of(given: Path) -> tuple[Path, Listing, list[str]]:
-    """What the listing's paths lead from, the listing, and the masks. A clip is as an image."""
+    """Returns the root folder, its listing and the masks. Clips are listed as images."""
     if not is_data_set(given):
         raise InputError(f"{given} is not a folder, an archive or a parquet file.")
-    folder, listing = home_of_names(given), Listing(sub_folders={"": []})
+    folder, listing = root_of_names(given), Listing(sub_folders={"": []})
     if given.is_dir():
         listing = list_folder(given)
     elif is_archive(given.name):
@@ -87,7 +87,7 @@ def contents_of(given: Path) -> tuple[Path, Listing, list[str]]:
     _add_parquet_images(folder, listing)
     listing = _with_clips(listing)
     if not listing.images:
-        reasons = (f" Left out, {one.reason}: {first_few(one.names)}." for one in listing.left_out)
+        reasons = (f" Left out, {why}: {first_few(names)}." for why, names, _ in listing.left_out)
         raise InputError(f"{given} holds no images.{''.join(reasons)}")
     return folder, listing, masks
 
@@ -97,7 +97,7 @@ def _holds_files(name: str) -> bool:
 
 
 def _open_archives(folder: Path, listing: Listing) -> None:
-    """An archive beside images is most often the download that they were unpacked from."""
+    """Lists what archives hold, unless they lie beside images, as a download often does."""
     opened, passed_over = [], []
     while archives := set(filter(is_archive, listing.other_files)):
         filled = folders_above([*listing.images, *filter(is_clip, listing.other_files)])
@@ -115,19 +115,19 @@ def _open_archives(folder: Path, listing: Listing) -> None:
 
 
 def _is_new_class(folder: Path, path: str, filled: Set[str]) -> bool:
-    """Teachable Machine's zip is one, beside the folders of other classes."""
+    """Whether the archive is a Teachable Machine class that has no folder yet."""
     if not is_samples(path) or not filled.isdisjoint({path[:-4], unpacked_name(path)}):
         return False
     names = archive_at(folder / path).names
     return all("/" not in name and posixpath.splitext(name)[1] in SUFFIXES for name in names)
 
 
-def _add_archive(listing: Listing, folder: Path, home: str) -> None:
-    archive, unreadable = archive_at(folder / home), list[str]()
-    paths = [posixpath.join(home, name) for name in archive.names]
-    for one in sorted(folders_above(paths) - listing.sub_folders.keys()):
-        listing.sub_folders[one] = []
-        listing.sub_folders[posixpath.dirname(one)].append(one)
+def _add_archive(listing: Listing, folder: Path, subdir: str) -> None:
+    archive, unreadable = archive_at(folder / subdir), list[str]()
+    paths = [posixpath.join(subdir, name) for name in archive.names]
+    for sub_folder in sorted(folders_above(paths) - listing.sub_folders.keys()):
+        listing.sub_folders[sub_folder] = []
+        listing.sub_folders[posixpath.dirname(sub_folder)].append(sub_folder)
     for path in paths:
         suffix = posixpath.splitext(path)[1].lower()
         if suffix in SUFFIXES:
@@ -139,7 +139,7 @@ def _add_archive(listing: Listing, folder: Path, home: str) -> None:
         Omission("a link in an archive", tuple(map(as_text, archive.links))),
         Omission("its path leads out of the archive", tuple(map(as_text, archive.outside))),
     )
-    listing.left_out += [one for one in omissions if one.names]
+    listing.left_out += [omission for omission in omissions if omission.names]
 
 
 def _add_parquet_images(folder: Path, listing: Listing) -> None:
@@ -172,11 +172,11 @@ def without_masks(folder: Path, listing: Listing) -> tuple[Listing, list[str]]:
     """
     masks = set()
     for (_, is_beside), pairs in _families(listing.images).items():
-        some = pairs[:: max(len(pairs) // _LOOKED_AT, 1)][:_LOOKED_AT]
+        sample = pairs[:: max(len(pairs) // _SAMPLED_MASKS, 1)][:_SAMPLED_MASKS]
         # Drawings are flat too, so a weaker sign counts only beside a picture that is not.
         votes = [
             _is_flat(folder / mask) and (is_beside or not _is_flat(folder / image))
-            for mask, image in some
+            for mask, image in sample
         ]
         if 2 * sum(votes) > len(votes):
             masks |= {mask for mask, _ in pairs}
@@ -195,23 +195,23 @@ def without_masks(folder: Path, listing: Listing) -> tuple[Listing, list[str]]:
 
 
 def _families(paths: list[str]) -> dict[tuple[str, bool], list[tuple[str, str]]]:
-    """Each possible mask and its image, by its folder and by whether its name marks it there."""
+    """Pairs possible masks with their images, by folder and by whether they lie together."""
     parts = {path: posixpath.split(posixpath.splitext(path)[0].lower()) for path in paths}
-    in_masks = {home for home, _ in set(parts.values()) if _FOLDER.search(home)}
+    in_masks = {subdir for subdir, _ in set(parts.values()) if _FOLDER.search(subdir)}
     # Of two files of one name, the PNG comes first and is overwritten.
     png_first = sorted(paths, key=lambda path: not path.lower().endswith(".png"))
     beside = {parts[path]: path for path in png_first}
-    anywhere = {stem: path for (home, stem), path in beside.items() if home not in in_masks}
+    anywhere = {stem: path for (subdir, stem), path in beside.items() if subdir not in in_masks}
     families = collections.defaultdict(list)
-    for path, (home, stem) in parts.items():
+    for path, (subdir, stem) in parts.items():
         marked = _SUFFIX.fullmatch(stem) or _PREFIX.fullmatch(stem)
         bare = marked[1] if marked else stem
-        if marked and (home, bare) in beside:
-            families[home, True].append((path, beside[home, bare]))
-        elif home in in_masks and bare in anywhere:
-            families[home, False].append((path, anywhere[bare]))
-        elif beside[home, stem] != path and path.lower().endswith(".png"):
-            families[home, False].append((path, beside[home, stem]))
+        if marked and (subdir, bare) in beside:
+            families[subdir, True].append((path, beside[subdir, bare]))
+        elif subdir in in_masks and bare in anywhere:
+            families[subdir, False].append((path, anywhere[bare]))
+        elif beside[subdir, stem] != path and path.lower().endswith(".png"):
+            families[subdir, False].append((path, beside[subdir, stem]))
     return families
 
 

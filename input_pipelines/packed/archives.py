@@ -39,7 +39,7 @@ _DAMAGE = (
 
 
 class Archive:
-    """`names` lead from its top, or from the one folder that wraps all that it holds."""
+    """A zip or a tar. `names` are relative to its top, or to a folder that wraps it all."""
 
     def __init__(self, path: Path, span: Span, outer: "Archive | None" = None) -> None:
         self._path, self._lock = path, threading.Lock()
@@ -72,7 +72,7 @@ class Archive:
         return member.read() if isinstance(member, Span) else b"".join(self._chunks(member))
 
     def span_of(self, name: str) -> Span:
-        """For a member that is itself read at random."""
+        """Returns a member's bytes for random access, and unpacks them first if it must."""
         member = self._members[name]
         if isinstance(member, Span):
             return member
@@ -169,7 +169,7 @@ class Archive:
 
 
 class _IndexReader(SpanReader):
-    """zipfile and tarfile read an index whole, however large it claims to be."""
+    """Limits the size of the index, which zipfile and tarfile would read whole."""
 
     def __init__(self, span: Span, path: Path) -> None:
         super().__init__(span)
@@ -192,12 +192,12 @@ def _too_many(path: Path) -> str:
 
 
 def _zip_names(members: list[zipfile.ZipInfo]) -> list[str]:
-    """Without a flag, a name is in its computer's code page, and zipfile takes that to be 437."""
+    """Decodes the members' names. Without the UTF-8 flag, their code page must be guessed."""
     names = [member.filename for member in members]
     unsure = {
-        at: names[at].encode("cp437")
-        for at, member in enumerate(members)
-        if not (member.flag_bits & _NAMED_IN_UTF_8 or names[at].isascii())
+        number: names[number].encode("cp437")
+        for number, member in enumerate(members)
+        if not (member.flag_bits & _NAMED_IN_UTF_8 or names[number].isascii())
     }
     if unsure:
         import chardet
@@ -206,13 +206,13 @@ def _zip_names(members: list[zipfile.ZipInfo]) -> list[str]:
         words = b" ".join(part for part in parts if not part.isascii())
         eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.DOS
         encoding = chardet.detect(words, encoding_era=eras, prefer_superset=True)["encoding"]
-        for at, name in unsure.items():
-            names[at] = name.decode(encoding or "cp437", "replace")
+        for number, name in unsure.items():
+            names[number] = name.decode(encoding or "cp437", "replace")
     return names
 
 
 def _wrapper(names: list[str]) -> str | None:
-    """The one folder at the top, unless it holds only images and so may be a class."""
+    """Returns the only top folder, unless it holds only images and so may be a class."""
     tops = {name[: name.find("/") + 1] for name in names}
     if len(tops) != 1 or not (top := tops.pop()):
         return None

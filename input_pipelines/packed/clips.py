@@ -24,8 +24,8 @@ _FORMATS = "mov,matroska,avi"
 _CANDIDATES = 36
 _LONGEST_SIDE = 1024
 _WORTH_SEEKING = 8  # Seconds.
-_GLANCE = (16, 16)
-_LEAST_CHANGE = 1.5  # Levels of 255, on average over a glance.
+_PREVIEW_SIZE = (16, 16)
+_LEAST_CHANGE = 1.5  # Levels of 255, on average over a preview.
 
 
 class Frame(NamedTuple):
@@ -42,23 +42,24 @@ def can_read_clips() -> bool:
 
 
 def varied_frames(path: Path) -> list[Frame]:
-    """Of frames spread over the clip, those least like each other. A still scene gives one."""
+    """Picks the frames that differ most from each other. A still scene gives one frame."""
     times = _times(path)
     shares = (np.arange(_CANDIDATES) + 0.5) / _CANDIDATES
     wanted = np.unique(times[(shares * len(times)).astype(int)])
     frames = list({frame.piece: frame for frame in _frames_at(path, wanted, times[0])}.values())
-    small = [Image.open(io.BytesIO(f.jpeg)).resize(_GLANCE, Image.Resampling.BOX) for f in frames]
-    glances = np.array(small, float).reshape(len(frames), -1)
+    pictures = (Image.open(io.BytesIO(frame.jpeg)) for frame in frames)
+    small = [picture.resize(_PREVIEW_SIZE, Image.Resampling.BOX) for picture in pictures]
+    previews = np.array(small, float).reshape(len(frames), -1)
     # A fade, or a covered lens, is unlike all else and shows nothing.
     detail = np.array(small, float).std(axis=(1, 2)).mean(axis=1)
     distance = np.where(detail >= np.median(detail) / 4, np.inf, 0)
-    chosen = [int(np.abs(glances - np.median(glances, axis=0)).mean(axis=1).argmin())]
+    chosen = [int(np.abs(previews - np.median(previews, axis=0)).mean(axis=1).argmin())]
     while len(chosen) < FRAMES_A_CLIP:
-        distance = np.minimum(distance, np.abs(glances - glances[chosen[-1]]).mean(axis=1))
+        distance = np.minimum(distance, np.abs(previews - previews[chosen[-1]]).mean(axis=1))
         if distance.max() < _LEAST_CHANGE:
             break
         chosen.append(int(distance.argmax()))
-    return [frames[at] for at in sorted(chosen)]
+    return [frames[number] for number in sorted(chosen)]
 
 
 def frames_every(path: Path, seconds: float) -> Iterator[Frame]:
@@ -68,7 +69,7 @@ def frames_every(path: Path, seconds: float) -> Iterator[Frame]:
 
 
 def _times(path: Path) -> np.ndarray:
-    """Each frame's, in seconds. A browser's recording states no length, so they are counted."""
+    """Reads each frame's time in seconds, since a browser's recording states no length."""
     times = []
     with _opened(path) as (container, stream):
         for packet in container.demux(stream):
@@ -94,7 +95,7 @@ def _frames_at(path: Path, times: Sequence[float] | np.ndarray, start: float) ->
             if time - reached > _WORTH_SEEKING:
                 container.seek(int(time / stream.time_base), stream=stream)
                 decoded = container.decode(stream)
-            frame = next((one for one in decoded if (one.time or 0) >= time - 1e-6), None)
+            frame = next((frame for frame in decoded if (frame.time or 0) >= time - 1e-6), None)
             if frame is None:
                 break
             reached, found = frame.time or 0, found + 1

@@ -46,7 +46,7 @@ def span_of(path: Path) -> Span:
 
 
 def archive_at(path: Path) -> Archive:
-    """Each is listed once in a process, unless it changes."""
+    """Opens an archive, and caches its listing until the file changes."""
     member, span = _member(path), span_of(path)
     key = os.path.abspath(path), span
     if key not in _ARCHIVES:
@@ -55,23 +55,23 @@ def archive_at(path: Path) -> Archive:
 
 
 def keep_piece(folder: Path, whole: str, piece: str, image: bytes) -> str:
-    """Gives the path within the folder by which `read_file` then finds the image."""
+    """Stores a frame, a crop or a row's image, and returns its path for `read_file`."""
     path = f"{whole}#{piece}"
     _PIECES[os.path.abspath(folder / path)] = SPOOL.add(image)
     return path
 
 
-def whole_of(path: str) -> str:
-    """The file that a piece was taken from. Any other path is its own whole."""
+def container_of(path: str) -> str:
+    """Returns the file that a frame, crop or row came from. Other paths are unchanged."""
     return _PIECE.sub("", path)
 
 
 def _member(path: Path) -> tuple[Archive, str] | None:
-    for at in reversed(range(len(path.parts) - 1)):
-        if is_archive(path.parts[at]) and not (parent := Path(*path.parts[: at + 1])).is_dir():
+    for depth in reversed(range(1, len(path.parts))):
+        if is_archive(path.parts[depth - 1]) and not (parent := Path(*path.parts[:depth])).is_dir():
             if not is_file(parent):
                 continue
-            archive, name = archive_at(parent), "/".join(path.parts[at + 1 :])
+            archive, name = archive_at(parent), "/".join(path.parts[depth:])
             if name not in archive:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
             return archive, name

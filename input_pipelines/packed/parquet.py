@@ -18,13 +18,12 @@ _IMAGES_AT_ONCE, _ROWS_AT_ONCE = 4, 64
 
 
 def images_in(folder: Path, path: str) -> list[str]:
-    """The paths of its rows' images. A table that only names files has none."""
+    """Stores the file's images and returns their paths. A table of file names has none."""
     paths, room = list[str](), max(MAX_GROWTH * span_of(folder / path).size, ANY_GROWTH_UP_TO)
     with _opened(folder / path) as file:
         if (column := _image_column(file)) is None:
             return []
-        batches = file.iter_batches(_IMAGES_AT_ONCE, columns=[column], use_threads=False)
-        for row, cell in enumerate(c for batch in batches for c in batch.column(0).to_pylist()):
+        for row, cell in enumerate(_cells(file, column)):
             if image := (cell or {}).get("bytes"):
                 if (room := room - len(image)) < 0:
                     raise InputError(
@@ -35,7 +34,7 @@ def images_in(folder: Path, path: str) -> list[str]:
 
 
 def records_in(path: Path) -> tuple[list[dict[str, object]], list[str]]:
-    """A record a row, with its classes by name; and the columns that are declared as classes."""
+    """Returns a record for each row, with classes by name, and the declared class columns."""
     with _opened(path) as file:
         schema, images = file.schema_arrow, _image_column(file)
         names = _class_names(schema)
@@ -50,7 +49,7 @@ def records_in(path: Path) -> tuple[list[dict[str, object]], list[str]]:
                 record[column] = _named(record[column], names[column], f"{path}, row {row}")
         if images is not None:
             keys = _keys(file, images, path)
-            records = [{"image": key} | one for key, one in zip(keys, records, strict=False)]
+            records = [{"image": key} | record for key, record in zip(keys, records, strict=False)]
         return records, [column for column in columns if column in names]
 
 
@@ -68,7 +67,7 @@ def _opened(path: Path) -> Iterator[Any]:
             raise InputError(
                 f"{path} is too large: it may have {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
             )
-        sizes = [facts.row_group(at).total_byte_size for at in range(facts.num_row_groups)]
+        sizes = [facts.row_group(group).total_byte_size for group in range(facts.num_row_groups)]
         if max(sizes, default=0) > MAX_GROUP_BYTES:
             raise InputError(
                 f"{path} has a row group of over {MAX_GROUP_BYTES:,} bytes. Write smaller ones."
@@ -81,7 +80,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _image_column(file: Any) -> str | None:
-    """Of several, such as a picture and its mask, the one named `image` or else the first."""
+    """Finds the column of images. Of several, it takes `image` or else the first."""
     from pyarrow import types
 
     found = [
@@ -94,16 +93,20 @@ def _image_column(file: Any) -> str | None:
     return "image" if "image" in found else next(iter(found), None)
 
 
+def _cells(file: Any, column: str) -> Iterator[Any]:
+    for batch in file.iter_batches(_IMAGES_AT_ONCE, columns=[column], use_threads=False):
+        yield from batch.column(0).to_pylist()
+
+
 def _keys(file: Any, column: str, path: Path) -> Iterator[str]:
-    """An image without its bytes is a file beside the table."""
-    batches = file.iter_batches(_IMAGES_AT_ONCE, columns=[column], use_threads=False)
-    for row, cell in enumerate(c for batch in batches for c in batch.column(0).to_pylist()):
+    """Yields each row's image name. An image without bytes is a file beside the table."""
+    for row, cell in enumerate(_cells(file, column)):
         is_outside = cell and not cell["bytes"] and cell["path"]
         yield str(cell["path"]) if is_outside else f"{path.name}#row={row}"
 
 
 def _is_plain(kind: Any) -> bool:
-    """A word, a number or a flag, or a list of words or whole numbers."""
+    """Whether the type is text, a number, a flag, or a list of texts or integers."""
     from pyarrow import types
 
     if types.is_list(kind) or types.is_large_list(kind):
@@ -114,17 +117,17 @@ def _is_plain(kind: Any) -> bool:
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
-    """For each column of `ClassLabel`, or of lists of it."""
+    """Reads the class names of each column that holds a `ClassLabel` or a list of them."""
     try:
         features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
         inner = {
-            column: one[0] if isinstance(one, list) else one.get("feature", one)
-            for column, one in features.items()
+            column: feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            for column, feature in features.items()
         }
         return {
-            column: list(map(str, one["names"]))
-            for column, one in inner.items()
-            if isinstance(one, dict) and one.get("_type") == "ClassLabel"
+            column: list(map(str, feature["names"]))
+            for column, feature in inner.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         }
     except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
         return {}
@@ -132,7 +135,7 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 
 def _named(value: Any, names: list[str], place: str) -> Any:
     if isinstance(value, list):
-        return [name for one in value if (name := _named(one, names, place))]
+        return [name for item in value if (name := _named(item, names, place))]
     if not isinstance(value, int):
         return value
     if value >= len(names):

@@ -46,7 +46,7 @@ class Span(NamedTuple):
 
 class SpanReader(io.RawIOBase):
     def __init__(self, span: Span) -> None:
-        self._span, self._at = span, 0
+        self._span, self._position = span, 0
 
     def readable(self) -> bool:
         return True
@@ -55,15 +55,15 @@ class SpanReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        target = (0, self._at, self._span.size)[whence] + offset
+        target = (0, self._position, self._span.size)[whence] + offset
         if target < 0:
             raise OSError("it points to before its own start")
-        self._at = target
+        self._position = target
         return target
 
     def read(self, size: int = -1) -> bytes:
-        content = self._span.part(self._at, self._span.size if size < 0 else size).read()
-        self._at += len(content)
+        content = self._span.part(self._position, self._span.size if size < 0 else size).read()
+        self._position += len(content)
         return content
 
     def readinto(self, buffer: Any) -> int:

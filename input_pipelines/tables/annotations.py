@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from input_pipelines.image_set import Cell, ImageSet
-from input_pipelines.tables.cells import read_cells, without_asides
+from input_pipelines.tables.cells import read_cells, without_notes_and_ids
 from input_pipelines.tables.reading import read_table
 from keras_attr.errors import InputError, did_you_mean, first_few
 from keras_attr.names import name_key
@@ -25,9 +25,9 @@ def read_class_attributes(
     word_columns: Collection[str] = (),
     flag_columns: Collection[str] = (),
 ) -> dict[str, dict[str, Cell]]:
-    """`classes` help to find the column of names. For the others, see `read_cells`."""
+    """Reads each class's attributes. `classes` help to find the column of names."""
     known = {name_key(name) for name in classes}
-    table = without_asides(read_table(path, "class", lambda name: name_key(name) in known))
+    table = without_notes_and_ids(read_table(path, "class", lambda name: name_key(name) in known))
     table.refuse_repeats([name_key(name) for name in table.keys])
     if not table.columns:
         raise InputError(f"{path} has no attribute column.")
@@ -37,9 +37,9 @@ def read_class_attributes(
         [tuple(name_key(c) if isinstance(c, str) else c for c in row.values()) for row in rows],
         "has the same attributes as",
     )
-    for at, row in enumerate(rows):
+    for number, row in enumerate(rows):
         if all(cell is None for cell in row.values()):
-            raise InputError(f"{table.where(at)}: {table.keys[at]!r} has no attributes.")
+            raise InputError(f"{table.where(number)}: {table.keys[number]!r} has no attributes.")
     return dict(zip(table.keys, rows, strict=True))
 
 
@@ -47,8 +47,8 @@ def with_class_attributes(images: ImageSet, path: Path) -> ImageSet:
     """Rows without images become further classes. Photographed classes keep their own spelling."""
     table = read_class_attributes(path, images.classes)
     spelling = {name_key(name): name for name in table}
-    own = {name_key(name) for name in images.classes}
-    others = sorted(name for name in table if name_key(name) not in own)
+    photographed = {name_key(name) for name in images.classes}
+    others = sorted(name for name in table if name_key(name) not in photographed)
     if absent := [name for name in images.classes if name_key(name) not in spelling]:
         raise InputError(
             f"{path} has no row for {first_few(map(repr, absent))}."
@@ -60,7 +60,7 @@ def with_class_attributes(images: ImageSet, path: Path) -> ImageSet:
 
 
 def _without_code_for_unknown(path: Path, cells: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
-    """A few −1 in a wide table with no other negative number stand for unknown, as in AwA."""
+    """Reads a rare −1 in a wide table as unknown, as in AwA, if no other number is negative."""
     columns = [[cell for cell in column if isinstance(cell, float)] for column in cells.values()]
     negative = [number for column in columns for number in column if number < 0]
     if (

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 from input_pipelines.image_set import Cell
 from input_pipelines.tables import label_studio, numbers
-from input_pipelines.tables.table import Table, numbers_rows
+from input_pipelines.tables.table import Table, is_row_id
 from keras_attr.errors import InputError, first_few
 from keras_attr.label_cells import EMPTY, FLAG_WORDS, WORDS_OR_BLANKS, is_blank, is_word_among
 from keras_attr.names import name_key
@@ -21,7 +21,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!)
 _REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
 
 
-def without_asides(table: Table) -> Table:
+def without_notes_and_ids(table: Table) -> Table:
     """Leaves out the columns that describe no class or image: remarks, and row numbers."""
     kept, bookkeeping = [], label_studio.bookkeeping(table.columns)
     for name, column in table.columns.items():
@@ -29,7 +29,7 @@ def without_asides(table: Table) -> Table:
             continue
         if name_key(name) in _REMARKS and not holds_flags(column):
             _LOG.info("%s: the column %r is for people, and not used.", table.path, name)
-        elif numbers_rows(name, column) and (len(column) > 1 or "index" not in name_key(name)):
+        elif is_row_id(name, column) and (len(column) > 1 or "index" not in name_key(name)):
             _LOG.info("%s: the column %r only numbers the rows, and is not used.", table.path, name)
         else:
             kept.append(name)
@@ -77,12 +77,12 @@ def read_words(table: Table, name: str, na_is_word: bool = False) -> list[str | 
             "%s: %s in the column %r is read as %s.",
             *(table.path, text, name, "a word" if is_word else "a blank"),
         )
-    spelling = without_slips(words)
+    spelling = usual_spellings(words)
     return [spelling.get(text) for text in column]
 
 
-def without_slips(words: Iterable[str]) -> dict[str, str]:
-    """A word with a full stop after it, or in full-width letters, takes its usual spelling."""
+def usual_spellings(words: Iterable[str]) -> dict[str, str]:
+    """Maps each word with a final full stop or full-width letters to its usual spelling."""
     plain = {word: word.translate(numbers.FULL_WIDTH).removesuffix(".") for word in set(words)}
     usual = {name_key(word): word for word in sorted(plain) if plain[word] == word}
     return {
@@ -92,7 +92,7 @@ def without_slips(words: Iterable[str]) -> dict[str, str]:
 
 
 def is_empty(text: str) -> bool:
-    """A blank that does not say "unknown"."""
+    """Whether the cell is empty, and does not say "unknown"."""
     return text in EMPTY
 
 
@@ -162,7 +162,7 @@ def _column(
 def _blanks_as_no(
     table: Table, cells: dict[str, list[Cell]], flags: set[str]
 ) -> dict[str, list[Cell]]:
-    """Someone who ticks what holds leaves the rest empty. Someone who writes 0 does not."""
+    """Reads blanks as no in a column of ticks, but not where the table also writes 0."""
     found = {name: set(column) - {None} for name, column in cells.items()}
     marked = [name for name in cells if found[name] == {1}]
     if any(values & {0, -1} for values in found.values()):

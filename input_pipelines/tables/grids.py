@@ -103,7 +103,7 @@ def _sheets(path: Path, file: IO[bytes]) -> Iterator[Grid]:
 
 
 def _merged_and_uncomputed(xml: IO[bytes]) -> tuple[list[str], list[str]]:
-    """When it streams a sheet's values, openpyxl shows both of these as blanks."""
+    """Finds merged cells and formulas without a result, which openpyxl streams as blanks."""
     merged, uncomputed = [], []
     for _, element in ElementTree.iterparse(xml):
         tag = element.tag.rpartition("}")[2]
@@ -149,7 +149,7 @@ def _json_lines(path: Path, content: str) -> Grid:
 
 def _json_list(path: Path) -> Grid:
     records, questions = read_json(path), list[str]()
-    if not (isinstance(records, list) and all(isinstance(one, dict) for one in records)):
+    if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
         raise InputError(f"{path} is not a list of records, as Label Studio's JSON is.")
     if label_studio.is_whole_export(records):
         records, questions = label_studio.flattened(path, records)

@@ -34,7 +34,7 @@ class GroupColumn(NamedTuple):
 
 
 def group_columns(table: Table, asked: str | None = None) -> list[GroupColumn]:
-    """The likeliest first. `asked` is the only one that counts, or is "none"."""
+    """Finds the columns of groups, the likeliest first. `asked` names one, or is "none"."""
     if asked and name_key(asked) == NO_GROUPING:
         return []
     given = given_group_column(table, asked)

@@ -24,8 +24,8 @@ _SPLIT_HEADINGS = {"split", "set", "subset", "dataset", "partition"}
 
 class PlacedTable(NamedTuple):
     table: Table
-    home: str = ""  # The folder that its images must lie in.
-    likely_homes: Sequence[str] = ()  # Where they are looked for first.
+    subdir: str = ""  # The folder that its images must lie in.
+    likely_subdirs: Sequence[str] = ()  # Where they are looked for first.
     split: str = ""  # What its file is named after.
 
 
@@ -73,7 +73,7 @@ def groupings_in(
     split_folders: Mapping[str, str] | None = None,
     group_column: str | None = None,
 ) -> list[Grouping]:
-    """What the tables' other columns say of which images show one thing."""
+    """Reads the groups of images from the columns that hold no labels."""
     table = stacked([placed.table for placed in tables])
     asked = set(map(table.find, label_columns))
     table = table.only(name for name in table.columns if name not in asked)
@@ -110,7 +110,7 @@ def with_label_table(
         used = labels.values != UNKNOWN
     if any(joined.splits):
         images = dataclasses.replace(images, splits=joined.splits, own_split=TEST in joined.splits)
-    groupings = [one.take(used) for one in groupings_in(names, [table], labels, columns)]
+    groupings = [grouping.take(used) for grouping in groupings_in(names, [table], labels, columns)]
     images = images.without(~used, f"no label in {path.name}")
     images = with_groupings(images, groupings, images.labels)
     return images.noting(Omission(f"listed in {path.name}, but not found", joined.absent, True))
@@ -122,17 +122,17 @@ def _placed(
     table: Table,
     split_folders: Mapping[str, str] | None,
 ) -> tuple[str | None, list[str], np.ndarray]:
-    """For the tables stacked into `table`: its column of splits, and each row's split and image."""
+    """Returns the column of splits, and each row's split and image, for the stacked tables."""
     places = [placed for placed in tables for _ in placed.table.keys]
     split_column, splits = _splits(table)
     splits = [split or placed.split for split, placed in zip(splits, places, strict=True)]
-    homes = []
+    subdirs = []
     for name, split, placed in zip(table.keys, splits, places, strict=True):
-        likely = [home for home, its_split in (split_folders or {}).items() if its_split == split]
-        likely = likely or list(placed.likely_homes)
+        likely = [name for name, its_split in (split_folders or {}).items() if its_split == split]
+        likely = likely or list(placed.likely_subdirs)
         is_there = bool(likely) and bool(names.candidates(name, likely))
-        homes.append([placed.home] if placed.home else likely if is_there else [])
-    return split_column, splits, np.array(names.rows_of(table, homes))
+        subdirs.append([placed.subdir] if placed.subdir else likely if is_there else [])
+    return split_column, splits, np.array(names.rows_of(table, subdirs))
 
 
 def _by_image(
@@ -163,31 +163,32 @@ def _splits(table: Table) -> tuple[str | None, list[str]]:
 def _without_repeats(
     table: Table, rows: np.ndarray, labels: Labels, splits: list[str]
 ) -> np.ndarray:
-    """The labels' values, equal in all the rows of one image."""
+    """Merges the labels of rows that name the same image, or raises if they conflict."""
     values, first = labels.values.copy(), dict[int, int]()
     # One row for each tag of an image, as annotation tools write it.
     one_tag_a_row = labels.kind == "tags" and labels.from_words
-    for at in np.flatnonzero(rows != ABSENT).tolist():
-        earlier = first.setdefault(rows[at], at)
-        if earlier == at or (
-            splits[at] == splits[earlier] and np.all(values[at] == values[earlier])
+    for entry in np.flatnonzero(rows != ABSENT).tolist():
+        earlier = first.setdefault(rows[entry], entry)
+        if earlier == entry or (
+            splits[entry] == splits[earlier] and np.all(values[entry] == values[earlier])
         ):
             continue
-        if splits[at] == splits[earlier] and one_tag_a_row:
-            values[earlier] = np.maximum(values[earlier], values[at])
-        elif splits[at] == splits[earlier] and np.isnan(values[[earlier, at]]).any():
-            values[earlier] = np.fmax(values[earlier], values[at])
-        elif splits[at] == splits[earlier] and labels.kind == "classes":
-            if UNKNOWN not in (values[at], values[earlier]):
+        if splits[entry] == splits[earlier] and one_tag_a_row:
+            values[earlier] = np.maximum(values[earlier], values[entry])
+        elif splits[entry] == splits[earlier] and np.isnan(values[[earlier, entry]]).any():
+            values[earlier] = np.fmax(values[earlier], values[entry])
+        elif splits[entry] == splits[earlier] and labels.kind == "classes":
+            if UNKNOWN not in (values[entry], values[earlier]):
                 raise InputError(
-                    f"{table.where(at)}: {table.keys[at]!r} is {labels.names[values[at]]!r} here, "
-                    f"and {labels.names[values[earlier]]!r} in row {table.lines[earlier]}. Keep "
-                    "one of the rows or, if an image may have several tags, use --task transfer."
+                    f"{table.where(entry)}: {table.keys[entry]!r} is "
+                    f"{labels.names[values[entry]]!r} here, and {labels.names[values[earlier]]!r} "
+                    f"in row {table.lines[earlier]}. Keep one of the rows or, "
+                    "if an image may have several tags, use --task transfer."
                 )
-            values[earlier] = max(values[earlier], values[at])
+            values[earlier] = max(values[earlier], values[entry])
         else:
             raise InputError(
-                f"{table.where(at)}: {table.keys[at]!r} repeats {table.keys[earlier]!r} in row "
-                f"{table.lines[earlier]}, and says something else."
+                f"{table.where(entry)}: {table.keys[entry]!r} repeats {table.keys[earlier]!r} "
+                f"in row {table.lines[earlier]}, and says something else."
             )
-    return values[[first.get(row, at) for at, row in enumerate(rows)]]
+    return values[[first.get(row, entry) for entry, row in enumerate(rows)]]

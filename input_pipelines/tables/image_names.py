@@ -16,7 +16,7 @@ ABSENT = -1
 
 
 class ImageNames:
-    """A name may lack its folders or its suffix, or start with folders from another computer."""
+    """Looks images up by names that may lack a suffix, or have fewer or other folders."""
 
     def __init__(self, names: Iterable[str], left_out: Sequence[str] = ()):
         """A row for an image that was `left_out` finds nothing, and is no mistake."""
@@ -38,11 +38,11 @@ class ImageNames:
     def knows(self, name: str) -> bool:
         return bool(self.candidates(name))
 
-    def candidates(self, name: str, homes: Sequence[str] = ()) -> list[int]:
-        """The rows that `name` may mean. `homes` are the folders that it should lie in."""
+    def candidates(self, name: str, subdirs: Sequence[str] = ()) -> list[int]:
+        """The rows that `name` may mean. `subdirs` are the folders that it should lie in."""
         paths = label_studio.paths_in(name)
         for path in (name, *paths):
-            if found := self._of_path(path, homes):
+            if found := self._of_path(path, subdirs):
                 return found
         if not paths:
             return []
@@ -51,7 +51,7 @@ class ImageNames:
         if file_name != paths[-1] and not self._is_flat:
             return []
         found = self._by_uploaded_name.get(name_key(label_studio.as_uploaded(file_name)), [])
-        starts = tuple(f"{_path_key(home)}/" for home in homes) or ""
+        starts = tuple(f"{_path_key(subdir)}/" for subdir in subdirs) or ""
         return [row for row in found if self._keys[row].startswith(starts)]
 
     @functools.cached_property
@@ -65,11 +65,11 @@ class ImageNames:
             rows[label_studio.as_uploaded(posixpath.basename(key))].append(row)
         return rows
 
-    def _of_path(self, name: str, homes: Sequence[str]) -> list[int]:
-        for path in [f"{home}/{name}" for home in homes] or [name]:
+    def _of_path(self, name: str, subdirs: Sequence[str]) -> list[int]:
+        for path in [f"{subdir}/{name}" for subdir in subdirs] or [name]:
             if path in self._exact:
                 return [self._exact[path]]
-        key, starts = _path_key(name), tuple(f"{_path_key(home)}/" for home in homes)
+        key, starts = _path_key(name), tuple(f"{_path_key(subdir)}/" for subdir in subdirs)
         whole = {key, *(start + key for start in starts)}
         found = self._by_tail.get(key) or self._by_stem.get(key) or []
         if not found and (number := re.fullmatch(r"0*(\d*)(\.0)?", key)):
@@ -83,14 +83,14 @@ class ImageNames:
             found = [row for row in found if self._keys[row].startswith(starts)]
         return [row for row in found if self._keys[row] in whole] or found
 
-    def rows_of(self, table: Table, homes: Sequence[Sequence[str]] = ()) -> list[int]:
-        """Each of the table's rows' image, or ABSENT. `homes` has an entry for each row."""
+    def rows_of(self, table: Table, subdirs: Sequence[Sequence[str]] = ()) -> list[int]:
+        """Returns each row's image, or ABSENT. `subdirs` has an entry for each row."""
         rows = []
-        for at, name in enumerate(table.keys):
-            found = self.candidates(name, homes[at] if homes else ())
+        for entry, name in enumerate(table.keys):
+            found = self.candidates(name, subdirs[entry] if subdirs else ())
             if len(found) > 1:
                 raise InputError(
-                    f"{table.where(at)}: {name!r} could be "
+                    f"{table.where(entry)}: {name!r} could be "
                     f"{first_few(sorted(self.names[row] for row in found), 3)}. "
                     "Write the folder and the suffix too."
                 )
@@ -99,10 +99,10 @@ class ImageNames:
 
     def absent(self, table: Table, rows: Sequence[int], allow_missing: bool) -> list[str]:
         """The names that found no image, which are an error unless they are allowed."""
-        lacking = [at for at, row in enumerate(rows) if row == ABSENT]
+        lacking = [entry for entry, row in enumerate(rows) if row == ABSENT]
         if self._left_out:
-            lacking = [at for at in lacking if not self._left_out.knows(table.keys[at])]
-        names = list(dict.fromkeys(table.keys[at] for at in lacking))
+            lacking = [entry for entry in lacking if not self._left_out.knows(table.keys[entry])]
+        names = list(dict.fromkeys(table.keys[entry] for entry in lacking))
         if lacking and (not allow_missing or len(lacking) == len(rows)):
             raise InputError(
                 f"{table.where(lacking[0])}: {len(names):,} of the listed images cannot be found: "
@@ -117,6 +117,6 @@ def _path_key(name: str) -> str:
 
 
 def _tails(path: str) -> list[str]:
-    """a/b/c, b/c and c."""
+    """Returns a/b/c, b/c and c for the path a/b/c."""
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]

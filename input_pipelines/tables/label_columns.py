@@ -19,7 +19,7 @@ _PROSE_HEADINGS = {"text", "caption", "description", "prompt", "url", "objects"}
 
 
 def label_columns(table: Table, kind: LabelType | None) -> list[str]:
-    table = cells.without_asides(table)
+    table = cells.without_notes_and_ids(table)
     flags = [name for name, column in table.columns.items() if is_flag_column(column)]
     names = [n for n in table.columns if n in flags or heading_key(n) not in _PROSE_HEADINGS]
     empty = [name for name in names if all(map(is_blank, set(table.columns[name])))]
@@ -81,7 +81,7 @@ def label_columns(table: Table, kind: LabelType | None) -> list[str]:
 
 
 def is_flag_column(column: list[str]) -> bool:
-    """One stray cell does not make it a column of words: reading it then names the cell."""
+    """Whether the column holds flags. One stray cell is allowed, so that reading can name it."""
     counts = {text: n for text, n in collections.Counter(column).items() if not is_blank(text)}
     strays = [text for text in counts if not cells.is_flag(text)]
     if len(strays) == 1 and counts[strays[0]] == 1 and not strays[0].isdecimal():

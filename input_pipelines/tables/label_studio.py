@@ -16,7 +16,7 @@ from keras_attr.errors import InputError
 JSON_SIGNS = JSON_START + rb'\[.*?"(annotation_id|annotations|completions)"\s*:'
 UNKNOWN = "?"
 
-_OWN = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"}
+_METADATA = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"}
 _LABEL_KEYS = ("choices", "taxonomy", "labels")
 _ADDRESS = re.compile(r"(?:^|/)data/(?:upload/|local-files/?\?d=)|^[a-z][a-z0-9]+://", re.I)
 _LOCAL_FILE = re.compile(r"local-files/?\?d=([^&]*)")
@@ -24,11 +24,11 @@ _UPLOAD_PREFIX = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")
 
 
 def bookkeeping(headings: Iterable[str]) -> set[str]:
-    """Its columns that describe the annotation and not the image. Another tool's table has none."""
+    """Returns Label Studio's columns about the annotation. Another tool's table has none."""
     by_key = {re.sub(r"[\W_]", "", heading.lower()): heading for heading in headings}
     if not {"annotationid", "annotator"} <= set(by_key):
         return set()
-    return {heading for key, heading in by_key.items() if key in _OWN}
+    return {heading for key, heading in by_key.items() if key in _METADATA}
 
 
 def paths_in(address: str) -> list[str]:
@@ -43,7 +43,7 @@ def paths_in(address: str) -> list[str]:
 
 
 def as_uploaded(file_name: str) -> str:
-    """An upload's name loses its spaces and punctuation."""
+    """Removes spaces and punctuation from a name, as Label Studio does on upload."""
     return re.sub(r"[^-\w.]", "", file_name.strip().replace(" ", "_"))
 
 
@@ -72,19 +72,21 @@ def is_whole_export(tasks: Sequence[dict[str, Any]]) -> bool:
 
 
 def flattened(path: Path, tasks: Sequence[Any]) -> tuple[list[dict[str, object]], list[str]]:
-    """The whole JSON export as JSON-MIN has it, with a record an annotation; and its questions."""
+    """Returns a record for each annotation, as JSON-MIN has them, and the questions."""
     records, questions = [], dict[str, None]()
     for number, task in enumerate(tasks, 1):
         try:
             facts = {k: v for k, v in task["data"].items() if not isinstance(v, dict | list)}
             given = task.get("annotations") or task.get("completions") or []
-            given = [one for one in given if not (one.get("was_cancelled") or one.get("skipped"))]
-            given = [one for one in given if one.get("ground_truth")] or given
-            answers = [_answers(one.get("result") or []) for one in given]
+            given = [
+                item for item in given if not (item.get("was_cancelled") or item.get("skipped"))
+            ]
+            given = [item for item in given if item.get("ground_truth")] or given
+            answers = [_answers(item.get("result") or []) for item in given]
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}: task {number} is not as Label Studio writes it.") from error
-        questions |= dict.fromkeys(name for one in answers for name in one)
-        records += [facts | one | {"annotation_id": 1, "annotator": ""} for one in answers]
+        questions |= dict.fromkeys(name for answer in answers for name in answer)
+        records += [facts | answer | {"annotation_id": 1, "annotator": ""} for answer in answers]
         records += [] if answers else [facts | {"annotation_id": "", "annotator": ""}]
     if not questions:
         raise InputError(f"{path}: none of its tasks has been given a choice or a label.")
@@ -105,7 +107,7 @@ def _answers(results: Sequence[Any]) -> dict[str, object]:
 
 
 def agreed(cells: Sequence[str], has_tags: bool) -> str | None:
-    """What most annotations of one image say, tag by tag if there are tags. None for a tie."""
+    """Returns the majority's answer for one image, tag by tag for tags. None for a tie."""
     if len(set(cells)) == 1:
         return cells[0]
     if not has_tags:

@@ -18,7 +18,7 @@ from input_pipelines.tables.label_columns import (
 )
 from input_pipelines.tables.number_columns import is_measured, number_column, read_numbers
 from input_pipelines.tables.table import Table, heading_key
-from input_pipelines.tables.writing import unguarded
+from input_pipelines.tables.writing import unescaped
 from keras_attr.core.labels import UNKNOWN, Labels, LabelType
 from keras_attr.errors import InputError, first_few
 from keras_attr.label_cells import class_name
@@ -65,7 +65,7 @@ def read_labels(table: Table, asked: Sequence[str] = (), kind: LabelType | None 
 
 
 def _refuse_a_class_a_row(table: Table, name: str, labels: Labels) -> None:
-    """Serial numbers, dates and remarks differ in every row. So do a few classes of one image."""
+    """Refuses a column that differs in nearly every row, as serial numbers and dates do."""
     values = labels.values
     uses = int((values != UNKNOWN if labels.kind == "classes" else values == 1).sum())
     most = 50 if heading_key(name) in CLASS_HEADINGS | TAG_HEADINGS else 5
@@ -99,9 +99,9 @@ def _classes_if_one_each(table: Table, tags: Labels, kind: LabelType | None) -> 
     values, names = tags.values, tags.names
     if table.path.name == "_classes.csv" and "Unlabeled" in names:
         # Roboflow's column for the images that nobody has labelled.
-        at = names.index("Unlabeled")
-        values = np.delete(np.where(values[:, [at]] == 1, UNKNOWN, values), at, axis=1)
-        names = names[:at] + names[at + 1 :]
+        column = names.index("Unlabeled")
+        values = np.delete(np.where(values[:, [column]] == 1, UNKNOWN, values), column, axis=1)
+        names = names[:column] + names[column + 1 :]
     marks = (values == 1).sum(axis=1)
     several, none = np.flatnonzero(marks > 1), np.flatnonzero((marks == 0) & (values == 0).any(1))
     if kind == "classes" and len(several):
@@ -120,14 +120,14 @@ def _classes_if_one_each(table: Table, tags: Labels, kind: LabelType | None) -> 
             f"--task fsl reads these as classes, and leaves out the {len(none):,} without one. "
             "--task transfer reads them as tags, of which an image may have none."
         )
-    chosen = [names[at] if n else None for at, n in zip(values.argmax(1), marks, strict=True)]
+    chosen = [names[best] if n else None for best, n in zip(values.argmax(1), marks, strict=True)]
     if unused := [name for name in names if name not in set(chosen)]:
         _LOG.warning("%s: no image is marked as %s.", table.path, first_few(unused))
     return Labels.of_classes(chosen)
 
 
 def _from_words(table: Table, name: str, kind: LabelType | None) -> Labels:
-    words = [word and class_name(unguarded(word)) for word in cells.read_words(table, name)]
+    words = [word and class_name(unescaped(word)) for word in cells.read_words(table, name)]
     values = set(filter(None, words))
     if not values:
         raise InputError(f"{table.path}: the column {name!r} is empty.")
@@ -183,7 +183,7 @@ def _as_lists(
 
 
 def _parts_recur(lists: list[list[str]]) -> bool:
-    """Tags appear in other company, and the parts of a name such as "tench, Tinca tinca" do not."""
+    """Whether the parts recur as tags do, unlike those of "tench, Tinca tinca"."""
     uses = collections.Counter(name_key(tag) for tags in lists for tag in set(tags))
     recurring = [[uses[name_key(tag)] > 1 for tag in tags] for tags in lists if len(tags) > 1]
     if len(recurring) == 1:

@@ -16,8 +16,8 @@ _LOG = logging.getLogger(__name__)
 
 
 def number_column(table: Table) -> str:
-    """The column that is meant, when the user has asked for numbers and has named none."""
-    table = cells.without_asides(table)
+    """Chooses the column of numbers, when the user has named none."""
+    table = cells.without_notes_and_ids(table)
     names = [name for name in table.columns if not holds_identifiers(table, name)]
     if not names:
         raise InputError(f"{table.path} has no column of numbers, other than identifiers.")
@@ -78,7 +78,7 @@ def _no_number(table: Table, name: str, row: int) -> InputError:
 
 
 def _numbers_if_most(column: list[str]) -> list[str]:
-    """The numbers in its usual unit, if few cells are anything else. Reading then names those."""
+    """Returns the numbers in the column's usual unit, if most of its cells are such."""
     counts = collections.Counter(text for text in column if not is_blank(text))
     by_unit: dict[str, list[str]] = collections.defaultdict(list)
     for text, count in counts.items():

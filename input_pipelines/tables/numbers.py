@@ -25,7 +25,7 @@ FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def tidy(text: str) -> str:
-    """In lower case, and without the spaces that do not separate two numbers."""
+    """Returns the text in lower case, without spaces that do not separate two numbers."""
     text = text.translate(FULL_WIDTH).removeprefix("'").replace("−", "-").casefold()
     if _SPACED_THOUSANDS.fullmatch(text):
         return re.sub(r"[\s'’]", "", text)
@@ -64,7 +64,7 @@ def is_several_numbers(text: str) -> bool:
 
 
 def without_unit(table: Table, name: str, filled: list[str]) -> list[str]:
-    """A column such as "4 kg", "350 kg" holds numbers, and not a word for each weight.
+    """Strips the unit from a column such as "4 kg", "350 kg", so that it reads as numbers.
 
     `filled` has the column's different texts, without the blanks.
     """
@@ -92,7 +92,7 @@ def without_unit(table: Table, name: str, filled: list[str]) -> list[str]:
 
 
 def decimal_mark(table: Table, tidied: Mapping[str, str]) -> str:
-    """One number such as 0.5 or 1.234,5 settles it for the whole table."""
+    """Finds the table's decimal mark, which one number such as 0.5 or 1.234,5 settles."""
     numbers = {text: t for text, t in tidied.items() if _WITH_MARKS.fullmatch(t)}
     votes = set()
     for written in numbers.values():

@@ -15,10 +15,10 @@ from input_pipelines.tables.table import (
     IMAGE_HEADINGS,
     Table,
     heading_key,
+    is_row_id,
     looks_like_image,
-    numbers_rows,
 )
-from input_pipelines.tables.writing import unguarded
+from input_pipelines.tables.writing import unescaped
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 
@@ -34,7 +34,7 @@ Rows = list[tuple[int, list[str]]]
 def read_table(
     path: Path, key: str, is_known: Callable[[str], bool] = lambda name: False, quiet: bool = False
 ) -> Table:
-    """`key` is the column that names the rows: "class" or "image".
+    """Reads a table whose rows are named by the column `key`, which is "class" or "image".
 
     Under another heading, it is the column whose names `is_known` recognises, or else the first.
     """
@@ -51,41 +51,47 @@ def read_table(
     if not body:
         raise InputError(f"{path} needs a header with {key!r} and more columns, and rows below it.")
     header = header + [""] * (width - len(header))
-    cells = [[row[at] if at < len(row) else "" for _, row in body] for at in range(width)]
+    padded = (row + [""] * (width - len(row)) for _, row in body)
+    cells = list(map(list, zip(*padded, strict=True)))
     lines = [line for line, _ in body]
 
-    used = [at for at in range(width) if header[at] or any(cells[at])]
-    key_at = _key_column({at: (header[at], cells[at]) for at in used}, key, is_known)
-    for at in used:
+    used = [column for column in range(width) if header[column] or any(cells[column])]
+    candidates = {column: (header[column], cells[column]) for column in used}
+    key_column = _key_column(candidates, key, is_known)
+    for column in used:
         # A nameless column before the key is a data frame's index.
-        if not header[at] and at > key_at:
-            line = next(line for line, cell in zip(lines, cells[at], strict=True) if cell)
-            raise InputError(f"{path}, row {line}: column {at + 1} has a value and no header.")
-    named = [at for at in used if header[at] and at != key_at]
-    for name, count in collections.Counter(name_key(header[at]) for at in (key_at, *named)).items():
+        if not header[column] and column > key_column:
+            line = next(line for line, cell in zip(lines, cells[column], strict=True) if cell)
+            raise InputError(f"{path}, row {line}: column {column + 1} has a value and no header.")
+    named = [column for column in used if header[column] and column != key_column]
+    counts = collections.Counter(name_key(header[column]) for column in (key_column, *named))
+    for name, count in counts.items():
         if count > 1:
             raise InputError(f"{path} has the column {name!r} {count} times.")
-    while len(lines) > 1 and _is_footer(cells[key_at][-1] or cells[used[0]][-1], is_known):
-        name = cells[key_at][-1] or cells[used[0]][-1]
+    while len(lines) > 1 and _is_footer(cells[key_column][-1] or cells[used[0]][-1], is_known):
+        name = cells[key_column][-1] or cells[used[0]][-1]
         warn("%s, row %d: %r is a summary, and not used.", path, lines[-1], name)
         cells, lines = [column[:-1] for column in cells], lines[:-1]
-    if "" in cells[key_at]:
-        line = lines[cells[key_at].index("")]
+    if "" in cells[key_column]:
+        line = lines[cells[key_column].index("")]
         raise InputError(f"{path}, row {line}: the {key} is empty. Fill it in, or delete the row.")
     columns = {
-        unicodedata.normalize("NFC", " ".join(header[at].split())): cells[at] for at in named
+        unicodedata.normalize("NFC", " ".join(header[column].split())): cells[column]
+        for column in named
     }
-    keys = [unguarded(name) for name in cells[key_at]]
+    keys = [unescaped(name) for name in cells[key_column]]
     table = Table(
-        path, keys, lines, columns, grid.delimiter, header[key_at], (), grid.label_columns
+        path, keys, lines, columns, grid.delimiter, header[key_column], (), grid.label_columns
     )
     return _one_row_an_image(table, warn) if bookkeeping(header) else table
 
 
 def _one_row_an_image(table: Table, warn: Callable[..., None]) -> Table:
-    """Label Studio writes a row for each annotation, and one for a task that has none."""
-    own = bookkeeping(table.columns)
-    ids = next((table.columns[name] for name in own if heading_key(name) == "annotationid"), None)
+    """Merges Label Studio's rows, of which there is one for each annotation of an image."""
+    metadata = bookkeeping(table.columns)
+    ids = next(
+        (table.columns[name] for name in metadata if heading_key(name) == "annotationid"), None
+    )
     rows_of = collections.defaultdict(list)
     for row, key in enumerate(table.keys):
         rows_of[key].append(row)
@@ -93,13 +99,13 @@ def _one_row_an_image(table: Table, warn: Callable[..., None]) -> Table:
     firsts, columns, tied = [rows[0] for rows in rows_of.values()], {}, dict[str, None]()
     for name, column in table.columns.items():
         columns[name] = [column[row] for row in firsts]
-        if name in own:
+        if name in metadata:
             continue
         has_tags = any(labels_in(cell) is not None for cell in set(column))
-        for at, (key, rows) in enumerate(annotated.items()):
-            cell = agreed([column[row] for row in rows], has_tags) if rows else columns[name][at]
+        for index, (key, rows) in enumerate(annotated.items()):
+            cell = agreed([column[row] for row in rows], has_tags) if rows else columns[name][index]
             tied |= {key: None} if cell is None else {}
-            columns[name][at] = UNKNOWN if cell is None or not (cell or rows) else cell
+            columns[name][index] = UNKNOWN if cell is None or not (cell or rows) else cell
     if tied:
         warn(
             "%s: the annotations of %d image(s) are evenly split, so they give no label: %s.",
@@ -128,7 +134,7 @@ def _sheet_with_table(path: Path, key: str) -> tuple[Grid, Rows, list[str]]:
     if not found:
         raise InputError(f"{path} needs a header with {key!r} and more columns, and rows below it.")
     # A cover sheet may come first.
-    grid, rows = max(found, key=lambda one: (_names_key(one[1][0][1], key), len(one[1]) > 1))
+    grid, rows = max(found, key=lambda sheet: (_names_key(sheet[1][0][1], key), len(sheet[1]) > 1))
     if grid.fault:
         raise InputError(grid.fault)
     return grid, rows, [repr(other.sheet) for other, _ in found if other is not grid]
@@ -143,20 +149,21 @@ def _header_row(rows: list[list[str]], key: str) -> int | None:
     # A title in merged cells fills its row with one text.
     filled = [sum(map(bool, row)) if len(set(row) - {""}) > 1 else 1 for row in rows]
     fullest = max(filled, default=0)
-    candidates = [at for at, row in enumerate(rows) if len(row) > 1 or fullest == 1]
-    wide = [at for at in candidates if filled[at] >= min(fullest, 2)]
-    exact = [at for at in wide if key in map(name_key, set(rows[at]))]
-    usual = [at for at in wide if 2 * filled[at] > fullest and _names_key(rows[at], key)]
-    full = [at for at in candidates if filled[at] >= fullest - (not rows[at][0])]
+    candidates = [index for index, row in enumerate(rows) if len(row) > 1 or fullest == 1]
+    wide = [index for index in candidates if filled[index] >= min(fullest, 2)]
+    exact = [index for index in wide if key in map(name_key, set(rows[index]))]
+    mostly_filled = [index for index in wide if 2 * filled[index] > fullest]
+    usual = [index for index in mostly_filled if _names_key(rows[index], key)]
+    full = [index for index in candidates if filled[index] >= fullest - (not rows[index][0])]
     # A heading such as "photo" may also be a label, further down.
-    at = next(iter(exact or sorted(usual[:1] + full[:1])), None)
-    if at is None or at + 1 not in usual:
-        return at
+    index = next(iter(exact or sorted(usual[:1] + full[:1])), None)
+    if index is None or index + 1 not in usual:
+        return index
     # Headings in two tiers, of which the lower one names the columns.
-    tiers = zip(rows[at], rows[at + 1], strict=False)
+    tiers = zip(rows[index], rows[index + 1], strict=False)
     stacked_keys = any(_names_key([a], key) and _names_key([b], key) for a, b in tiers)
-    starts_with_key = at not in usual and _names_key(rows[at + 1][:1], key)
-    return at + 1 if stacked_keys or starts_with_key else at
+    starts_with_key = index not in usual and _names_key(rows[index + 1][:1], key)
+    return index + 1 if stacked_keys or starts_with_key else index
 
 
 def _lacks_header(path: Path, first_row: list[str], is_known: Callable[[str], bool]) -> bool:
@@ -172,23 +179,23 @@ def _lacks_header(path: Path, first_row: list[str], is_known: Callable[[str], bo
 def _key_column(
     columns: dict[int, tuple[str, list[str]]], key: str, is_known: Callable[[str], bool]
 ) -> int:
-    def known(at: int) -> int:
-        return sum(map(is_known, set(columns[at][1]) - {""}))
+    def known(column: int) -> int:
+        return sum(map(is_known, set(columns[column][1]) - {""}))
 
     if key == "image":
         columns = _without_false_ids(columns, known)
-    by_heading = {heading_key(heading): at for at, (heading, _) in reversed(columns.items())}
+    by_heading = {heading_key(name): column for column, (name, _) in reversed(columns.items())}
     usual = [by_heading[heading] for heading in _KEY_HEADINGS[key] if heading in by_heading]
     if key in by_heading and len(usual) == 1:
         return usual[0]
-    if (at := next((at for at in usual if known(at)), None)) is not None:
-        return at
+    if (column := next((column for column in usual if known(column)), None)) is not None:
+        return column
     if key in by_heading:
         return by_heading[key]
     # Row numbers would match files that are named by number, so they come last.
-    numbers = [at for at, (heading, cells) in columns.items() if numbers_rows(heading, cells)]
-    for among in ([at for at in columns if at not in numbers], numbers):
-        counts = {at: known(at) for at in among}
+    numbers = [column for column, (heading, cells) in columns.items() if is_row_id(heading, cells)]
+    for among in ([column for column in columns if column not in numbers], numbers):
+        counts = {column: known(column) for column in among}
         best = max(counts, key=counts.__getitem__, default=None)
         if best is not None and 2 * counts[best] > len(set(columns[best][1])) > 1:
             rows = len(columns[best][1])
@@ -207,20 +214,20 @@ def _key_column(
 def _without_false_ids(
     columns: dict[int, tuple[str, list[str]]], known: Callable[[int], int]
 ) -> dict[int, tuple[str, list[str]]]:
-    """A tool's running numbers match files named 1.jpg by chance, so file names outrank them."""
+    """Drops columns of row numbers if another has file names, since 1 may match 1.jpg."""
     is_label_studio = bookkeeping(heading for heading, _ in columns.values())
     names_files = [
-        at
-        for at, (heading, cells) in columns.items()
+        column
+        for column, (heading, cells) in columns.items()
         if looks_like_image(cells[0])
-        and (is_label_studio or heading_key(heading) in IMAGE_HEADINGS or known(at))
+        and (is_label_studio or heading_key(heading) in IMAGE_HEADINGS or known(column))
     ]
     if not names_files:
         return columns
     return {
-        at: (heading, cells)
-        for at, (heading, cells) in columns.items()
-        if at in names_files or not (is_label_studio or all(map(str.isdecimal, cells)))
+        column: (heading, cells)
+        for column, (heading, cells) in columns.items()
+        if column in names_files or not (is_label_studio or all(map(str.isdecimal, cells)))
     }
 
 

@@ -30,35 +30,37 @@ def apply_split_table(images: ImageSet, path: Path, allow_missing: bool = False)
     groups = read_groups(table, table.find("group"))
     rows = names.rows_of(table)
     absent = names.absent(table, rows, allow_missing)
-    table.refuse_repeats([table.keys[at] if row == ABSENT else row for at, row in enumerate(rows)])
-    listed = [int(at) for at in np.argsort(rows) if 0 <= rows[at] < len(images)]
+    table.refuse_repeats(
+        [table.keys[entry] if row == ABSENT else row for entry, row in enumerate(rows)]
+    )
+    listed = [int(entry) for entry in np.argsort(rows) if 0 <= rows[entry] < len(images)]
     if not listed:
         raise InputError(f"{path} lists none of the usable images of {images.name}.")
-    unlisted = sorted(set(images.images) - {names.names[rows[at]] for at in listed})
+    unlisted = sorted(set(images.images) - {names.names[rows[entry]] for entry in listed})
     images = images.take(np.array(rows)[listed]).noting(
         Omission(f"no row in {path.name}", tuple(unlisted)),
         Omission(f"listed in {path.name}, but not found", tuple(absent), missing=True),
     )
 
     first: dict[tuple[str, str], int] = {}
-    for at, content in zip(listed, images.digests, strict=True):
+    for entry, content in zip(listed, images.digests, strict=True):
         # A published data set's own duplicates are part of its protocol.
         digest = content if images.is_folder else ""
-        for tie, key in (("is in one group with", groups[at]), ("is the same file as", digest)):
+        for tie, key in (("is in one group with", groups[entry]), ("is the same file as", digest)):
             if (
                 key
-                and splits[at]
-                and splits[other := first.setdefault((tie, key), at)] != splits[at]
+                and splits[entry]
+                and splits[other := first.setdefault((tie, key), entry)] != splits[entry]
             ):
                 raise InputError(
-                    f"{table.where(at)}: the splits overlap. {table.keys[at]!r} ({splits[at]}) "
-                    f"{tie} {table.keys[other]!r} ({splits[other]})."
+                    f"{table.where(entry)}: the splits overlap. {table.keys[entry]!r} "
+                    f"({splits[entry]}) {tie} {table.keys[other]!r} ({splits[other]})."
                 )
     images = images.with_splits(np.array(splits, object)[listed])
     images = dataclasses.replace(images, own_split=TEST in images.splits)
     if images.is_folder:
         warn_of_cut_groups(images, str(path))
-    return regrouped(images, [groups[at] for at in listed])
+    return regrouped(images, [groups[entry] for entry in listed])
 
 
 def read_splits(table: Table, column: str) -> list[str]:

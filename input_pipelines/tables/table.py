@@ -48,7 +48,7 @@ class Table:
         return dataclasses.replace(self, columns={name: self.columns[name] for name in names})
 
     def refuse_repeats(self, values: Sequence[object], relation: str = "repeats") -> None:
-        """`values` has one entry for each row."""
+        """Raises if two rows have the same entry in `values`."""
         first: dict[object, int] = {}
         for row, value in enumerate(values):
             if (earlier := first.setdefault(value, row)) != row:
@@ -59,14 +59,13 @@ class Table:
 
 
 def heading_key(heading: str) -> str:
-    """Equal for `File name`, `file_name` and `filename`."""
+    """Returns a key that is equal for `File name`, `file_name` and `filename`."""
     return re.sub(r"[\s_.-]", "", name_key(heading))
 
 
 def looks_like_image(name: str) -> bool:
-    return (
-        posixpath.splitext(name.partition("?")[0] if "://" in name else name)[1].lower() in SUFFIXES
-    )
+    path = name.partition("?")[0] if "://" in name else name
+    return posixpath.splitext(path)[1].lower() in SUFFIXES
 
 
 def stacked(tables: Sequence[Table]) -> Table:
@@ -77,9 +76,9 @@ def stacked(tables: Sequence[Table]) -> Table:
             spelling.setdefault(name_key(name), name)
     columns: dict[str, list[str]] = {name: [] for name in spelling.values()}
     for table in tables:
-        own = {name_key(name): column for name, column in table.columns.items()}
+        by_key = {name_key(name): column for name, column in table.columns.items()}
         for key, name in spelling.items():
-            columns[name] += own.get(key, ["?"] * len(table.keys))
+            columns[name] += by_key.get(key, ["?"] * len(table.keys))
     return Table(
         tables[0].path,
         [key for table in tables for key in table.keys],
@@ -91,7 +90,7 @@ def stacked(tables: Sequence[Table]) -> Table:
     )
 
 
-def numbers_rows(heading: str, cells: list[str]) -> bool:
+def is_row_id(heading: str, cells: list[str]) -> bool:
     """Whether a column merely identifies its rows, by its heading and by never repeating."""
     words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", heading).casefold()
     pattern = r"|#|unnamed: ?\d+|(.*[\s_])?(id|idx|index)|row|(row |s\.? ?)?(no|nr|num|number)\.?"

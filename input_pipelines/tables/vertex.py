@@ -21,7 +21,7 @@ Record = dict[str, object]
 
 
 def is_import_table(rows: list[list[str]]) -> bool:
-    """Its first row of several cells is no header, but has an address, or a split and a file."""
+    """Whether the first full row is no header, but has an address, or a split and a file."""
     for row in rows:
         cells = [cell.strip() for cell in row if cell.strip()]
         if any(cell.lower().startswith("gs://") for cell in cells[:2]):
@@ -69,9 +69,8 @@ def records_of_lines(path: Path, lines: list[dict[str, Any]]) -> list[Record]:
                 line.get("classificationAnnotation"),
                 *line.get("classificationAnnotations", ()),
             ]
-            labels = [
-                str(one["displayName"]) for one in given if one and one["displayName"] is not None
-            ]
+            names = [entry["displayName"] for entry in given if entry]
+            labels = [str(name) for name in names if name is not None]
             use = str(line.get("dataItemResourceLabels", {}).get(_USE_LABEL, ""))
             records.append(line and {"image": str(line[_ADDRESS]), "split": use, "label": labels})
         except (KeyError, TypeError, AttributeError) as error:
@@ -80,7 +79,7 @@ def records_of_lines(path: Path, lines: list[dict[str, Any]]) -> list[Record]:
 
 
 def _warn_of_other_columns(path: Path, records: list[Any]) -> None:
-    """True tags differ in number from row to row, or turn up in more than one column."""
+    """Warns if the last column seems to hold no tags, because its values appear nowhere else."""
     rows = [record["label"] for record in records if record]
     if len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
         return
@@ -94,14 +93,14 @@ def _warn_of_other_columns(path: Path, records: list[Any]) -> None:
 
 
 def _with_all_labels(records: list[Any]) -> list[Record]:
-    """An address that recurs has the labels of all its rows. One without any is not labelled."""
+    """Gives each address the labels of all its rows, or "?" if it has none."""
     labels: dict[str, dict[str, None]] = {}
     for record in filter(None, records):
         labels.setdefault(record["image"], {}).update(dict.fromkeys(record["label"]))
-    has_tags = any(len(own) > 1 for own in labels.values())
+    has_tags = any(len(tags) > 1 for tags in labels.values())
     for record in filter(None, records):
-        own = list(labels[record["image"]])
-        record["label"] = json.dumps(own) if own and has_tags else next(iter(own), "?")
+        tags = list(labels[record["image"]])
+        record["label"] = json.dumps(tags) if tags and has_tags else next(iter(tags), "?")
         record["split"] = "" if record["split"].lower() == "unassigned" else record["split"]
     return records
 

@@ -8,7 +8,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def to_csv(rows: Iterable[Sequence[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe; reading drops it."""
+    """Writes CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [
@@ -20,7 +20,7 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def unguarded(name: str) -> str:
+def unescaped(name: str) -> str:
     """Undoes what `to_csv` does to a formula."""
     guarded = name.startswith("'") and name.lstrip("'").startswith(_FORMULA_STARTS)
     return name[1:] if guarded else name

@@ -1,1 +1,1 @@
-"""Looks after labels and images: what to label, what is wrong and what is a copy. No TensorFlow."""
+"""Chooses which images to label, and searches by example. It needs no TensorFlow."""

@@ -32,7 +32,7 @@ class Guesser:
         return self.classes[self._scores(scaled).argmax(axis=1)]
 
     def doubt(self, scaled: np.ndarray) -> np.ndarray:
-        """From 0, where one class clearly leads, to 1."""
+        """Returns each image's uncertainty, from 0 where one class clearly leads, to 1."""
         second, best = np.sort(self._scores(scaled), axis=1)[:, -2:].T
         return (1 - (best - second) / _CLEAR_LEAD).clip(0)
 
@@ -41,7 +41,7 @@ class Guesser:
 
 
 class Chooser:
-    """What counts as alike follows the labels: once they are colours, it is colour."""
+    """Chooses images to label. Similarity follows the labels: for colours, it is colour."""
 
     def __init__(self, views: Views) -> None:
         self.blender = Blender(views)
@@ -53,7 +53,7 @@ class Chooser:
         return self._graphs.under(guesser.weights if guesser else self._usual)
 
     def guesser(self, known: Taught, unlabelled: np.ndarray) -> Guesser | None:
-        """None before there are two classes."""
+        """Fits a nearest-mean classifier to the labels, or returns None before two classes."""
         classes, labels = np.unique(known.labels, return_inverse=True)
         if len(classes) < 2:
             return None
@@ -66,7 +66,7 @@ class Chooser:
     def choose(
         self, count: int, open_rows: np.ndarray, answered: np.ndarray, guesser: Guesser | None
     ) -> np.ndarray:
-        """`answered` rows are labelled or skipped. Either way, they cover their region."""
+        """Picks `count` of the `open_rows` that the labelled or skipped rows cover least."""
         chosen, count = answered[:0], min(count, len(open_rows))
         while len(chosen) < count:
             more = self._choose_some(

@@ -22,9 +22,9 @@ def likeness_to(
     places = graph.places
     scores = places @ unit_rows(places[thinned(np.array(examples), _MOST_EXAMPLES)].mean(axis=0))
     best = best_first(scores, _MOST_RERANKED)
-    if len(rivals := best[np.isin(best, others)][:_MOST_EXAMPLES]):
-        weight = _OTHERS_WEIGHT * len(rivals) / (len(rivals) + _OTHERS_FOR_HALF_WEIGHT)
-        scores[best] += weight * (1 - (places[best] @ places[rivals].T).max(axis=1).clip(0))
+    if len(negatives := best[np.isin(best, others)][:_MOST_EXAMPLES]):
+        weight = _OTHERS_WEIGHT * len(negatives) / (len(negatives) + _OTHERS_FOR_HALF_WEIGHT)
+        scores[best] += weight * (1 - (places[best] @ places[negatives].T).max(axis=1).clip(0))
     return scores
 
 

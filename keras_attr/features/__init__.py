@@ -1,1 +1,1 @@
-"""Images to features, through a cache."""
+"""Turns images into features, through a cache."""

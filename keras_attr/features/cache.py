@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import itertools
 import json
 import os
@@ -55,22 +56,19 @@ def default_cache_dir() -> Path:
 
 
 def features_folder(cache_dir: Path, *key: object) -> Path:
-    """The key starts with 24 hex digits, `pixels` or `text`, by which the size limit knows it."""
+    """Names a cache folder. The size limit needs `key` to start with a hash, `pixels` or `text`."""
     return cache_dir / _FEATURES / "-".join(map(str, (CACHE_VERSION, *key)))
 
 
 def checksum(path: Path) -> str:
-    """It finds damage, at gigabytes a second. It is no defence against forgery."""
-    digest = xxhash.xxh3_128()
+    """Hashes a file quickly. This finds damage, and is no defence against forgery."""
     with open(path, "rb") as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)
 class CachedFolder:
-    """The size limit spares the folder for as long as this object lives."""
+    """A folder in the cache, which is not evicted for as long as this object lives."""
 
     path: Path
     checksums: dict[str, str]  # Of each file that was made, by its relative POSIX name.
@@ -80,7 +78,7 @@ class CachedFolder:
 def cached_folder(
     cache_dir: Path, kind: str, key: str, make: Callable[[Path], None]
 ) -> CachedFolder:
-    """The files that `make` writes into an empty folder. It is called if they are not all sound."""
+    """Returns the folder that `make` fills, and makes it again if any file is damaged."""
     path = cache_dir / kind / f"{CACHE_VERSION}-{content_digest(key.encode())}"
     lease = Lease(path)
     checksums = _verified(path)
@@ -116,7 +114,7 @@ def _made(folder: Path, make: Callable[[Path], None]) -> dict[str, str]:
 
 
 class DamagedFeatures(OSError):
-    """Records that were sound have been changed or deleted since. The cache now lacks them."""
+    """Cached records were changed or deleted while they were in use."""
 
 
 class FeatureCache:
@@ -145,9 +143,9 @@ class FeatureCache:
                 self._register(keys.with_suffix(".rows"), keys.read_text("latin-1").split())
 
     def lacks(self, digests: Digests) -> np.ndarray:
-        """True where there is no sound record. Each is read once, to see."""
+        """Returns a mask of the digests that have no valid record. Each is verified once."""
         unchecked = [digest for digest in digests if digest not in self._checked]
-        self._checked.update(unchecked[row] for row, _ in self._sound_records(unchecked))
+        self._checked.update(unchecked[row] for row, _ in self._valid_records(unchecked))
         lacking = np.array([digest not in self._checked for digest in digests], dtype=bool)
         return lacking | self.subset.lacks(digests) if self.subset else lacking
 
@@ -169,7 +167,7 @@ class FeatureCache:
     def read(self, digests: Digests) -> dict[str, np.ndarray]:
         arrays = {n: np.empty((len(digests), *s), t) for n, (s, t) in self.layout.items()}
         unread = set(digests)
-        for row, record in self._sound_records(digests):
+        for row, record in self._valid_records(digests):
             unread.discard(digests[row])
             for name, array in arrays.items():
                 array[row] = record[name]
@@ -182,8 +180,8 @@ class FeatureCache:
         if self.folder.parent.name == _FEATURES:
             trim(self.folder.parent.parent, size)
 
-    def _sound_records(self, digests: Digests) -> Iterator[tuple[int, np.void]]:
-        """Each record is overwritten by the next."""
+    def _valid_records(self, digests: Digests) -> Iterator[tuple[int, np.void]]:
+        """Yields the rows whose records pass their checksum. The records share one buffer."""
         # Plain reads, since mapped files would count towards the process's memory.
         buffer = np.empty(self.row_bytes, np.uint8)
         record = buffer.view(self._record)[0]
@@ -202,11 +200,11 @@ class FeatureCache:
 
     def _register(self, rows: Path, digests: Digests) -> None:
         path = str(rows)
-        self._places.update({digest: (path, at) for at, digest in enumerate(digests)})
+        self._places.update({digest: (path, position) for position, digest in enumerate(digests)})
 
 
 def _checksum_of_record(digest: str, record: np.ndarray) -> int:
-    """It covers the digest too, so that damaged keys cannot lead to another image's record."""
+    """Hashes a record with its digest, so that a damaged key cannot find another image's."""
     return xxhash.xxh3_64_intdigest(record[:-8].data, xxhash.xxh3_64_intdigest(digest.encode()))
 
 
@@ -219,9 +217,9 @@ class Lease:
     def __init__(self, entry: Path) -> None:
         # A cache that cannot be written can still be read.
         with contextlib.suppress(OSError), lock_beside(entry, "guard"):
-            own = lock_beside(entry, f"{entry.name}.{uuid.uuid4().hex}.lease")
-            own.acquire()
-            weakref.finalize(self, _give_up, own, os.getpid())
+            lock = lock_beside(entry, f"{entry.name}.{uuid.uuid4().hex}.lease")
+            lock.acquire()
+            weakref.finalize(self, _release, lock, os.getpid())
             os.utime(entry)
 
 
@@ -279,11 +277,11 @@ def _is_leased(entry: Path) -> bool:
                 lock.acquire(blocking=False)
             except TimeoutError:
                 return True
-            _give_up(lock, os.getpid())  # Its process was killed.
+            _release(lock, os.getpid())  # Its process was killed.
     return False
 
 
-def _give_up(lock: "filelock.BaseFileLock", owner: int) -> None:
+def _release(lock: "filelock.BaseFileLock", owner: int) -> None:
     # A forked child must leave its parent's lease alone.
     if os.getpid() == owner:
         lock.release()

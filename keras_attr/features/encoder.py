@@ -104,19 +104,11 @@ class Encoder:
             tensorflow = _tensorflow_engine(network.frozen(hardware.dtype_policy(precision)), xla)
             precision = tensorflow.precision
         encoder = cls(network, network.fingerprint, precision, source.origin, cache_dir, tensorflow)
+        arguments: dict[str, Any] = {"name": source.origin, "image_size": image_size}
+        arguments |= {"two_stages": two_stages, "engine": engine, "precision": precision}
         if source.origin.startswith("hf://"):
-            own = {"name": source.origin, "image_size": image_size, "two_stages": two_stages}
-            encoder.pinned = own | {"engine": engine, "precision": precision}
-        encoder._remake = functools.partial(
-            cls.named,
-            source.origin,
-            image_size,
-            two_stages=two_stages,
-            engine=engine,
-            precision=precision,
-            xla=xla,
-            cache_dir=cache_dir,
-        )
+            encoder.pinned = arguments
+        encoder._remake = functools.partial(cls.named, **arguments, xla=xla, cache_dir=cache_dir)
         return encoder
 
     @classmethod
@@ -128,7 +120,7 @@ class Encoder:
         xla: str = "auto",
         cache_dir: Folder = None,
     ) -> "Encoder":
-        """The backbone must not change afterwards. `auto` is TensorFlow."""
+        """Wraps a backbone, which must not change afterwards. `auto` means TensorFlow."""
         hardware.check_options(engine, "auto", xla)
         on_onnx = hardware.uses_onnx(engine, "auto", is_pretrained=False)
         network = BuiltNetwork(backbone)
@@ -181,7 +173,7 @@ class Encoder:
         cache: bool = True,
         progress: bool = True,
     ) -> StoredFeatures:
-        """`read(row)` gives the file whose `content_digest` is `digests[row]`, if it is new.
+        """Encodes the images that the cache lacks. `read(row)` gives the file of `digests[row]`.
 
         `more` names other `shapes` to keep.
         """
@@ -212,7 +204,7 @@ class Encoder:
         return self._engine.stream(pixels, rows, kept)
 
     def cache(self, keep: tuple[str, ...], levels: Levels | None = None) -> FeatureCache:
-        """Under a key of all that decides the features."""
+        """Opens the cache whose key holds everything that decides the features."""
         facts = (self.fingerprint, levels and tuple(map(float, levels)))
         key = content_digest(repr(facts).encode())[:24]
         # Whoever needs only the summaries later then finds them.
@@ -232,7 +224,7 @@ class Encoder:
         return self._graph.path / GRAPH
 
     def keras_backbone(self) -> "Backbone":
-        """In float32, and frozen. It imports TensorFlow."""
+        """Returns the backbone frozen and in float32. It imports TensorFlow."""
         if isinstance(self._network, Path):
             raise UsageError(f"{self._network} is a graph alone, and has no Keras backbone.")
         if self._keras is None:
@@ -261,7 +253,7 @@ class BuiltNetwork:
         self.fingerprint = backbone.fingerprint()
 
     def frozen(self) -> "Backbone":
-        """The caller's own backbone is not changed."""
+        """Returns a frozen float32 backbone, which is a copy if the caller's is not one."""
         from keras_attr.backbones.copying import frozen_float32_copy
 
         if self._backbone.is_frozen_float32:
@@ -306,7 +298,7 @@ class NamedNetwork:
 
 
 def identity_of(source: presets.Source) -> str:
-    """A commit keeps its weights. A folder's can change under its name, or move to another."""
+    """Identifies weights by their commit or, for a folder, by its files' checksums."""
     if source.origin.startswith("hf://"):
         return source.origin
     files = {file for name in presets.MODEL_FILES for file in Path(source.location).glob(name)}

@@ -1,4 +1,4 @@
-"""Images in, a frozen backbone's features out."""
+"""Extracts a frozen backbone's features from images, as a scikit-learn transformer."""
 
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -55,8 +55,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
     ) -> None:
         self.backbone = backbone
         # `clone` wants the very object that it passed, and not an equal one.
-        own_size = getattr(backbone, "image_size", image_size)
-        self.image_size = image_size if image_size == own_size else own_size
+        actual_size = getattr(backbone, "image_size", image_size)
+        self.image_size = image_size if image_size == actual_size else actual_size
         self.engine = engine
         self.precision = precision
         self.xla = xla

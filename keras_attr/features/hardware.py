@@ -24,7 +24,7 @@ def check_options(engine: str, precision: str, xla: str) -> None:
 
 
 def uses_onnx(engine: str, precision: str, is_pretrained: bool) -> bool:
-    """`auto` takes ONNX Runtime on a CPU, unless a precision was asked for.
+    """Whether to use ONNX Runtime. `auto` does on a CPU, unless a precision was asked for.
 
     A backbone that starts at random is small, or is trained. Converting it would not pay.
     """
@@ -45,7 +45,7 @@ def has_gpu() -> bool:
 
 
 def precision(asked: str) -> str:
-    """bfloat16 where the hardware has it; elsewhere it is emulated, and slower than float32."""
+    """Resolves `auto` to bfloat16 only where the hardware has it, since emulation is slow."""
     if asked != "auto":
         return asked
     import tensorflow as tf
@@ -64,7 +64,7 @@ def dtype_policy(asked: str) -> str:
 
 
 def use_xla(asked: str, pays_on_cpu: bool) -> bool:
-    """On a CPU, XLA speeds up a transformer, and slows down convolutions and LDVA's head."""
+    """Whether to use XLA. On a CPU, it speeds up transformers and slows convolutions."""
     if asked != "auto":
         return asked == "on"
     return has_gpu() or pays_on_cpu

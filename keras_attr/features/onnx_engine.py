@@ -10,7 +10,7 @@ import xxhash
 from keras_attr import parallel
 from keras_attr.errors import UsageError, first_line
 from keras_attr.features.cache import CachedFolder, cached_folder
-from keras_attr.features.stored import Arrays, Keep
+from keras_attr.features.stored import Arrays, SelectFeatures
 
 GRAPH = "graph.onnx"
 
@@ -66,17 +66,17 @@ class OnnxEngine:
         self.shapes = {out.name: tuple(out.shape[1:]) for out in self._session.get_outputs()}
 
     def __call__(self, values: np.ndarray) -> Arrays:
-        """No array has a batch axis."""
+        """Runs the graph on one input. No array has a batch axis."""
         with self._cores:
             outputs = self._session.run(None, {self._input.name: values[None]})
         return {name: output[0] for name, output in zip(self.shapes, outputs, strict=True)}
 
     def stream(
-        self, pixels: Callable[[int], np.ndarray], rows: Iterable[int], keep: Keep
+        self, pixels: Callable[[int], np.ndarray], rows: Iterable[int], keep: SelectFeatures
     ) -> Iterator[Arrays]:
         def encode(row: int) -> Arrays:
             image = pixels(row)
-            return keep({name: own[None] for name, own in self(image).items()}, image[None])
+            return keep({name: values[None] for name, values in self(image).items()}, image[None])
 
         # The thread to spare reads and decodes while every core encodes.
         return parallel.in_order(encode, rows, self.workers + 1)

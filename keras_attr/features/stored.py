@@ -27,11 +27,11 @@ SUMMARY = ("summary",)
 MAPS_AND_SUMMARY = ("maps", "summary")
 
 # From a batch's features and its pixels, what is to be stored.
-Keep = Callable[[Arrays, np.ndarray], Arrays]
+SelectFeatures = Callable[[Arrays, np.ndarray], Arrays]
 
 
 class StoredFeatures:
-    """`Encoder.encode` makes it. What the cache lacks or has lost is encoded when it is read."""
+    """The result of `Encoder.encode`. What the cache lacks is encoded when it is read."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ def first_of_each(digests: np.ndarray) -> np.ndarray:
 
 
 def store(cache: FeatureCache, digests: np.ndarray, stream: Iterable[Arrays], bar: tqdm) -> None:
-    """The stream follows `digests`, and may end before them."""
+    """Writes the stream to the cache in shards. It follows `digests`, and may end early."""
     stored = 0
     for shard in _shards(stream, _SHARD_BYTES // cache.row_bytes, bar):
         cache.add(digests[stored : stored + _rows_in(shard)], shard)

@@ -13,7 +13,7 @@ from keras_attr._types import Tensor
 from keras_attr.backbones import Backbone
 from keras_attr.backbones.folding import fold_batch_norm
 from keras_attr.features import hardware
-from keras_attr.features.stored import Arrays, Keep
+from keras_attr.features.stored import Arrays, SelectFeatures
 from keras_attr.presets import SMALLEST_BATCH
 
 
@@ -42,12 +42,13 @@ class TensorFlowEngine:
         return tf.function(folded.with_earlier_maps, jit_compile=self._xla, autograph=False)
 
     def stream(
-        self, pixels: Callable[[int], np.ndarray], rows: Sequence[int], keep: Keep
+        self, pixels: Callable[[int], np.ndarray], rows: Sequence[int], keep: SelectFeatures
     ) -> Iterator[Arrays]:
         for batch in _decoded_ahead(pixels, rows, self.batch_size):
             # One batch size, so that the function is compiled once.
             features = self._compiled(np.resize(batch, (self.batch_size, *batch.shape[1:])))
-            yield keep({name: own.numpy()[: len(batch)] for name, own in features.items()}, batch)
+            arrays = {name: values.numpy()[: len(batch)] for name, values in features.items()}
+            yield keep(arrays, batch)
 
 
 def _narrowed(values: Tensor) -> Tensor:

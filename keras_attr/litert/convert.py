@@ -17,7 +17,7 @@ def convert(
     shapes: Mapping[str, Shape],
     int8: bool = False,
 ) -> bytes:
-    """For one image, whose inputs have these `shapes`. Only `pixels` is uint8, and not float32."""
+    """Converts a function of one image's inputs. `pixels` is uint8, and the others float32."""
     specs = [
         tf.TensorSpec((1, *shape), tf.uint8 if name == "pixels" else tf.float32, name)
         for name, shape in shapes.items()

@@ -26,7 +26,7 @@ class Output(NamedTuple):
 
 
 def with_metadata(content: bytes, outputs: Sequence[Output], files: Mapping[str, str]) -> bytes:
-    """`outputs` are in the graph's order. The result is also a zip of labels and `files`."""
+    """Adds the metadata, and appends a zip of labels and `files`. `outputs` are in graph order."""
     model = flatbuffer_utils.read_model_from_bytearray(content)
     entry = schema.MetadataT("TFLITE_METADATA", len(model.buffers))
     model.metadata = [*(model.metadata or ()), entry]
@@ -44,7 +44,7 @@ def _file_of(output: Output) -> str:
 
 
 def _lines(labels: Sequence[str]) -> str:
-    """A line break within a name would shift all later ones."""
+    """Writes one label a line, without the line breaks that would shift later ones."""
     return "".join(" ".join(label.splitlines()) + "\n" for label in labels)
 
 

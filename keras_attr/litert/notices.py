@@ -17,7 +17,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @contextlib.contextmanager
 def hidden() -> Iterator[None]:
-    """All else that reaches standard error meanwhile is passed on afterwards."""
+    """Hides the notices, and afterwards passes on the rest of standard error."""
     with _ONE_AT_A_TIME, tempfile.TemporaryFile() as held:
         sys.stderr.flush()
         stderr = os.dup(2)

@@ -31,32 +31,30 @@ def image_graph(source: Source, size: int, int8: bool) -> bytes:
         x = graph.op("Concat", *leading, x, axis=1)
         blocks = (_block(tensors, number) for number in range(config["num_hidden_layers"]))
         layers = transformer.encoded(graph, x, blocks, config["num_attention_heads"], "none")
-        norm, tapped = (
-            tensors.layer("layernorm"),
-            {"maps": len(layers)} | earlier_layers(len(layers)),
-        )
+        norm = tensors.layer("layernorm")
+        tapped = {"maps": len(layers)} | earlier_layers(len(layers))
         tokens = {
-            n: transformer.layer_norm(graph, layers[at - 1], norm) for n, at in tapped.items()
+            n: transformer.layer_norm(graph, layers[depth - 1], norm) for n, depth in tapped.items()
         }
     patches = sum(token.shape[1] for token in leading) + np.arange(side * side)
-    for name, own in tokens.items():
-        graph.output(name, graph.op("Gather", own, patches, axis=1), (side, side, width))
+    for name, normed in tokens.items():
+        graph.output(name, graph.op("Gather", normed, patches, axis=1), (side, side, width))
     graph.output("summary", graph.op("Gather", tokens["maps"], np.array(0), axis=1), (width,))
     return graph.serialized()
 
 
 def _block(tensors: Tensors, number: int) -> Block:
-    own = f"encoder.layer.{number}"
-    attention_scale, mlp_scale = (tensors[f"{own}.layer_scale{n}.lambda1"] for n in (1, 2))
+    prefix = f"encoder.layer.{number}"
+    attention_scale, mlp_scale = (tensors[f"{prefix}.layer_scale{n}.lambda1"] for n in (1, 2))
     return Block(
-        attention_norm=tensors.layer(f"{own}.norm1"),
-        query=tensors.layer(f"{own}.attention.attention.query"),
-        key=tensors.layer(f"{own}.attention.attention.key"),
-        value=tensors.layer(f"{own}.attention.attention.value"),
-        attention_out=tensors.layer(f"{own}.attention.output.dense").times(attention_scale),
-        mlp_norm=tensors.layer(f"{own}.norm2"),
-        mlp_in=tensors.layer(f"{own}.mlp.fc1"),
-        mlp_out=tensors.layer(f"{own}.mlp.fc2").times(mlp_scale),
+        attention_norm=tensors.layer(f"{prefix}.norm1"),
+        query=tensors.layer(f"{prefix}.attention.attention.query"),
+        key=tensors.layer(f"{prefix}.attention.attention.key"),
+        value=tensors.layer(f"{prefix}.attention.attention.value"),
+        attention_out=tensors.layer(f"{prefix}.attention.output.dense").times(attention_scale),
+        mlp_norm=tensors.layer(f"{prefix}.norm2"),
+        mlp_in=tensors.layer(f"{prefix}.mlp.fc1"),
+        mlp_out=tensors.layer(f"{prefix}.mlp.fc2").times(mlp_scale),
     )
 
 

@@ -50,7 +50,7 @@ def converted(backbone: Backbone) -> bytes:
 
 
 def _check(content: bytes, backbone: Backbone) -> None:
-    """tf2onnx leaves an operation that it does not know in the graph, and does not raise."""
+    """Compares the graph with Keras, since tf2onnx keeps unknown operations without raising."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

@@ -39,7 +39,7 @@ class Graph:
         return self._model.SerializeToString()
 
     def pruned(self) -> onnx.ModelProto:
-        """Without the nodes and weights that no output needs, of which runtimes would warn."""
+        """Returns the model without unused nodes and weights, of which runtimes would warn."""
         needed, nodes = {output.name for output in self._graph.output}, []
         for node in reversed(self._graph.node):
             if needed.intersection(node.output):
@@ -80,7 +80,7 @@ class Graph:
             call = f"{prefix}_{len(self._graph.node)}"
             for node in inner.node:
                 names |= {name: f"{call}/{name}" for name in node.output if name}
-                inputs, outputs = ([names[n] for n in own] for own in (node.input, node.output))
+                inputs, outputs = ([names[n] for n in side] for side in (node.input, node.output))
                 self._graph.node.append(helper.make_node(node.op_type, inputs, outputs))
                 self._graph.node[-1].attribute.extend(node.attribute)
             return {output.name: names[output.name] for output in inner.output}
@@ -106,7 +106,7 @@ class Graph:
         return self.op("Add", self.op("Mul", product, peak), bias)
 
     def _int8_product(self, x: str, kernel: np.ndarray) -> str:
-        """ONNX Runtime fuses just this sequence into one kernel."""
+        """Multiplies in int8, by the exact sequence that ONNX Runtime fuses into one kernel."""
         whole_numbers, steps = rounded_to_int8(kernel)
         levels, step, zero = self.op_with_outputs(3, "DynamicQuantizeLinear", x)
         product = self.as_float(self.op("MatMulInteger", levels, whole_numbers, zero))

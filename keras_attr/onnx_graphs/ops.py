@@ -19,7 +19,7 @@ Operator = Callable[..., "Value"]
 
 
 def _operator(kind: str, in_numpy: Callable[..., Any]) -> Operator:
-    """One that has no attributes, and whose operands share a type."""
+    """Makes an operator that has no attributes, and whose operands share a type."""
 
     def apply(*operands: Any) -> "Value":
         values = _alike(operands)
@@ -73,8 +73,8 @@ class Value:
         """With whole numbers, slices, `None` and `...`."""
         parts = [part for part in np.index_exp[key] if part is not None]
         if Ellipsis in parts:
-            at = parts.index(Ellipsis)
-            parts[at : at + 1] = [slice(None)] * (len(self.shape) - len(parts) + 1)
+            position = parts.index(Ellipsis)
+            parts[position : position + 1] = [slice(None)] * (len(self.shape) - len(parts) + 1)
         value = self
         for axis, part in enumerate(parts):
             if part != slice(None):
@@ -96,7 +96,7 @@ def cast(x: Value, dtype: str) -> Value:
 
 
 def where(condition: Value, yes: Any, no: Any) -> Value:
-    yes, no = (_as_value(one, condition.graph, np.dtype("float32")) for one in (yes, no))
+    yes, no = (_as_value(branch, condition.graph, np.dtype("float32")) for branch in (yes, no))
     return _node("Where", np.where(condition.example, yes.example, no.example), condition, yes, no)
 
 
@@ -155,14 +155,14 @@ def any(x: Value, axis: int) -> Value:
 def _node(
     kind: str, example: Any, first: Value, *more: Value | np.ndarray, **options: Any
 ) -> Value:
-    inputs = [one.name if isinstance(one, Value) else one for one in (first, *more)]
+    inputs = [operand.name if isinstance(operand, Value) else operand for operand in (first, *more)]
     return Value(first.graph, first.graph.op(kind, *inputs, **options), np.asarray(example))
 
 
 def _alike(operands: Sequence[Any]) -> list[Value]:
     """Numbers and arrays become constants, of the type of the value that they meet."""
-    known = next(one for one in operands if isinstance(one, Value))
-    return [_as_value(one, known.graph, known.example.dtype) for one in operands]
+    known = next(operand for operand in operands if isinstance(operand, Value))
+    return [_as_value(operand, known.graph, known.example.dtype) for operand in operands]
 
 
 def _as_value(operand: Any, graph: Graph, dtype: np.dtype) -> Value:

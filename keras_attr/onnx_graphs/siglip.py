@@ -50,28 +50,29 @@ def _encoded(graph: Graph, x: str, tensors: Tensors, tower: str, sizes: TowerSiz
     return transformer.encoded(graph, x, blocks, sizes.num_attention_heads, _GELU)
 
 
-def _block(tensors: Tensors, own: str) -> Block:
+def _block(tensors: Tensors, prefix: str) -> Block:
     return Block(
-        attention_norm=tensors.layer(f"{own}.layer_norm1"),
-        query=tensors.layer(f"{own}.self_attn.q_proj"),
-        key=tensors.layer(f"{own}.self_attn.k_proj"),
-        value=tensors.layer(f"{own}.self_attn.v_proj"),
-        attention_out=tensors.layer(f"{own}.self_attn.out_proj"),
-        mlp_norm=tensors.layer(f"{own}.layer_norm2"),
-        mlp_in=tensors.layer(f"{own}.mlp.fc1"),
-        mlp_out=tensors.layer(f"{own}.mlp.fc2"),
+        attention_norm=tensors.layer(f"{prefix}.layer_norm1"),
+        query=tensors.layer(f"{prefix}.self_attn.q_proj"),
+        key=tensors.layer(f"{prefix}.self_attn.k_proj"),
+        value=tensors.layer(f"{prefix}.self_attn.v_proj"),
+        attention_out=tensors.layer(f"{prefix}.self_attn.out_proj"),
+        mlp_norm=tensors.layer(f"{prefix}.layer_norm2"),
+        mlp_in=tensors.layer(f"{prefix}.mlp.fc1"),
+        mlp_out=tensors.layer(f"{prefix}.mlp.fc2"),
     )
 
 
 def _pooled(graph: Graph, tokens: str, tensors: Tensors, sizes: TowerSizes) -> str:
     """A learnt probe attends to the patches."""
-    own, heads, width = "vision_model.head", sizes.num_attention_heads, sizes.hidden_size
-    kernels = np.hsplit(tensors[f"{own}.attention.in_proj_weight"].T, 3)
-    biases = np.split(tensors[f"{own}.attention.in_proj_bias"], 3)
+    prefix, heads, width = "vision_model.head", sizes.num_attention_heads, sizes.hidden_size
+    kernels = np.hsplit(tensors[f"{prefix}.attention.in_proj_weight"].T, 3)
+    biases = np.split(tensors[f"{prefix}.attention.in_proj_bias"], 3)
     query, key, value = map(Affine, kernels, biases)
-    probe = (tensors[f"{own}.probe"] @ query.weight + query.bias) * (width // heads) ** -0.5
+    probe = (tensors[f"{prefix}.probe"] @ query.weight + query.bias) * (width // heads) ** -0.5
     keys, values = graph.dense(tokens, *key), graph.dense(tokens, *value)
     x = transformer.attention(graph, probe, keys, values, heads, width)
-    x = graph.dense(x, *tensors.layer(f"{own}.attention.out_proj"))
-    norm, first, second = (tensors.layer(f"{own}.{n}") for n in ("layernorm", "mlp.fc1", "mlp.fc2"))
+    x = graph.dense(x, *tensors.layer(f"{prefix}.attention.out_proj"))
+    names = ("layernorm", "mlp.fc1", "mlp.fc2")
+    norm, first, second = (tensors.layer(f"{prefix}.{name}") for name in names)
     return transformer.with_mlp(graph, x, norm, first, second, _GELU)

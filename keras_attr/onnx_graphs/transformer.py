@@ -93,7 +93,7 @@ def encoded(graph: Graph, x: str, blocks: Iterable[Block], heads: int, gelu: str
 def attention(
     graph: Graph, query: str | np.ndarray, key: str, value: str, heads: int, width: int
 ) -> str:
-    """The query is scaled already. This is as fast as the newer operator `Attention`."""
+    """Attends with a query that is already scaled. It is as fast as ONNX's `Attention`."""
 
     def by_head(x: str | np.ndarray, axes: list[int]) -> str:
         return graph.op("Transpose", graph.reshape(x, -1, heads, width // heads), perm=axes)

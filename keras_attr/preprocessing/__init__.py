@@ -1,4 +1,4 @@
-"""Encoded image to model input.
+"""Turns an encoded image into a model's input.
 
 Pillow decodes for training and `predict`, and TensorFlow ops decode inside the SavedModel. Both
 flatten transparency and resize by the same rules, so their pixels all but agree.

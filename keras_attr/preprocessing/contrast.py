@@ -57,7 +57,7 @@ def to_8_bits(values: np.ndarray, levels: Levels | None = None) -> np.ndarray:
 
 
 def extent_of(values: np.ndarray) -> Extent | None:
-    """What an image asks of its set's scale. None if it asks nothing."""
+    """Returns the range that an image needs on its set's scale, or None if it needs none."""
     # The smallest thermal sensors have under a thousand pixels, and dead ones too.
     return None if _is_widened(values) else _extent(values, fewest_outliers=1)
 

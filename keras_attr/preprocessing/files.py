@@ -128,7 +128,7 @@ def shared_levels(contents: Iterable[bytes]) -> Levels | None:
 
 
 def extent_in(encoded: bytes) -> Extent | None:
-    """None for an image of 8 bits, of which only the header is read."""
+    """Returns the range of a deep image's values. For 8 bits, it reads only the header."""
     if encoded.startswith(JPEG):
         return None
     with contextlib.suppress(UnreadableImage), _refusing_damage():
@@ -140,7 +140,7 @@ def extent_in(encoded: bytes) -> Extent | None:
 
 
 def open_deep_grey(encoded: bytes) -> Image.Image | None:
-    """Upright and at its full depth. None for an image that has 8 bits, or colour."""
+    """Opens a deep grey image upright and at full depth. Any other image gives None."""
     with _refusing_damage():
         file = _ImageFile(encoded)
         if not file.is_deep:

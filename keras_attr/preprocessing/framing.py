@@ -22,7 +22,7 @@ class Framing(NamedTuple):
 
     @classmethod
     def of(cls, stored: Sequence[Any]) -> "Framing":
-        """JSON gives lists back."""
+        """Restores a framing from JSON, which turns tuples into lists."""
         return cls(stored[0], tuple(stored[1]), stored[2])
 
     def cut(self, pixels: Tensor, size: int, ops: Ops = np) -> Tensor:
@@ -37,7 +37,7 @@ class Framing(NamedTuple):
         return ops.reshape(ops.transpose(strips, (0, 2, 1, 3)), (-1, size, size, 3))
 
     def joined(self, features: dict[str, Tensor], ops: Ops = np) -> dict[str, Tensor]:
-        """From the tiles' features, the window's: the maps side by side, and the mean summary."""
+        """Joins the tiles' features: the maps side by side, and the summaries as their mean."""
         count, summary = self.tiles, features["summary"]
         found = {"summary": ops.mean(ops.reshape(summary, (-1, count**2, summary.shape[1])), 1)}
         for name, maps in features.items():
@@ -59,7 +59,7 @@ def resampling(old: int, new: int, start: float = 0.0, end: float = 1.0) -> np.n
 
 
 def turned(pixels: np.ndarray, degrees: float) -> np.ndarray:
-    """A square picture, about its centre. The corners repeat the edge, and so show nothing new."""
+    """Rotates a square picture about its centre, and fills the corners from its edges."""
     side, margin = len(pixels), len(pixels) // 4
     padded = Image.fromarray(np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "edge"))
     whole = np.asarray(padded.rotate(degrees, Image.Resampling.BICUBIC))

@@ -1,4 +1,4 @@
-"""Parts a picture from its metadata, and reads which way up it is.
+"""Separates a picture from its metadata, and reads its orientation.
 
 Pillow gives up on a whole file, or on its orientation, over one broken tag. So it is handed the
 picture alone. `graph/blocks.py` follows the same steps, with the same patterns.
@@ -43,45 +43,45 @@ class Metadata:
 def separate(encoded: bytes) -> tuple[bytes, Metadata | None]:
     """The picture and its metadata. Formats other than JPEG, PNG and WebP come back whole."""
     if encoded.startswith(JPEG):
-        spans, name_at, trailer = list(_jpeg_metadata(encoded)), 4, 0
+        spans, name_offset, trailer = list(_jpeg_metadata(encoded)), 4, 0
     elif encoded.startswith(PNG):
-        spans, name_at, trailer = list(_png_metadata(encoded)), 4, 4
+        spans, name_offset, trailer = list(_png_metadata(encoded)), 4, 4
     elif encoded[8:12] == b"WEBP":
         return encoded, _read(list(_webp_blocks(encoded)))
     else:
         return encoded, None
-    kept = zip([0, *(end for _, end in spans)], [*(at for at, _ in spans), None], strict=True)
+    kept = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), None], strict=True)
     picture = b"".join(memoryview(encoded)[start:end] for start, end in kept)
-    return picture, _read([encoded[at + name_at : end - trailer] for at, end in spans])
+    return picture, _read([encoded[start + name_offset : end - trailer] for start, end in spans])
 
 
 def _jpeg_metadata(encoded: bytes) -> Iterator[tuple[int, int]]:
-    at = 2
-    while at + 4 <= len(encoded) and encoded[at : at + 2] != b"\xff\xda":
-        lead, marker, length = struct.unpack_from(">BBH", encoded, at)
+    offset = 2
+    while offset + 4 <= len(encoded) and encoded[offset : offset + 2] != b"\xff\xda":
+        lead, marker, length = struct.unpack_from(">BBH", encoded, offset)
         is_segment = lead == 0xFF and 0xC0 <= marker < 0xFF
-        end = at + (2 + length if is_segment else 1)
+        end = offset + (2 + length if is_segment else 1)
         # APP0 and APP14 stay, since they name the colour space.
         if is_segment and 0xE1 <= marker <= 0xED:
-            yield at, end
-        at = end
+            yield offset, end
+        offset = end
 
 
 def _png_metadata(encoded: bytes) -> Iterator[tuple[int, int]]:
-    at, name = 8, b""
-    while at + 8 <= len(encoded) and name != b"IEND":
-        length, name = struct.unpack_from(">I4s", encoded, at)
+    offset, name = 8, b""
+    while offset + 8 <= len(encoded) and name != b"IEND":
+        length, name = struct.unpack_from(">I4s", encoded, offset)
         if name[:1].islower() and name != b"tRNS":
-            yield at, at + 12 + length
-        at += 12 + length
+            yield offset, offset + 12 + length
+        offset += 12 + length
 
 
 def _webp_blocks(encoded: bytes) -> Iterator[bytes]:
-    at = 12
-    while at + 8 <= len(encoded):
-        name, length = struct.unpack_from("<4sI", encoded, at)
-        yield name + encoded[at + 8 : at + 8 + length]
-        at += 8 + length + length % 2
+    offset = 12
+    while offset + 8 <= len(encoded):
+        name, length = struct.unpack_from("<4sI", encoded, offset)
+        yield name + encoded[offset + 8 : offset + 8 + length]
+        offset += 8 + length + length % 2
 
 
 def _read(blocks: list[bytes]) -> Metadata:
@@ -106,14 +106,14 @@ def _text(block: bytes) -> bytes:
 
 
 def _exif_orientation(exif: bytes) -> int:
-    """0 where there is none."""
+    """Reads the orientation from EXIF, or returns 0 if it has none."""
     exif = exif.removeprefix(b"Exif\0\0")
     order = "<" if exif.startswith(b"II") else ">"
     with contextlib.suppress(struct.error):
         (directory,) = struct.unpack_from(f"{order}I", exif, 4)
         (count,) = struct.unpack_from(f"{order}H", exif, directory)
-        for at in range(directory + 2, directory + 2 + 12 * count, 12):
-            tag, kind, _, value = struct.unpack_from(f"{order}HHI4s", exif, at)
+        for offset in range(directory + 2, directory + 2 + 12 * count, 12):
+            tag, kind, _, value = struct.unpack_from(f"{order}HHI4s", exif, offset)
             if tag == ORIENTATION_TAG and kind in (SHORT, LONG):
                 return struct.unpack_from(order + ("H" if kind == SHORT else "I"), value)[0]
     return 0

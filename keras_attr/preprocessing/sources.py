@@ -30,8 +30,8 @@ class NamedBytes(bytes):
 
 
 def listed(images: Images) -> list[ImageLike]:
-    """Each as a path or as encoded bytes, so that all take one way to the model."""
-    given: Any = [images] if _is_one(images) else images
+    """Converts each image to a path or to encoded bytes, so that all are decoded alike."""
+    given: Any = [images] if _is_single_image(images) else images
     return [_as_file(image) for image in given]
 
 
@@ -46,7 +46,7 @@ def name_of(image: ImageLike) -> str:
     return getattr(image, "name", "bytes") if isinstance(image, bytes) else os.fspath(image)
 
 
-def _is_one(images: Images) -> bool:
+def _is_single_image(images: Images) -> bool:
     if isinstance(images, np.ndarray):
         return images.dtype.kind in "biuf" and images.ndim != 4
     single = bytes | bytearray | str | os.PathLike | Image.Image

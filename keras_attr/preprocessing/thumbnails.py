@@ -21,7 +21,7 @@ def thumbnail(image: ImageLike, side: int = SIDE, levels: Levels | None = None) 
 
 
 def light_and_focus(small: bytes) -> np.ndarray:
-    """Of a thumbnail, the logarithms of its brightness and of its fine detail for its contrast."""
+    """Measures a thumbnail's log brightness, and its log sharpness relative to contrast."""
     grey = np.asarray(Image.open(io.BytesIO(small)).convert("L"), np.float32)
     edged = np.pad(grey, 1, mode="edge")
     around = edged[:-2, 1:-1] + edged[2:, 1:-1] + edged[1:-1, :-2] + edged[1:-1, 2:]

@@ -133,7 +133,7 @@ def _slices_by_channels(numbers: list[int], axes: dict[str, int]) -> np.ndarray:
 
 
 def _is_alpha(band: np.ndarray) -> bool:
-    """Writers tag any fourth band as alpha. A true one is mostly wholly clear or wholly opaque."""
+    """Whether the band is mostly clear or opaque. Writers tag any fourth band as alpha."""
     opaque = np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1
     extremes = np.count_nonzero(band == 0) + np.count_nonzero(band == opaque)
     return bool(band.max() == opaque and 2 * extremes >= band.size)

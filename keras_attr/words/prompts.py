@@ -19,8 +19,9 @@ def described_classes(
     for name, texts in (*given, *descriptions.items()):
         if not name.strip():
             raise UsageError("A class's name is empty.")
-        own = described.setdefault(spelling.setdefault(name_key(name), " ".join(name.split())), [])
-        own += [text for text in ([texts] if isinstance(texts, str) else texts) if text.strip()]
+        spelled = spelling.setdefault(name_key(name), " ".join(name.split()))
+        listed = [texts] if isinstance(texts, str) else texts
+        described.setdefault(spelled, []).extend(text for text in listed if text.strip())
     return described
 
 

@@ -45,7 +45,7 @@ class TextEncoder:
         return self._means(names, names, descriptions)
 
     def tag_directions(self, names: Sequence[str], descriptions: Descriptions) -> np.ndarray:
-        """What each tag's words say, beyond that there is a photograph of something."""
+        """Returns each tag's text vector, less that of a photograph of anything."""
         # A table's column "colour" gives the tag "colour: red", and the value alone reads better.
         values = [name.partition(": ")[2] or name for name in names]
         return self._means(names, values, descriptions) - self.class_vectors(["thing"], {})
@@ -58,12 +58,12 @@ class TextEncoder:
             prompts_of(words, described.get(name_key(name), ()))
             for name, words in zip(names, read_as, strict=True)
         ]
-        vectors = self.encode([text for own in prompts for text in own])
-        by_class = np.split(vectors, np.cumsum([len(own) for own in prompts])[:-1])
-        return unit_rows(np.array([own.mean(axis=0) for own in by_class]))
+        vectors = self.encode([text for texts in prompts for text in texts])
+        by_class = np.split(vectors, np.cumsum([len(texts) for texts in prompts])[:-1])
+        return unit_rows(np.array([block.mean(axis=0) for block in by_class]))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors."""
+        """Returns a unit vector for each text."""
         digests = [content_digest(text.encode(errors="replace")) for text in texts]
         if self._cache.lacks(digests).any():
             self._add(dict(zip(digests, texts, strict=True)))
@@ -72,12 +72,12 @@ class TextEncoder:
     def _add(self, texts: dict[str, str]) -> None:
         new = np.array(list(texts))[self._cache.lacks(list(texts))]
         tower, tokens = self._tower, (np.array(self.tokens(texts[key]), np.int32) for key in new)
-        vectors = parallel.in_order(lambda one: tower(one)["vector"], tokens, tower.workers)
+        vectors = parallel.in_order(lambda ids: tower(ids)["vector"], tokens, tower.workers)
         with progress_bar("read", len(new), "text", delay=SECONDS_UNSHOWN) as bar:
             store(self._cache, new, ({"vector": vector[None]} for vector in vectors), bar)
 
     def tokens(self, text: str) -> list[int]:
-        """As SigLIP was trained: lower case, no punctuation, and padded with its end mark."""
+        """Tokenises as SigLIP was trained: in lower case, without punctuation, and padded."""
         plain = " ".join(text.lower().translate(_NO_PUNCTUATION).split())
         pieces, length = self._tokenizer.encode(plain), self._sizes.max_position_embeddings
         if self._tokenizer.unk_id() in pieces:

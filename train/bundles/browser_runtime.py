@@ -41,7 +41,7 @@ def _fetch(folder: Path) -> None:
 
 
 def _download(folder: Path) -> None:
-    """Through npm, which knows the user's proxy and mirror. Nothing is installed or run."""
+    """Fetches the package with npm, which knows the user's proxy. Nothing in it is run."""
     npm = shutil.which("npm")
     if not npm:
         raise InputError(

@@ -72,7 +72,7 @@ def write_container(version: Version, name: str, folder: Path, cache_dir: Path) 
 
 
 def _copy_package(source: Path, target: Path) -> None:
-    """Its code and pages alone, since a clone may have a user's own files in there too."""
+    """Copies only the code and pages, since a clone may hold the user's files too."""
     for file in [*source.rglob("*.py"), *source.glob("web/static/*.*")]:
         copy = target / file.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)

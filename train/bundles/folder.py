@@ -24,7 +24,7 @@ def check_free(folder: Path) -> None:
 
 
 def write_folder(folder: Path, write: Callable[[Path], None]) -> None:
-    """Nothing changes unless `write` succeeds. The folder itself stays, for a server within it."""
+    """Replaces the folder's contents if `write` succeeds. The folder stays, for a server in it."""
     is_new = not folder.exists()
     partial = atomic.new_partial(folder)
     partial.mkdir(parents=True)
@@ -56,7 +56,7 @@ def _foreign_files(folder: Path) -> Iterator[str]:
 
 
 def _names_in(folder: Path) -> Iterator[str]:
-    """Of its files and links, one at a time, since --out may name a huge folder by mistake."""
+    """Yields the files and links lazily, since --out may name a huge folder by mistake."""
     partials = {path.name for path in atomic.partials_in(folder)}
     for path in folder.rglob("*"):
         name = path.relative_to(folder)

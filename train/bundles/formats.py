@@ -18,7 +18,7 @@ _LOG = logging.getLogger(__name__)
 
 
 class Format(abc.ABC):
-    """Each imports its writer only when it is used, since some take seconds to import."""
+    """An export format. Each imports its writer on first use, since that can be slow."""
 
     title: str
     purpose: str
@@ -31,7 +31,7 @@ class Format(abc.ABC):
 
     @abc.abstractmethod
     def export(self, version: Version, name: str, place: Path) -> None:
-        """It raises before it writes, if the format cannot hold this model."""
+        """Writes the export, or raises first if the format cannot hold this model."""
 
     def _refuse_older(self, version: Version) -> None:
         if version.is_older:
@@ -149,7 +149,7 @@ FORMATS: dict[str, Format] = {
 
 
 def _unusual_scale(version: Version) -> str | None:
-    """In words, if ordinary decoders would not give the pixels that the model learned from."""
+    """Describes the model's pixel scale, if ordinary decoders would not apply it."""
     levels = version.manifest.pixel_levels
     if not levels or levels == (0, FULL_16_BITS):
         return None

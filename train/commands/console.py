@@ -33,7 +33,7 @@ class RunFailed(RuntimeError):
 
 
 def quieten_tensorflow() -> None:
-    """Whenever TensorFlow comes to be imported, it is without its start-up notices."""
+    """Hides TensorFlow's start-up notices, whenever it is imported."""
     if "tensorflow" in sys.modules or _QuietImport in sys.meta_path:
         return
     # Without NVIDIA's driver, its warnings and errors only say that there is no GPU.
@@ -67,7 +67,7 @@ class _QuietImport:
 
 @contextlib.contextmanager
 def _filtered_stderr() -> Iterator[None]:
-    """The filter is a process of its own, so that it outlives a crash and shows its last words."""
+    """Filters standard error in another process, which outlives a crash and so reports it."""
     program = [sys.executable, "-I", "-S", notices.__file__]
     sys.stderr.flush()
     stderr = os.dup(2)
@@ -90,8 +90,8 @@ class _Recorder(logging.Handler):
         if len(self._messages) < _MOST_RECORDED:
             self._messages.append(printable(record.getMessage()))
         # Any handler at all, even this one, ends what Python does for a program without one.
-        own = logging.getLogger(record.name.partition(".")[0])
-        if own.handlers == [self] and not logging.root.handlers and logging.lastResort:
+        logger = logging.getLogger(record.name.partition(".")[0])
+        if logger.handlers == [self] and not logging.root.handlers and logging.lastResort:
             logging.lastResort.handle(record)
 
 
@@ -108,7 +108,7 @@ def recording_warnings(messages: list[str]) -> Iterator[None]:
 
 
 def run_command(command: Callable[[], int | None]) -> int:
-    """Exit 2 is a mistake in the input, and exit 1 a failed run."""
+    """Runs a command, and returns 2 for a mistake in the input and 1 for a failed run."""
     _log_to_stderr()
     quieten_tensorflow()
     # A crash inside TensorFlow then says where it happened.
@@ -144,7 +144,7 @@ def run_command(command: Callable[[], int | None]) -> int:
 
 
 def run_program(main: Callable[[], int]) -> NoReturn:
-    """For a process that runs one command, and ends with its exit code."""
+    """Runs one command, and ends the process with its exit code."""
     gc.set_threshold(_NEW_OBJECTS_A_COLLECTION)
     code = main()
     if code == _INTERRUPTED:
@@ -157,7 +157,7 @@ def run_program(main: Callable[[], int]) -> NoReturn:
 
 
 def _full_disk(error: BaseException | None) -> BaseException | None:
-    """By its words, since TensorFlow and HDF5 each wrap it in an error of their own."""
+    """Finds a full disk's error by its message, since TensorFlow and HDF5 wrap it."""
     while error and not any(os.strerror(code) in str(error) for code in _NO_SPACE):
         error = error.__cause__ or error.__context__
     return error
@@ -179,7 +179,7 @@ def _log_to_stderr() -> None:
 
 
 def not_a_formula(path: str) -> str:
-    """The apostrophe that guards other cells would make a path name no file."""
+    """Puts ./ before a path that looks like a formula. An apostrophe would break the path."""
     return os.path.join(os.curdir, path) if path.startswith(tuple("=+-@'\t\r")) else path
 
 

@@ -43,12 +43,15 @@ def add_backbone_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cache_flag(parser: argparse.ArgumentParser) -> None:
+    default = "default: $KERAS_ATTR_CACHE or the user cache"
+    parser.add_argument("--cache-dir", type=Path, metavar="DIR", help=default)
+
+
 def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--data-dir", type=Path, metavar="DIR", help="raw downloads; default: $KERAS_ATTR_DATA")
-    add(
-        "--cache-dir", type=Path, metavar="DIR", help="default: $KERAS_ATTR_CACHE or the user cache"
-    )
+    add_cache_flag(parser)
     add("--allow-missing", action="store_true", help="go on without images that are absent")
 
 

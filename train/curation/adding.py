@@ -25,7 +25,7 @@ _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 def add_image(
     pile: Pile, path: str, content: bytes, is_reserved: Callable[[str], bool]
 ) -> tuple[str, bool]:
-    """Its name in the pile, and whether it is new. `path` may have folders, which are kept."""
+    """Adds an image under `path`, and returns its name in the pile and whether it is new."""
     if not pile.takes_images:
         raise InputError("Images cannot be added to archives, parquet files or boxes.")
     digest = content_digest(content)
@@ -66,7 +66,7 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def _write_new(path: Path, content: bytes) -> bool:
-    """False if the name is taken."""
+    """Writes a new file, or returns False if the name is taken."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with atomic.replacing(path) as partial:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_attr.core.suspects import cannot_judge
-from train.curation.learning import ClassLearner, Estimate, Known, Learner, TagLearner
-from train.curation.pile import Encoded
+from train.curation.learning import ClassLearner, Estimate, KnownLabels, Learner, TagLearner
+from train.curation.pile import EncodedPile
 from train.curation.sheet import NO, SKIPPED, TAGS, YES, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS, choose_checks, in_random_order
 
@@ -28,7 +28,7 @@ class Proposal(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """With every image answered it is cross-validated, and else measured on the spot checks."""
+    """The accuracy on the spot checks, or by cross-validation once every image is answered."""
 
     estimate: Estimate | None
     checks: int
@@ -36,14 +36,14 @@ class Score:
 
 
 class Advice:
-    """A share of the questions are spot checks, the next images of `random_order`.
+    """Chooses the next images to label. Some are spot checks, taken from `random_order`.
 
     The estimate is of the answers that were `drawn` so. `is_whole` once all the pile is encoded.
     """
 
     def __init__(
         self,
-        encoded: Encoded,
+        encoded: EncodedPile,
         sheet: Sheet,
         question: str,
         random_order: Sequence[str],
@@ -119,7 +119,7 @@ class Advice:
         return list(itertools.starmap(Proposal, guesses.items())), cannot_judge(unjudged)
 
     def _next_checks(self, count: int) -> list[int]:
-        """Those that were drawn for another question come first, so that a run can score both."""
+        """Picks spot checks. Those drawn for another question come first, to score both."""
         checks = dict[int, None]()
         for names in (in_random_order(self._drawn), self._random_order):
             for row in (self.encoded.rows.get(name) for name in names):
@@ -134,13 +134,13 @@ class Advice:
             return {tag: YES if tag in guess else NO for tag in self._columns}
         return {self._question: guess[0]}
 
-    def _known_classes(self) -> Known:
+    def _known_classes(self) -> KnownLabels:
         given = [self._columns[self._question][name] for name in self._names.values()]
         names, labels = np.unique(np.array(given, object), return_inverse=True)
-        return Known(np.array(list(self._names), int), labels, names.tolist())
+        return KnownLabels(np.array(list(self._names), int), labels, names.tolist())
 
-    def _known_tags(self) -> Known:
+    def _known_tags(self) -> KnownLabels:
         columns, images = self._columns.values(), self._names.values()
         labels = [[int(column.get(image) or -1) for column in columns] for image in images]
         table = np.array(labels, np.int8).reshape(len(images), len(columns))
-        return Known(np.array(list(self._names), int), table, list(self._columns))
+        return KnownLabels(np.array(list(self._names), int), table, list(self._columns))

@@ -39,7 +39,7 @@ Drawn = Callable[[Collection[str]], Collection[str]]
 
 @dataclasses.dataclass(frozen=True)
 class Change:
-    """To one cell: a class, `YES` or `NO` for a tag, `SKIPPED`, or None for no answer.
+    """Sets one cell to a class, to `YES` or `NO` for a tag, to `SKIPPED`, or to None.
 
     It is made only if the cell is still `was`.
     """
@@ -51,7 +51,7 @@ class Change:
 
 
 class Answers:
-    """Follows the file if someone else edits it, and keeps its other rows and columns.
+    """Reads and writes the table. It follows others' edits, and keeps other rows and columns.
 
     A hidden file beside the table says which columns hold labels, where that is not just `label`.
     """
@@ -64,11 +64,9 @@ class Answers:
         columns: Sequence[str] = (),
     ) -> None:
         """`images` may grow. `columns` are the only ones to take as labels."""
-        self.path, self._images, self._label_columns = (
-            table or folder / "labels.csv",
-            images,
-            columns,
-        )
+        self.path = table or folder / "labels.csv"
+        self._images = images
+        self._label_columns = columns
         self._record = self.path.with_name(f".{self.path.stem}.json")
         self._content, self._sheet = b"", Sheet()
         self._loose_stems = set[str]()
@@ -82,7 +80,7 @@ class Answers:
         return self._sheet
 
     def revision(self) -> str:
-        """Stands for the table as it was last read or written."""
+        """Returns a hash of the table as it was last read or written."""
         return content_digest(self._content)
 
     def has_picks(self) -> bool:
@@ -100,7 +98,7 @@ class Answers:
     def change(
         self, changes: Sequence[Change], question: str = LABEL, drawn: Drawn | None = None
     ) -> list[Change]:
-        """Gives those that were made, once they are on disk. With `drawn`, `label` asked."""
+        """Saves the changes, and returns those that applied. `drawn` means that `label` asked."""
         if question != TAGS:
             question = self.add_column(question)
         elif any(change.label not in (YES, NO, SKIPPED, None) for change in changes):
@@ -126,7 +124,7 @@ class Answers:
         return made
 
     def rename(self, old: str, new: str, question: str = LABEL) -> list[Change]:
-        """To the name of another class or tag, it merges the two."""
+        """Renames a class or a tag. If `new` exists already, the two are merged."""
         sheet, new = self.read(), checked_name(new)
         if question != TAGS:
             images = sheet.members(question).get(old, [])
@@ -146,12 +144,12 @@ class Answers:
         return self.change(changes, TAGS)
 
     def add_column(self, name: str) -> str:
-        """Of classes. It may be one that the table has. Gives its name as the table spells it."""
+        """Adds a column of classes or adopts an existing one, and returns the table's spelling."""
         sheet = self.read()
-        if known := next((one for one in sheet.classes if _same(one, name)), None):
+        if known := next((column for column in sheet.classes if _same(column, name)), None):
             return known
         name = self._checked_heading(name, sheet.tags, "a tag")
-        if heading := next((one for one in sheet.others if _same(one, name)), None):
+        if heading := next((other for other in sheet.others if _same(other, name)), None):
             self._adopt(Headings([*sheet.classes, heading], list(sheet.tags)))
             return heading
         self._sheet = dataclasses.replace(sheet, classes={**sheet.classes, name: {}})
@@ -185,7 +183,7 @@ class Answers:
 
     def _checked_heading(self, name: str, taken: Collection[str], by: str) -> str:
         name, sheet = checked_name(name), self._sheet
-        if any(_same(name, one) for one in taken):
+        if any(_same(name, other) for other in taken):
             raise InputError(f"{name!r} is the column of {by}. Choose another name.")
         if heading_key(name) in _RESERVED_HEADINGS or name.startswith(tuple("=+-@'")):
             raise InputError(f"A table cannot have {name!r} as a column of labels.")
@@ -284,7 +282,7 @@ def _either(first: str | None, second: str | None) -> str | None:
 
 
 def _holds(cell: str | None, expected: str | None) -> bool:
-    """An answer that waited to be sent may spell its class otherwise than the table does."""
+    """Whether the cell has the expected value. A delayed answer may spell it otherwise."""
     return _same(cell, expected) if cell and expected else cell == expected
 
 

@@ -48,7 +48,7 @@ def findings_of(
     copies: Sequence[Copy],
     fault_of: Callable[[str], str] | None = None,
 ) -> Audit:
-    """`fault_of` takes the name of a file that could not be decoded, and says why."""
+    """Audits the images. `fault_of` says why the file of a given name cannot be decoded."""
     pairs = [*_identical(images), *copies]
     links = [(images.groups[pair.row], images.groups[pair.other]) for pair in pairs]
     groups = np.array(joined_groups(images.groups, links))
@@ -69,10 +69,11 @@ def findings_of(
         if omission.missing
         for name in omission.names
     ]
-    duplicates = sorted((_duplicate(images, pair) for pair in pairs), key=lambda one: -one.score)
+    duplicates = [_duplicate(images, pair) for pair in pairs]
+    duplicates.sort(key=lambda finding: -finding.score)
     doubted, unjudged = wrong_labels(labels_of(images), views, groups)
     # A stranger is nearest to some class too, but does not look like it.
-    strangers = {one.image for one in outliers}
+    strangers = {outlier.image for outlier in outliers}
     wrong = [
         Finding(images.images[row], "label", lead, label, suggested, note=note_on(lead))
         for row, label, suggested, lead in doubted
@@ -105,7 +106,7 @@ def _identical(images: ImageSet) -> list[Copy]:
 
 
 def _duplicate(images: ImageSet, pair: Copy) -> Finding:
-    """Its score is the likeness, plus 1 for different labels and 1 for different splits."""
+    """Reports a pair. It scores its similarity, plus 1 each if labels or splits differ."""
     other, row = sorted(pair[:2], key=lambda row: (len(images.images[row]), images.images[row]))
     conflicts = [
         f"the other is {verb} {theirs}"

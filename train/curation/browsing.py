@@ -1,13 +1,13 @@
 """Lists a part of the pile, a page at a time."""
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from keras_attr.curate.searching import best_first
-from train.curation.pile import Encoded, Pile
+from train.curation.pile import EncodedPile, Pile
 
 PAGE = 48
 MOST_RESULTS = 10 * PAGE
@@ -22,19 +22,15 @@ class Page(NamedTuple):
 
 
 def page_of(pile: Pile, images: Collection[str], start: int) -> Page:
-    """Of those `images` that are in the pile."""
+    """Returns a page of those `images` that are in the pile."""
     places = sorted(pile.places[name] for name in images if name in pile.places)
     return _page(((index, pile.names[index]) for index in places if index >= start), len(places))
 
 
 def page_without(pile: Pile, images: Collection[str], start: int) -> Page:
-    """Of all the readable others."""
+    """Returns a page of the readable images that are not among `images`."""
     left_out = {name for name in images if name in pile.paths} | set(pile.unreadable)
-    return page_in_order(pile.names, start, left_out)
-
-
-def page_in_order(names: Sequence[str], start: int, left_out: Collection[str] = ()) -> Page:
-    """`left_out` are some of `names`."""
+    names = pile.names
     listed = (
         (index, names[index]) for index in range(start, len(names)) if names[index] not in left_out
     )
@@ -42,14 +38,14 @@ def page_in_order(names: Sequence[str], start: int, left_out: Collection[str] = 
 
 
 def page_of_results(
-    encoded: Encoded, scores: np.ndarray, left_out: Collection[str], start: int
+    encoded: EncodedPile, scores: np.ndarray, left_out: Collection[str], start: int
 ) -> Page:
-    """The best first. `scores` may be of only the first rows."""
+    """Returns a page of the best matches. `scores` may cover only the first rows."""
     hidden = {encoded.rows[name] for name in left_out if name in encoded.rows}
     ranked = best_first(scores, MOST_RESULTS + len(hidden)).tolist()
     listed = [(index, encoded.names[row]) for index, row in enumerate(ranked) if row not in hidden]
     listed = listed[:MOST_RESULTS]
-    return _page((one for one in listed if one[0] >= start), len(listed))
+    return _page((entry for entry in listed if entry[0] >= start), len(listed))
 
 
 def _page(listed: Iterable[tuple[int, str]], total: int) -> Page:

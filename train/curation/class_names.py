@@ -14,7 +14,7 @@ Keys = list[str | None]
 
 @dataclasses.dataclass
 class ClassNames:
-    """Of one question. `keys` has None where a class has gone, so that the others keep theirs."""
+    """One question's number keys and renamings. A removed class leaves None in `keys`."""
 
     keys: Keys = dataclasses.field(default_factory=list)
     renamed: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -33,7 +33,7 @@ class ClassNames:
         self.renamed = {old: new for old, new in self.renamed.items() if old not in names}
 
     def rename(self, old: str, new: str) -> None:
-        """A renamed class keeps its key. After a merge, the keys close up."""
+        """Renames a class, which keeps its key. After a merge, the later keys move up."""
         if new in self.keys:
             self.keys = [name for name in self.keys if name not in (old, None)]
         else:
@@ -44,7 +44,7 @@ class ClassNames:
     def with_current_names(
         self, changes: Sequence[Change], question: str, new_names: Collection[str]
     ) -> list[Change]:
-        """For a tab that has not seen a renaming yet. It typed the `new_names` on purpose."""
+        """Applies renamings to changes from a stale tab, other than to the `new_names`."""
         renamed = {old: new for old, new in self.renamed.items() if old not in new_names}
         if question == TAGS:
             changes = [
@@ -65,7 +65,7 @@ class ClassNames:
 
 
 class ClassNamesFile:
-    """Keeps them over a restart. It holds no answer, so a damaged one is begun again."""
+    """Saves the keys and renamings. A damaged file is started afresh, as it holds no answer."""
 
     def __init__(self, table: Path) -> None:
         self._path = table.with_name(f".{table.stem}.names.json")

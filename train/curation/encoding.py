@@ -19,20 +19,20 @@ from keras_attr.preprocessing.contrast import Levels
 from keras_attr.rows import unit_rows
 from keras_attr.words.text_encoder import TextEncoder
 
-_ANYTHING_SHARE = 0.5
+_GENERIC_PROMPT_WEIGHT = 0.5
 
 Read = Callable[[int], bytes]
 
 
 class Seen(NamedTuple):
-    """Only the views of one `viewer` can be compared: it holds the parts that were found."""
+    """Views, and the embedder that made them. Only one embedder's views can be compared."""
 
-    viewer: Embedder
+    embedder: Embedder
     views: Views
 
 
 class PileEncoder:
-    """The SigLIP that reads words is opened, and downloaded, only once it is asked for."""
+    """Encodes images and words. SigLIP is downloaded and opened only when it is needed."""
 
     def __init__(
         self, backbone: str | None = None, cache_dir: Path | None = None, progress: bool = True
@@ -43,7 +43,7 @@ class PileEncoder:
         self._encoders, self._opening = dict[str, Encoder](), threading.Lock()
 
     def open(self) -> "PileEncoder":
-        """Refuses a backbone that cannot be had."""
+        """Loads the backbone now, so that a wrong name fails at once."""
         self._encoder(self._backbone)
         return self
 
@@ -51,44 +51,42 @@ class PileEncoder:
         self,
         digests: np.ndarray,
         read: Read,
-        viewer: Embedder | None = None,
+        embedder: Embedder | None = None,
         levels: Levels | None = None,
     ) -> Seen:
-        """Without a `viewer`, the parts are found in these images."""
+        """Returns the images' views. Without an `embedder`, it fits one to these images."""
         pipeline = FeaturePipeline(self._encoder(self._backbone), levels=levels)
         encoded = pipeline.encode(digests, read, details=True, progress=self._progress)
-        viewer = viewer or embedder_for(encoded, np.arange(len(digests)), seed=0)
-        return Seen(viewer, encoded.views(viewer))
+        embedder = embedder or embedder_for(encoded, np.arange(len(digests)), seed=0)
+        return Seen(embedder, encoded.views(embedder))
 
-    def views_of(self, content: bytes, viewer: Embedder) -> Views:
-        """Of one image from outside the pile, which the cache does not keep."""
-        pipeline, digests = (
-            FeaturePipeline(self._encoder(self._backbone)),
-            np.array([content_digest(content)]),
-        )
+    def views_of(self, content: bytes, embedder: Embedder) -> Views:
+        """Returns the views of one image from outside the pile, without caching them."""
+        pipeline = FeaturePipeline(self._encoder(self._backbone))
+        digests = np.array([content_digest(content)])
         encoded = pipeline.encode(
             digests, lambda _: content, details=True, cache=False, progress=False
         )
-        return encoded.views(viewer)
+        return encoded.views(embedder)
 
     def readings(self, digests: np.ndarray, read: Read) -> np.ndarray:
-        """Unit vectors that can be compared with those of `words`."""
-        features = self._encoder(self._reader).encode(digests, read, progress=self._progress)
+        """Returns SigLIP's unit vectors for the images, to compare with those of `words`."""
+        features = self._encoder(self._text_backbone).encode(digests, read, progress=self._progress)
         return unit_rows(features.summaries().astype(np.float32))
 
     def words(self, text: str) -> np.ndarray:
-        """Less some of what any words say, or a few plain photographs would lead every search."""
-        query, anything = self._texts.class_vectors([text, "thing"], {})
-        return unit_rows(query - _ANYTHING_SHARE * anything)
+        """Embeds a query, less part of a generic prompt, or plain photographs would always win."""
+        query, generic = self._texts.class_vectors([text, "thing"], {})
+        return unit_rows(query - _GENERIC_PROMPT_WEIGHT * generic)
 
     @functools.cached_property
-    def _reader(self) -> str:
+    def _text_backbone(self) -> str:
         reads_words = self._backbone != "alexnet" and presets.locate(self._backbone, True).is_siglip
         return self._backbone if reads_words else presets.READER
 
     @functools.cached_property
     def _texts(self) -> TextEncoder:
-        return TextEncoder(self._reader, self._cache_dir)
+        return TextEncoder(self._text_backbone, self._cache_dir)
 
     def _encoder(self, name: str) -> Encoder:
         if name not in self._encoders:

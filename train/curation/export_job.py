@@ -39,14 +39,14 @@ class ExportState:
 
 
 def exported_columns(sheet: Sheet, question: str) -> list[str]:
-    """One model has the tags, and another every column that has two classes."""
+    """Returns the columns to train on: the tags in use, or all that have two classes."""
     if question == TAGS:
         return [tag for tag, column in sheet.tags.items() if YES in column.values()]
     return [name for name in sheet.classes if len(sheet.members(name)) > 1]
 
 
 def run_arguments(folder: Path, sheet: Sheet, question: str) -> dict[str, Any]:
-    """For `train.api.train`. As on the page, sub-folders and rows of absent images mean nothing."""
+    """Returns the arguments of `train.api.train`, which ignore sub-folders and absent images."""
     columns = exported_columns(sheet, question)
     if not columns:
         raise InputError("A model needs two classes, or a tag.")
@@ -93,7 +93,7 @@ class ExportJob:
         self.state = dataclasses.replace(self.state, stage="failed", error=reason.strip())
 
     def train(self, arguments: dict[str, Any]) -> tuple[Exported | None, str]:
-        """What the run gave, if it ended well, and its log."""
+        """Runs the training, and returns its result, or None if it failed, and its log."""
         # With -P, a train.py in the working folder does not hide this package.
         command = [sys.executable, "-P", "-m", "train.label_export", json.dumps(arguments)]
         result = None

@@ -1,4 +1,4 @@
-"""All the fitting that the workbench does, through the same views, groups and fit as a run."""
+"""Fits the workbench's models, with the same views, groups and fit as a run."""
 
 import abc
 import collections
@@ -24,21 +24,21 @@ from keras_attr.heads.spreading import Taught
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.tags.fit import FEWEST_IMAGES
 from keras_attr.rows import numbered, thinned
-from train.curation.pile import Encoded
+from train.curation.pile import EncodedPile
 
 _MOST_UNLABELLED = 1500  # For the model that is tried on a new photograph.
 _MOST_CONFUSIONS = 5
 
 
-class Known(NamedTuple):
+class KnownLabels(NamedTuple):
     """Rows of the pile. `labels` index `names`, or have a column of 1, 0 or −1 for each tag."""
 
     rows: np.ndarray
     labels: np.ndarray
     names: Sequence[str]
 
-    def take(self, places: np.ndarray) -> "Known":
-        return Known(self.rows[places], self.labels[places], self.names)
+    def take(self, places: np.ndarray) -> "KnownLabels":
+        return KnownLabels(self.rows[places], self.labels[places], self.names)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Confusion(NamedTuple):
     mistakes: int
 
 
-class Doubted(NamedTuple):
+class SuspectLabel(NamedTuple):
     """A label that looks wrong. For a tag, `name` is the tag that should be added or removed."""
 
     row: int
@@ -85,22 +85,22 @@ class Recognition(NamedTuple):
 
 
 class Learner(abc.ABC):
-    """What can be learned from `known`, and from the images `unlabelled`."""
+    """Learns from the labels in `known`, and from the rows `unlabelled`."""
 
     kind: str
 
-    def __init__(self, encoded: Encoded, known: Known, unlabelled: np.ndarray) -> None:
+    def __init__(self, encoded: EncodedPile, known: KnownLabels, unlabelled: np.ndarray) -> None:
         self._encoded, self._known, self._unlabelled = encoded, known, unlabelled
         self._blender = encoded.chooser.blender
 
     @property
     @abc.abstractmethod
     def can_guess(self) -> bool:
-        """Without it, only `review` may be asked."""
+        """Whether there are labels enough to fit. If not, only `review` may be called."""
 
     @property
     def guesser(self) -> Guesser | None:
-        """What tells which images are alike, and which are doubtful. Tags have none."""
+        """The classifier that guides the choice of images to label. Tags have none."""
         return None
 
     @abc.abstractmethod
@@ -109,26 +109,26 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def tested_on(self, held_out: np.ndarray) -> Estimate | None:
-        """`held_out` is a mask of the known images, from which the tested model learns nothing."""
+        """Scores the known images in the mask `held_out`, with a model fitted on the rest."""
 
     @abc.abstractmethod
-    def review(self) -> tuple[list[Doubted], list[str]]:
+    def review(self) -> tuple[list[SuspectLabel], list[str]]:
         """The labels that look wrong, the worst first, and the names that cannot be judged."""
 
     @abc.abstractmethod
     def recognise(self, views: Views) -> Recognition:
-        """Of one new image."""
+        """Predicts the class or the tags of one new image."""
 
     def confusions(self) -> list[Confusion]:
         return []
 
     def cross_validated(self) -> Estimate | None:
-        """It is fair only if the known images are."""
+        """Returns the cross-validated score, which is fair only if the labels are a fair sample."""
         return Estimate.of(self._result.expected)
 
     @functools.cached_property
     def cautious_groups(self) -> np.ndarray:
-        """Of the known images, as numbers. A doubtful group counts as one."""
+        """The known images' group numbers, with each doubtful group joined into one."""
         doubtful = self._dataset.doubtful_groups
         return numbered(doubtful.groups if doubtful else self._dataset.groups)
 
@@ -146,7 +146,8 @@ class Learner(abc.ABC):
 
     def _fit(self, dataset: Dataset) -> FitResult:
         # The views are centred on the whole pile.
-        embedder = dataclasses.replace(self._encoded.viewer, projections=(self._blender.unweighed,))
+        projections = (self._blender.unweighed,)
+        embedder = dataclasses.replace(self._encoded.embedder, projections=projections)
         return fit(dataset, KINDS[self.kind], FitRecipe(embedder=embedder))
 
 
@@ -164,13 +165,14 @@ class ClassLearner(Learner):
 
     def guesses(self, rows: np.ndarray) -> list[list[str]]:
         assert self.guesser
-        return [[self._known.names[at]] for at in self.guesser.guess(self._blender.scaled[rows])]
+        labels = self.guesser.guess(self._blender.scaled[rows])
+        return [[self._known.names[label]] for label in labels]
 
     def tested_on(self, held_out: np.ndarray) -> Estimate:
         tested = self._known.take(held_out)
         learner = ClassLearner(self._encoded, self._known.take(~held_out), self._unlabelled)
-        guesses = learner.guesses(tested.rows)
-        right = [own == [tested.names[at]] for own, at in zip(guesses, tested.labels, strict=True)]
+        pairs = zip(learner.guesses(tested.rows), tested.labels, strict=True)
+        right = [guess == [tested.names[label]] for guess, label in pairs]
         value = float(100 * np.mean(right))
         return Estimate(value, *wilson(value, len(right)), len(right))
 
@@ -183,13 +185,13 @@ class ClassLearner(Learner):
         worst = counts.most_common(_MOST_CONFUSIONS)
         return [Confusion(names[first], names[second], count) for (first, second), count in worst]
 
-    def review(self) -> tuple[list[Doubted], list[str]]:
+    def review(self) -> tuple[list[SuspectLabel], list[str]]:
         rows, labels, names = self._known
         if not self.guesser:
             return [], []
         features = self._blender.compact(self.guesser.weights)
         suspects, unjudged = review_labels(features[rows], labels, self._dataset.groups)
-        doubted = [Doubted(rows[one.row], names[one.suggested], one.lead) for one in suspects]
+        doubted = [SuspectLabel(rows[s.row], names[s.suggested], s.lead) for s in suspects]
         return doubted, [names[label] for label in labels[unjudged]]
 
     def recognise(self, views: Views) -> Recognition:
@@ -217,15 +219,15 @@ class TagLearner(Learner):
 
     def guesses(self, rows: np.ndarray) -> list[list[str]]:
         names, views = np.array(self._known.names, object), take(self._encoded.views, rows)
-        return [names[own].tolist() for own in self._result.state.answer(views)["present"]]
+        return [names[present].tolist() for present in self._result.state.answer(views)["present"]]
 
     def tested_on(self, held_out: np.ndarray) -> Estimate | None:
         train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         result = self._fit(dataclasses.replace(self._dataset, train=train, test=test))
         return None if result.reported is result.validation else Estimate.of(result.expected)
 
-    def review(self) -> tuple[list[Doubted], list[str]]:
-        doubted, unjudged = list[Doubted](), list[str]()
+    def review(self) -> tuple[list[SuspectLabel], list[str]]:
+        doubted, unjudged = list[SuspectLabel](), list[str]()
         for name, column in zip(self._known.names, self._known.labels.T, strict=True):
             rows, labels = self._known.rows[column >= 0], column[column >= 0]
             if len(np.unique(labels)) < 2:
@@ -233,9 +235,9 @@ class TagLearner(Learner):
             groups = self._dataset.groups[column >= 0]
             features = self._blender.compact(self._blender.weights(rows, labels, groups))
             review = review_labels(features[rows], labels, groups)
-            doubted += [Doubted(rows[one.row], name, one.lead) for one in review.suspects]
+            doubted += [SuspectLabel(rows[s.row], name, s.lead) for s in review.suspects]
             unjudged += [name] * len(review.unjudged)
-        return sorted(doubted, key=lambda one: -one.lead), unjudged
+        return sorted(doubted, key=lambda suspect: -suspect.lead), unjudged
 
     def recognise(self, views: Views) -> Recognition:
         answer = self._result.state.answer(views)

@@ -27,22 +27,22 @@ from train.curation.encoding import PileEncoder, Read
 from train.curation.spot_checks import drawn_at_random, in_random_order, random_sort_key
 
 _LOG = logging.getLogger(__name__)
-_FIRST_IMAGES, _FIRST_READINGS = 48, 12
+_FIRST_IMAGES, _FIRST_INDEXED = 48, 12
 _SECONDS_A_STEP = 5
 _GROWTH = 1.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Encoded:
+class EncodedPile:
     """One row for each distinct file. `rows` has the identical copies too.
 
-    A later `Encoded` of the same pile keeps these rows, and has more after them.
+    A later `EncodedPile` of the same pile keeps these rows, and has more after them.
     """
 
     names: Sequence[str]
     digests: Sequence[str]
     rows: dict[str, int]
-    viewer: Embedder
+    embedder: Embedder
     views: Views
     examine: Callable[[str], tuple[float | None, np.ndarray]]  # A name's time and its sketch.
 
@@ -61,12 +61,12 @@ class Encoded:
         return find_groups(shots, np.array(sketches), digests)
 
     def rows_of(self, names: Iterable[str]) -> list[int]:
-        """Each once, and only of those that are encoded."""
+        """Returns the distinct rows of those images that are encoded."""
         return list(dict.fromkeys(self.rows[name] for name in names if name in self.rows))
 
 
 class Pile:
-    """One thread encodes, and others may meanwhile read it and `add` to it."""
+    """A folder's images. One thread encodes, while others may read the pile and `add` to it."""
 
     def __init__(self, folder: Path, may_be_empty: bool = False) -> None:
         self.folder = folder
@@ -77,7 +77,7 @@ class Pile:
         self.names = list(self.paths)  # In the order of browsing. It only grows.
         self.places = {name: index for index, name in enumerate(self.names)}
         self.random_order = in_random_order(self.names)
-        self.encoded: Encoded | None = None
+        self.encoded: EncodedPile | None = None
         self.unreadable: dict[str, str] = {}  # The reason for each.
         self.done = 0
         self.failure: str | None = None  # Why encoding stopped.
@@ -105,22 +105,22 @@ class Pile:
         self._waiting.append(name)
         self._changed.set()
 
-    def encode_all(self, looker: PileEncoder) -> Encoded:
-        """For a caller that waits."""
-        self._encode(looker, threading.Event(), in_steps=False)
+    def encode_all(self, encoder: PileEncoder) -> EncodedPile:
+        """Encodes every image before it returns."""
+        self._encode(encoder, threading.Event(), in_steps=False)
         if not self.encoded:
             raise InputError(f"None of the images in {self.folder} is readable.")
         return self.encoded
 
     def keep_encoding(
-        self, looker: PileEncoder, first: Collection[str], stop: threading.Event
+        self, encoder: PileEncoder, first: Collection[str], stop: threading.Event
     ) -> None:
-        """In steps, in random order after the images `first`, and then whatever is added."""
+        """Encodes `first`, then the rest in random order, and then whatever is added."""
         self._waiting.sort(key=lambda name: name not in first)
         try:
             while not stop.is_set():
                 self._changed.clear()
-                self._encode(looker, stop, in_steps=True)
+                self._encode(encoder, stop, in_steps=True)
                 self._changed.wait(0.2)
         except Exception as error:  # The page must say so, and not wait for ever.
             self.failure = first_line(error)
@@ -138,16 +138,16 @@ class Pile:
                 return None, np.zeros((), SKETCH)
         return self._examined[name]
 
-    def _encode(self, looker: PileEncoder, stop: threading.Event, in_steps: bool) -> None:
+    def _encode(self, encoder: PileEncoder, stop: threading.Event, in_steps: bool) -> None:
         if self.done == len(self._waiting):
             return
-        old = self.encoded or Encoded([], [], {}, Embedder(), {}, self._examine)
+        old = self.encoded or EncodedPile([], [], {}, Embedder(), {}, self._examine)
         names, digests, rows = list(old.names), list(old.digests), dict(old.rows)
         row_of = {digest: row for row, digest in enumerate(digests)}
-        viewer, batches = old.viewer, [old.views]
-        pace = Pace(_FIRST_IMAGES if in_steps else len(self._waiting))
+        embedder, batches = old.embedder, [old.views]
+        sizer = StepSizer(_FIRST_IMAGES if in_steps else len(self._waiting))
         while self.done < len(self._waiting) and not stop.is_set():
-            step, known = self._waiting[self.done : self.done + pace.next()], len(names)
+            step, known = self._waiting[self.done : self.done + sizer.next()], len(names)
             for name, digest in self.readable(step):
                 if digest not in row_of:
                     row_of[digest] = len(names)
@@ -156,16 +156,16 @@ class Pile:
                 rows[name] = row_of[digest]
             if len(names) > known >= _FIRST_IMAGES:
                 read = self.reader(names[known:])
-                batches.append(looker.see(np.array(digests[known:]), read, viewer).views)
+                batches.append(encoder.see(np.array(digests[known:]), read, embedder).views)
             elif len(names) > known:  # So few images gave poor parts, so they are found again.
-                viewer, views = looker.see(np.array(digests), self.reader(names))
+                embedder, views = encoder.see(np.array(digests), self.reader(names))
                 batches = [views]
             is_last = self.done + len(step) == len(self._waiting)
             shown = len(self.encoded.names) if self.encoded else 0
             if names and (is_last or len(names) >= _GROWTH * shown):
                 batches = [joined(batches)]
-                encoded = Encoded(
-                    list(names), list(digests), dict(rows), viewer, batches[0], self._examine
+                encoded = EncodedPile(
+                    list(names), list(digests), dict(rows), embedder, batches[0], self._examine
                 )
                 if in_steps:
                     _ = encoded.chooser  # So that no request waits for it.
@@ -175,7 +175,7 @@ class Pile:
                 break
 
     def readable(self, names: list[str]) -> Iterator[tuple[str, str]]:
-        """Each with its digest. The others are noted in `unreadable`."""
+        """Yields each readable name with its digest, and records the others in `unreadable`."""
         for name in names:
             try:
                 content = read_file(self.paths[name])
@@ -189,11 +189,11 @@ class Pile:
                 yield name, digest
 
 
-class Readings:
-    """What a SigLIP sees in the pile. It is slow, so it starts only when words are searched for."""
+class TextSearchIndex:
+    """The pile's SigLIP vectors. They are slow to make, so they wait for a search by words."""
 
-    def __init__(self, pile: Pile, looker: PileEncoder, stop: threading.Event) -> None:
-        self._pile, self._looker, self._stop = pile, looker, stop
+    def __init__(self, pile: Pile, encoder: PileEncoder, stop: threading.Event) -> None:
+        self._pile, self._encoder, self._stop = pile, encoder, stop
         self._thread: threading.Thread | None = None
         self.vectors = np.zeros((0, 0), np.float32)  # Of the first rows.
         self.failure: str | None = None
@@ -206,27 +206,27 @@ class Readings:
         if not self.is_started:
             self.failure = None
             # A download cannot be interrupted, so nothing waits for this thread at the end.
-            self._thread = threading.Thread(target=self._keep_reading, daemon=True)
+            self._thread = threading.Thread(target=self._keep_indexing, daemon=True)
             self._thread.start()
 
-    def _keep_reading(self) -> None:
-        pace = Pace(_FIRST_READINGS)
+    def _keep_indexing(self) -> None:
+        sizer = StepSizer(_FIRST_INDEXED)
         try:
-            self._looker.words("thing")  # The first text takes seconds.
+            self._encoder.words("thing")  # The first text takes seconds.
             while not self._stop.is_set():
                 encoded, done = self._pile.encoded, len(self.vectors)
                 if not encoded or done == len(encoded.names):
                     self._stop.wait(0.2)
                     continue
-                step = slice(done, done + pace.next())
+                step = slice(done, done + sizer.next())
                 read = self._pile.reader(encoded.names[step])
-                more = self._looker.readings(np.array(encoded.digests[step]), read)
+                more = self._encoder.readings(np.array(encoded.digests[step]), read)
                 self.vectors = np.concatenate([self.vectors, more]) if done else more
         except Exception as error:  # As for encoding.
             self.failure = first_line(error)
 
 
-class Pace:
+class StepSizer:
     """Sizes the steps of a long job, so that each takes a few seconds and the first less."""
 
     def __init__(self, first: int) -> None:

@@ -16,7 +16,7 @@ from input_pipelines.tables.label_columns import (
 )
 from input_pipelines.tables.label_table import read_labels
 from input_pipelines.tables.table import Table, heading_key
-from input_pipelines.tables.writing import to_csv, unguarded
+from input_pipelines.tables.writing import to_csv, unescaped
 from keras_attr.names import name_key
 
 LABEL = "label"  # The column that a new pile starts with.
@@ -50,7 +50,7 @@ class Sheet:
 
     @functools.cached_property
     def columns(self) -> Columns:
-        """Those that hold an answer."""
+        """The columns that hold at least one answer."""
         return {name: column for name, column in {**self.classes, **self.tags}.items() if column}
 
     def columns_of(self, question: str) -> Columns:
@@ -64,7 +64,7 @@ class Sheet:
         return {image for column in columns for image, cell in column.items() if cell == SKIPPED}
 
     def answered(self, question: str) -> Collection[str]:
-        """The skipped images too. With tags, an image is answered once each tag is."""
+        """Returns the answered or skipped images. With tags, every tag must be answered."""
         if question != TAGS:
             return self.classes.get(question, {}).keys()
         known = collections.Counter(image for column in self.tags.values() for image in column)
@@ -109,7 +109,7 @@ class Sheet:
         return to_csv([("image", *columns, *others), *rows])
 
     def _texts(self, image: str, columns: Columns) -> list[str]:
-        """A row whose labels are all empty is a skipped image, so no other may be."""
+        """Returns an image's cells as text. Only a skipped image's row may be wholly empty."""
         if len(columns) == 1 and not self.tags:
             return [column.get(image, _UNANSWERED_TEXT) for column in columns.values()]
         texts = [
@@ -150,7 +150,7 @@ def sheet_of(table: Table, headings: Headings, names: ImageNames) -> Sheet:
     elif not table.find(LABEL):
         classes = {LABEL: {}}
     others = {
-        name: {image: unguarded(text) for image, text in zip(images, texts, strict=True) if text}
+        name: {image: unescaped(text) for image, text in zip(images, texts, strict=True) if text}
         for name, texts in table.columns.items()
         if name not in labelling
     }
@@ -162,13 +162,13 @@ def _classes(table: Table, name: str, images: list[str]) -> dict[str, str]:
     words = cells.read_words(table, name)
     for image, text, word in zip(images, table.columns[name], words, strict=True):
         if text not in ("", _UNANSWERED_TEXT):
-            label = unguarded(word) if word else SKIPPED
+            label = unescaped(word) if word else SKIPPED
             labels[image] = spelling.setdefault(name_key(label), label)
     return labels
 
 
 def _tags(table: Table, headings: Sequence[str], images: list[str]) -> Columns:
-    """A column that lists each image's tags becomes one column a tag."""
+    """Reads the tags. A column that lists each image's tags becomes a column for each tag."""
     flags = [name for name in headings if is_flag_column(table.columns[name])]
     tags = {}
     for group in filter(None, [flags, *([name] for name in headings if name not in flags)]):

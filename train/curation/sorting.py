@@ -42,7 +42,7 @@ def sort_into(
     *,
     link: bool = False,
 ) -> None:
-    """An image goes into the folder of each tag that it has, or of each column's answer."""
+    """Copies or links each image into the folder of its class, its tags or its answers."""
     added = 0
     for path, prediction in zip(paths, predictions, strict=True):
         for name in _folders(prediction):
@@ -53,11 +53,8 @@ def sort_into(
 
 def folder_name(label: str) -> str:
     """The label itself, if every file system allows it. Two labels never share a folder."""
-    safe = (
-        _FORBIDDEN.sub("_", label)
-        .encode(errors="replace")[:_MOST_NAME_BYTES]
-        .decode(errors="ignore")
-    )
+    encoded = _FORBIDDEN.sub("_", label).encode(errors="replace")
+    safe = encoded[:_MOST_NAME_BYTES].decode(errors="ignore")
     if safe == label and not _RESERVED.fullmatch(label):
         return label
     return f"{safe}-{hashlib.sha256(ascii(label).encode()).hexdigest()[:6]}"
@@ -80,7 +77,7 @@ def _folders(prediction: Prediction) -> list[str]:
 
 
 def _place(path: Path, folder: Path, link: bool) -> bool:
-    """False if it is there already. Another file of its name gives it a number."""
+    """Copies or links the file, numbered if its name is taken. False if it is there already."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):
         target = folder / (path.name if number == 1 else f"{path.stem[:50]}-{number}{path.suffix}")

@@ -23,7 +23,7 @@ _NO_COINCIDENCE = 1e-4
 
 
 def in_random_order(names: Iterable[str]) -> list[str]:
-    """The same at every start."""
+    """Shuffles the names, in the same way at every start."""
     return sorted(names, key=random_sort_key)
 
 
@@ -34,13 +34,13 @@ def random_sort_key(name: str) -> float:
 def drawn_at_random(
     answered: Collection[str], random_order: Iterable[str], contents: Mapping[str, object]
 ) -> set[str]:
-    """The answers for all of `random_order` up to its first gap, so that none is passed over.
+    """Returns the answered images at the start of `random_order`, up to the first gap.
 
     An answer holds for the files with equal `contents` too.
     """
     answer_of = {contents.get(name, name): name for name in answered}
     in_order = (contents.get(name, name) for name in random_order)
-    return {answer_of[one] for one in itertools.takewhile(answer_of.__contains__, in_order)}
+    return {answer_of[content] for content in itertools.takewhile(answer_of.__contains__, in_order)}
 
 
 def choose_checks(drawn: Iterable[int], labels: np.ndarray, groups: np.ndarray) -> list[int]:
@@ -62,7 +62,7 @@ def choose_checks(drawn: Iterable[int], labels: np.ndarray, groups: np.ndarray) 
 
 
 def with_spot_checks(images: ImageSet, folder: str, reading: Reading) -> ImageSet:
-    """The spot checks are the test split, if `label` chose the images and there are enough."""
+    """Makes the spot checks the test split, if `label` chose the images and there are enough."""
     checks = _checks_of(images, folder, reading)
     if checks is None:
         return images
@@ -73,7 +73,7 @@ def with_spot_checks(images: ImageSet, folder: str, reading: Reading) -> ImageSe
 
 
 def why_no_score(images: ImageSet, folder: str, reading: Reading) -> str | None:
-    """Of what `with_spot_checks` gave."""
+    """Explains why the result of `with_spot_checks` has no test split, if that is so."""
     checks = None if len(images.rows(TEST)) else _checks_of(images, folder, reading)
     if checks is None:
         return None
@@ -85,30 +85,30 @@ def why_no_score(images: ImageSet, folder: str, reading: Reading) -> str | None:
 
 
 def _checks_of(images: ImageSet, folder: str, reading: Reading) -> list[int] | None:
-    """None if the labelled images are as fair a sample as any."""
+    """Returns the rows of the spot checks, or None if all the labels are a fair sample."""
     # Of several columns, an image may be labelled in one and still wait for another.
     may_wait = images.unlabelled or (images.is_folder and not images.classes)
     if not may_wait or reading.from_names or reading.from_folders:
         return None
     sets = [images, images.unlabelled] if images.unlabelled else [images]
     contents = {
-        n: digest for one in sets for n, digest in zip(one.images, one.digests, strict=True)
+        n: digest for part in sets for n, digest in zip(part.images, part.digests, strict=True)
     }
     answers = Answers(Path(folder), contents, reading.table, reading.columns)
     try:
         sheet = answers.read()
     except InputError:
         return None  # `label` could not have written it.
-    questions = [one for one in sheet.questions if any(sheet.columns_of(one).values())]
+    questions = [name for name in sheet.questions if any(sheet.columns_of(name).values())]
     if not questions or not (images.classes or answers.has_picks()):
         return None
     if images.classes:
         questions = questions[:1]
     answered = set(contents).intersection(*map(sheet.answered, questions))
     known = {*(images.digests if images.classes else ()), *(contents[name] for name in answered)}
-    waiting = np.array([digest not in known for one in sets for digest in one.digests])
+    waiting = np.array([digest not in known for part in sets for digest in part.digests])
     if images.own_split:
-        waiting &= np.isin(np.concatenate([one.splits for one in sets]), (TEST, VALIDATION))
+        waiting &= np.isin(np.concatenate([part.splits for part in sets]), (TEST, VALIDATION))
     if not waiting.any():
         return None
 

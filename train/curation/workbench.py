@@ -18,7 +18,7 @@ from train.curation.auditing import as_sentence
 from train.curation.class_names import ClassNames, ClassNamesFile, Keys
 from train.curation.encoding import PileEncoder
 from train.curation.export_job import STEPS, ExportJob, exported_columns
-from train.curation.pile import Pile, Readings
+from train.curation.pile import Pile, TextSearchIndex
 from train.curation.sheet import TAGS, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS
 
@@ -35,7 +35,7 @@ class UnreadableTable(InputError):
 
 @dataclasses.dataclass(frozen=True)
 class Renaming:
-    """`keys` are the number keys from before it."""
+    """A class's old and new names, and the number keys from before the change."""
 
     old: str
     new: str
@@ -57,18 +57,18 @@ class Shelf:
 
 class Workbench:
     def __init__(
-        self, pile: Pile, answers: Answers, looker: PileEncoder, export: ExportJob
+        self, pile: Pile, answers: Answers, encoder: PileEncoder, export: ExportJob
     ) -> None:
         self.pile, self.export, self.folder = pile, export, str(pile.folder.resolve())
-        self._answers, self._looker = answers, looker
+        self._answers, self._encoder = answers, encoder
         self._stop, self._lock = threading.Event(), threading.RLock()
-        self._readings = Readings(pile, looker, self._stop)
+        self._text_index = TextSearchIndex(pile, encoder, self._stop)
         self._advice: dict[str, tuple[object, Advice]] = {}
         self._class_names = ClassNamesFile(answers.path)
         self._receipts: dict[str, list[Change]] = {}  # What each of the latest requests changed.
         answered = {image for column in answers.read().columns.values() for image in column}
         self._encoding = threading.Thread(
-            target=pile.keep_encoding, args=(looker, answered, self._stop)
+            target=pile.keep_encoding, args=(encoder, answered, self._stop)
         )
 
     def __enter__(self) -> "Workbench":
@@ -85,7 +85,7 @@ class Workbench:
             sheet, revision, pile = self._answers.read(), self._answers.revision(), self.pile
             questions = [self._summary(sheet, question) for question in sheet.questions]
         # The count first: one that says all are encoded must not come with an early pile.
-        done, encoded, readings = pile.done, pile.encoded, self._readings
+        done, encoded, text_index = pile.done, pile.encoded, self._text_index
         return {
             "name": pile.folder.resolve().name,
             "folder": self.folder,
@@ -96,10 +96,10 @@ class Workbench:
             "failure": pile.failure,
             "questions": questions,
             "reading": {
-                "started": readings.is_started,
-                "done": len(readings.vectors),
+                "started": text_index.is_started,
+                "done": len(text_index.vectors),
                 "of": len(encoded.names) if encoded else 0,
-                "failure": readings.failure,
+                "failure": text_index.failure,
             },
             "export": dataclasses.asdict(self.export.state) | {"steps": STEPS},
             "most_bytes": adding.MOST_BYTES,
@@ -111,18 +111,18 @@ class Workbench:
         """The next images to ask about."""
         status, (sheet, advice) = self.status(), self._sheet_and_advice(question)
         proposals = advice.questions(_SCREEN) if advice else []
-        return {"status": status, "cards": [_card(sheet, one) for one in proposals]}
+        return {"status": status, "cards": [_card(sheet, proposal) for proposal in proposals]}
 
     @on_one_blas_thread
     def insight(self, question: str) -> Json | None:
-        """How good the model is. It takes longer than a screen, which does not wait for it."""
+        """Scores the model and reviews the labels. It is slow, so `screen` does not wait for it."""
         advice = self._sheet_and_advice(question)[1]
         if not (advice and advice.learner.can_guess):
             return None
         suspects, cannot_judge = advice.review
         return dataclasses.asdict(advice.score) | {
             "fewest_checks": FEWEST_CHECKS,
-            "confusions": [one._asdict() for one in advice.learner.confusions()],
+            "confusions": [pair._asdict() for pair in advice.learner.confusions()],
             "suspects": len(suspects),
             "cannot_judge": cannot_judge,
         }
@@ -130,12 +130,12 @@ class Workbench:
     @on_one_blas_thread
     def browse(self, question: str, shelf: Shelf, start: int = 0) -> Json:
         pile, sheet, guesses = self.pile, self._sheet(), dict[str, dict[str, str]]()
-        read = len(self._readings.vectors)  # Words are searched for in at least so many images.
+        read = len(self._text_index.vectors)  # Words are searched for in at least so many images.
         if shelf.kind in ("like", "words"):
             page = self._search(question, shelf, start)
         elif shelf.kind == "suspect":
             sheet, advice = self._sheet_and_advice(question)
-            guesses = {one.image: one.guess for one in advice.review[0]} if advice else {}
+            guesses = {image: guess for image, guess, _ in advice.review[0]} if advice else {}
             page = browsing.Page(list(guesses)[: browsing.MOST_RESULTS], len(guesses), None)
         elif shelf.kind == "class":
             page = browsing.page_of(pile, sheet.members(question).get(shelf.name, ()), start)
@@ -156,9 +156,9 @@ class Workbench:
         if not (advice and advice.learner.can_guess):
             raise InputError("There is no model yet. Label some images first.")
         _check_readable(content)
-        views = self._looker.views_of(content, advice.encoded.viewer)
+        views = self._encoder.views_of(content, advice.encoded.embedder)
         likelihoods, unknown = advice.learner.recognise(views)
-        return {"likelihoods": [one._asdict() for one in likelihoods], "unknown": unknown}
+        return {"likelihoods": [entry._asdict() for entry in likelihoods], "unknown": unknown}
 
     def answer(
         self,
@@ -168,7 +168,7 @@ class Workbench:
         new_names: Collection[str] = (),
         restores: Renaming | None = None,
     ) -> Json:
-        """A request that comes again with its id changes nothing, and gets the same reply.
+        """Saves answers. A request that repeats its id changes nothing, and gets the same reply.
 
         A class that was renamed meanwhile is saved by its new name, unless it is one of
         `new_names`. `restores` is the renaming that these changes undo.
@@ -194,7 +194,7 @@ class Workbench:
             return self._reply(made, changes) | {"renamed": dict(names.renamed)}
 
     def rename(self, question: str, old: str, new: str, merge: bool = False) -> Json:
-        """If `new` is another class, it only says so, unless it may `merge` the two."""
+        """Renames a class. If `new` exists, it merges them with `merge`, and else only says so."""
         with self._lock:
             names = self._names_of(question)
             if old not in names.keys:
@@ -221,7 +221,7 @@ class Workbench:
 
     def start_reading(self) -> Json:
         with self._lock:
-            self._readings.start()
+            self._text_index.start()
         return self.status()
 
     def start_export(self, question: str) -> Json:
@@ -234,7 +234,7 @@ class Workbench:
             return self._answers.read()
 
     def _sheet_and_advice(self, question: str) -> tuple[Sheet, Advice | None]:
-        """It is kept until an answer or an image is added, so that each model is fitted once."""
+        """Returns the sheet and its advice, cached until an answer or an image is added."""
         with self._lock:
             pile, sheet = self.pile, self._answers.read()
             is_whole, encoded = pile.done == len(pile.names), pile.encoded
@@ -248,21 +248,21 @@ class Workbench:
             return sheet, self._advice[question][1]
 
     def _search(self, question: str, shelf: Shelf, start: int) -> browsing.Page:
-        readings, (sheet, advice) = self._readings.vectors, self._sheet_and_advice(question)
+        vectors, (sheet, advice) = self._text_index.vectors, self._sheet_and_advice(question)
         if shelf.kind == "words" and not 0 < len(shelf.name.strip()) <= _LONGEST_WORDS:
             raise InputError(f"Search for some words, of at most {_LONGEST_WORDS} letters.")
-        if not advice or (shelf.kind == "words" and not len(readings)):
+        if not advice or (shelf.kind == "words" and not len(vectors)):
             return browsing.Page([], 0, None)
         encoded = advice.encoded
         if shelf.kind == "words":
-            scores = readings @ self._looker.words(shelf.name)
+            scores = vectors @ self._encoder.words(shelf.name)
         else:
             examples = shelf.examples or sheet.members(question).get(shelf.name, [])
             others = [] if shelf.examples else sheet.without(shelf.name, question)
-            rows, rivals = (encoded.rows_of(names) for names in (examples, others))
+            rows, negatives = (encoded.rows_of(names) for names in (examples, others))
             if not rows:
                 raise InputError("There is no example that has been looked at yet.")
-            scores = likeness_to(rows, encoded.chooser.graph(advice.learner.guesser), rivals)
+            scores = likeness_to(rows, encoded.chooser.graph(advice.learner.guesser), negatives)
         left_out = sheet.answered(question) if shelf.only_unlabelled else ()
         return browsing.page_of_results(encoded, scores, left_out, start)
 

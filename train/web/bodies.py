@@ -53,7 +53,7 @@ class Body:
         return message
 
     async def discard(self) -> None:
-        """Many clients read no reply until they have sent all, and a closed socket stops them."""
+        """Reads and drops the rest of the body, since many clients send all before they read."""
         Body._discarding += 1
         try:
             with contextlib.suppress(HTTPException, TimeoutError):
@@ -65,7 +65,7 @@ class Body:
             Body._discarding -= 1
 
     async def _next(self) -> Message:
-        """Waiting uses up the patience and bytes restore it, so a trickle runs out too."""
+        """Receives the next piece. Waiting spends time and bytes earn it, so a trickle fails."""
         if not self.is_coming:
             return await self._receive()
         began = time.monotonic()

@@ -81,7 +81,7 @@ def address_of(listener: socket.socket) -> str:
 
 
 def run(app: Starlette, listener: socket.socket) -> None:
-    """Until Ctrl-C or SIGTERM. The requests under way are answered first."""
+    """Serves until Ctrl-C or SIGTERM, and then finishes the requests under way."""
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=30)
     # Else a reply's body waits for the client to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -139,7 +139,7 @@ class _Guard:
 
 
 def _closing_after_refusal(send: Send, body: Body) -> Send:
-    """A refusal goes out at once. If the body is still coming, the connection ends after that."""
+    """Sends a refusal at once, and then closes the connection if the body is still coming."""
     is_early = False
 
     async def reply(message: Message) -> None:
@@ -163,8 +163,8 @@ def _is_local(headers: Headers) -> bool:
         name = urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return False
-    own_origin = f"http://{host}"
+    origin = f"http://{host}"
     # A link from another site may open the page. Nothing else from there may load.
     is_embedded = headers.get("sec-fetch-mode", "navigate") != "navigate"
     is_foreign = is_embedded and headers.get("sec-fetch-site") in ("cross-site", "same-site")
-    return is_loopback(name) and headers.get("origin", own_origin) == own_origin and not is_foreign
+    return is_loopback(name) and headers.get("origin", origin) == origin and not is_foreign

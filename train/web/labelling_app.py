@@ -140,17 +140,17 @@ def _question(fields: Json) -> str:
 def _changes(body: Json) -> list[Change]:
     return [
         Change(
-            _field(one, "image", str),
-            _field(one, "was", str | None),
-            _field(one, "label", str | None),
-            _field(one, "column", str, _question(body)),
+            _field(change, "image", str),
+            _field(change, "was", str | None),
+            _field(change, "label", str | None),
+            _field(change, "column", str, _question(body)),
         )
-        for one in _field(body, "changes", list)
+        for change in _field(body, "changes", list)
     ]
 
 
 def _names(fields: Json, name: str, kind: Any = str) -> list[Any]:
-    return [_field({name: one}, name, kind) for one in _field(fields, name, list, [])]
+    return [_field({name: item}, name, kind) for item in _field(fields, name, list, [])]
 
 
 def _renaming(body: Json) -> Renaming | None:

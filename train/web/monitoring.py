@@ -20,7 +20,7 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 def needs_review(prediction: Prediction) -> bool:
-    """An older version's signatures give `unknown` alone."""
+    """Whether a person should look. An older version's signatures give only `unknown`."""
     return prediction.review or prediction.unknown
 
 
@@ -39,7 +39,7 @@ class Decision(NamedTuple):
         if prediction.defect is not None:
             return cls("answered", ("defect" if prediction.defect else "good",))
         if answers := prediction.answers:
-            return cls("answered", tuple(f"{column}: {one}" for column, one in answers.items()))
+            return cls("answered", tuple(f"{column}: {label}" for column, label in answers.items()))
         named = prediction.labels[:1] if prediction.present is None else prediction.present
         return cls("answered", tuple(named))
 
@@ -66,31 +66,31 @@ class Tally:
         """The shares are of the `recent` images, and `review` includes `unknown`."""
         with self._lock:
             recent, totals = list(self._recent), self._totals.copy()
-        classes = collections.Counter(name for one in recent for name in one.classes)
+        classes = collections.Counter(name for decision in recent for name in decision.classes)
         whole = max(len(recent), 1)
         return {
             "images": totals.total(),
             "unreadable": totals["unreadable"],
             "recent": len(recent),
             "classes": {name: count / whole for name, count in classes.most_common()},
-            "review": sum(one.is_for_review for one in recent) / whole,
-            "unknown": sum(one.outcome == "unknown" for one in recent) / whole,
+            "review": sum(decision.is_for_review for decision in recent) / whole,
+            "unknown": sum(decision.outcome == "unknown" for decision in recent) / whole,
         }
 
 
 class Metrics:
-    """Nothing that a client sends becomes a label, so clients cannot make it grow."""
+    """Prometheus metrics. No label comes from a client, so clients cannot make them grow."""
 
     def __init__(self) -> None:
         self._registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self._registry)
-        own: dict[str, Any] = {"namespace": "keras_attr", "registry": self._registry}
-        self._requests = Counter("requests", "Requests answered.", ("route", "status"), **own)
+        common: dict[str, Any] = {"namespace": "keras_attr", "registry": self._registry}
+        self._requests = Counter("requests", "Requests answered.", ("route", "status"), **common)
         self._seconds = Histogram(
-            "request_seconds", "From headers to reply.", ("route",), buckets=_SECONDS, **own
+            "request_seconds", "From headers to reply.", ("route",), buckets=_SECONDS, **common
         )
-        self._images = Counter("images", "Images, by what was decided.", ("outcome",), **own)
-        self._answers = Counter("answers", "Answers, by class or tag.", ("class",), **own)
+        self._images = Counter("images", "Images, by what was decided.", ("outcome",), **common)
+        self._answers = Counter("answers", "Answers, by class or tag.", ("class",), **common)
         for outcome in ("answered", "review", "unknown", "unreadable"):
             self._images.labels(outcome)  # A rate needs the zero before the first one.
 

@@ -16,14 +16,14 @@ from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.metadata import TIFF, separate
 
 _LOG = logging.getLogger(__name__)
-_OWN_NAME = re.compile(r"[0-9a-f]{32}\.\w+")
+_FILE_NAME = re.compile(r"[0-9a-f]{32}\.\w+")
 _ODD_SUFFIXES = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2"}
 _DISK_BLOCK = 4096
 _SECONDS_BETWEEN_COUNTS = 10.0
 
 
 class Recorder:
-    """It never deletes, since a person may have labelled any image. Any thread may use it.
+    """Saves images for review, from any thread. It never deletes, as any may be labelled.
 
     Attributes:
         problem: why the last new image was not kept, if it was not.
@@ -45,7 +45,7 @@ class Recorder:
         self._count()
 
     def keep(self, image: bytes) -> None:
-        """`image` is readable. Its content names it, so it is kept once however often sent."""
+        """Saves a readable image under its digest, so that it is kept only once."""
         path = self.folder / f"{content_digest(image)}.{_suffix(image)}"
         with self._lock:
             try:
@@ -74,7 +74,7 @@ class Recorder:
     def _count(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with os.scandir(self.folder) as entries:
-            sizes = [entry.stat().st_size for entry in entries if _OWN_NAME.fullmatch(entry.name)]
+            sizes = [entry.stat().st_size for entry in entries if _FILE_NAME.fullmatch(entry.name)]
         self.images, self.bytes = len(sizes), sum(max(size, _DISK_BLOCK) for size in sizes)
         self._counted_at = time.monotonic()
 

@@ -56,9 +56,8 @@ class ServedModel:
         first = sound or versions.resolve(path)  # Which then raises the reason.
         self._path, self._engine, self._is_fixed = path, engine, first == path
         is_numbered = versions.number(first) is not None
-        self.name = (
-            first.resolve().parent if self._is_fixed and is_numbered else path.resolve()
-        ).name
+        folder = first.resolve().parent if self._is_fixed and is_numbered else path.resolve()
+        self.name = folder.name
         self._stamp = _stamp(first)
         self.newest = self._open(first)
         self._failed: dict[Path, str] = {}
@@ -85,10 +84,8 @@ class ServedModel:
         while not stop.wait(_SECONDS_BETWEEN_REFRESHES):
             self.refresh()
             drift = self.newest.drift.verdict()
-            if (
-                drift.state == "drifted"
-                and time.monotonic() > warned_at + _SECONDS_BETWEEN_WARNINGS
-            ):
+            may_warn = time.monotonic() > warned_at + _SECONDS_BETWEEN_WARNINGS
+            if drift.state == "drifted" and may_warn:
                 warned_at = time.monotonic()
                 _LOG.warning(drift.message)
 
@@ -140,6 +137,6 @@ class ServedModel:
 
 
 def _stamp(version: Path) -> tuple[object, ...]:
-    """Changes while a version is being copied in, so that a failed one is tried again."""
+    """Lists the files' sizes and times, so that a version is retried after it has changed."""
     files = {file: file.stat() for file in sorted(version.rglob("*"))}
     return tuple((file, stat.st_size, stat.st_mtime_ns) for file, stat in files.items())

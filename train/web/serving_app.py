@@ -135,8 +135,8 @@ class _Handlers:
             version = self._model.newest
             replies = self._run(version, "serving_default", images)
             predictions = [
-                {"image": name, **dataclasses.asdict(one), "review": needs_review(one)}
-                for name, one in zip(names, map(_prediction, replies), strict=True)
+                {"image": name, **dataclasses.asdict(result), "review": needs_review(result)}
+                for name, result in zip(names, map(_prediction, replies), strict=True)
             ]
             return json_response(self._identity(version) | {"predictions": predictions})
 
@@ -151,12 +151,12 @@ class _Handlers:
         if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             return [None], [await request.body()]
         async with request.form() as form:
-            files = [one for _, one in form.multi_items() if isinstance(one, UploadFile)]
+            files = [field for _, field in form.multi_items() if isinstance(field, UploadFile)]
             self._check_count(len(files))
             return [file.filename for file in files], [await file.read() for file in files]
 
     def _run(self, version: OpenVersion, signature: str, images: Sequence[bytes]) -> list[Reply]:
-        """A new answer is counted and watched, and its image kept if it goes to review."""
+        """Answers, updates the statistics and drift, and records the images that go to review."""
         replies = list(version.runtime.run(signature, images))
         if "probabilities" not in version.blanks[signature]:
             return replies

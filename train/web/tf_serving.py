@@ -19,7 +19,7 @@ _IMAGE_FORM = f'Each image is {{"b64": "..."}}, and all are alone or all under t
 
 
 def take_json(content: bytearray) -> dict[str, Any]:
-    """Empties `content`, so that a large body is not held twice."""
+    """Parses the body and then empties `content`, so that a large one is not held twice."""
     if sum(map(content.count, (b",", b"[", b"{"))) > _MOST_VALUES:
         raise UsageError(
             f"The request has more than {_MOST_VALUES:,} values. Send each image's file as "
@@ -52,8 +52,8 @@ class PredictRequest:
             values = values.get(INPUT)  # TF Serving ignores any other names here.
         if not isinstance(values, list) or not values:
             raise UsageError(f"Give a list of images. {_IMAGE_FORM}")
-        if in_rows and all(isinstance(one, dict) and one.keys() == {INPUT} for one in values):
-            values = [one[INPUT] for one in values]
+        if in_rows and all(isinstance(value, dict) and value.keys() == {INPUT} for value in values):
+            values = [value[INPUT] for value in values]
         return cls(signature, list(map(_bytes_of, values)), in_rows)
 
     def response(self, replies: Sequence[Reply]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ _MOVES = {
 
 
 def part(encoded: Tensor, start: Tensor | int, length: Tensor | int) -> Tensor:
-    """Like a slice, it is short or empty past the end."""
+    """Slices the string. Past its end, the result is short or empty."""
     start = tf.minimum(tf.cast(start, tf.int64), size(encoded))
     return tf.strings.substr(encoded, start, tf.cast(length, tf.int64))
 
@@ -41,14 +41,14 @@ def numbers(encoded: Tensor, count: int, dtype: tf.DType = tf.uint8, big: bool =
     return tf.cast(read, tf.int64)
 
 
-def number(encoded: Tensor, at: int, dtype: tf.DType = tf.uint8, big: bool = False) -> Tensor:
-    """Fails if the string ends before `at`."""
-    field = tf.strings.substr(encoded, at, dtype.size)
+def number(encoded: Tensor, offset: int, dtype: tf.DType = tf.uint8, big: bool = False) -> Tensor:
+    """Reads one number, and fails if the string ends before `offset`."""
+    field = tf.strings.substr(encoded, offset, dtype.size)
     return tf.reshape(numbers(field, 1, dtype, big), ())
 
 
 def only_if(accepted: Tensor, encoded: Tensor) -> Tensor:
-    """Every decoder fails on an empty string, and failing is how an image is refused."""
+    """Empties the string unless it is `accepted`, which makes every decoder refuse it."""
     return tf.where(accepted, encoded, b"")
 
 
@@ -57,23 +57,23 @@ def walk(
 ) -> tuple[Tensor, Tensor]:
     """The blocks of a file from `start` on, and where the walk ended. Fails on too many.
 
-    `step(at)` gives the block at `at`, where the next begins, and whether this one is the last.
+    `step(offset)` gives the block there, where the next begins, and whether this one is the last.
     """
     end = size(encoded)
 
-    def advance(at: Tensor, _: Tensor, blocks: tf.TensorArray) -> tuple[Tensor, ...]:
-        block, following, last = step(at)
+    def advance(offset: Tensor, _: Tensor, blocks: tf.TensorArray) -> tuple[Tensor, ...]:
+        block, following, last = step(offset)
         return following, last | (following + 8 > end), blocks.write(blocks.size(), block)
 
     none_yet = tf.TensorArray(tf.string, 0, dynamic_size=True, element_shape=())
-    at, done, blocks = tf.while_loop(
-        lambda at, done, blocks: ~done,
+    offset, done, blocks = tf.while_loop(
+        lambda offset, done, blocks: ~done,
         advance,
         (tf.cast(start, tf.int64), False, none_yet),
         maximum_iterations=_MAX_BLOCKS,
     )
     with tf.control_dependencies([tf.Assert(done, ["too many blocks"])]):
-        return tf.identity(blocks.stack()), tf.identity(at)
+        return tf.identity(blocks.stack()), tf.identity(offset)
 
 
 def first(values: Tensor, chosen: Tensor, default: object) -> Tensor:
@@ -126,7 +126,7 @@ def _from_hexadecimal(text: Tensor) -> Tensor:
 
 
 def _exif_orientation(exif: Tensor) -> Tensor:
-    """0 where there is none."""
+    """Reads the orientation from EXIF, or returns 0 if it has none."""
     exif = tf.strings.regex_replace(exif, r"^Exif\x00\x00", "")
     little = tf.strings.substr(exif, 0, 2) == b"II"
     of_short = tf.cast(tf.where(little, [1, 2**8], [2**8, 1]), tf.int64)

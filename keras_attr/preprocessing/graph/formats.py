@@ -87,12 +87,12 @@ def decode(encoded: Tensor, levels: Tensor = NO_LEVELS) -> Tensor:
 
 
 def _jpeg(encoded: Tensor) -> Decoded:
-    def step(at: Tensor) -> Step:
-        marker, length = tf.unstack(numbers(part(encoded, at, 4), 2, tf.uint16, big=True), 2)
+    def step(offset: Tensor) -> Step:
+        marker, length = tf.unstack(numbers(part(encoded, offset, 4), 2, tf.uint16, big=True), 2)
         length = tf.where((marker >= 0xFFC0) & (marker < 0xFFFF), length + 2, 1)
         is_application = (marker >= 0xFFE1) & (marker <= 0xFFEE)
-        content = only_if(is_application, part(encoded, at + 4, tf.maximum(length - 4, 0)))
-        return content, at + length, marker == 0xFFDA
+        content = only_if(is_application, part(encoded, offset + 4, tf.maximum(length - 4, 0)))
+        return content, offset + length, marker == 0xFFDA
 
     height, width, channels = tf.unstack(tf.image.extract_jpeg_shape(encoded, tf.int64), 3)
     blocks, _ = walk(encoded, 2, step)
@@ -104,10 +104,10 @@ def _jpeg(encoded: Tensor) -> Decoded:
 
 
 def _png(encoded: Tensor, levels: Tensor) -> Decoded:
-    def step(at: Tensor) -> Step:
-        length = number(part(encoded, at, 4), 0, tf.int32, big=True) % 2**32
-        block = part(encoded, at + 4, length + 4)
-        return block, at + 12 + length, tf.strings.substr(block, 0, 4) == b"IEND"
+    def step(offset: Tensor) -> Step:
+        length = number(part(encoded, offset, 4), 0, tf.int32, big=True) % 2**32
+        block = part(encoded, offset + 4, length + 4)
+        return block, offset + 12 + length, tf.strings.substr(block, 0, 4) == b"IEND"
 
     def with_16_bits() -> Tensor:
         samples = tf.io.decode_png(accepted, channels=4, dtype=tf.uint16)
@@ -130,16 +130,16 @@ def _png(encoded: Tensor, levels: Tensor) -> Decoded:
 
 
 def _webp(encoded: Tensor) -> Decoded:
-    def step(at: Tensor) -> Step:
-        length = number(part(encoded, at + 4, 4), 0, tf.int32) % 2**32
-        block = part(encoded, at, 4) + part(encoded, at + 8, length)
-        return block, at + 8 + length + length % 2, False
+    def step(offset: Tensor) -> Step:
+        length = number(part(encoded, offset + 4, 4), 0, tf.int32) % 2**32
+        block = part(encoded, offset, 4) + part(encoded, offset + 8, length)
+        return block, offset + 8 + length + length % 2, False
 
     kind = tf.strings.substr(encoded, 8, 8)
     is_extended, is_lossless = kind == b"WEBPVP8X", kind == b"WEBPVP8L"
     lossy = numbers(part(encoded, 26, 4), 2, tf.uint16) % 2**14
     lossless = number(encoded, 21, tf.int32) // [1, 2**14] % 2**14 + 1
-    extended = tf.stack([number(encoded, at, tf.int32) for at in (24, 27)]) % 2**24 + 1
+    extended = tf.stack([number(encoded, offset, tf.int32) for offset in (24, 27)]) % 2**24 + 1
     sides = tf.where(is_extended, extended, tf.where(is_lossless, lossless, lossy))
     # TensorFlow 2.20 and 2.21 crash on an animation.
     is_still = (is_extended & ~_bit(number(encoded, 20), 1)) | is_lossless | (kind == b"WEBPVP8 ")
@@ -151,19 +151,20 @@ def _gif(encoded: Tensor) -> Decoded:
     def palette_size(flags: Tensor) -> Tensor:
         return tf.where(_bit(flags, 7), 2 ** (flags % 8 + 1), 0)
 
-    def step(at: Tensor) -> Step:
+    def step(offset: Tensor) -> Step:
         # A run of blocks ends with a length of 0. Then comes an extension's name, or the frame.
-        head = part(encoded, at, 8)
+        head = part(encoded, offset, 8)
         length, following = tf.unstack(numbers(head, 2), 2)
-        starts_run = (at == start) | (length == 0)
+        starts_run = (offset == start) | (length == 0)
         last = starts_run & (following != ord("!"))
-        return head, tf.where(last, at + 1, tf.where(starts_run, at + 3, at + 1 + length)), last
+        next_offset = tf.where(starts_run, offset + 3, offset + 1 + length)
+        return head, tf.where(last, offset + 1, next_offset), last
 
     width, height = tf.unstack(numbers(part(encoded, 6, 4), 2, tf.uint16), 2)
     shared_colours = palette_size(number(encoded, 10))
     start = 12 + 3 * shared_colours
-    heads, frame_at = walk(encoded, start, step)
-    frame = part(encoded, frame_at, 10)
+    heads, frame_offset = walk(encoded, start, step)
+    frame = part(encoded, frame_offset, 10)
     fills_screen = part(frame, 0, 9) == b",\0\0\0\0" + part(encoded, 6, 4)
 
     # TensorFlow paints the transparent colour black. So the extensions, one of which calls it
@@ -172,13 +173,13 @@ def _gif(encoded: Tensor) -> Decoded:
     has_clear, clear = _bit(control[4], 0), control[7]
     frame_colours = palette_size(number(frame, 9))
     has_clear &= clear < tf.where(frame_colours > 0, frame_colours, shared_colours)
-    clear_at = tf.where(frame_colours > 0, start + 11, 13) + 3 * clear
-    bare = part(encoded, 0, start + 1) + part(encoded, frame_at, size(encoded))
+    clear_offset = tf.where(frame_colours > 0, start + 11, 13) + 3 * clear
+    bare = part(encoded, 0, start + 1) + part(encoded, frame_offset, size(encoded))
     accepted = only_if(_fits(width, height) & fills_screen, bare)
 
     def with_clear_as(colour: bytes) -> Tensor:
-        rest = part(accepted, clear_at + 3, size(accepted))
-        return _as_stored(part(accepted, 0, clear_at) + colour + rest)
+        rest = part(accepted, clear_offset + 3, size(accepted))
+        return _as_stored(part(accepted, 0, clear_offset) + colour + rest)
 
     def with_alpha() -> Tensor:
         black, white = with_clear_as(b"\0\0\0"), with_clear_as(b"\xff\xff\xff")
@@ -259,8 +260,8 @@ def to_8_bits(values: Tensor, levels: Tensor) -> Tensor:
 
     full = tf.constant([0, FULL_16_BITS], tf.float64)
     keeps_scale = (low == high) | (high - low > int(NARROW_SHARE * FULL_16_BITS))
-    own = tf.where(keeps_scale, full, tf.cast([low, high], tf.float64))
-    chosen = tf.where(levels[1] > levels[0], tf.cast(levels, tf.float64), own)
+    image_levels = tf.where(keeps_scale, full, tf.cast([low, high], tf.float64))
+    chosen = tf.where(levels[1] > levels[0], tf.cast(levels, tf.float64), image_levels)
     widened = tf.reduce_all((counts == 0) | (every_value % WIDENED_STEP == 0))
     black, white = tf.unstack(tf.where(widened, full, chosen), 2)
     scaled = (tf.cast(every_value, tf.float64) - black) * 256 // (white - black)
