@@ -49,8 +49,8 @@ def _study(flags: argparse.Namespace) -> None:
     if len(set(names)) < max(len(names), 2):
         raise InputError("--domains needs at least two domains, with different names.")
     wanted = [short_name(target) for target in flags.targets or flags.domains]
-    if novelty := [name for name in wanted if name not in names]:
-        raise InputError(f"--targets must be among --domains, and {first_few(novelty)} is not.")
+    if unknown := [name for name in wanted if name not in names]:
+        raise InputError(f"--targets must be among --domains, and {first_few(unknown)} is not.")
     planned = [
         (method, seed, target)
         for method in flags.methods
@@ -62,7 +62,8 @@ def _study(flags: argparse.Namespace) -> None:
     from train.papers.transfer.study_tables import write_tables
 
     # A study is a hundred short runs, and loading the backbone would be most of each.
-    runs, shelf = [], dict[object, Any]()
+    runs = []
+    shelf = dict[object, Any]()
     for number, request in enumerate(requests, 1):
         _LOG.info(
             "Run %d of %d: %s on %s, seed %d.",

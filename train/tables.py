@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _tables(flags: argparse.Namespace) -> None:
     tables = [TABLES[number] for number in dict.fromkeys(flags.tables)]
-    planned = _plan(flags, [one for table in tables for one in table.experiments])
+    planned = _plan(flags, [experiment for table in tables for experiment in table.experiments])
     from train.papers.cluster import connect
 
     scores, notes = {}, []
@@ -75,7 +75,9 @@ def _plan(
     flags: argparse.Namespace, experiments: Sequence[Experiment]
 ) -> dict[Experiment, list[Request]]:
     """A setting goes to the tasks that have it, and absent data gets no request."""
-    planned, known, asked = {}, set(), spelled_out(dict(flags.overrides))
+    planned = {}
+    known = set()
+    asked = spelled_out(dict(flags.overrides))
     for experiment in experiments:
         request = prepare(Request(*experiment, export=False, **training_arguments(flags)))
         keys = {field.name for field in dataclasses.fields(request.settings)}

@@ -95,7 +95,7 @@ class Backbone(keras.layers.Layer):
         if not tapped:
             return self(pixels, training=False)
         outputs, earlier = tapped
-        maps = {name: self._read(own)["maps"] for name, own in earlier.items()}
+        maps = {name: self._read(tokens)["maps"] for name, tokens in earlier.items()}
         return self._read(outputs) | maps
 
     def _features(self, images: Tensor, training: bool | None) -> dict[str, Tensor]:

@@ -35,7 +35,7 @@ class Dinov2(Family):
             return None
         last, stages = network.encoder(network.embeddings(images))
         tapped = earlier_layers(network.num_layers).items()
-        earlier = {name: network.layernorm(stages[f"stage{at}"]) for name, at in tapped}
+        earlier = {name: network.layernorm(stages[f"stage{depth}"]) for name, depth in tapped}
         return network.layernorm(last), earlier
 
     def freeze_constants(self, network: keras.Model) -> None:

@@ -35,14 +35,15 @@ class _Weights:
 
     def into_blocks(self, blocks: list[keras.Layer]) -> None:
         for number, block in enumerate(blocks):
-            own, attention = self / f"encoder.layers.{number}", block.self_attn
-            (own / "layer_norm1").into_norm(block.layer_norm1)
-            (own / "self_attn.q_proj").into_dense(attention.query_dense)
-            (own / "self_attn.k_proj").into_dense(attention.key_dense)
-            (own / "self_attn.v_proj").into_dense(attention.value_dense)
-            (own / "self_attn.out_proj").into_dense(attention.output_dense)
-            (own / "layer_norm2").into_norm(block.layer_norm2)
-            (own / "mlp").into_mlp(block.mlp)
+            stored = self / f"encoder.layers.{number}"
+            attention = block.self_attn
+            (stored / "layer_norm1").into_norm(block.layer_norm1)
+            (stored / "self_attn.q_proj").into_dense(attention.query_dense)
+            (stored / "self_attn.k_proj").into_dense(attention.key_dense)
+            (stored / "self_attn.v_proj").into_dense(attention.value_dense)
+            (stored / "self_attn.out_proj").into_dense(attention.output_dense)
+            (stored / "layer_norm2").into_norm(block.layer_norm2)
+            (stored / "mlp").into_mlp(block.mlp)
 
     def into_pooling(self, pooling: keras.Layer) -> None:
         pooling.probe.assign(self["probe"])

@@ -29,14 +29,14 @@ class CosineReluAttention(keras.layers.Layer):
         self, own_columns: Sequence[int] | None = None, uniform: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.own_columns = None if own_columns is None else [int(at) for at in own_columns]
+        self.own_columns = None if own_columns is None else [int(column) for column in own_columns]
         self.uniform = uniform
 
     def call(self, target: Tensor, source: Tensor) -> Tensor:
         targets, sources = target.shape[1], source.shape[1]
-        own = np.full(targets, -1) if self.own_columns is None else np.array(self.own_columns)
-        allowed = np.arange(sources) != own[:, None]
-        if len(own) != targets or own.max() >= sources or not allowed.any(axis=1).all():
+        excluded = np.full(targets, -1) if self.own_columns is None else np.array(self.own_columns)
+        allowed = np.arange(sources) != excluded[:, None]
+        if len(excluded) != targets or excluded.max() >= sources or not allowed.any(axis=1).all():
             raise ValueError(
                 f"own_columns must give each of {targets} targets one of {sources} sources, and "
                 f"leave it another. Received: {self.own_columns}"

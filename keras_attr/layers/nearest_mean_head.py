@@ -50,14 +50,16 @@ class NearestMeanHead(ClassHead):
         """Learns from labelled images to centre its inputs, and to whiten them within classes."""
         if not self.built:
             self.build({name: value.shape for name, value in encoded.items()})
-        for at, name in enumerate(self.shares()):
-            self.centres[at].assign(encoded[name].mean(axis=0))
-            self.whitenings[at].assign(within_class_whitening(encoded[name], labels))
+        for index, name in enumerate(self.shares()):
+            self.centres[index].assign(encoded[name].mean(axis=0))
+            self.whitenings[index].assign(within_class_whitening(encoded[name], labels))
 
     def embed(self, encoded: dict[str, Tensor]) -> Tensor:
         pieces = []
-        for at, (name, share) in enumerate(self.shares().items()):
-            piece = ops.matmul(ops.subtract(encoded[name], self.centres[at]), self.whitenings[at])
+        for index, (name, share) in enumerate(self.shares().items()):
+            piece = ops.matmul(
+                ops.subtract(encoded[name], self.centres[index]), self.whitenings[index]
+            )
             pieces.append(unit_length(piece) * share**0.5 if self.metric == "cosine" else piece)
         return ops.concatenate(pieces, axis=-1)
 

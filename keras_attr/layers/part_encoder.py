@@ -112,7 +112,8 @@ class PartEncoder(keras.layers.Layer):
     def call(self, features: dict[str, Tensor], training: bool | None = None) -> dict[str, Tensor]:
         attention, slots = self._pool(features)
         if self.normalize:
-            pooled, slots = slots, standardize(slots - self.mean)
+            pooled = slots
+            slots = standardize(slots - self.mean)
             if training and self.trainable:
                 self._follow_mean(ops.stop_gradient(pooled))
         kept = slots

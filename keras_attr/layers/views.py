@@ -39,7 +39,9 @@ class ViewBlend(keras.layers.Layer):
 
     def __init__(self, widths: Mapping[str, int], axes: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.widths, self.axes, self.width = dict(widths), axes, sum(widths.values())
+        self.widths = dict(widths)
+        self.axes = axes
+        self.width = sum(widths.values())
         shapes: list[tuple[int, ...]] = [(width,) for width in widths.values() for _ in range(2)]
         shapes += [(self.width,), (self.width,), (self.width, axes), (axes,)] if axes else []
         self.arrays = [self.add_weight(shape, "zeros", trainable=False) for shape in shapes]
@@ -47,10 +49,12 @@ class ViewBlend(keras.layers.Layer):
 
     @classmethod
     def of(cls, blend: Blend) -> "ViewBlend":
-        widths = {one.view: len(one.centre) for one in blend.scalings}
+        widths = {scaling.view: len(scaling.centre) for scaling in blend.scalings}
         layer = cls(widths, len(blend.whitening.factors) if blend.whitening else 0)
         weighing = [blend.factors, *blend.whitening] if blend.whitening else []
-        layer.set_weights([*(array for one in blend.scalings for array in one[1:]), *weighing])
+        layer.set_weights(
+            [*(array for scaling in blend.scalings for array in scaling[1:]), *weighing]
+        )
         return layer
 
     def call(self, views: dict[str, Tensor]) -> Tensor:
@@ -70,7 +74,8 @@ class ViewsHead(ClassHead):
 
     def __init__(self, blend: ViewBlend, classes: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.blend, self.reads_details = blend, "texture" in blend.widths
+        self.blend = blend
+        self.reads_details = "texture" in blend.widths
         self.class_vectors = self.add_weight((classes, blend.width), "zeros", trainable=False)
         self.class_bias = self.add_weight((classes,), "zeros", trainable=False)
 

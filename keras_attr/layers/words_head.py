@@ -1,4 +1,4 @@
-"""The head that weighs what a class is called beside how it looks."""
+"""The head that weighs a class's name beside its example images."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +25,8 @@ class WordsHead(ClassHead):
 
     def __init__(self, looks: ClassHead, table_shape: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.looks, self.reads_details = looks, looks.reads_details
+        self.looks = looks
+        self.reads_details = looks.reads_details
         self.class_vectors = self.add_weight(tuple(table_shape), "zeros", trainable=False)
         self.class_bias = self.add_weight(tuple(table_shape[:1]), "zeros", trainable=False)
 

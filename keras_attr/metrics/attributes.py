@@ -8,8 +8,11 @@ def attribute_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str, np.
 
     Accuracy is NaN without annotations, and F-measure without a positive example.
     """
-    positive, negative, predicted = labels == 1, labels == 0, np.asarray(predicted, bool)
-    hits, positives = (positive & predicted).sum(axis=0), positive.sum(axis=0)
+    positive = labels == 1
+    negative = labels == 0
+    predicted = np.asarray(predicted, bool)
+    hits = (positive & predicted).sum(axis=0)
+    positives = positive.sum(axis=0)
     false_alarms = (negative & predicted).sum(axis=0)
     with np.errstate(invalid="ignore"):
         accuracy = (hits + negative.sum(axis=0) - false_alarms) / (positives + negative.sum(axis=0))
@@ -30,11 +33,12 @@ def mean_attribute_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str
 def average_precisions(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Each attribute's, in percent, over the cells that are not −1. NaN without a positive."""
     precisions = np.full(labels.shape[1], np.nan)
-    for at in np.flatnonzero((labels == 1).any(axis=0)):
-        known, positive = scores[labels[:, at] >= 0, at], scores[labels[:, at] == 1, at]
+    for column in np.flatnonzero((labels == 1).any(axis=0)):
+        known = scores[labels[:, column] >= 0, column]
+        positive = scores[labels[:, column] == 1, column]
         # For each positive image, how many score at least as much: positive ones, and all.
         hits, said_yes = (len(s) - np.searchsorted(np.sort(s), positive) for s in (positive, known))
-        precisions[at] = 100 * np.mean(hits / said_yes)
+        precisions[column] = 100 * np.mean(hits / said_yes)
     return precisions
 
 

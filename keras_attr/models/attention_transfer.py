@@ -52,7 +52,8 @@ class AttentionTransfer(AttributeModel):
         return self.combined(embedding, self.attention_weights(), self.source.classifiers)
 
     def _terms(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
-        target, source = self.embedding(data["target"]), self.embedding(data["source"])
+        target = self.embedding(data["target"])
+        source = self.embedding(data["source"])
         terms = {
             "combined": self._target_loss(data, self._classify(target)),
             "source": masked_multilabel_loss(data["source_labels"], self.source(source)),

@@ -65,7 +65,9 @@ class AttributePredictor(TrackedModel):
         self.unit_summary = unit_summary
         shapes = feature_shapes(backbone, reader)
         width = sum(shape[-1] or 0 for name, shape in shapes.items() if name != "maps")
-        self.encoder, self.blend, self.columns = encoder, blend, list(columns)
+        self.encoder = encoder
+        self.blend = blend
+        self.columns = list(columns)
         if encoder and not encoder.built:
             encoder.build(shapes)
         reading = shapes["reading" if reader else "summary"][-1] or 0
@@ -102,7 +104,9 @@ class AttributePredictor(TrackedModel):
                 *by_tag, NoveltyScorer(anchors, least), ReviewRule(0.0, 0.0), marks
             )
             found = answers({"embedding": code, "summary": summary}, ops)
-            return {"code": code} | {name: own for name, own in found.items() if name != "review"}
+            return {"code": code} | {
+                name: value for name, value in found.items() if name != "review"
+            }
         logits = self.member_logits(code)
         return {
             "code": code,
@@ -123,7 +127,8 @@ class AttributePredictor(TrackedModel):
             features = features | read(self.reader, inputs)
         summary = reading = features["summary"]
         if self.reader:
-            summary, reading = joint_summary(summary, features["reading"], ops), features["reading"]
+            reading = features["reading"]
+            summary = joint_summary(summary, reading, ops)
         if not (self.blend and self.encoder):
             return unit_length(summary) if self.unit_summary else summary, summary
         views = detail_views(features, ops) | {

@@ -33,7 +33,7 @@ class Classifier(LDVA):
 
         model = keras.saving.load_model("runs/my-run/model.keras")
         answer = model.answer(pixels)
-        best = [model.classes[at] for at in np.argmax(answer["probabilities"], axis=1)]
+        best = [model.classes[index] for index in np.argmax(answer["probabilities"], axis=1)]
 
     Args:
         encoder: turns the backbone's features into a code; `None` uses its summary as it is.
@@ -115,8 +115,10 @@ class Classifier(LDVA):
     def answer(self, inputs: Any) -> dict[str, Tensor]:
         """`scores` and `probabilities` `[N, classes]`; `unknown` and `unknown_score` `[N]`."""
         encoded = self.encode(inputs)
-        scores, calibration = self.head(encoded), self.calibration
-        least, share = calibration.least_familiarity, calibration.looks_share or None
+        scores = self.head(encoded)
+        calibration = self.calibration
+        least = calibration.least_familiarity
+        share = calibration.looks_share or None
         scene = (
             Dense(floats(self.scene)[:-1, None], floats(self.scene)[-1:]) if self.scene else None
         )

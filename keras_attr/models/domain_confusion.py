@@ -41,7 +41,8 @@ class DomainConfusion(AttributeModel):
         self.domain_bias = self.add_weight((2,), "zeros")
 
     def _terms(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
-        source, target = self.embedding(data["source"]), self.embedding(data["target"])
+        source = self.embedding(data["source"])
+        target = self.embedding(data["target"])
         both = ops.concatenate([source, target])
         is_target = ops.concatenate([ops.zeros_like(source[:, 0]), ops.ones_like(target[:, 0])])
         kernel, bias, fixed = self.domain_kernel, self.domain_bias, ops.stop_gradient

@@ -194,7 +194,8 @@ class LDVA(TrackedModel):
     def _part_terms(self, attention: Tensor) -> dict[str, Tensor]:
         if not (self.encoder and self.encoder.parts):
             return dict.fromkeys(("loss", "compactness", "diversity"), 0.0)
-        attention, normalize = ops.cast(attention, "float32"), self.encoder.normalize
+        attention = ops.cast(attention, "float32")
+        normalize = self.encoder.normalize
         compactness = share_of_mean(compactness_loss(attention, normalize))
         diversity = share_of_mean(diversity_loss(attention, self.diversity_margin, normalize))
         loss = self.compactness_weight * compactness + self.diversity_weight * diversity

@@ -15,13 +15,13 @@ def feature_shapes(
     pixels = (None, backbone.image_size, backbone.image_size, 3)
     shapes = backbone.compute_output_shape(pixels)
     if details:
-        maps, image = (np.zeros((1, *own[1:]), "f") for own in (shapes["maps"], pixels))
-        shapes |= {
-            name: (None, *own.shape[1:]) for name, own in details_of({"maps": maps}, image).items()
-        }
-    return (
-        shapes | {"reading": reader.compute_output_shape(pixels)["summary"]} if reader else shapes
-    )
+        maps = np.zeros((1, *shapes["maps"][1:]), "float32")
+        image = np.zeros((1, *pixels[1:]), "float32")
+        for name, detail in details_of({"maps": maps}, image).items():
+            shapes[name] = (None, *detail.shape[1:])
+    if reader:
+        shapes["reading"] = reader.compute_output_shape(pixels)["summary"]
+    return shapes
 
 
 def detailed(backbone: Backbone, inputs: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
@@ -31,10 +31,8 @@ def detailed(backbone: Backbone, inputs: Tensor | dict[str, Tensor]) -> dict[str
         inputs = features | details_of(features, ops.cast(inputs, "float32"), ops)
     if lacking := [name for name in DETAILS if name not in inputs]:
         raise ValueError(f"This model needs pixels, or also what ImageDetails gives: {lacking}")
-    return {
-        name: ops.cast(own, "float32")
-        for name, own in (inputs | {"maps": inputs["late_maps"]}).items()
-    }
+    features = inputs | {"maps": inputs["late_maps"]}
+    return {name: ops.cast(value, "float32") for name, value in features.items()}
 
 
 def read(reader: Backbone | None, pixels: Tensor) -> dict[str, Tensor]:

@@ -17,7 +17,8 @@ from train.recipes.fields import Recipe
 class Backbones:
     def __init__(self, context: RunContext[Recipe], cluster: Cluster) -> None:
         recipe = self._recipe = context.recipe
-        self._seed, self._shelf = context.seed("backbone"), context.shelf
+        self._seed = context.seed("backbone")
+        self._shelf = context.shelf
         self._cache_dir, self._cluster = context.request.cache, cluster
         shares_work = cluster.replicas > 1 and recipe.engine == "auto"
         self.engine = "tensorflow" if shares_work else engine_of(recipe)

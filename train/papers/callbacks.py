@@ -45,7 +45,9 @@ class KeepBest(Resumable):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         score = logs["validation/score"] = self.score()
         if score > self.best:
-            self.best, self.best_epoch, self.weights = score, epoch, self.model.get_weights()
+            self.best = score
+            self.best_epoch = epoch
+            self.weights = self.model.get_weights()
         self.model.stop_training = epoch - self.best_epoch >= self.patience
 
     def state(self) -> dict[str, np.ndarray]:
@@ -53,7 +55,8 @@ class KeepBest(Resumable):
         return {"best": best} | {f"best_{n}": weight for n, weight in enumerate(self.weights)}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.best, self.best_epoch = float(arrays["best"][0]), int(arrays["best"][1])
+        self.best = float(arrays["best"][0])
+        self.best_epoch = int(arrays["best"][1])
         self.weights = [arrays[f"best_{n}"] for n in range(int(arrays["best"][2]))]
 
 

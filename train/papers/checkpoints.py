@@ -38,7 +38,7 @@ def by_name(stored: Mapping[str, np.ndarray], names: list[str]) -> dict[str, np.
     """Format 1 stored `variable_0`, `variable_1` and so on, in the order of `named_variables`."""
     if "variable_0" not in stored:
         return dict(stored)
-    return {**stored, **{name: stored[f"variable_{at}"] for at, name in enumerate(names)}}
+    return {**stored, **{name: stored[f"variable_{index}"] for index, name in enumerate(names)}}
 
 
 def _walk(value: object, path: str, visited: set[int]) -> Iterator[tuple[str, keras.Variable]]:
@@ -64,7 +64,8 @@ def _children(value: object) -> list[tuple[object, object]]:
 
 
 def _numbered(named: list[tuple[str, object]]) -> list[tuple[object, object]]:
-    counts, numbered = collections.Counter[str](), list[tuple[object, object]]()
+    counts = collections.Counter[str]()
+    numbered = list[tuple[object, object]]()
     for name, child in named:
         numbered.append((f"{name}_{counts[name]}", child))
         counts[name] += 1

@@ -21,8 +21,8 @@ from keras_attr.features.stored import (
 )
 from keras_attr.preprocessing.files import decode, load_image
 from keras_attr.preprocessing.pixels import resize
+from train.papers.context import TrainingContext
 from train.papers.mapper import Mapper
-from train.papers.rig import Rig
 from train.papers.settings import TrainingRecipe
 
 _LOG = logging.getLogger(__name__)
@@ -40,9 +40,10 @@ class Inputs:
     needs_backbone: bool  # `load` gives pixels, and not features.
 
 
-def pixel_inputs(context: Rig[TrainingRecipe], images: ImageSet) -> Inputs:
+def pixel_inputs(context: TrainingContext[TrainingRecipe], images: ImageSet) -> Inputs:
     """Small images are stored, because decoding them would take longer than training on them."""
-    size, decoding = context.recipe.image_size, decoded(context, images)
+    size = context.recipe.image_size
+    decoding = decoded(context, images)
     if size <= _LARGEST_STORED_PIXELS and context.recipe.cache_features:
         folder = features_folder(context.request.cache, "pixels", size, *images.levels or ())
         cache = FeatureCache(folder, {"pixels": ((size, size, 3), "uint8")})
@@ -53,7 +54,7 @@ def pixel_inputs(context: Rig[TrainingRecipe], images: ImageSet) -> Inputs:
     return Inputs(decoding, True)
 
 
-def feature_inputs(context: Rig[TrainingRecipe], images: ImageSet) -> Inputs:
+def feature_inputs(context: TrainingContext[TrainingRecipe], images: ImageSet) -> Inputs:
     """A frozen backbone's features, computed once; pixels if there is no room for them."""
     if cache := _filled_cache(context, images, MAPS_AND_SUMMARY):
         return Inputs(loaders.cached(images, cache), False)
@@ -61,7 +62,7 @@ def feature_inputs(context: Rig[TrainingRecipe], images: ImageSet) -> Inputs:
     return Inputs(decoded(context, images), True)
 
 
-def summaries(context: Rig[TrainingRecipe], images: ImageSet) -> np.ndarray:
+def summaries(context: TrainingContext[TrainingRecipe], images: ImageSet) -> np.ndarray:
     """Every image's backbone summary, in float16."""
     if cache := _filled_cache(context, images, SUMMARY):
         return cache.read(images.digests)["summary"]
@@ -69,12 +70,12 @@ def summaries(context: Rig[TrainingRecipe], images: ImageSet) -> np.ndarray:
         return joined(list(_encode(context, images, np.arange(len(images)), SUMMARY)))["summary"]
 
 
-def decoded(context: Rig[TrainingRecipe], images: ImageSet) -> loaders.Loader:
+def decoded(context: TrainingContext[TrainingRecipe], images: ImageSet) -> loaders.Loader:
     return loaders.decoding(images, decode, resize, context.recipe.image_size)
 
 
 def _filled_cache(
-    context: Rig[TrainingRecipe], images: ImageSet, keep: tuple[str, ...]
+    context: TrainingContext[TrainingRecipe], images: ImageSet, keep: tuple[str, ...]
 ) -> FeatureCache | None:
     if not context.recipe.cache_features:
         return None
@@ -85,9 +86,13 @@ def _filled_cache(
 
 
 def _encode(
-    context: Rig[TrainingRecipe], images: ImageSet, rows: np.ndarray, keep: tuple[str, ...]
+    context: TrainingContext[TrainingRecipe],
+    images: ImageSet,
+    rows: np.ndarray,
+    keep: tuple[str, ...],
 ) -> Iterator[Arrays]:
-    cluster, encoder = context.cluster, context.backbones.encoder()
+    cluster = context.cluster
+    encoder = context.backbones.encoder()
     if cluster.replicas == 1 or not encoder.tensorflow:
         size, levels = encoder.image_size, images.levels
         return encoder.stream(
@@ -100,7 +105,7 @@ def _encode(
 
 
 def _fill(
-    context: Rig[TrainingRecipe], cache: FeatureCache, images: ImageSet, stream: Stream
+    context: TrainingContext[TrainingRecipe], cache: FeatureCache, images: ImageSet, stream: Stream
 ) -> bool:
     """Adds what any worker's cache lacks. False if that would not fit on some worker's disk."""
     cluster, cache_dir = context.cluster, context.request.cache
@@ -110,7 +115,8 @@ def _fill(
         return True
     cache.make_room(len(rows) * cache.row_bytes)
     cache.folder.mkdir(parents=True, exist_ok=True)
-    needed, free = len(rows) * cache.row_bytes, shutil.disk_usage(cache.folder).free
+    needed = len(rows) * cache.row_bytes
+    free = shutil.disk_usage(cache.folder).free
     if cluster.total(np.array([int(needed + _SPARE_DISK_BYTES > free)]))[0]:
         _LOG.warning(
             "Storing the features takes %s, and %s has %s free. They will be computed "

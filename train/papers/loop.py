@@ -13,7 +13,7 @@ from keras_attr.models.tracked import TrackedModel
 from train.commands.console import RunFailed
 from train.papers.callbacks import Progress, Resumable, Scalars
 from train.papers.checkpoints import by_name, named_variables
-from train.papers.rig import Rig
+from train.papers.context import TrainingContext
 from train.papers.settings import TrainingRecipe
 
 # Gives one epoch's rows, `[steps, batch]`, or a tuple of such arrays.
@@ -26,7 +26,9 @@ _CALL_SECONDS = 0.5
 class Trainer:
     """Traces a model's step once, however often it is run or restarted."""
 
-    def __init__(self, context: Rig[TrainingRecipe], model: TrackedModel, xla: bool) -> None:
+    def __init__(
+        self, context: TrainingContext[TrainingRecipe], model: TrackedModel, xla: bool
+    ) -> None:
         self.context = context
         self.model = model
         self._variables = named_variables(model)
@@ -61,7 +63,8 @@ class Trainer:
         planned = [plan(self.context.rng(stage, epoch)) for epoch in epochs]
         steps = len(tf.nest.flatten(planned[0])[0])
         rows = tf.nest.map_structure(lambda *epoch_rows: np.concatenate(epoch_rows), *planned)
-        strategy, seed = self.context.cluster.strategy, self.context.seed(stage)
+        strategy = self.context.cluster.strategy
+        seed = self.context.seed(stage)
         return batches.distribute(strategy, rows, assemble, seed, epochs.start * steps), steps
 
     def run(self, iterator: Any, steps: int) -> dict[str, float]:
@@ -83,7 +86,8 @@ class Trainer:
         if first >= epochs:
             return
         dataset, steps = self.dataset(stage, plan, assemble, range(first, epochs))
-        iterator, saved_at = iter(dataset), time.monotonic()
+        iterator = iter(dataset)
+        saved_at = time.monotonic()
         reporters = [
             Scalars(self.context.board, stage, steps),
             Progress(self.context.progress(stage, epochs * steps, "step", first * steps), steps),
@@ -107,7 +111,8 @@ class Trainer:
         self.model.reset_metrics()
         done, stride = 0, 10
         while done < steps:
-            stride, start = min(stride, steps - done), time.monotonic()
+            stride = min(stride, steps - done)
+            start = time.monotonic()
             logs = self.run(iterator, stride)
             broken = [name for name, value in logs.items() if not np.isfinite(value)]
             if broken:

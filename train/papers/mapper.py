@@ -40,7 +40,7 @@ class Mapper:
 
     def stream(self, rows: np.ndarray) -> Iterator[Arrays]:
         plan = batches.in_order(rows, self._batch_size)
-        loaded = iter(batches.distribute(self._strategy, plan, lambda at, _: self._load(at)))
+        loaded = iter(batches.distribute(self._strategy, plan, lambda batch, _: self._load(batch)))
         for start in range(0, len(rows), self._batch_size):
             outputs = self._step(next(loaded))
             yield {name: value.numpy()[: len(rows) - start] for name, value in outputs.items()}

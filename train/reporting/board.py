@@ -30,7 +30,8 @@ class Board:
         self._write(stage, Summary(value=summaries), step)
 
     def image(self, stage: str, name: str, pixels: np.ndarray, step: int = 0) -> None:
-        png, (height, width, _) = io.BytesIO(), pixels.shape
+        png = io.BytesIO()
+        (height, width, _) = pixels.shape
         Image.fromarray(pixels).save(png, "PNG", compress_level=1)
         image = Summary.Image(height=height, width=width, encoded_image_string=png.getvalue())
         self._write(stage, Summary(value=[Summary.Value(tag=name, image=image)]), step)
@@ -45,10 +46,8 @@ class Board:
         if self.folder is None:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
-        names, rows = (
-            ("codes.tsv", "codes_metadata.tsv"),
-            [columns, *zip(*columns.values(), strict=True)],
-        )
+        names = ("codes.tsv", "codes_metadata.tsv")
+        rows = [columns, *zip(*columns.values(), strict=True)]
         np.savetxt(self.folder / names[0], codes, "%.4f", "\t")
         text = "\n".join("\t".join(" ".join(cell.split()) for cell in row) for row in rows)
         (self.folder / names[1]).write_text(text, "utf-8")

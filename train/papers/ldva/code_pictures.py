@@ -35,8 +35,8 @@ def prototype_sheet(parts: Sequence[Mapping[int, Sequence[Image.Image]]]) -> np.
     for row, (prototypes, colour) in enumerate(zip(parts, PART_COLOURS, strict=False)):
         for column, (number, crops) in enumerate(prototypes.items()):
             tile = Image.new("RGB", (side - _FRAME,) * 2, tuple(colour))
-            for at, own in enumerate(crops):
-                tile.paste(own, (_FRAME + at % 2 * _CROP, _FRAME + at // 2 * _CROP))
+            for index, piece in enumerate(crops):
+                tile.paste(piece, (_FRAME + index % 2 * _CROP, _FRAME + index // 2 * _CROP))
             ImageDraw.Draw(tile).text(
                 (7, 4), str(number + 1), "white", font_size=14, stroke_width=2, stroke_fill="black"
             )
@@ -50,7 +50,8 @@ def mixture(
     """An image's parts, its `code` `[parts, prototypes]`, and the attributes of its class."""
     figure = new_figure(10.5, 3.6)
     grid = figure.add_gridspec(len(code), 3, width_ratios=(3, 3, 2))
-    picture, bars = figure.add_subplot(grid[:, 0]), figure.add_subplot(grid[:, 2])
+    picture = figure.add_subplot(grid[:, 0])
+    bars = figure.add_subplot(grid[:, 2])
     picture.imshow(overlay)
     picture.set_title(name[:40], parse_math=False)
     picture.axis("off")
@@ -64,7 +65,7 @@ def mixture(
     places = -np.arange(len(names))
     bars.barh(places, of_class, color="0.8", label="its class")
     bars.plot(predicted, places, "o", label="from the code")
-    bars.set_yticks(places, [own[-36:] for own in names], fontsize=8, parse_math=False)
+    bars.set_yticks(places, [label[-36:] for label in names], fontsize=8, parse_math=False)
     bars.set_xticks([0], ["average class"], fontsize=8)
     bars.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=8, frameon=False)
     return render(figure)

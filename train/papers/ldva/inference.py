@@ -16,9 +16,9 @@ from keras_attr.models.conversion import parts_of, projections_of
 from keras_attr.preprocessing.files import load_image
 from keras_attr.reporting import pictures
 from keras_attr.rows import thinned
+from train.papers.context import TrainingContext
 from train.papers.inputs import Inputs
 from train.papers.mapper import Mapper
-from train.papers.rig import Rig
 from train.papers.settings import LdvaRecipe
 
 
@@ -41,7 +41,7 @@ class Inference:
     """Follows the model as it trains. Rows are those of `images`."""
 
     def __init__(
-        self, context: Rig[LdvaRecipe], images: ImageSet, inputs: Inputs, model: LDVA
+        self, context: TrainingContext[LdvaRecipe], images: ImageSet, inputs: Inputs, model: LDVA
     ) -> None:
         self.images = images
         self.model = model
@@ -88,7 +88,7 @@ class Inference:
         """Of labelled `rows`, which `images` numbers as this model's images do."""
         labels = np.array(images.classes)[images.labels[rows]]
         return SupportSet.of_classes(
-            images.digests[rows], labels, lambda at: self.summaries(rows[at])
+            images.digests[rows], labels, lambda chosen: self.summaries(rows[chosen])
         )
 
     def attention(self, rows: np.ndarray) -> np.ndarray:

@@ -36,24 +36,31 @@ class Table(NamedTuple):
 
     def beside(self, ours: Mapping[Experiment, Sequence[Mapping[str, float]]], who: str) -> Rows:
         """`ours` has each seed's metrics. A cell without a score is empty."""
-        lines: Rows = [["", *(f"{c.experiment.name} {c.heading}".strip() for c in self.columns)]]
-        for at, row in enumerate(self.rows):
+        lines: Rows = [
+            ["", *(f"{column.experiment.name} {column.heading}".strip() for column in self.columns)]
+        ]
+        for index, row in enumerate(self.rows):
             scores = [
                 [
-                    seed[c.metrics[at]]
-                    for seed in ours.get(c.experiment, ())
-                    if c.metrics[at] in seed
+                    seed[column.metrics[index]]
+                    for seed in ours.get(column.experiment, ())
+                    if column.metrics[index] in seed
                 ]
-                for c in self.columns
+                for column in self.columns
             ]
-            lines.append([f"The paper, {row}", *(column.paper[at] for column in self.columns)])
+            lines.append([f"The paper, {row}", *(column.paper[index] for column in self.columns)])
             lines.append([f"{who}, {row}", *map(mean_and_spread, scores)])
         return lines
 
 
 _FEW_SHOT = [
-    Column(Experiment("fsl", name), f"{ways}-way {shots}-shot", (f"{ways}way_{shots}shot",), (own,))
-    for name, ways, shots, own in (
+    Column(
+        Experiment("fsl", name),
+        f"{ways}-way {shots}-shot",
+        (f"{ways}way_{shots}shot",),
+        (published,),
+    )
+    for name, ways, shots, published in (
         ("omniglot", 5, 1, 98.9),
         ("omniglot", 5, 5, 99.8),
         ("omniglot", 20, 1, 96.5),
@@ -63,19 +70,19 @@ _FEW_SHOT = [
     )
 ]
 _ZERO_SHOT = [
-    Column(Experiment("gzsl", name), heading, (f"{key}_uncalibrated", key), own)
+    Column(Experiment("gzsl", name), heading, (f"{key}_uncalibrated", key), published)
     for name, figures in (
         ("cub", ((33.4, 59.2), (87.5, 74.6), (48.4, 66.0))),
         ("awa2", ((41.6, 54.6), (91.3, 87.7), (57.2, 67.3))),
         ("apy", ((24.5, 41.1), (72.0, 68.0), (36.6, 51.2))),
     )
-    for (heading, key), own in zip(
+    for (heading, key), published in zip(
         (("unseen", "unseen"), ("seen", "seen"), ("H", "h")), figures, strict=True
     )
 ]
 _ADAPTATION = [
-    Column(Experiment("da", target, (source,)), "", ("source_only", "adapted"), own)
-    for source, target, own in (
+    Column(Experiment("da", target, (source,)), "", ("source_only", "adapted"), published)
+    for source, target, published in (
         ("mnist", "usps", (94.8, 98.8)),
         ("usps", "mnist", (96.1, 96.8)),
         ("svhn", "mnist", (82.4, 95.2)),

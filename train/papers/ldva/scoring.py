@@ -19,7 +19,8 @@ def add_parts(
     """How good the parts are on the `encoded` images, and a picture of them on rows `shown`."""
     if not encoded.centroids.size:
         return
-    overlap, peak = float(encoded.overlap.mean()), float(encoded.peak.mean())
+    overlap = float(encoded.overlap.mean())
+    peak = float(encoded.peak.mean())
     if peak < _COLLAPSED_PEAK or overlap > _COLLAPSED_OVERLAP:
         _LOG.warning(
             "The parts have collapsed: their attention peaks at %.2f, and they overlap by %.2f.",

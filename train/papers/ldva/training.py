@@ -14,10 +14,10 @@ from keras_attr.backbones import Backbone
 from keras_attr.layers import ClassHead, ClassifierHead, PartEncoder
 from keras_attr.models import LDVA
 from train.papers.callbacks import Measure
+from train.papers.context import TrainingContext
 from train.papers.inputs import feature_inputs, pixel_inputs
 from train.papers.ldva.inference import Inference, use_xla
 from train.papers.loop import Plan, Trainer
-from train.papers.rig import Rig
 from train.papers.settings import Distortion, LdvaRecipe
 
 _STARTING_IMAGES = 256
@@ -26,7 +26,7 @@ _STARTING_IMAGES = 256
 class LdvaTraining:
     """Trains LDVA models on rows of one set of images."""
 
-    def __init__(self, context: Rig[LdvaRecipe], images: ImageSet) -> None:
+    def __init__(self, context: TrainingContext[LdvaRecipe], images: ImageSet) -> None:
         self.context = context
         self.images = images
         make_inputs = pixel_inputs if context.recipe.fine_tune else feature_inputs
@@ -84,7 +84,8 @@ class LdvaTraining:
         context, recipe = self.context, self.context.recipe
         with context.timed(stage):
             inference = self._start(stage, new_head, rows, backbone)
-            model, steps = inference.model, recipe.steps_for(len(rows))
+            model = inference.model
+            steps = recipe.steps_for(len(rows))
             self.compile(model, recipe.learning_rate, steps * recipe.epochs)
 
             def measure(epoch: int) -> dict[str, float]:
@@ -124,11 +125,9 @@ class LdvaTraining:
         return lambda rng: batches.shuffled(rows, steps, recipe.batch_size, rng, balance)
 
     def assemble(self, labels: np.ndarray) -> batches.Assemble:
-        label_of, load, augment = (
-            loaders.column(labels),
-            self.inputs.load,
-            self.context.recipe.augment,
-        )
+        label_of = loaders.column(labels)
+        load = self.inputs.load
+        augment = self.context.recipe.augment
         return lambda rows, seed: (distorted(load(rows), seed, augment), label_of(rows))
 
     def _sample(self, stage: str, rows: np.ndarray) -> np.ndarray:

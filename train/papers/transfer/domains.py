@@ -35,13 +35,14 @@ class Domains:
         images = concatenate(sets)
         labels = np.full((len(images), sum(len(s.attribute_names) for s in sets)), UNKNOWN, np.int8)
         row = column = 0
-        for one in sets:
-            labels[row : row + len(one), column : column + len(one.attribute_names)] = (
-                one.attributes
-            )
-            row, column = row + len(one), column + len(one.attribute_names)
+        for domain in sets:
+            count = len(domain)
+            width = len(domain.attribute_names)
+            labels[row : row + count, column : column + width] = domain.attributes
+            row += count
+            column += width
 
-        own = target.rows(SOURCE) if target.rows(SOURCE).size else target_rows
+        target_domain_rows = target.rows(SOURCE) if target.rows(SOURCE).size else target_rows
         width = len(target.attribute_names)
         first = 0 if method.own_domain else width
         foreign = np.arange(len(target), len(images))
@@ -50,9 +51,9 @@ class Domains:
             target.attribute_names,
             labels[:, :width],
             target_rows,
-            [(one.name, name) for one in sets for name in one.attribute_names][first:],
+            [(domain.name, name) for domain in sets for name in domain.attribute_names][first:],
             labels[:, first:],
-            np.concatenate([own, foreign]) if method.own_domain else foreign,
+            np.concatenate([target_domain_rows, foreign]) if method.own_domain else foreign,
             list(range(width)) if method.own_domain else None,
         )
 
@@ -73,10 +74,14 @@ class Domains:
 
         def paired(rows: tuple[Any, ...], seed: Any) -> dict[str, Any]:
             batch: dict[str, Any] = {}
-            for number, (branch, at) in enumerate(zip(("target", "source"), rows, strict=False)):
-                own_seed = seed + np.array([number, 0])
-                kept = tf.nn.experimental.stateless_dropout(features(at), dropout, own_seed)
-                batch |= {branch: kept, f"{branch}_labels": labels_of[number](at)}
+            for number, (branch, branch_rows) in enumerate(
+                zip(("target", "source"), rows, strict=False)
+            ):
+                branch_seed = seed + np.array([number, 0])
+                kept = tf.nn.experimental.stateless_dropout(
+                    features(branch_rows), dropout, branch_seed
+                )
+                batch |= {branch: kept, f"{branch}_labels": labels_of[number](branch_rows)}
             return batch | ({"target_weights": weigh(batch["target_labels"])} if balance else {})
 
         return paired

@@ -11,10 +11,10 @@ from keras_attr.backbones import Backbone
 from keras_attr.evaluation.logistic import Linear, logistic_regression, predicted
 from keras_attr.features import hardware
 from keras_attr.models import AttributePredictor
+from train.papers.context import TrainingContext
 from train.papers.inputs import pixel_inputs
 from train.papers.loop import Trainer
 from train.papers.mapper import Mapper
-from train.papers.rig import Rig
 from train.papers.settings import TransferRecipe
 from train.papers.transfer.domains import Domains, balancing
 from train.papers.transfer.on_features import Member
@@ -22,7 +22,7 @@ from train.papers.transfer.search import Choice, Fitting
 
 
 class FineTuner:
-    def __init__(self, context: Rig[TransferRecipe], domains: Domains) -> None:
+    def __init__(self, context: TrainingContext[TransferRecipe], domains: Domains) -> None:
         self.context = context
         self.load = pixel_inputs(context, domains.images).load
         with context.cluster.strategy.scope():
@@ -86,11 +86,12 @@ class FineTuner:
             model.set_members([start])
             model.compile(keras.optimizers.Adam())
             model.optimizer.build(model.trainable_weights)
-        steps, label_of = context.recipe.steps_for(len(rows), size), loaders.column(labels)
+        steps = context.recipe.steps_for(len(rows), size)
+        label_of = loaders.column(labels)
         weigh = balancing(labels[rows])
 
-        def assemble(at: Any, _: Any) -> tuple[Any, ...]:
-            return self.load(at), label_of(at), *[weigh(label_of(at))] * balance
+        def assemble(batch: Any, _: Any) -> tuple[Any, ...]:
+            return self.load(batch), label_of(batch), *[weigh(label_of(batch))] * balance
 
         return Fitting(
             context,

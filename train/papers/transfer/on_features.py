@@ -11,8 +11,8 @@ from input_pipelines import loaders
 from keras_attr.evaluation.logistic import Linear, Scaler
 from keras_attr.features import hardware
 from keras_attr.models import AttentionTransfer, DomainConfusion, TargetOnly
+from train.papers.context import TrainingContext
 from train.papers.loop import Trainer
-from train.papers.rig import Rig
 from train.papers.settings import TransferRecipe
 from train.papers.transfer.domains import Domains
 from train.papers.transfer.search import Choice, Fitting
@@ -26,7 +26,7 @@ class Member:
 
 
 def fit_member(
-    context: Rig[TransferRecipe],
+    context: TrainingContext[TransferRecipe],
     kind: str,
     domains: Domains,
     features: np.ndarray,
@@ -65,7 +65,8 @@ def fit_member(
 
 
 def _new_model(kind: str, recipe: TransferRecipe, domains: Domains) -> Any:
-    targets, sources = len(domains.target_names), len(domains.source_columns)
+    targets = len(domains.target_names)
+    sources = len(domains.source_columns)
     units, side_weight = recipe.embedding_units, recipe.side_weight
     if kind == "target-only":
         return TargetOnly(targets, units)

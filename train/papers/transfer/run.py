@@ -29,8 +29,8 @@ from keras_attr.reporting import pictures
 from keras_attr.reporting.findings import Findings
 from train.experiment.data import Data
 from train.experiment.outcome import Outcome
+from train.papers.context import TrainingContext
 from train.papers.inputs import summaries
-from train.papers.rig import Rig
 from train.papers.settings import TransferRecipe
 from train.papers.transfer.baselines import logistic_baselines
 from train.papers.transfer.domains import Domains
@@ -41,9 +41,10 @@ from train.papers.transfer.on_features import Member, fit_member
 _STRONGEST_SOURCES = 5
 
 
-def run(context: Rig[TransferRecipe], data: Data) -> Outcome:
+def run(context: TrainingContext[TransferRecipe], data: Data) -> Outcome:
     target, recipe, method = data.target, context.recipe, METHODS[context.request.method or ""]
-    validation, test = target.rows(VALIDATION), target.rows(TEST)
+    validation = target.rows(VALIDATION)
+    test = target.rows(TEST)
     domains = Domains.join(target, data.sources, method, target.rows(TRAIN))
 
     tuner = FineTuner(context, domains) if method.models == ("finetune",) else None
@@ -74,10 +75,8 @@ def run(context: Rig[TransferRecipe], data: Data) -> Outcome:
         labels, rows = domains.target_labels, domains.target_rows
         head = Tags.of(target.attribute_names, [member.linear for member in members])
         head = calibrated(head, seen(rows), seen(validation), labels[validation])
-        predictions, held_out = (
-            predict_tags(head, seen(test), labels[test]),
-            HeldOut(test, target.groups[test]),
-        )
+        predictions = predict_tags(head, seen(test), labels[test])
+        held_out = HeldOut(test, target.groups[test])
         if method.models == ("target-only",) and (domains.target_labels[test] == 1).any():
             findings.details["baseline"] = logistic_baselines(
                 features(), domains.target_labels, domains.target_rows, validation, test
@@ -112,13 +111,14 @@ def run(context: Rig[TransferRecipe], data: Data) -> Outcome:
     if recipe.refit:
         domains = Domains.join(splits.cleared(target), data.sources, method, np.arange(len(target)))
         members = [fit(k, domains, m.choice) for k, m in zip(method.models, members, strict=True)]
-    rows, final = domains.target_rows, Tags.of(head.names, [member.linear for member in members])
-    own = seen(rows)
+    rows = domains.target_rows
+    final = Tags.of(head.names, [member.linear for member in members])
+    target_summaries = seen(rows)
     head = dataclasses.replace(
-        head, kernel=final.kernel, bias=final.bias, anchors=Anchors.of_images(own)
+        head, kernel=final.kernel, bias=final.bias, anchors=Anchors.of_images(target_summaries)
     )
     kept = SupportImages.of(
-        target.digests[rows], labels[rows], {"summary": own}, target.groups[rows]
+        target.digests[rows], labels[rows], {"summary": target_summaries}, target.groups[rows]
     )
     support = SupportSet.of_tags(kept).having_seen(domains.images.digests[domains.trained_rows])
     state = FittedState(tag_embedder(), head, support)
@@ -131,9 +131,13 @@ def _add_sources(findings: Findings, domains: Domains, attention: np.ndarray) ->
     columns = domains.source_columns
     for attribute, weights in zip(findings.details["attributes"], attention, strict=True):
         attribute["sources"] = [
-            {"domain": columns[at][0], "name": columns[at][1], "weight": float(weights[at])}
-            for at in np.argsort(-weights, kind="stable")[:_STRONGEST_SOURCES]
-            if weights[at] > 0
+            {
+                "domain": columns[index][0],
+                "name": columns[index][1],
+                "weight": float(weights[index]),
+            }
+            for index in np.argsort(-weights, kind="stable")[:_STRONGEST_SOURCES]
+            if weights[index] > 0
         ]
     of_column = np.array([domain for domain, _ in columns])
     by_domain = {d: float(attention[:, of_column == d].sum(axis=1).mean()) for d, _ in columns}

@@ -10,8 +10,8 @@ from input_pipelines.batches import Assemble
 from keras_attr.metrics.attributes import mean_attribute_scores
 from train.commands.console import RunFailed
 from train.papers.callbacks import KeepBest
+from train.papers.context import TrainingContext
 from train.papers.loop import Plan, Trainer
-from train.papers.rig import Rig
 from train.papers.settings import TransferRecipe
 
 
@@ -26,7 +26,7 @@ class Choice:
 class Fitting:
     """A model with an `l2` variable, and its batches."""
 
-    context: Rig[TransferRecipe]
+    context: TrainingContext[TransferRecipe]
     stage: str
     trainer: Trainer
     plan: Plan

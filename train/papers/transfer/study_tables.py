@@ -52,7 +52,8 @@ def write_tables(runs: Sequence[Run], domains: list[str], folder: Path) -> str:
                 [t, *np.round(row, 2).tolist()] for t, row in zip(targets, weights, strict=True)
             ]
             tables[name] = [["target / source", *domains], *body]
-            picture, png = pictures.heat_map(weights, targets, domains), io.BytesIO()
+            picture = pictures.heat_map(weights, targets, domains)
+            png = io.BytesIO()
             Image.fromarray(picture).save(png, "PNG")
             atomic.write_bytes(folder / f"{name}.png", png.getvalue())
             board.image("study", name, picture)
@@ -106,7 +107,8 @@ def paired_lead(ours: BySeed, rival: BySeed) -> str:
     leads = [np.mean(ours[seed]) - np.mean(rival[seed]) for seed in ours if seed in rival]
     if len(leads) < 2:
         return f"{leads[0]:+.1f}" if leads else ""
-    lead, reach = np.mean(leads), scipy.stats.sem(leads) * scipy.stats.t.ppf(0.975, len(leads) - 1)
+    lead = np.mean(leads)
+    reach = scipy.stats.sem(leads) * scipy.stats.t.ppf(0.975, len(leads) - 1)
     return f"{lead:+.1f} ({lead - reach:+.1f} to {lead + reach:+.1f})"
 
 

@@ -57,7 +57,8 @@ def _self_train(
 ) -> None:
     context, model, load = training.context, inference.model, training.inputs.load
     steps = recipe.steps_for(max(len(labelled), len(unlabelled)))
-    source_plan, label_of = training.plan(labelled, labels, steps), loaders.column(labels)
+    source_plan = training.plan(labelled, labels, steps)
+    label_of = loaders.column(labels)
     watched = thinned(unlabelled, WATCHED_IMAGES)
     target_share = len(unlabelled) / (len(labelled) + len(unlabelled))
 
@@ -87,17 +88,17 @@ def _self_train(
         embeddings = inference.encode(voters).embedding
         votes = spread(embeddings, probabilities(model, embeddings), recipe.neighbours)
         # With half of the say, a guess counts only where the votes and the model agree.
-        votes_lead = doubt(at_first) > _LEAST_DOUBT and 2 * epoch < recipe.adapt_epochs
+        votes_lead = doubt(first_guesses) > _LEAST_DOUBT and 2 * epoch < recipe.adapt_epochs
         student.set_voters(embeddings, votes, 1.0 if votes_lead else 0.5)
 
     with context.timed(stage):
-        at_first = probabilities(model, inference.encode(watched).embedding)
+        first_guesses = probabilities(model, inference.encode(watched).embedding)
         training.compile(model, recipe.adapt_learning_rate, steps * recipe.adapt_epochs)
         with context.cluster.strategy.scope():
             student = SelfTraining(
                 model,
                 recipe.threshold,
-                _floors(at_first),
+                _floors(first_guesses),
                 recipe.protection,
                 recipe.teacher_momentum,
                 debias=recipe.debias,

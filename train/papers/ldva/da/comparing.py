@@ -39,7 +39,8 @@ class Comparison:
         """Compares the model as it is now with what it was at the start."""
         if not self._before:
             return
-        stages, tiles = {"source_only": self._before, "adapted": self._means()}, {}
+        stages = {"source_only": self._before, "adapted": self._means()}
+        tiles = {}
         for (stage, means), when in zip(stages.items(), ("before", "after"), strict=True):
             for kind, (source, target) in vars(means).items():
                 if (gap := domain_gap(source, target)) is not None:
@@ -53,7 +54,8 @@ class Comparison:
     def _means(self) -> ClassMeans:
         codes, features = [], []
         for rows in self._domains:
-            encoded, labels = self._inference.encode(rows), self._labels[rows]
+            encoded = self._inference.encode(rows)
+            labels = self._labels[rows]
             codes.append(class_means(encoded.code, labels))
             features.append(class_means(encoded.summary, labels))
         return ClassMeans(np.stack(codes), np.stack(features))

@@ -24,7 +24,8 @@ class Judge:
         self._truth = labels[self._validation]
         self._target = thinned(unlabelled, WATCHED_IMAGES)
         target = inference.encode(self._target)
-        self._source_only, self._features = self._answers(target), target.summary
+        self._source_only = self._answers(target)
+        self._features = target.summary
         of_source = inference.summaries(thinned(labelled, WATCHED_IMAGES))
         self._separation = separation(of_source, self._features)
 

@@ -37,6 +37,7 @@ from keras_attr.rows import few_of_each, thinned
 from train.experiment.data import Data
 from train.experiment.outcome import Outcome
 from train.fitting.verdict import WATCHED_IMAGES, decide
+from train.papers.context import TrainingContext
 from train.papers.ldva.classifiers import new_classifier
 from train.papers.ldva.da.adapting import adapt
 from train.papers.ldva.da.comparing import Comparison
@@ -44,21 +45,22 @@ from train.papers.ldva.da.judge import Judge
 from train.papers.ldva.inference import Inference
 from train.papers.ldva.scoring import add_parts
 from train.papers.ldva.training import LdvaTraining
-from train.papers.rig import Rig
 from train.papers.settings import AdaptationRecipe
 
 _PROJECTED_IMAGES = 500
 
 
-def run(context: Rig[AdaptationRecipe], data: Data) -> Outcome:
+def run(context: TrainingContext[AdaptationRecipe], data: Data) -> Outcome:
     source, target, recipe = data.sources[0], data.target, context.recipe
     # This copy of the target has no labels, so training cannot see them.
     training = LdvaTraining(context, concatenate([source, target]))
     labels = np.concatenate([source.labels, np.zeros(len(target), int)])
-    labelled, validation = source.rows(TRAIN), source.rows(VALIDATION)
+    labelled = source.rows(TRAIN)
+    validation = source.rows(VALIDATION)
     unlabelled = len(source) + target.rows(TRAIN, VALIDATION)
     scored = target.rows(TEST)[target.labels[target.rows(TEST)] != UNKNOWN]
-    test, truth = len(source) + scored, target.labels[scored]
+    test = len(source) + scored
+    truth = target.labels[scored]
 
     def new_head() -> ClassifierHead:
         return new_classifier(recipe, len(source.classes), source.classes)
@@ -70,9 +72,11 @@ def run(context: Rig[AdaptationRecipe], data: Data) -> Outcome:
     inference = training.fit(
         "source", new_head, labelled, labels, validate if len(validation) else None
     )
-    model, findings = inference.model, Findings()
+    model = inference.model
+    findings = Findings()
     with context.timed("score"):
-        source_only, before = model.get_weights(), inference.guesses(test)
+        source_only = model.get_weights()
+        before = inference.guesses(test)
         judge = Judge(inference, labelled, validation, labels, unlabelled)
         comparison = Comparison(
             inference, labelled, test, np.concatenate([source.labels, target.labels])
@@ -133,7 +137,8 @@ def run(context: Rig[AdaptationRecipe], data: Data) -> Outcome:
             findings, dataset_of(source), {"summary": inference.summaries(np.arange(len(source)))}
         )
     if predictions:
-        held_out, plain = HeldOut(scored, target.groups[scored]), None
+        held_out = HeldOut(scored, target.groups[scored])
+        plain = None
         if not recipe.fine_tune:
             plain = _plain_baseline(inference, source.rows(TRAIN), labels, test, truth)
         findings.expected = expected_accuracy(predictions, held_out, plain, source.classes)
@@ -166,7 +171,7 @@ def _plain_baseline(
 
 
 def _anchors(
-    context: Rig[AdaptationRecipe],
+    context: TrainingContext[AdaptationRecipe],
     inference: Inference,
     labelled: np.ndarray,
     labels: np.ndarray,
@@ -185,7 +190,7 @@ def _anchors(
 
 
 def _project(
-    context: Rig[AdaptationRecipe],
+    context: TrainingContext[AdaptationRecipe],
     inference: Inference,
     classes: tuple[str, ...],
     labelled: np.ndarray,

@@ -38,7 +38,8 @@ def draw_episodes(
     rng: Callable[[str, str], np.random.Generator],
 ) -> dict[str, Episodes]:
     """By name, such as "5way_1shot"."""
-    source, episodes = episode_source(images, split), {}
+    source = episode_source(images, split)
+    episodes = {}
     for asked in ((ways, shots, recipe.queries) for ways in recipe.ways for shots in recipe.shots):
         if size := source.shrink(*asked):
             name = f"{size[0]}way_{size[1]}shot"

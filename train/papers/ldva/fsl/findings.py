@@ -10,8 +10,8 @@ from keras_attr.evaluation.expected import wilson
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
 from keras_attr.reporting.findings import Findings
 from keras_attr.rows import unit_rows
+from train.papers.context import TrainingContext
 from train.papers.ldva.fsl.episodes import Episodes, draw_episodes
-from train.papers.rig import Rig
 from train.papers.settings import FewShotRecipe
 
 
@@ -26,7 +26,7 @@ def mean_accuracies(
 
 def add_episodes(
     findings: Findings,
-    context: Rig[FewShotRecipe],
+    context: TrainingContext[FewShotRecipe],
     images: ImageSet,
     embeddings: np.ndarray,
     summaries: np.ndarray,

@@ -40,21 +40,24 @@ from keras_attr.reporting.findings import Findings
 from keras_attr.rows import unit_rows
 from train.experiment.data import Data
 from train.experiment.outcome import Outcome
+from train.papers.context import TrainingContext
 from train.papers.ldva.classifiers import new_classifier, pretrained_backbone
 from train.papers.ldva.fsl.episodes import Episodes, draw_episodes, earlier_rows
 from train.papers.ldva.fsl.findings import add_episodes, mean_accuracies
 from train.papers.ldva.inference import Encoded, Inference
 from train.papers.ldva.scoring import add_parts, add_spread
 from train.papers.ldva.training import LdvaTraining
-from train.papers.rig import Rig
 from train.papers.settings import FewShotRecipe
 
 _VALIDATION_EPISODES = 300
 
 
-def run(context: Rig[FewShotRecipe], data: Data) -> Outcome:
-    images, recipe, findings = data.target, context.recipe, Findings()
-    training, everything = LdvaTraining(context, images), np.arange(len(images))
+def run(context: TrainingContext[FewShotRecipe], data: Data) -> Outcome:
+    images = data.target
+    recipe = context.recipe
+    findings = Findings()
+    training = LdvaTraining(context, images)
+    everything = np.arange(len(images))
     trial_episodes = draw_episodes(images, VALIDATION, recipe, _VALIDATION_EPISODES, context.rng)
     rows = images.rows(TRAIN, VALIDATION) if recipe.train_on_validation else images.rows(TRAIN)
     inference = _fit(training, recipe, "train", rows, trial_episodes)
@@ -96,7 +99,9 @@ def run(context: Rig[FewShotRecipe], data: Data) -> Outcome:
     )
 
     if predictions := predictions_for([test.validation_set], calibration):
-        names, scored, plain = [images.classes[at] for at in test.classes], test.fold.held_out, None
+        names = [images.classes[label] for label in test.classes]
+        scored = test.fold.held_out
+        plain = None
         if images.is_folder and not recipe.fine_tune:
             guesses = plain_classes(encoded.summary, images.labels, test.fold)
             plain = class_average_accuracy(images.labels[scored], guesses)
@@ -118,11 +123,11 @@ def _embedded(
 ) -> tuple[tuple[Projection, ...], Encoded]:
     """The nearest mean's projections, and the images with their embeddings."""
     views, pieces = {"code": encoded.code, "summary": encoded.summary}, []
-    for (name, values), own in zip(views.items(), (1 - share, share), strict=True):
-        if own:
+    for (name, values), view_share in zip(views.items(), (1 - share, share), strict=True):
+        if view_share:
             whitening = Whitening.none(values.shape[1])
             whitening = Whitening.fit(values[train], labels[train]) if recipe.whiten else whitening
-            length = UNIT * own**0.5 if recipe.distance == "cosine" else None
+            length = UNIT * view_share**0.5 if recipe.distance == "cosine" else None
             pieces.append(Projection(name, length, whitening))
     embeddings = Embedder(None, tuple(pieces)).embed(views)
     return tuple(pieces), dataclasses.replace(encoded, embedding=embeddings)
@@ -175,10 +180,12 @@ def _served(images: ImageSet, split: str, encoded: Encoded, metric: str) -> _Ser
     rows = images.rows(split)
     shown = np.zeros(len(rows), bool)
     for label in splits.novel_classes(images, split):
-        own = images.labels[rows] == label
-        shown[own] = np.unique(images.groups[rows[own]], return_inverse=True)[1] % 2 == 0
-    support, queries = np.concatenate([earlier_rows(images, split), rows[shown]]), rows[~shown]
-    classes, taught = images.classes_in(support), images.labels[support]
+        in_class = images.labels[rows] == label
+        shown[in_class] = np.unique(images.groups[rows[in_class]], return_inverse=True)[1] % 2 == 0
+    support = np.concatenate([earlier_rows(images, split), rows[shown]])
+    queries = rows[~shown]
+    classes = images.classes_in(support)
+    taught = images.labels[support]
     validation_set = ValidationSet(
         ClassTable.of_means(encoded.embedding[support], taught, metric),
         encoded.embedding[queries],

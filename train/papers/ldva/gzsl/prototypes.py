@@ -34,31 +34,31 @@ def add_prototypes(
         firsts = np.sort(np.unique(images.labels[rows[order]], return_index=True)[1])
         strongest = list(dict.fromkeys([*order[firsts], *order]))[: code_pictures.CROPS_OF_EACH]
         return [
-            code_pictures.crop(inference.pixels(rows[at], _SIDE), encoded.centroids[at, part])
-            for at in strongest
+            code_pictures.crop(inference.pixels(rows[index], _SIDE), encoded.centroids[index, part])
+            for index in strongest
         ]
 
     varied = np.sort(np.argsort(-codes.std(axis=0), axis=1)[:, :_SHOWN_PROTOTYPES])
     findings.pictures["Each part's most varied prototypes, where they are strongest"] = (
         code_pictures.prototype_sheet(
-            [{k: crops(part, k) for k in own} for part, own in enumerate(varied)]
+            [{k: crops(part, k) for k in prototypes} for part, prototypes in enumerate(varied)]
         )
     )
 
     # The median fit, so that the example is neither the best nor the worst.
     wanted = classes.vectors[images.labels[rows]]
-    at = np.argsort(np.sum(encoded.embedding * wanted, axis=1))[len(rows) // 2]
+    typical = np.argsort(np.sum(encoded.embedding * wanted, axis=1))[len(rows) // 2]
     attributes = [
         code_pictures.Attribute(
-            classes.transform.attribute_names[k], wanted[at, k], encoded.embedding[at, k]
+            classes.transform.attribute_names[k], wanted[typical, k], encoded.embedding[typical, k]
         )
-        for k in np.argsort(-wanted[at], kind="stable")[:_SHOWN_ATTRIBUTES]
+        for k in np.argsort(-wanted[typical], kind="stable")[:_SHOWN_ATTRIBUTES]
     ]
     overlay = pictures.overlay(
-        inference.pixels(rows[at], _SIDE), inference.attention(rows[[at]])[0]
+        inference.pixels(rows[typical], _SIDE), inference.attention(rows[[typical]])[0]
     )
     findings.pictures["A typical image's mixture, beside its class's strongest attributes"] = (
         code_pictures.mixture(
-            overlay, images.classes[images.labels[rows[at]]], codes[at], attributes
+            overlay, images.classes[images.labels[rows[typical]]], codes[typical], attributes
         )
     )

@@ -41,11 +41,11 @@ from keras_attr.rows import few_of_each, thinned
 from train.experiment.data import Data, class_table
 from train.experiment.outcome import Outcome
 from train.experiment.reader import Reader
+from train.papers.context import TrainingContext
 from train.papers.ldva.gzsl.prototypes import add_prototypes
 from train.papers.ldva.inference import Encoded, Inference
 from train.papers.ldva.scoring import add_parts, add_spread
 from train.papers.ldva.training import LdvaTraining
-from train.papers.rig import Rig
 from train.papers.settings import ZeroShotRecipe
 
 _KEYPOINT_FIT_IMAGES = 2000
@@ -60,9 +60,10 @@ class _Trained:
     anchors: Anchors
 
 
-def run(context: Rig[ZeroShotRecipe], data: Data) -> Outcome:
+def run(context: TrainingContext[ZeroShotRecipe], data: Data) -> Outcome:
     images, recipe = data.target, context.recipe
-    training, every_class = LdvaTraining(context, images), np.arange(len(images.classes))
+    training = LdvaTraining(context, images)
+    every_class = np.arange(len(images.classes))
     reader = Reader(context) if recipe.words else None
     mixer = NameMixer(reader.of_described(images) if reader else None)
     validation = _validation_exam(training, recipe, mixer)
@@ -72,14 +73,14 @@ def run(context: Rig[ZeroShotRecipe], data: Data) -> Outcome:
     with context.timed("score"):
         test_rows = images.rows(TEST)
         encoded = trained.inference.encode(test_rows)
-        test = mixer.mix(_exam(trained, encoded, images.labels[test_rows], every_class), test_rows)
+        test = mixer.mix(
+            _validation_set(trained, encoded, images.labels[test_rows], every_class), test_rows
+        )
         calibration = calibrate(
             [validation], recipe.scale, penalty_tolerance=recipe.penalty_tolerance
         )
-        predictions, gzsl_scores = (
-            predictions_for([test], calibration),
-            gzsl_scores_of([validation]),
-        )
+        predictions = predictions_for([test], calibration)
+        gzsl_scores = gzsl_scores_of([validation])
         findings = _findings(trained, encoded, test, predictions) if predictions else Findings()
         findings.details["validation"] = (
             gzsl_scores.scores(calibration.seen_penalty) if gzsl_scores else {}
@@ -88,14 +89,15 @@ def run(context: Rig[ZeroShotRecipe], data: Data) -> Outcome:
     if recipe.refit:
         rows = np.arange(len(images))
         trained = _fit(training, recipe, "refit", rows)
-    classes, few = trained.classes, few_of_each(rows, images.labels)
+    classes = trained.classes
+    few = few_of_each(rows, images.labels)
     few = thinned(few, _MOST_READ_IMAGES // 4) if recipe.words else few
-    own_images = _exam(trained, trained.inference.encode(few), images.labels[few], every_class)
-    warn_if_penalty_ruins(findings, mixer.mix(own_images, few), calibration.seen_penalty)
-    inference, head = (
-        trained.inference,
-        classes.head(trained.anchors, calibration, images.labels[rows]),
+    trained_images = _validation_set(
+        trained, trained.inference.encode(few), images.labels[few], every_class
     )
+    warn_if_penalty_ruins(findings, mixer.mix(trained_images, few), calibration.seen_penalty)
+    inference = trained.inference
+    head = classes.head(trained.anchors, calibration, images.labels[rows])
     embedder, head = mixer.finish(inference.embedder(), head)
     state = FittedState(embedder, head, inference.support(images, rows))
     if predictions:
@@ -160,7 +162,7 @@ def _align(
     return found.emphasis
 
 
-def _exam(
+def _validation_set(
     trained: _Trained, encoded: Encoded, labels: np.ndarray, rivals: np.ndarray
 ) -> ValidationSet:
     """Among the classes `rivals` alone, which are numbered anew."""
@@ -180,7 +182,8 @@ def _validation_exam(
 ) -> ValidationSet:
     """The test classes take no part, not even as rivals."""
     images = training.images
-    train, validation = images.rows(TRAIN), images.rows(VALIDATION)
+    train = images.rows(TRAIN)
+    validation = images.rows(VALIDATION)
     present = images.classes_in(images.rows(TRAIN, VALIDATION))
     unaligned = DescribedClasses.fit(
         class_table(images), images.labels[train], recipe.class_vectors
@@ -196,7 +199,9 @@ def _validation_exam(
 
     trained = _fit(training, recipe, "calibrate", train, validate)
     rows = thinned(validation, _MOST_READ_IMAGES) if recipe.words else validation
-    validation_set = _exam(trained, trained.inference.encode(rows), images.labels[rows], present)
+    validation_set = _validation_set(
+        trained, trained.inference.encode(rows), images.labels[rows], present
+    )
     return mixer.choose([validation_set], [rows], present)[0]
 
 
@@ -204,8 +209,10 @@ def _findings(
     trained: _Trained, encoded: Encoded, test: ValidationSet, predictions: OutOfFoldPredictions
 ) -> Findings:
     assert predictions.gzsl_scores
-    images, findings = trained.inference.images, Findings()
-    rows, unseen = images.rows(TEST), ~predictions.gzsl_scores.is_seen
+    images = trained.inference.images
+    findings = Findings()
+    rows = images.rows(TEST)
+    unseen = ~predictions.gzsl_scores.is_seen
     add_gzsl_scores(findings, predictions, images.classes)
     if unseen.any():
         held_out = np.isin(np.arange(len(images.classes)), test.labels[unseen])
