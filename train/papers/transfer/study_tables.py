@@ -9,11 +9,10 @@ import numpy as np
 import scipy.stats
 from PIL import Image
 
-from keras_attr import atomic
 from keras_attr.reporting import pictures
 from train.papers.transfer.methods import DEFAULT_ALONE
 from train.reporting.board import Board
-from train.reporting.markdown import Rows, markdown, write_table
+from train.reporting.markdown import Rows, markdown, write_result, write_table
 
 Run = dict[str, Any]
 BySeed = Mapping[int, Sequence[float]]  # A score for each target.
@@ -55,7 +54,7 @@ def write_tables(runs: Sequence[Run], domains: list[str], folder: Path) -> str:
             picture = pictures.heat_map(weights, targets, domains)
             png = io.BytesIO()
             Image.fromarray(picture).save(png, "PNG")
-            atomic.write_bytes(folder / f"{name}.png", png.getvalue())
+            write_result(folder / f"{name}.png", png.getvalue())
             board.image("study", name, picture)
     if chosen := [run for run in runs if run["method"] == "attention-dd"]:
         tables["table5_sources"] = _strongest(
