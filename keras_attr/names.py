@@ -31,3 +31,8 @@ def column_texts(labels: Sequence[str], columns: Mapping[str, str]) -> dict[str,
         "columns": list(dict.fromkeys(columns[label] for label in labels)),
         "values": [label[len(columns[label]) + 2 :] for label in labels],
     }
+
+
+def rounded(value: float) -> str:
+    """To four digits, but never short of the units, and with no exponent for a large number."""
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"

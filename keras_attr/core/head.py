@@ -81,6 +81,7 @@ class HeadMetadata:
     anchor_owners: list[str] = dataclasses.field(default_factory=list)
     taught: dict[str, str] = dataclasses.field(default_factory=dict)
     asked: dict[str, Any] = dataclasses.field(default_factory=dict)  # A `Policy`.
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # The kind's own.
 
     # The manual shows these at the top level of a manifest.
     tags: bool = False

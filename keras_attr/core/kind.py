@@ -21,7 +21,7 @@ from keras_attr.core.training import FitRecipe, Training
 from keras_attr.evaluation.expected import Expected
 from keras_attr.evaluation.gate import ACCURACY, Metric
 from keras_attr.heads.embedding import Views
-from keras_attr.names import name_key
+from keras_attr.names import name_key, rounded
 from keras_attr.reporting.findings import Findings
 
 # The forms in which a folder's labels can be read.
@@ -37,6 +37,12 @@ def option(default: float, low: float, high: float, metavar: str, help: str) -> 
 @dataclasses.dataclass(frozen=True)
 class NoSettings:
     pass
+
+
+class MetricName(NamedTuple):
+    name: str
+    meaning: str = ""
+    is_percent: bool = True
 
 
 class Scored(NamedTuple):
@@ -72,7 +78,8 @@ class Kind(abc.ABC):
         outputs: of an answer, beside `review`, `unknown` and `unknown_score`.
         keras_output: the one that calling its `model.keras` gives.
         top_k: how many labels an answer lists by default. None lists all, in a fixed order.
-        metric_names: by key of its results, a name and what it means.
+        wording: for an answer without labels, a title and a sentence, with outputs in braces.
+        metric_names: by key of its results.
     """
 
     id: str
@@ -89,7 +96,8 @@ class Kind(abc.ABC):
     top_k: int | None = 5
     shows_attention = True
     takes_policy = False
-    metric_names: ClassVar[Mapping[str, tuple[str, str]]] = {}
+    wording: tuple[str, ...] = ()
+    metric_names: ClassVar[Mapping[str, MetricName]] = {}
 
     @property
     def options(self) -> list[dataclasses.Field[Any]]:
@@ -131,6 +139,10 @@ class Kind(abc.ABC):
 
     def describe(self, prediction: Prediction) -> list[str]:
         """The lines that `predict` prints."""
+        if self.wording:
+            fields = vars(prediction).items()
+            texts = {name: rounded(value) for name, value in fields if isinstance(value, float)}
+            return [line.format_map(texts) for line in self.wording]
         ranked = zip(prediction.labels, prediction.probabilities, strict=True)
         return [f"{probability:6.1%}  {label}" for label, probability in ranked]
 

@@ -12,6 +12,7 @@ from keras_attr.errors import UsageError
 from keras_attr.evaluation.expected import Expected
 from keras_attr.features.encoder import Encoder
 from keras_attr.kinds import KINDS
+from keras_attr.names import column_texts
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.framing import Framing
 from keras_attr.store.checksums import write_checksums
@@ -93,6 +94,16 @@ class Manifest(HeadMetadata):
         return FeaturePipeline(
             encoders["backbone"], encoders.get("reader"), self.pixel_levels, framing
         )
+
+    def for_pages(self) -> dict[str, Any]:
+        """What the served page and the exported one need to show this model's answers."""
+        return {
+            "classes": self.classes,
+            "tags": self.tags,
+            "columns": column_texts(self.classes, self.columns).get("columns"),
+            "promise": self.policy.sentence(),
+            "wording": KINDS[self.kind].wording,
+        }
 
     def sees_as(self, other: "Manifest") -> bool:
         return all(vars(self)[key] == vars(other)[key] for key in ("encoders", "levels", "framing"))

@@ -7,7 +7,6 @@ from pathlib import Path
 from keras_attr.export.onnx_file import onnx_file
 from keras_attr.features.cache import checksum
 from keras_attr.kinds import KINDS
-from keras_attr.names import column_texts
 from keras_attr.preprocessing.files import SUFFIXES
 from keras_attr.store import versions
 from keras_attr.store.version import Version
@@ -45,10 +44,7 @@ def _about(version: Version, name: str) -> dict[str, object]:
     return {
         "name": name,
         "version": versions.number(version.path) or 1,
-        "classes": manifest.classes,
-        "tags": manifest.tags,
-        "columns": column_texts(manifest.classes, manifest.columns).get("columns"),
-        "promise": manifest.policy.sentence(),
+        **manifest.for_pages(),
         "warning": manifest.warning,
         "size": manifest.image_size,
         "top_k": KINDS[manifest.kind].top_k or len(manifest.classes),

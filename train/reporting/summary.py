@@ -33,6 +33,8 @@ def summary_lines(results: Results, dataset: str | None, scores: bool = True) ->
 def _what_to_expect(results: Results) -> Iterator[str]:
     if "headline" in results:
         yield results["headline"]
+    if (share := results["metrics"].get("within_one_step")) is not None:
+        yield f"If these are grades, {share:.0f}% of the answers are right or one step off."
     if views := results.get("views"):
         yield f"It judges images {in_words(views)}."
     for column in results.get("columns", ()):

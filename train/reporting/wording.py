@@ -3,13 +3,14 @@
 import re
 
 from keras_attr.kinds import KINDS
-from keras_attr.names import counted
+from keras_attr.names import counted, rounded
 
 # How the notes begin that a folder's owner can do without.
 ON_METHOD = ("After scoring, the exported", "Episodes are left out")
 # The figures that are no percentage. Calibration errors are shares, and are shown as percentages.
 _PLAIN = ("seen_penalty", "part_overlap", "attention_peak")
 
+_OF_KINDS = {key: name for kind in KINDS.values() for key, name in kind.metric_names.items()}
 # By key: a name, and what it means.
 _METRICS = {
     "unseen": ("Unseen classes", "Accuracy on classes never trained on, among all classes"),
@@ -44,6 +45,7 @@ _METRICS = {
     "calibration_error": ("Calibration error", "Mean gap between confidence and accuracy"),
     "flagged_unknown": ("Flagged as unknown", "Percent of the scored images"),
     "all_classes": ("Accuracy", "Averaged over classes, among all of them, as served"),
+    "within_one_step": ("Within one step", "Answers that are right, or one grade off"),
     "words_alone": ("The words alone", "Accuracy with no photograph, on all of yours"),
     "source_only": ("Before adapting", "Accuracy on the target"),
     "adapted": ("After adapting", "Accuracy on the target"),
@@ -51,7 +53,7 @@ _METRICS = {
     "accuracy": ("Accuracy", "Mean over tags"),
     "f1": ("F-measure", "Balances missed and false tags; mean over tags with a positive image"),
     "average_precision": ("Average precision", "How well positives rank first, at any threshold"),
-} | {key: words for kind in KINDS.values() for key, words in kind.metric_names.items()}
+} | {key: (name, meaning) for key, (name, meaning, _) in _OF_KINDS.items()}
 _BASELINES = {
     "logistic": "Logistic regression",
     "balanced_logistic": "Logistic regression with class weights",
@@ -78,8 +80,8 @@ def metric_name(key: str) -> str:
 
 def metric_value(key: str, value: float) -> str:
     """With its unit."""
-    if key.endswith("mae"):  # In the unit of the user's numbers.
-        return f"{value:.4g}"
+    if key in _OF_KINDS and not _OF_KINDS[key].is_percent:
+        return rounded(value)
     if key in _PLAIN:
         return f"{value:.3f}" + " of 1" * (key != "seen_penalty")
     return f"{value * (100 if key.endswith('calibration_error') else 1):.1f}%"

@@ -11,7 +11,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from keras_attr.answers import Prediction
-from keras_attr.names import column_texts
 from keras_attr.preprocessing.files import SUFFIXES
 from keras_attr.store.runtime import Reply
 from train.web import hosting, tf_serving
@@ -79,12 +78,9 @@ class _Handlers:
 
     async def about(self, _: Request) -> Response:
         version = self._model.newest
-        classes = version.manifest.classes
         return json_response(
             self._identity(version)
-            | {"classes": classes, "tags": version.manifest.tags}
-            | {"columns": column_texts(classes, version.manifest.columns).get("columns")}
-            | {"promise": version.manifest.policy.sentence()}
+            | version.manifest.for_pages()
             | {"suffixes": sorted(SUFFIXES), **dataclasses.asdict(self._limits)}
         )
 
@@ -158,7 +154,7 @@ class _Handlers:
     def _run(self, version: OpenVersion, signature: str, images: Sequence[bytes]) -> list[Reply]:
         """Answers, updates the statistics and drift, and records the images that go to review."""
         replies = list(version.runtime.run(signature, images))
-        if "probabilities" not in version.blanks[signature]:
+        if signature not in ("serving_default", "scores"):
             return replies
         for image, reply in zip(images, replies, strict=True):
             decision = Decision.of(_prediction(reply))

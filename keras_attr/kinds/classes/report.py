@@ -19,6 +19,7 @@ from keras_attr.kinds.classes.validation import OutOfFoldPredictions, imprecise_
 from keras_attr.metrics.accuracy import class_average_accuracy, harmonic_mean
 from keras_attr.names import counted
 from keras_attr.reporting.findings import Confusion, Findings, Mistake, class_details
+from keras_attr.rows import numbered
 
 _MOST_CHARTED_CLASSES = 20
 _FEW_IMAGES = 5
@@ -39,7 +40,7 @@ def add_review(
     The exported model learned from those images too, unless it was `trained_on` others.
     """
     predictions, rows = evaluation.predictions, evaluation.held_out.rows
-    findings.metrics |= predictions.confidence_metrics()
+    findings.metrics |= predictions.confidence_metrics() | _for_grades(predictions, names)
     findings.details |= class_details(
         names, predictions.labels, predictions.predicted, evaluation.held_out.worth_an_image
     )
@@ -74,6 +75,15 @@ def surest_mistakes(predictions: OutOfFoldPredictions, rows: np.ndarray) -> np.n
     wrong = wrong[np.argsort(-predictions.probabilities[wrong], kind="stable")]
     # Zero-shot's cross-validation scores an image twice: with its class seen, and unseen.
     return wrong[np.sort(np.unique(rows[wrong], return_index=True)[1])][:MOST_MISTAKES]
+
+
+def _for_grades(predictions: OutOfFoldPredictions, names: Sequence[str]) -> dict[str, float]:
+    """Classes that are named by whole numbers have an order."""
+    if len(names) < 3 or not all(name.isdecimal() for name in names):
+        return {}
+    steps = numbered(np.array(list(map(float, names))))
+    is_near = abs(steps[predictions.labels] - steps[predictions.predicted]) <= 1
+    return {"within_one_step": float(100 * is_near.mean())}
 
 
 def _recalls(predictions: OutOfFoldPredictions) -> dict[int, float]:
@@ -162,7 +172,7 @@ def score_classes(metadata: HeadMetadata, labels: Labels, answers: Sequence[Pred
     )
     given, predicted = predictions.labels, predictions.predicted
     metrics = {"accuracy": predictions.accuracy, "class_average": predictions.class_average}
-    metrics |= predictions.confidence_metrics()
+    metrics |= predictions.confidence_metrics() | _for_grades(predictions, names)
     seen = np.isin(names, metadata.seen)[given]
     if seen.any() and not seen.all():
         halves = {"unseen": ~seen, "seen": seen}

@@ -12,7 +12,7 @@ from keras_attr.answers import Prediction
 from keras_attr.core.cross_validation import FitResult
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import HeadMetadata
-from keras_attr.core.kind import Kind, Scored, option
+from keras_attr.core.kind import Kind, MetricName, Scored, option
 from keras_attr.core.labels import Labels
 from keras_attr.core.lesson import Lesson, See, Taught
 from keras_attr.core.model import FittedState, Model
@@ -53,11 +53,13 @@ class DefectKind(Kind):
     expected = ExpectedAlarms
     outputs = ("labels", "probabilities", "defect", "defect_score", "heat_map")
     keras_output = "defect_score"
-    metric_names: ClassVar[Mapping[str, tuple[str, str]]] = {
-        "false_alarms": ("False alarms", "Good images that were flagged"),
-        "defects_found": ("Defects found", "Defective images that were flagged"),
-        "auroc": ("AUROC", "How often a defective image scores above a good one; 50 is chance"),
-        "pixel_auroc": ("Pixel AUROC", "The same for single pixels, against your masks"),
+    metric_names: ClassVar[Mapping[str, MetricName]] = {
+        "false_alarms": MetricName("False alarms", "Good images that were flagged"),
+        "defects_found": MetricName("Defects found", "Defective images that were flagged"),
+        "auroc": MetricName(
+            "AUROC", "How often a defective image scores above a good one; 50 is chance"
+        ),
+        "pixel_auroc": MetricName("Pixel AUROC", "The same for single pixels, against your masks"),
     }
 
     def encode(self, dataset: Dataset, recipe: FitRecipe) -> Training:

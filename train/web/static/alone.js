@@ -37,9 +37,11 @@ async function answerFor({ file }, model) {
 // As `keras-attr predict` gives it.
 function predictionOf(outputs, { classes, columns, top_k }) {
   const { probabilities, priorities = probabilities, present, answers, defect } = outputs;
-  const order = [...classes.keys()].sort((one, other) => priorities[other] - priorities[one]);
+  const order = [...(probabilities ?? []).keys()].sort((one, other) => priorities[other] - priorities[one]);
   const best = order.slice(0, top_k);
+  const firsts = Object.entries(outputs).map(([name, values]) => [name, values[0]]);
   return {
+    ...Object.fromEntries(firsts),
     labels: best.map((at) => classes[at]),
     probabilities: best.map((at) => probabilities[at]),
     unknown: Boolean(outputs.unknown[0]),
@@ -47,7 +49,6 @@ function predictionOf(outputs, { classes, columns, top_k }) {
     present: present && order.filter((at) => present[at]).map((at) => classes[at]),
     answers: answers && Object.fromEntries(columns.map((column, at) => [column, answers[at]])),
     defect: defect && Boolean(defect[0]),
-    defect_score: outputs.defect_score?.[0],
     heat_map: outputs.heat_map,
   };
 }

@@ -60,14 +60,18 @@ function redraw() {
 }
 
 function tableOf(images) {
+  // A model without labels names its outputs in its wording.
+  const fields = [...(state.model.wording ?? []).join().matchAll(/{(\w+)}/g)].map(([, name]) => name);
   const columns = [...new Set(images.flatMap((one) => Object.keys(one.prediction?.answers ?? {})))];
   const hasDefects = images.some((one) => typeof one.prediction?.defect === "boolean");
   const rows = images.map((image) => {
     const { answers, error } = image.prediction ?? {};
-    const guesses = columns.length ? columns.map((one) => answers?.[one]) : best(image.prediction);
+    let guesses = columns.length ? columns.map((one) => answers?.[one]) : best(image.prediction);
+    if (fields.length) guesses = fields.map((name) => image.prediction?.[name]);
     return [image.path, outcomeOf(image), ...guesses, error, image.model?.name, image.model?.version];
   });
-  const headings = columns.length ? columns : ["label", hasDefects ? "defect_score" : "probability"];
+  const usual = ["label", hasDefects ? "defect_score" : "probability"];
+  const headings = [fields, columns, usual].find((names) => names.length);
   return [["image", "decision", ...headings, "error", "model", "version"], ...rows];
 }
 

@@ -14,6 +14,7 @@ const clone = (id) => byId(id).content.firstElementChild.cloneNode(true);
 const number = (count) => count.toLocaleString("en");
 const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const rounded = (value) => (Math.abs(value) >= 1000 ? value.toFixed(0) : `${+value.toPrecision(4)}`);
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 const isOutdated = (image, model) => Boolean(image.model) && image.model.stamp !== model.stamp;
 
@@ -70,14 +71,14 @@ function bar(label, share) {
   return item;
 }
 
-function drawModel({ name, version, stamp, classes, tags, columns, promise, warning }) {
+function drawModel({ name, version, stamp, classes, tags, columns, promise, warning, wording }) {
   if (!hasChanged(byId("about"), stamp)) return;
   document.title = byId("name").textContent = name;
   const named = columns?.length ? columns : classes;
   const words = columns?.length ? ["column"] : tags ? ["tag"] : ["class", "classes"];
   const rest = named.length - MOST_NAMED_CLASSES;
   byId("about").firstElementChild.textContent =
-    `Version ${version} · ${counted(named.length, ...words)}: ` +
+    `Version ${version} · ${wording?.length ? "It gives" : counted(named.length, ...words)}: ` +
     named.slice(0, MOST_NAMED_CLASSES).join(", ") +
     (rest > 0 ? ` and ${number(rest)} more` : "");
   byId("classes").replaceChildren(...classes.map((one) => element("li", one)));
@@ -169,7 +170,7 @@ function drawCard(card, image, model) {
   const outcome = (card.dataset.outcome = outcomeOf(image));
   const { labels = [], probabilities, answers, defect } = image.prediction ?? {};
   card.classList.toggle("defect", defect === true);
-  const [decision, why, listed] = wordsFor(outcome, image.prediction);
+  const [decision, why, listed] = wordsFor(outcome, image.prediction, model.wording);
   say(part(".decision"), decision);
   say(part(".why"), why ?? "");
   const columns = ["answered", "review"].includes(outcome) ? Object.entries(answers ?? {}) : [];
@@ -201,13 +202,16 @@ function drawHeat(card, { prediction, heat }) {
 }
 
 // The decision, the reason for it, and a title for the probabilities.
-function wordsFor(outcome, prediction) {
+function wordsFor(outcome, prediction, wording) {
   if (outcome === "waiting") return ["Waiting…"];
   if (outcome === "stopped") return ["Not asked"];
   if (outcome === "failed") return ["No answer", sentence(prediction.error)];
   if (outcome === "unknown") {
     const why = "This is unlike the images that the model learned from. A person should look.";
-    return ["Unknown", why, "Guesses, not to be trusted"];
+    return ["Unknown", why, prediction.labels.length ? "Guesses, not to be trusted" : undefined];
+  }
+  if (!prediction.labels.length) {
+    return wording.map((line) => line.replace(/{(\w+)}/g, (_, name) => rounded(prediction[name])));
   }
   const { labels, probabilities, present, answers, defect } = prediction;
   const hasDefects = typeof defect === "boolean";
