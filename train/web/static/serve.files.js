@@ -48,7 +48,7 @@ export function sift(found, suffixes) {
 export function saveCsv(name, rows) {
   const cell = (value) => {
     const text = String(value ?? "");
-    return `"${FORMULA.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
+    return `"${typeof value !== "number" && FORMULA.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
   };
   // Excel needs the mark to read UTF-8.
   const content = `\ufeff${rows.map((row) => row.map(cell).join(",")).join("\r\n")}\r\n`;
