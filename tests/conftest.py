@@ -2,12 +2,15 @@ import logging
 import os
 import shutil
 import sys
+import types
 from pathlib import Path
 
 import pytest
 import wrapt
 from hypothesis import settings
 
+from keras_attr.export import writing
+from keras_attr.features.cache import checksum
 from tests import support, tiny_dinov2
 from train.commands import console
 
@@ -110,3 +113,11 @@ def mediapipe(tmp_path_factory):
     if not clients.can_run_mediapipe():
         pytest.skip("needs Linux's `unshare`, and the libraries EGL and GLESv2")
     return clients.install_mediapipe(tmp_path_factory.mktemp("mediapipe"))
+
+
+@pytest.fixture
+def untraced(monkeypatch, tmp_path):
+    """Versions get an empty SavedModel, which saves seconds where no client reads it."""
+    (graph := tmp_path / "saved_model.pb").touch()
+    template = types.SimpleNamespace(path=tmp_path, checksums={graph.name: checksum(graph)})
+    monkeypatch.setattr(writing, "_template", lambda *_: template)

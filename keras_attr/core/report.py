@@ -57,12 +57,13 @@ def add_evidence(findings: Findings, result: FitResult) -> None:
         content = dataset.read(row)
         pixels = pipeline.pixels(content)
         features = pipeline(pixels, details=True)
-        answer = state.head.answers()(state.embedder(features))
+        views = state.embedder(features)
+        answer = views | state.head.answers()(views)
         explanation, lead = state.head.explain({name: batch[0] for name, batch in answer.items()})
         assert lead is not None
-        views, places = evidence_for(state.embedder, lead, features, pixels)
+        shares, places = evidence_for(state.embedder, lead, features, pixels)
         picture = pictures.spotlight(load_image(content, pictures.TILE, pipeline.levels), places)
-        return Shown(dataset.file_names[row], explanation.winner, in_words(views), picture)
+        return Shown(dataset.file_names[row], explanation.winner, in_words(shares), picture)
 
     rows = thinned(dataset.train, _EVIDENCE_IMAGES)
     findings.evidence = list(parallel.in_order(shown, rows, parallel.worker_count()))

@@ -83,18 +83,21 @@ class Blender:
             shares[1:] *= (1 - shares[0]) / shares[1:].sum()
         return Weights(shares, float(noise))
 
-    def blend(self, weights: Weights, rows: np.ndarray, labels: np.ndarray) -> Blend:
-        """Whitened against the ways in which images of one class vary."""
+    def blend(
+        self, weights: Weights, rows: np.ndarray, labels: np.ndarray, image_weights: np.ndarray
+    ) -> Blend:
+        """Whitened against the ways in which images of one class vary.
+
+        `image_weights` `[rows, 1]` average 1 within each class.
+        """
         widths = [block.stop - block.start for block in self.blocks.values()]
         factors = np.repeat(np.sqrt(weights.shares), widths).astype(np.float32)
-        values, some = (
-            self.scaled[rows] * factors,
-            thinned(np.arange(len(rows)), _MOST_WHITENED_ROWS),
-        )
-        means = class_means(values, labels)
+        values = self.scaled[rows] * factors
+        some = thinned(np.arange(len(rows)), _MOST_WHITENED_ROWS)
+        means = class_means(image_weights * values, labels)
         sizes = np.unique(labels, return_counts=True)[1]
         centre = np.average(means, axis=0, weights=sizes**_SIZE_POWER)
-        spread = values[some] - means[numbered(labels)[some]]
+        spread = np.sqrt(image_weights[some]) * (values[some] - means[numbered(labels)[some]])
         variances, axes = principal_axes(spread, _MOST_AXES)
         floor = _FLOOR_SHARE * variances.sum() + weights.noise / (2 * len(some)) + 1e-9
         weakest = variances[_MOST_AXES] if len(variances) > _MOST_AXES else 0

@@ -8,7 +8,6 @@ import re
 import shutil
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +18,6 @@ from playwright.sync_api import expect
 
 import keras_attr
 from keras_attr.evaluation.policy import Policy
-from keras_attr.export import writing
-from keras_attr.features.cache import checksum
 from keras_attr.preprocessing import load_image
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version, write_state
@@ -51,14 +48,6 @@ def photos(pets):
     for at, source in enumerate([*sources, encoded(pattern(0))]):
         Image.fromarray(load_image(source, SIZE)).save(folder / f"{at:02} <b>.png")
     return sorted(folder.iterdir())
-
-
-@pytest.fixture
-def untraced(monkeypatch, tmp_path):
-    """Versions get an empty SavedModel, which saves seconds where no client reads it."""
-    (graph := tmp_path / "saved_model.pb").touch()
-    template = types.SimpleNamespace(path=tmp_path, checksums={graph.name: checksum(graph)})
-    monkeypatch.setattr(writing, "_template", lambda *_: template)
 
 
 @pytest.fixture

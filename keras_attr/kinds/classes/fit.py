@@ -28,10 +28,11 @@ from keras_attr.kinds.classes.validation import (
 )
 from keras_attr.kinds.classes.words import EXAMPLE_BIAS, Words, named_bias_of
 from keras_attr.metrics.accuracy import class_average_accuracy
-from keras_attr.rows import class_means, numbered, unit_rows
+from keras_attr.rows import class_means, floats, numbered, unit_rows
 
 SUMMARY_SHARES = (0.0, 1.0)
 _FOLDS = 10
+_SLIGHT = 0.2  # Of the mean weight of a class's images.
 _UNFITTED_SCALE = 15.0
 _OTHER_TRUSTS = (0.0, 0.4, 2.5)
 _CURVE_POINTS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
@@ -53,9 +54,12 @@ class NearestMean(NamedTuple):
         labels: np.ndarray,
         classes: int,
         unit: bool = True,
-        image_weights: np.ndarray | float = 1.0,
+        image_weights: np.ndarray | None = None,
     ) -> "NearestMean":
-        blend = dataclasses.replace(blender.blend(weights, rows, labels), unit=unit)
+        image_weights = _within_classes(
+            np.ones(len(rows)) if image_weights is None else image_weights, labels
+        )
+        blend = dataclasses.replace(blender.blend(weights, rows, labels, image_weights), unit=unit)
         means = class_means(image_weights * unit_rows(blend.weighed(blender.scaled[rows])), labels)
         vectors = np.zeros((classes, means.shape[1]), np.float32)
         vectors[np.unique(labels)] = unit_rows(means)
@@ -103,9 +107,9 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         self._embedder, self._labels, self._names, self.words = embedder, labels, names, words
         self.views = views
         self._summaries, self._policy = views["summary"], policy or Policy()
-        self._image_weights = np.ones((len(self._summaries), 1), np.float32)
+        self._image_weights = np.ones(len(self._summaries))
         if image_weights is not None:
-            self._image_weights[: len(labels), 0] = image_weights / image_weights.mean()
+            self._image_weights[: len(labels)] = image_weights / image_weights.mean()
         self._plain_summaries = views["summary"] if plain_summaries is None else plain_summaries
         self._unlabelled = np.arange(len(labels), len(self._summaries))
         centred_on = None if pool is None else np.concatenate([pool, self._unlabelled])
@@ -209,6 +213,8 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         return [*points, CurvePoint(full, evaluation.predictions.class_average)]
 
     def _weights(self, rows: np.ndarray) -> Weights:
+        # The views are weighed on the images that count.
+        rows = rows[_within_classes(self._image_weights[rows], self._labels[rows])[:, 0] > _SLIGHT]
         return self.blender.weights(rows, self._labels[rows], self.groups[rows])
 
     def _with_guesses(self, rows: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
@@ -301,6 +307,12 @@ def evidence_of(
     if unit_embeddings is not None:
         counts = counts * np.linalg.norm(class_means(unit_embeddings, labels), axis=1)
     return {names[label]: float(count) for label, count in zip(present, counts, strict=True)}
+
+
+def _within_classes(image_weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """As a column, with a mean of 1 in each class. Every class counts alike, whatever its size."""
+    column = floats(image_weights[:, None])
+    return column / class_means(column, labels)[numbered(labels)]
 
 
 def _without(items: list, at: int) -> list:

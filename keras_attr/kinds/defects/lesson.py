@@ -29,13 +29,13 @@ def teach_defects(state: FittedState, lesson: Lesson, see: See) -> Taught:
     for start in range(0, len(digests), _IMAGES_AT_ONCE):
         views = see(digests[start : start + _IMAGES_AT_ONCE])
         placed, counts = finder.bank.placed(views["patches"])
-        if not counts.any(axis=(1, 2)).all():
-            raise UsageError(
-                "One of these images shows nothing like the part that the model knows, so it "
-                "cannot be a good one. For another part, make another model."
-            )
         points.append(placed[counts.reshape(len(counts), -1)])
         summaries.append(views["summary"])
+    if not sum(map(len, points)):
+        raise UsageError(
+            "These images show nothing like the part that the model knows, so they cannot be good "
+            "ones. For another part, make another model."
+        )
     bank = with_more(finder.bank, np.concatenate(points), _FAR_SHARE * float(finder.threshold[0]))
 
     labels, seen = np.full(len(digests), GOOD), np.concatenate(summaries)
