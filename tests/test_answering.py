@@ -176,7 +176,7 @@ def test_a_run_on_mixed_up_labels_does_not_replace_the_served_version(
 def test_a_policy_is_refused_where_it_cannot_hold(home, zoo):
     with pytest.raises(ValueError, match="Did you mean 'kind 1'"):
         api.train("fsl", home / "photos", miss_cost={"kind_1": 5}, dry_run=True)
-    with pytest.raises(ValueError, match="belongs to --task fsl"):
+    with pytest.raises(ValueError, match="works only with --task classes"):
         api.train("gzsl", zoo, min_accuracy=95, dry_run=True)
     with pytest.raises(ValueError, match="has one version"):
         api.compare(home / "model", home / "new")

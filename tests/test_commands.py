@@ -33,7 +33,7 @@ def test_the_programs_own_help_says_what_each_command_does():
         ("run --task gzsl --dataset cub --set part=3", "Did you mean 'parts'"),
         ("run --task gzsl --dataset cub --data-dir nowhere", "nowhere does not exist"),
         ("run --task gzsl --dataset cub --splits none.csv", "none.csv does not exist"),
-        ("run --task gzsl --dataset cub --source mnist", "--source belongs to"),
+        ("run --task gzsl --dataset cub --source mnist", "--source works only with"),
         ("run --task da --dataset mnist", "exactly one --source"),
         ("run --task da --dataset mnist --source mnist", "not the --dataset"),
         ("run --task transfer --dataset sun --method attention-dd", "attention-dd needs --source"),

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from input_pipelines.folders import read_folder
+from input_pipelines.for_fitting import labels_of
 from input_pipelines.grouping import copies_in, with_copies_joined
 from keras_attr import neighbours
 from keras_attr.core import suspects
@@ -100,9 +101,9 @@ def test_a_blind_tag_is_not_judged_beside_one_that_is():
     images = dataclasses.replace(
         image_set(seen), classes=(), attribute_names=("vest", "helmet"), attributes=tags
     )
-    (wrong,), cannot_judge = wrong_labels(images, {"summary": summaries}, images.groups)
-    assert (wrong.image, wrong.label, wrong.suggested) == ("image 0", "vest", "not vest")
-    assert "not helmet" in cannot_judge and "vest" not in cannot_judge
+    (wrong,), cannot_judge = wrong_labels(labels_of(images), {"summary": summaries}, images.groups)
+    assert (wrong.row, wrong.label, wrong.suggested) == (0, "vest", "not vest")
+    assert "labels of helmet could not" in cannot_judge and "vest" not in cannot_judge
 
 
 @pytest.mark.parametrize("seed", range(3))

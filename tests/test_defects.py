@@ -121,8 +121,8 @@ def test_other_folders_work_and_claim_no_more_than_they_show(layout, dinov2, tmp
     assert ("a guess" if layout == "one image" else "about 10%") in results["headline"]
 
 
-def test_one_class_chooses_the_task_unless_it_wraps_others(tmp_path):
-    write(tmp_path / "a/widgets", range(2))
+def test_one_class_chooses_the_task_if_it_is_named_good(tmp_path):
+    write(tmp_path / "a/good widgets", range(2))
     assert requested("", str(tmp_path / "a")).task == "defects"
     for name in ("cats", "dogs"):
         write(tmp_path / "b/all" / name, range(2))

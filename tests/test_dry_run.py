@@ -57,7 +57,7 @@ def test_a_dry_run_prints_the_task_the_counts_and_what_is_left_out(download):
         "c0 10 5 2 3",
     ]
     assert lines[-1] == "pets: 1 left out (.dng images cannot be read): train/c0/scan.dng"
-    assert "The task is fsl, because each image has one class" in done.stderr
+    assert "The task is classes, because each image has one class" in done.stderr
     assert [path.name for path in Path().iterdir()] == ["pets"]
 
 
@@ -77,7 +77,7 @@ def test_a_real_run_complains_before_tensorflow_loads():
 def test_the_data_decides_the_task(zoo, sketches, download, logged):
     tags, described = download.parent / "tags.csv", download.parent / "described.csv"
     assert dry(zoo)["task"] == "gzsl"
-    assert "--task fsl learns the classes from their images alone" in logged()
+    assert "--task classes learns the classes from their images alone" in logged()
     assert dry(download, attributes=described)["task"] == "gzsl"
     assert dry(download, attributes=tags)["task"] == "transfer"
     assert dry(download, labels=tags, label_column="a")["task"] == "fsl"

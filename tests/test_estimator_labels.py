@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from input_pipelines.folders import read_folder
-from input_pipelines.folders.near_duplicates import copies_in, with_copies_joined
+from input_pipelines.grouping import copies_in, with_copies_joined
 from keras_attr import DefectDetector, ImageClassifier, UsageError
 from keras_attr.store.version import Version
 from tests.support import draw_class, encoded, pattern

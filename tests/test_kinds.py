@@ -11,6 +11,8 @@ PACKAGES = ("keras_attr", "input_pipelines", "train")
 # Earlier formats stored no kind, so their reader must tell it from other fields.
 EXEMPT = ("keras_attr/kinds/", "keras_attr/store/older_formats.py")
 NAMES = {name for kind in KINDS.values() for name in (kind.id, kind.task)} | {"da"}
+NAMES_A_KIND = re.compile(r"\.task\b|(manifest|head|needs)\.kind\b|kind\.(id|labels)")
+SIGN_OF_A_KIND = re.compile(r"(?<!classes, )(manifest|head)\.(tags|columns)\b")
 CLASSES = {
     node.name
     for path in (ROOT / "keras_attr/kinds").glob("*/*.py")
@@ -19,25 +21,19 @@ CLASSES = {
 }
 
 
+def asks_which_kind(node):
+    """Whether it tests a kind's class, its name, or a manifest's sign of one."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance":
+        return bool({getattr(part, "id", "") for part in ast.walk(node.args[1])} & CLASSES)
+    if isinstance(node, ast.Compare):
+        texts = {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}
+        return bool(texts & NAMES and NAMES_A_KIND.search(ast.unparse(node)))
+    is_test = isinstance(node, ast.If | ast.IfExp)
+    return is_test and bool(SIGN_OF_A_KIND.search(ast.unparse(node.test)))
+
+
 def branches(source):
-    """The lines that test a kind's class, its name, or a manifest's sign of one."""
-    for node in ast.walk(ast.parse(source)):
-        words = {getattr(n, "id", None) or getattr(n, "attr", None) for n in ast.walk(node)}
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance":
-            if words & CLASSES:
-                yield node.lineno
-        elif isinstance(node, ast.Compare):
-            texts = {n.value for n in ast.walk(node) if isinstance(n, ast.Constant)}
-            if texts & NAMES and re.search(
-                r"\.task\b|(manifest|head|needs)\.kind\b|kind\.(id|labels)", ast.unparse(node)
-            ):
-                yield node.lineno
-        elif isinstance(node, ast.If | ast.IfExp):
-            if (
-                re.search(r"(manifest|head)\.(tags|columns)\b", ast.unparse(node.test))
-                and "column_texts" not in words
-            ):
-                yield node.lineno
+    return [node.lineno for node in ast.walk(ast.parse(source)) if asks_which_kind(node)]
 
 
 def test_the_check_sees_each_way_to_ask():

@@ -1,5 +1,6 @@
 """Whole runs in closed form, and updating what they export."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -10,6 +11,7 @@ import pytest
 
 import keras_attr
 from keras_attr.metrics.attributes import mean_attribute_scores
+from keras_attr.store.manifest import Manifest
 from tests import support
 from tests.support import (
     ATTRIBUTES,
@@ -98,7 +100,7 @@ def test_a_users_test_split_is_scored_as_given_and_chooses_nothing(tmp_path):
     page = (swapped.out / "report.html").read_text("utf-8")
     assert "DO NOT RELY" in warning and "Likely cause" in warning and "DO NOT RELY" in page
     # With nearly half of the labels wrong, the model is not shown to be right about any.
-    assert not swapped.results["suspects"] and "cannot judge" in page
+    assert not swapped.results["suspects"] and "could not be checked" in page
     assert page.count('class="mistake"') == 12 and page.count("data:image/jpeg") == 48
     assert "Confusion matrix" in page and "all_classes" not in page
 
@@ -209,8 +211,7 @@ def test_a_rerun_says_when_its_version_is_not_served_and_another_model_says_what
 ):
     shutil.copytree(few_shot.out, tmp_path / "out")
     shutil.copytree(folder / "1", folder / "2")
-    manifest = folder / "2/assets.extra/manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"changes": ["a lesson"]}))
+    dataclasses.replace(Manifest.read(folder / "2"), changes=["a lesson"]).write(folder / "2")
     assert closed("fsl", zoo, tmp_path, export=True).export.name == "1"
     assert "version 2 is the one that is served" in logged()
 

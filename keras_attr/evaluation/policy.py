@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from keras_attr._types import Answer, Ops, Tensor
 from keras_attr.errors import UsageError, did_you_mean, first_few
@@ -56,6 +55,8 @@ class TradeOff(NamedTuple):
 
     def least_right(self, multiple: float = 1.0) -> np.ndarray:
         """Clopper and Pearson's lower bound in percent, were there that many times the labels."""
+        import scipy.special  # Slow to import.
+
         right, wrong = multiple * (self.answered - self.wrong), multiple * self.wrong
         return 100 * scipy.special.betaincinv(right + 1e-9, wrong + 1, 1 - _CONFIDENCE)
 

@@ -7,8 +7,9 @@ import tensorflow as tf
 from input_pipelines import loaders
 from input_pipelines.folders import read_folder
 from input_pipelines.image_set import concatenate
-from keras_attr.preprocessing import files, load_image, resize, uploads
+from keras_attr.preprocessing import files, load_image, resize
 from keras_attr.preprocessing.contrast import Levels
+from keras_attr.preprocessing.graph.formats import decode_batch
 from tests.image_formats import deep_png
 from tests.support import encoded
 
@@ -45,7 +46,7 @@ def test_the_graph_gives_the_same_pixels_on_any_scale():
     square = np.arange(32 * 32 * 3).reshape(32, 32, 3) + 29_500
     keyed = encoded(square.astype(np.uint8), transparency=(1, 2, 3))
     contents = [deep_png(square), deep_png(square[..., :1]), deep_png(square % 256 * 257), keyed]
-    served = tf.function(lambda levels: uploads.decode_batch(tf.constant(contents), 32, levels)[0])
+    served = tf.function(lambda levels: decode_batch(tf.constant(contents), 32, levels)[0])
     for levels in (files.shared_levels([COOL, HOT]), Levels(30_000, 30_768), Levels(0, 0)):
         expected = [load_image(content, 32, levels) for content in contents]
         np.testing.assert_array_equal(served(tf.constant(levels, tf.float32)), expected)

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from keras_attr.errors import UnreadableImage
-from keras_attr.preprocessing import contrast, files, load_image, uploads
+from keras_attr.preprocessing import contrast, files, load_image
 from keras_attr.preprocessing.graph import formats
+from keras_attr.preprocessing.graph.formats import decode_batch
 from tests.image_formats import bmp_32, chunk, deep_png, deep_tiff, exif, with_chunk, with_segment
 from tests.support import ROOT, encoded
 
@@ -314,10 +315,10 @@ def test_the_time_of_a_photograph_is_read(format):
 
 def test_a_batch_is_resized_as_in_training_and_bad_bytes_are_invalid_alone():
     good = [PNG, TURNED["jpeg"](6)]
-    pixels, valid = uploads.decode_batch(tf.constant([*BAD, *good, b""]), 16)
+    pixels, valid = decode_batch(tf.constant([*BAD, *good, b""]), 16)
     assert valid.numpy().tolist() == [False] * len(BAD) + [True, True, False]
     np.testing.assert_array_equal(pixels[-3:-1], [load_image(content, 16) for content in good])
-    assert not uploads.decode_batch(tf.constant(BAD), 16)[1].numpy().any()
+    assert not decode_batch(tf.constant(BAD), 16)[1].numpy().any()
 
 
 @pytest.mark.parametrize("spare", [0, -1])
@@ -349,7 +350,7 @@ def test_files_are_read_without_tensorflow():
 def test_a_photograph_is_resized_nearly_as_the_graph_resizes_it(size):
     photograph = Image.fromarray(NOISE[:12, :16]).resize(size, Image.Resampling.BICUBIC)
     content = with_segment(encoded(photograph, "JPEG", quality=95), b"Exif\0\0" + exif(6))
-    served = uploads.decode_batch(tf.constant([content]), 64)[0][0].numpy()
+    served = decode_batch(tf.constant([content]), 64)[0][0].numpy()
     np.testing.assert_allclose(load_image(content, 64), served.astype(int), atol=2)
 
 

@@ -233,7 +233,7 @@ def test_pruning_keeps_the_served_version_whole(model):
 KILLER = """
 import os, sys
 from train import cli
-import jinja2, keras_attr.heads.plain, train.fitting.few_shot, train.run, train.teach
+import jinja2, keras_attr.evaluation.baselines, sklearn.cluster, train.run, train.teach
 
 def attempt(left):
     def count(event, arguments):

@@ -99,7 +99,7 @@ def test_words_count_as_far_as_they_fit_and_serve_classes_without_photographs(se
         views = {"code": looks, "summary": looks}
         fit = FewShotFit(Embedder(), views, labels, "abcdef", [1.0], words)
         cross_validate(fit, train, np.arange(240))
-        return fit.predict_fold(Fold(train, np.arange(60, 240))).predictions == labels[60:]
+        return fit.predict_fold(Fold(train, np.arange(60, 240))).predicted == labels[60:]
 
     plain, train = right(None, np.arange(18)).mean(), np.arange(18)
     assert right(texts, train).mean() > plain + 0.1

@@ -4,7 +4,6 @@ import dataclasses
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.text_fusion import TextFusion, with_texts
@@ -41,6 +40,9 @@ class Words:
 
     def weight(self, train: np.ndarray, trust: float) -> Weight:
         """SigLIP has not learned from these images, so they test the words as they are."""
+        import scipy.optimize  # Slow to import.
+        import scipy.special
+
         present, labels = np.unique(self.labels[train], return_inverse=True)
         texts = _USUAL_SHARPNESS * self.texts[present].astype(np.float64)
         scores, usual = self.readings[train] @ texts.T, texts @ self._centre(train)

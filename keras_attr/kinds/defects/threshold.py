@@ -4,7 +4,6 @@ import dataclasses
 import math
 
 import numpy as np
-import scipy
 
 from keras_attr.errors import UsageError
 from keras_attr.evaluation.expected import Expected
@@ -38,6 +37,8 @@ class Threshold:
         """Twenty scores show no 95th percentile, and their highest is at the mercy of one odd
         image. So it is read from a bell curve through the logarithms of all but the odd ones.
         """
+        import scipy.special  # Slow to import.
+
         logs, share = np.log(scores.astype(float) + 1e-6), false_alarms / 100
         deviation = 1.4826 * np.median(abs(logs - np.median(logs)))
         is_odd = logs - np.median(logs) > _ODD_FROM * max(deviation, _USUAL_SPREAD / 2)
@@ -82,6 +83,8 @@ def check_false_alarms(percent: float) -> None:
 
 def _likely_rates(share: float, images: int) -> tuple[float, float]:
     """The 90% range of the rate above a threshold that has that share of these images above it."""
+    import scipy.special  # Slow to import.
+
     above = share * (images + 1)
     low, high = 100 * scipy.special.betaincinv(above, images + 1 - above, [0.05, 0.95])
     return float(low), float(high)

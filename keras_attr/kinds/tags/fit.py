@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from keras_attr.core.cross_validation import CurvePoint, Evaluation, Fit
 from keras_attr.evaluation.expected import Expected, HeldOut, wilson
@@ -69,6 +68,8 @@ class _Calibration(NamedTuple):
 
     @classmethod
     def of(cls, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray | None) -> "_Calibration":
+        import scipy.special  # Slow to import.
+
         slopes, offsets = platt(scores, labels)
         # The best threshold for F-measure is half of that F-measure (Lipton et al., 2014). Taking
         # it from the probabilities is steadier than trying thresholds on a few labels.
@@ -113,6 +114,8 @@ class TagFit(Fit[TagPredictions]):
         return deal_folds(rows, np.zeros(len(groups), int), groups, _FOLDS, seed)
 
     def tune(self, folds: list[Fold]) -> TagPredictions | None:
+        import scipy.special  # Slow to import.
+
         if not folds:
             return None
         labels, by_fold, familiar = self._labels[held_out_of(folds)], [], []
@@ -208,6 +211,8 @@ def calibrated(head: Tags, train: np.ndarray, held_out: np.ndarray, labels: np.n
 
     Training weighs rare tags up, which makes their probabilities too high.
     """
+    import scipy.special  # Slow to import.
+
     held_out, anchors = held_out.astype(np.float32), Anchors.of_images(train)
     scores = head.answers()({"embedding": held_out, "summary": held_out})["scores"]
     slopes, offsets = platt(scores.astype(np.float64), labels)
@@ -223,6 +228,9 @@ def calibrated(head: Tags, train: np.ndarray, held_out: np.ndarray, labels: np.n
 
 def platt(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One logistic regression a tag on its score, all at once, with Platt's smoothed targets."""
+    import scipy.optimize  # Slow to import.
+    import scipy.special
+
     positives, negatives = (labels == 1).sum(axis=0), (labels == 0).sum(axis=0)
     targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     spread, known = scores.std(axis=0) + 1e-6, labels >= 0
