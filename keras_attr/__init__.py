@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from keras_attr.answers import Explanation, Prediction
     from keras_attr.estimators.classifier import ImageClassifier
     from keras_attr.estimators.detector import DefectDetector
+    from keras_attr.estimators.regressor import ImageRegressor
     from keras_attr.exported_model import ExportedModel, load
     from keras_attr.features.extractor import FeatureExtractor, Features
     from keras_attr.heads.calibration import Calibration
@@ -30,6 +31,7 @@ __all__ = [
     "FeatureExtractor",
     "Features",
     "ImageClassifier",
+    "ImageRegressor",
     "Prediction",
     "UsageError",
     "backbones",
@@ -51,6 +53,7 @@ _HOMES = {
     "FeatureExtractor": "keras_attr.features.extractor",
     "Features": "keras_attr.features.extractor",
     "ImageClassifier": "keras_attr.estimators.classifier",
+    "ImageRegressor": "keras_attr.estimators.regressor",
     "Prediction": "keras_attr.answers",
     "load": "keras_attr.exported_model",
 }

@@ -19,7 +19,8 @@ class Prediction:
     that has nothing in common with any. `present` has the tags that pass their thresholds, and is
     None for a model of classes. `answers` has one value for each label column, for a model of
     several. `review` says that a person should look. A model of defects gives `defect`, and a
-    `defect_score` for which 1 is the threshold.
+    `defect_score` for which 1 is the threshold. A model of numbers has no labels, and gives a
+    `value` with its 90% interval from `low` to `high`.
     """
 
     labels: list[str]
@@ -32,6 +33,9 @@ class Prediction:
     answers: dict[str, str] | None = None
     defect: bool | None = None
     defect_score: float | None = None
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
 
     @classmethod
     def of(

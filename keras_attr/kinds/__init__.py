@@ -4,6 +4,7 @@ from keras_attr.core.kind import Kind
 from keras_attr.kinds.classes.kind import ClassKind
 from keras_attr.kinds.columns.kind import ColumnKind
 from keras_attr.kinds.defects.kind import DefectKind
+from keras_attr.kinds.numbers.kind import NumberKind
 from keras_attr.kinds.tags.kind import TagKind
 from keras_attr.kinds.zero_shot.kind import ZeroShotKind
 
@@ -15,5 +16,6 @@ KINDS: dict[str, Kind] = {
         ColumnKind(),
         ZeroShotKind(),
         DefectKind(),
+        NumberKind(),
     )
 }
