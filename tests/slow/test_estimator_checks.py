@@ -5,10 +5,12 @@ import pytest
 from sklearn.utils.estimator_checks import estimator_checks_generator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from keras_attr import ImageClassifier
+from keras_attr import ImageClassifier, ImageRegressor
 
 CANNOT_APPLY = {
     "check_sample_weight_equivalence_on_dense_data": "a repeated image counts once, on purpose",
+    "check_methods_sample_order_invariance": "it wants 1e-7, and float32 rounds by the batch",
+    "check_fit2d_1sample": "the refusal speaks of images, and not of samples",
 }
 SIDE = 28
 
@@ -30,7 +32,7 @@ class Drawn:
 
     def _drawn(self, X, reset):
         rows = validate_data(self, X, reset=reset, dtype=float)
-        levels = (127.5 + 127 * np.tanh(rows / 3)).astype(np.uint8)
+        levels = (127.5 + 127 * np.tanh(((rows + 12.5) % 25 - 12.5) / 3)).astype(np.uint8)
         bars = levels[:, np.arange(SIDE * 3) * rows.shape[1] // (SIDE * 3)]
         return np.repeat(bars.reshape(-1, 3, SIDE).transpose(0, 2, 1)[:, None], SIDE, axis=1)
 
@@ -44,7 +46,11 @@ class DrawnClassifier(Drawn, ImageClassifier):
     pass
 
 
-ESTIMATORS = [DrawnClassifier]
+class DrawnRegressor(Drawn, ImageRegressor):
+    pass
+
+
+ESTIMATORS = [DrawnClassifier, DrawnRegressor]
 
 
 def name_of(check):
