@@ -53,6 +53,7 @@ scores: textures
 	$(BIN)/python -m benchmarks.tool_files
 	$(BIN)/python -m benchmarks.few_classes
 	$(BIN)/python -m benchmarks.few_tags --words
+	$(BIN)/python -m benchmarks.few_numbers
 	$(BIN)/python -m benchmarks.closed_form
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.copies

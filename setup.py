@@ -39,7 +39,7 @@ setup(
         "huggingface-hub>=1",
         "imagecodecs>=2025.3.30",
         "jinja2>=3.1",
-        "joblib>=1.4",
+        "loky>=3.5",
         "matplotlib>=3.9",
         "numpy>=2",
         "onnx>=1.19",

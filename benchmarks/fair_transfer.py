@@ -26,7 +26,7 @@ from train.experiment.context import RunContext
 from train.experiment.request import Request
 from train.experiment.run_folder import RunFolder
 from train.papers.cluster import connect
-from train.papers.rig import Rig
+from train.papers.context import TrainingContext
 from train.papers.settings import TransferRecipe
 from train.papers.transfer.baselines import logistic_baselines
 from train.papers.transfer.domains import Domains
@@ -116,7 +116,7 @@ def compare(table: Table, target: Path, sources: list[Path], seed: int) -> dict[
         with tempfile.TemporaryDirectory() as scratch:
             folder = RunFolder(Path(scratch), cluster)
             folder.write_json("config.json", {"format": FORMAT})
-            rig = Rig.of(RunContext(request, recipe, cluster, folder, Board(None)))
+            rig = TrainingContext.of(RunContext(request, recipe, cluster, folder, Board(None)))
             steps = recipe.steps_for(len(domains.source_rows))
             member = fit_member(rig, kind, on, features, steps, validation)
         kernel, bias = member.linear

@@ -17,7 +17,7 @@ from keras_attr.names import name_key
 _FAULT = r"(defect\w*|anomal\w*|fault\w*|damage\w*|flaw\w*)"
 _GOOD = re.compile(
     rf"\b(good|ok|okay|normal|nominal|pass|passed|accepted|intact|free)\b"
-    rf"|\b(no|non|not|un) ?{_FAULT}"
+    rf"|\b(no|non|not|un) ?{_FAULT}|\bfalse (alarm|positive)s?\b"
 )
 _NEGATED = re.compile(r"\b(no|non|not) (good|ok|okay|normal)\b")
 _DEFECTIVE = re.compile(rf"\b({_FAULT}|bad|ng|nok|abnormal|fail\w*|reject\w*|broken)\b")

@@ -28,7 +28,7 @@ SAVED_CLASSES = {
         "WordsHead",
     ],
     "keras_attr.models.classifier": ["Classifier"],
-    "keras_attr.models.fitted_model": ["FittedModel"],
+    "keras_attr.models.fitted_model": ["DefectFinder"],
     "keras_attr.models": [
         "AttentionTransfer",
         "AttributePredictor",
@@ -37,6 +37,8 @@ SAVED_CLASSES = {
         "TargetOnly",
     ],
 }
+# Files keep the name under which a class was first saved.
+_RENAMED = {"DefectFinder": "FittedModel"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,4 +61,4 @@ def _add_stand_ins(keras: ModuleType) -> None:
     registry = keras.saving.get_custom_objects()
     for module, names in SAVED_CLASSES.items():
         for name in names:
-            registry.setdefault(f"keras_attr>{name}", _StandIn(module, name))
+            registry.setdefault(f"keras_attr>{name}", _StandIn(module, _RENAMED.get(name, name)))

@@ -30,9 +30,9 @@ def _cpu_quota() -> int | None:
     """A container's share of the cores, if that is less than it can see."""
     if not any(map(os.path.exists, _QUOTA_FILES)):
         return None
-    import joblib  # Slow to import.
+    import loky  # Slow to import.
 
-    cores: int = joblib.cpu_count()
+    cores: int = loky.cpu_count()
     return cores if cores < _visible_cores() else None
 
 

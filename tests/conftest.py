@@ -15,6 +15,7 @@ from tests import support, tiny_dinov2
 from train.commands import console
 
 _SLOW = Path(__file__).with_name("slow")
+_SLOW_FIXTURES = {"browser", "mediapipe", "real_data", "zero_shot"}
 
 
 def _make_two_devices(tf):
@@ -34,7 +35,7 @@ settings.load_profile("quick")
 
 
 def pytest_itemcollected(item):
-    if item.path.is_relative_to(_SLOW):
+    if item.path.is_relative_to(_SLOW) or _SLOW_FIXTURES & set(item.fixturenames):
         item.add_marker(pytest.mark.slow)
 
 

@@ -147,7 +147,7 @@ def test_a_sound_lesson_renews_the_promise_and_a_spoiled_one_is_held_back(home, 
     draw_class(tmp_path / "spoiled/kind 0", 1, 20, seed=4)
     assert teach.main([str(folder), "--examples", "spoiled"]) == 0
     said = capsys.readouterr().out
-    assert "NOT SERVED" in said and "kind 0 100% to" in said
+    assert "NOT SERVED" in said and "kind 0 100.0% to" in said
     assert keras_attr.load(folder).path.name == "2"
 
     assert compare.main([str(folder), str(home / "new"), "--versions", "2", "held-back/1"]) == 0

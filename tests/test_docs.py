@@ -16,6 +16,7 @@ from train.tasks.registry import tasks
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 def test_the_python_examples_run():
     for number, name in enumerate(("pets/cat", "pets/dog", "dodo")):
         draw_class(Path(name), number, 8)
@@ -27,6 +28,7 @@ def test_the_python_examples_run():
     assert Path("ldva.keras").exists()
 
 
+@pytest.mark.slow
 def test_a_task_is_added_by_following_the_architecture_page(zoo, tmp_path, monkeypatch):
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
     code, entry_point = re.findall(r"```(?:python|ini)\n(.*?)```", page, re.DOTALL)
@@ -45,7 +47,8 @@ def test_a_task_is_added_by_following_the_architecture_page(zoo, tmp_path, monke
 def test_every_documented_run_command_is_accepted(monkeypatch):
     accepted = []
 
-    def check(dry_run, dataset, min_accuracy, miss_cost, false_alarms, seeds, with_plain, **flags):
+    def check(dry_run, dataset, min_accuracy, miss_cost, seeds, with_plain, **flags):
+        del flags["false_alarms"], flags["period"]
         flags["policy"] = Policy(min_accuracy, miss_cost)
         accepted.append(requested(**flags | {"dataset": dataset or ""}))
         raise KeyboardInterrupt

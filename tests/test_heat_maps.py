@@ -6,9 +6,9 @@ import io
 import re
 
 import numpy as np
-import pytest
 from PIL import Image, ImageDraw
 
+from keras_attr import DefectDetector
 from train import api
 
 PAINT = """async ([source, maps]) => {
@@ -26,7 +26,6 @@ def plate(seed, flawed=False):
     return image
 
 
-@pytest.mark.slow
 def test_a_good_part_is_not_painted_and_a_worse_one_is_redder(browser):
     source = (importlib.resources.files("train.web") / "static/serve.heat.js").read_text()
     maps = [[[peak, 0.1], [0.1, 0.1]] for peak in (0.3, 0.99, 1.1, 2, 9)]
@@ -46,3 +45,9 @@ def test_the_report_outlines_the_flaw_of_a_suspect_training_image(dinov2, tmp_pa
     pixels = np.asarray(Image.open(io.BytesIO(shown)).convert("RGB"), int)
     rows, columns = np.nonzero(pixels[..., 0] - pixels[..., 1] > 80)
     assert len(rows) and rows.mean() < 32 < columns.mean()
+
+
+def test_a_suspect_training_image_does_not_teach_the_model_its_flaw(dinov2):
+    plates = [plate(seed, flawed=seed == 0) for seed in range(12)]
+    detector = DefectDetector(dinov2, image_size=56).fit(plates)
+    assert detector.predict([plate(50, flawed=True), plates[0], plates[1]]).tolist() == [1, 1, 0]

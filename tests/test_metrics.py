@@ -10,7 +10,7 @@ from keras_attr import metrics
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.novelty import anchors_of, familiarity, fit_threshold
 from keras_attr.kinds.classes.stacking import GzslScores
-from keras_attr.metrics import confidence
+from keras_attr.kinds.classes.validation import fit_scale
 from keras_attr.metrics.attributes import mean_attribute_scores
 from keras_attr.metrics.episodes import confidence_interval, episode_accuracies
 
@@ -103,12 +103,12 @@ def test_fit_scale_recovers_the_scale_that_made_the_labels():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(4000, 4)).astype("float32") / 10
     labels = rng.multinomial(1, softmax(20 * scores.astype(float), axis=1)).argmax(axis=1)
-    assert confidence.fit_scale(scores, labels) == pytest.approx(20, rel=0.07)
+    assert fit_scale(scores, labels) == pytest.approx(20, rel=0.07)
 
 
 def test_three_right_answers_do_not_make_a_model_certain():
     scores = np.eye(3, dtype="float32")
-    scale = confidence.fit_scale(scores, np.arange(3))
+    scale = fit_scale(scores, np.arange(3))
     assert 0.7 < softmax(scale * scores[0])[0] < 0.95
 
 

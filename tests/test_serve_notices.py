@@ -52,7 +52,6 @@ def test_the_status_gives_both_until_the_version_is_whole(pets):
         assert health == {"status": "ok", "version": 2, "warning": WARNING}
 
 
-@pytest.mark.slow
 def test_the_page_gives_both(pets, browser):
     with running(pets) as server, browser.new_page() as page:
         page.goto(server.address)

@@ -38,7 +38,6 @@ def test_the_saved_model_chooses_the_same_ground():
             np.testing.assert_array_equal(formats.decode(content), files.decode(content))
 
 
-@pytest.mark.slow
 def test_the_web_page_chooses_the_same_ground(browser):
     import importlib.resources
 

@@ -111,15 +111,18 @@ def test_the_evidence_lies_where_the_colour_is(dinov2):
     model = ImageClassifier(dinov2, 28).fit(images, ["red", "blue"] * 8).model_
     pixels = np.asarray(spotted(99, colours[0], (4, 16)))
     embedder, head, features = model.state.embedder, model.state.head, model.pipeline(pixels, True)
-    views, places = evidence_for(embedder, head, features, pixels, "red", "blue")
+    lead = (
+        head.table.vectors[head.names.index("red")] - head.table.vectors[head.names.index("blue")]
+    )
+    views, places = evidence_for(embedder, lead, features, pixels)
     assert sum(views.values()) == pytest.approx(1) and views["colour"] > 0
     row, column = np.unravel_index(places.argmax(), places.shape)
     assert row in (1, 2) and column in (4, 5)
 
 
 def test_shares_in_words():
-    assert in_words({"colour": 0.7, "texture": 0.3}) == "mostly colour"
-    assert in_words({"texture": 0.5, "colour": 0.4, "layout": 0.1}) == "texture and colour"
+    assert in_words({"colour": 0.7, "texture": 0.3}) == "mostly by colour"
+    assert in_words({"texture": 0.5, "colour": 0.4, "layout": 0.1}) == "by texture and colour"
 
 
 def test_kept_views_come_back_from_disk_within_a_step_of_a_byte(tmp_path):

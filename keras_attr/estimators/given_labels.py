@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.utils import column_or_1d
 
 from keras_attr.core.labels import BETWEEN, UNKNOWN, Labels
 from keras_attr.errors import UsageError
@@ -47,6 +48,8 @@ class GivenLabels:
             return cls._of_lists(rows)
         table = np.array([list(row) for row in rows], object)
         if widths == {1} and form in (None, "classes"):
+            if isinstance(y, np.ndarray):
+                column_or_1d(y, warn=True)  # As scikit-learn's own estimators warn.
             return cls._of_classes(list(table[:, 0]))
         flags = np.array([[flag_of(cell) for cell in row] for row in table], float)
         if form != "columns" and not np.isnan(flags).any():

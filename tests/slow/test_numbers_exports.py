@@ -21,7 +21,11 @@ def run(request, dinov2, tmp_path_factory):
     folder = tmp_path_factory.mktemp("numbers")
     images, _ = write_bars(folder / "bars", 30)
     places = {"out": folder / "out", "export_dir": folder / "model"}
-    settings = {"backbone": dinov2, "overrides": {"image_size": 28, "precision": "float32"}, "period": request.param}
+    settings = {
+        "backbone": dinov2,
+        "overrides": {"image_size": 28, "precision": "float32"},
+        "period": request.param,
+    }
     result = api.train("numbers", folder / "bars", **settings, **places)
     for image in images[:3]:
         Image.fromarray(load_image(image, 28)).save(folder / image.name)

@@ -40,7 +40,7 @@ CMD {start}
 _NEEDED = (
     *("numpy", "onnxruntime", "pillow", "platformdirs", "safetensors", "threadpoolctl", "tqdm"),
     *("wrapt", "xxhash", "prometheus-client", "python-multipart", "starlette", "uvicorn"),
-    *("imagecodecs", "joblib", "tifffile"),
+    *("imagecodecs", "loky", "tifffile"),
 )
 _IF_INSTALLED = ("pillow-heif",)
 _LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "extra": ""}

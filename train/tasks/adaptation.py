@@ -54,10 +54,10 @@ class Adaptation(Task[AdaptationRecipe]):
             from train.fitting import adaptation
 
             return adaptation.run(context, data)
+        from train.papers.context import TrainingContext
         from train.papers.ldva.da.run import run
-        from train.papers.rig import Rig
 
-        return run(Rig.of(context), data)
+        return run(TrainingContext.of(context), data)
 
 
 def _with_shared_classes(images: ImageSet) -> ImageSet:

@@ -72,10 +72,10 @@ class FewShot(Task[FewShotRecipe]):
             return (
                 _in_closed_form(context, data) if len(data.listed) else names_alone.classes(context)
             )
+        from train.papers.context import TrainingContext
         from train.papers.ldva.fsl.run import run
-        from train.papers.rig import Rig
 
-        return run(Rig.of(context), data)
+        return run(TrainingContext.of(context), data)
 
 
 def _in_closed_form(context: RunContext[FewShotRecipe], data: Data) -> Outcome:

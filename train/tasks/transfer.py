@@ -108,10 +108,10 @@ class Transfer(Task[TransferRecipe]):
                 if len(data.listed)
                 else names_alone.tags(context)
             )
-        from train.papers.rig import Rig
+        from train.papers.context import TrainingContext
         from train.papers.transfer.run import run
 
-        return run(Rig.of(context), data)
+        return run(TrainingContext.of(context), data)
 
 
 def _in_closed_form(target: ImageSet, request: Request, recipe: TransferRecipe) -> bool:

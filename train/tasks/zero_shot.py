@@ -56,10 +56,10 @@ class ZeroShot(Task[ZeroShotRecipe]):
             dataset = dataclasses.replace(dataset_of(images), class_attributes=class_table(images))
             texts = reader.described(images) if reader else None
             return closed_form.run(context, KINDS["zero_shot"], dataset, reader, texts)
+        from train.papers.context import TrainingContext
         from train.papers.ldva.gzsl.run import run
-        from train.papers.rig import Rig
 
-        return run(Rig.of(context), data)
+        return run(TrainingContext.of(context), data)
 
 
 def _for_closed_form(images: ImageSet) -> ImageSet:

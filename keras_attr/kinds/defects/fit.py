@@ -106,24 +106,31 @@ def fit_bank(pipeline: FeaturePipeline, good: Dataset, false_alarms: float) -> F
     patches = views_of(pipeline, sample)["patches"]
     channels = pipeline.backbone.shapes["maps"][-1]
     # Earlier layers see more of a fault, and also more of the angle at which a part lies.
-    bank = empty_bank(patches, find_foreground(patches, channels), last=channels * turns)
+    empty = empty_bank(patches, find_foreground(patches, channels), last=channels * turns)
     rows = thinned(np.arange(len(groups)), MOST_PASSES // passes)
-    upright, summaries = _placed(pipeline, bank, pictures(rows), groups[rows])
-    more: list[Placed] = []
+    upright, summaries = _placed(pipeline, empty, pictures(rows), groups[rows])
+    again, more = np.zeros(0, int), list[Placed]()
     if turns:
         again, angles = _turns(rows, _MOST_TURNED_PASSES // passes)
-        more, _ = _placed(pipeline, bank, map(turned, pictures(again), angles), groups[again])
+        more, _ = _placed(pipeline, empty, map(turned, pictures(again), angles), groups[again])
 
-    bank, scores = filled(bank, upright, more)
+    bank, scores = filled(empty, upright, more)
     threshold = Threshold.fit(scores, len(set(groups[rows])), false_alarms)
-    least = np.array([_least_likeness(summaries, groups[rows])], np.float32)
+    learned = np.delete(rows, threshold.odd)
+    if threshold.odd:
+        # A bank accepts all that its images show, so those that look defective stay out of it.
+        upright = list(itertools.compress(upright, np.isin(rows, learned)))
+        more = list(itertools.compress(more, np.isin(again, learned)))
+        summaries = np.delete(summaries, threshold.odd, axis=0)
+        bank, _ = filled(empty, upright, more)
+    least = np.array([_least_likeness(summaries, groups[learned])], np.float32)
     novelty = NoveltyScorer(Anchors.of_images(summaries).vectors, least)
     area = np.array([_STRANGE_SHARE * min(one.counts.mean() for one in upright) + 1e-6], "f")
     finder = DefectAnswers(
         bank, np.array([threshold.value], "f"), novelty, area, pipeline.framing.window
     )
     support = SupportSet.of_classes(
-        good.digests[rows], np.full(len(rows), GOOD), summaries.__getitem__
+        good.digests[learned], np.full(len(learned), GOOD), summaries.__getitem__
     )
     model = Model(pipeline, FittedState(PATCHES, Defects(finder), support))
     return FittedBank(model, threshold, rows, scores / threshold.value, turns)

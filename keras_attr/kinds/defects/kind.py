@@ -75,14 +75,13 @@ class DefectKind(Kind):
         return fit.bank.model.state
 
     def report(self, result: FitResult, findings: Findings) -> None:
-        bank, good, pipeline = result.fit.bank, result.fit.good, result.training.recipe.pipeline
+        bank, good = result.fit.bank, result.fit.good
         framing = bank.model.pipeline.framing
-        assert pipeline
         if len(bank.rows) < len(good):
             findings.notes.append(
                 f"{len(bank.rows):,} of the {len(good):,} good images were enough."
             )
-        add_odd_images(findings, good.take(bank.rows), bank, pipeline)
+        add_odd_images(findings, good.take(bank.rows), bank)
         findings.details["seeing"] = {
             "turned_references": bank.turns,
             "foreground_mask": bool(np.any(bank.model.state.head.finder.bank.foreground.kernel)),

@@ -6,9 +6,8 @@ import numpy as np
 from PIL import Image
 
 from keras_attr.core.dataset import Dataset
-from keras_attr.core.model import FeaturePipeline
 from keras_attr.errors import first_few
-from keras_attr.kinds.defects.fit import DefectPredictions, FittedBank, fit_bank, inspected
+from keras_attr.kinds.defects.fit import DefectPredictions, FittedBank, inspected
 from keras_attr.names import counted
 from keras_attr.preprocessing.files import decode, open_picture
 from keras_attr.reporting import pictures
@@ -100,21 +99,17 @@ def add_test_images(findings: Findings, test: Dataset, tested: DefectPredictions
     findings.details["flagged_good"] = test.file_names[false_alarms].tolist()
 
 
-def add_odd_images(
-    findings: Findings, good: Dataset, bank: FittedBank, pipeline: FeaturePipeline
-) -> None:
-    """`good` are the images of the `bank`."""
+def add_odd_images(findings: Findings, good: Dataset, bank: FittedBank) -> None:
+    """`good` are the images that the `bank` scored."""
     odd = good.take(np.array(bank.threshold.odd, int))
     findings.details["odd_images"] = sorted(odd.file_names)
     if not len(odd):
         return
     findings.notes.append(
-        f"These good images look defective: {first_few(sorted(odd.file_names))}. If they are, take "
-        "them out and run again, since the model now accepts what they show."
+        f"These good images look defective, and were not learned from: "
+        f"{first_few(sorted(odd.file_names))}. If they are good, add them with `teach`."
     )
-    # A model accepts its training images' flaws, so only one fitted without them shows any.
-    others = good.take(np.delete(np.arange(len(good)), bank.threshold.odd))
-    answers = inspected(fit_bank(pipeline, others, bank.threshold.false_alarms).model, odd)
+    answers = inspected(bank.model, odd)
     scores = answers["defect_score"]
     gallery = _shown(odd, np.argsort(-scores, kind="stable"), scores, answers["heat_map"])
     findings.galleries["Good training images that look defective"] = gallery
