@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from benchmarks import harness, sets
-from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders import ReadOptions, read_folder
 from keras_attr import ImageRegressor
 
 _FOLDERS = {"dials": "numbers/dials", "food": "numbers/food", "nuclei": "boxes/nuclei"}
@@ -14,7 +14,7 @@ _LABELS, _MOST_SHARE = 50, 0.8
 
 def one_draw(name: str, seed: int) -> harness.Scores:
     folder, period = sets.data_folder() / _FOLDERS.get(name, name), _PERIODS.get(name)
-    found = read_folder(folder, Reading(kind="numbers", keep_split=False))
+    found = read_folder(folder, ReadOptions(kind="numbers", keep_split=False))
     assert found.values is not None
     images = sets.Images([folder / file for file in found.images], found.values, [], found.groups)
     groups = np.random.default_rng(seed).permutation(np.unique(images.groups))

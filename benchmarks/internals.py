@@ -19,7 +19,7 @@ from keras_attr.core.fit import fit as fit_model
 from keras_attr.core.labels import Labels
 from keras_attr.core.model import FeaturePipeline
 from keras_attr.core.support_set import SupportImages
-from keras_attr.core.suspects import find_strangers, review_labels
+from keras_attr.core.suspects import find_outliers, review_labels
 from keras_attr.core.training import FitRecipe, Texts, Training
 from keras_attr.curate.choosing import Chooser
 from keras_attr.curate.searching import likeness_to
@@ -31,7 +31,7 @@ from keras_attr.features.encoder import Encoder
 from keras_attr.heads.blending import VIEWS, Blender
 from keras_attr.heads.embedding import Embedder, Views, take
 from keras_attr.heads.novelty import familiarity
-from keras_attr.heads.spreading import Taught
+from keras_attr.heads.spreading import LabelledRows
 from keras_attr.heads.text_fusion import TextFusion
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.classes.fit import FewShotFit
@@ -45,7 +45,7 @@ from keras_attr.reporting.pictures import new_figure
 from keras_attr.rows import unit_rows
 from keras_attr.store.manifest import FORMAT
 from keras_attr.words.text_encoder import TextEncoder
-from train.curation.encoding import PileEncoder, Seen
+from train.curation.encoding import EmbeddedViews, PileEncoder
 from train.experiment.data import open_target
 from train.experiment.request import Request
 from train.tasks.registry import prepare
@@ -89,16 +89,16 @@ def classes_with_words(images: Images, split: Split, seed: int, names: list[str]
 
 def classes_by_names(images: Images) -> np.ndarray:
     """Every image's class, without a labelled image."""
-    readings = _training(images, images.rows, 0, words=True).views["reading"]
-    return (readings @ _class_texts(tuple(images.names)).vectors.T).argmax(axis=1)
+    image_vectors = _training(images, images.rows, 0, words=True).views["reading"]
+    return (image_vectors @ _class_texts(tuple(images.names)).vectors.T).argmax(axis=1)
 
 
 def tags_by_names(images: Images) -> Tagging:
     """Of every image, without a labelled one."""
     directions = _tag_directions(tuple(images.names))
     head = unfitted_tags(images.names, directions, directions.shape[1])
-    readings = _training(images, images.rows, 0, words=True).views["reading"]
-    predictions = predict_tags(head, unit_rows(readings), images.labels)
+    image_vectors = _training(images, images.rows, 0, words=True).views["reading"]
+    predictions = predict_tags(head, unit_rows(image_vectors), images.labels)
     return predictions.probabilities, predictions.present
 
 
@@ -176,9 +176,9 @@ class Labeller:
         guesser = self._chooser.guesser(known, unlabelled)
         return guesser.guess(scaled) if guesser else known.labels[:1].repeat(len(scaled))
 
-    def _known(self, asked: np.ndarray) -> Taught:
+    def _known(self, asked: np.ndarray) -> LabelledRows:
         rows = asked[self._labels[asked] >= 0]
-        return Taught(rows, self._labels[rows])
+        return LabelledRows(rows, self._labels[rows])
 
 
 def suspect_labels(views: Views, labels: np.ndarray) -> list[int]:
@@ -188,7 +188,7 @@ def suspect_labels(views: Views, labels: np.ndarray) -> list[int]:
 
 
 def strangers(summaries: np.ndarray) -> np.ndarray:
-    return np.array([found.row for found in find_strangers(summaries, np.arange(len(summaries)))])
+    return np.array([found.row for found in find_outliers(summaries, np.arange(len(summaries)))])
 
 
 def search(views: Views) -> Callable[[list[int], list[int]], np.ndarray]:
@@ -218,9 +218,11 @@ class KnownViews(PileEncoder):
         super().__init__()
         self._views = views
 
-    def see(self, digests: np.ndarray, read: Callable[[int], bytes], *_: Any, **__: Any) -> Seen:
+    def embed(
+        self, digests: np.ndarray, read: Callable[[int], bytes], *_: Any, **__: Any
+    ) -> EmbeddedViews:
         rows = np.array([int(read(number)[-8:]) for number in range(len(digests))])
-        return Seen(Embedder(), take(self._views, rows))
+        return EmbeddedViews(Embedder(), take(self._views, rows))
 
 
 @functools.cache

@@ -24,7 +24,7 @@ from train.curation.auditing import findings_of
 from train.curation.export_job import ExportJob
 from train.curation.pile import Pile
 from train.curation.sheet import LABEL
-from train.curation.workbench import Shelf, Workbench
+from train.curation.workbench import PileFilter, Workbench
 
 _CLASSES = 50
 
@@ -67,10 +67,10 @@ def label(count: int) -> None:
         content = blank.read_bytes()
         for row, name in enumerate(images.images):
             Path(folder, name).write_bytes(content + b"%08d" % row)
-        pile, looker = Pile(Path(folder)), internals.KnownViews(views)
-        _ = pile.encode_all(looker).chooser
+        pile, encoder = Pile(Path(folder)), internals.KnownViews(views)
+        _ = pile.encode_all(encoder).chooser
         bench = Workbench(
-            pile, Answers(pile.folder, pile.paths), looker, ExportJob(pile.folder, {})
+            pile, Answers(pile.folder, pile.paths), encoder, ExportJob(pile.folder, {})
         )
         shown = [card["image"] for card in bench.screen(LABEL)["cards"]]
         for _ in range(20):
@@ -78,9 +78,9 @@ def label(count: int) -> None:
                 bench.answer(LABEL, [Change(image, None, class_of[image]) for image in shown])
                 shown = [card["image"] for card in bench.screen(LABEL)["cards"]]
             with timed("A search"):
-                bench.browse(LABEL, Shelf("like", examples=shown[:1], only_unlabelled=True))
+                bench.browse(LABEL, PileFilter("like", examples=shown[:1], only_unlabelled=True))
             with timed("A page of browsing"):
-                bench.browse(LABEL, Shelf("unlabelled"), start=count // 2)
+                bench.browse(LABEL, PileFilter("unlabelled"), start=count // 2)
     for work, times in seconds.items():
         print(f"{work}: median {1000 * statistics.median(times):.1f} ms")
 

@@ -42,7 +42,7 @@ def good_classes(images: ImageSet) -> list[str]:
     """For a run: those that are named so, or else the training images' only class."""
     if named := [name for name in images.classes if is_good_name(name)]:
         return named
-    trained = [images.classes[at] for at in images.classes_in(images.rows("", TRAIN))]
+    trained = [images.classes[label] for label in images.classes_in(images.rows("", TRAIN))]
     if len(trained) > 1 or any(_DEFECTIVE.search(_words(name)) for name in trained):
         raise InputError(
             f"{images.name}: which of {first_few(images.classes)} holds the good images? Name "

@@ -117,7 +117,7 @@ def with_copies_joined(
             *(images.name, first_few(sorted(images.images[keys != ""]), 3)),
         )
         images = with_doubtful_groups(images, Grouping(LOOK_ALIKE, keys, sure=False), labels)
-    if not (pairs and images.own_split):
+    if not (pairs and images.has_user_split):
         return images
     leaking = splits.leaking(images.splits, joined_groups(images.digests, pairs))
     return images.without(leaking, "a near-duplicate of it is held out")

@@ -45,7 +45,7 @@ class ImageSet:
     missing: int = 0
     synthetic: bool = False
     is_folder: bool = False
-    own_split: bool = False  # The user chose the test split, so it is to be kept.
+    has_user_split: bool = False  # The user chose the test split, so it is to be kept.
     left_out: tuple[Omission, ...] = ()
     unlabelled: "ImageSet | None" = None  # The folder's other images, which have no label.
     photographs: "ImageSet | None" = None  # If the rows are boxes: some whole ones, unlabelled.

@@ -76,7 +76,9 @@ def for_cross_validation(images: ImageSet) -> ImageSet:
 
 
 def cleared(images: ImageSet) -> ImageSet:
-    return dataclasses.replace(images, splits=np.full(len(images), "", object), own_split=False)
+    return dataclasses.replace(
+        images, splits=np.full(len(images), "", object), has_user_split=False
+    )
 
 
 def novel_classes(images: ImageSet, split: str) -> np.ndarray:
@@ -122,7 +124,7 @@ def by_class(images: ImageSet, seed: int) -> ImageSet:
 
 def for_zero_shot(images: ImageSet, seed: int) -> ImageSet:
     """Completes a split, so that test and validation each have seen and unseen classes."""
-    lacks_unseen = images.own_split and not len(novel_classes(images, TEST))
+    lacks_unseen = images.has_user_split and not len(novel_classes(images, TEST))
     if lacks_unseen or not len(images.rows(TEST)):
         photographed = len(images.classes_in(np.arange(len(images))))
         if photographed < _FEWEST_ZERO_SHOT_CLASSES:

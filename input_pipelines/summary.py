@@ -20,7 +20,7 @@ def summary(images: ImageSet) -> dict[str, object]:
         "name": images.name,
         "images": len(images),
         "splits": _by_split(images, np.ones(len(images), bool)),
-        "own_split": images.own_split,
+        "own_split": images.has_user_split,
         "groups": len(set(images.groups)),
         "grouped_by": list(images.grouped_by),
         "perhaps_grouped_by": images.doubtful_groups.origin if images.doubtful_groups else None,
@@ -39,7 +39,7 @@ def describe(images: ImageSet, kind: LabelType, most_rows: int | None = None) ->
     heading = f"{images.name}{' (synthetic)' * images.synthetic}: {len(images):,} images"
     heading += f", {len(counts):,} {kind}" if counts else ""
     heading += f"; {images.missing:,} missing" if images.missing else ""
-    lines = [heading + ("; the test split is yours." if images.own_split else ".")]
+    lines = [heading + ("; the test split is yours." if images.has_user_split else ".")]
     if numbers := _numbers(images):
         spread = (
             "{count:,} numbers in {name!r}, from {min:.10g} to {max:.10g}; median {median:.10g}."

@@ -91,7 +91,7 @@ def ranking(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.argsort(-outputs.get("priorities", outputs["probabilities"]), kind="stable")
 
 
-def sureness_of(outputs: Mapping[str, np.ndarray]) -> float:
+def confidence_of(outputs: Mapping[str, np.ndarray]) -> float:
     """How likely it is that all of one image's answer is right."""
     probabilities = outputs["probabilities"]
     if "present" not in outputs:

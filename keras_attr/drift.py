@@ -53,23 +53,23 @@ class Drift:
 class Reference:
     """A model's training images. `measures` has `light_and_focus` for each, or NaN if unknown."""
 
-    def __init__(self, kept: SupportImages, measures: np.ndarray) -> None:
-        self._summaries = summaries = unit_rows(kept.views["summary"].astype(np.float32))
-        members = _memberships(kept.labels)
+    def __init__(self, images: SupportImages, measures: np.ndarray) -> None:
+        self._summaries = summaries = unit_rows(images.views["summary"].astype(np.float32))
+        members = _memberships(images.labels)
         shares = members / members.sum(axis=0)
         self._centres = shares.T @ summaries
         # Images of one group may be all but the same, so their errors add up and do not cancel.
-        by_group = np.zeros((len(kept), shares.shape[1]))
-        np.add.at(by_group, numbered(kept.groups), shares)
+        by_group = np.zeros((len(images), shares.shape[1]))
+        np.add.at(by_group, numbered(images.groups), shares)
         self._overlaps = by_group.T @ by_group
         fitted, _, rank, _ = np.linalg.lstsq(members, summaries)
-        self.spare_images = len(kept) - int(rank)
+        self.spare_images = len(images) - int(rank)
         left = np.square(summaries - members @ fitted).sum()
         self._spread = max(left / max(self.spare_images, 1), 1e-6)
         is_measured = ~np.isnan(measures).any(axis=1)
         self._measured, self._measures = summaries[is_measured], measures[is_measured]
         # With most of them missing, an image would be compared with those of another class.
-        self.has_measures = 2 * len(self._measures) > len(kept)
+        self.has_measures = 2 * len(self._measures) > len(images)
 
     def judge(self, summaries: np.ndarray, measures: np.ndarray) -> Drift:
         """One row an image, and at most `MOST_IMAGES`."""
@@ -114,7 +114,7 @@ class Reference:
 
 
 class DriftWatch:
-    """Show it images with `see`, and ask for its `verdict` at any time. Any thread may use it.
+    """Show it images with `observe`, and ask for its `verdict` at any time. Any thread may use it.
 
     It judges an even sample of all that it has seen, or with `latest`, the last ones. In place of
     a `reference`, it takes the reason why there is none.
@@ -133,7 +133,7 @@ class DriftWatch:
     def of(cls, version: Version, engine: str = "auto", latest: bool = False) -> "DriftWatch":
         return cls(_reference_of(version, engine), version.manifest.pixel_levels, latest)
 
-    def see(self, image: ImageLike, summary: np.ndarray | None) -> None:
+    def observe(self, image: ImageLike, summary: np.ndarray | None) -> None:
         """`summary` is from the image's `Reply`, and an unreadable image has none."""
         if summary is None or isinstance(self._reference, str):
             return
@@ -190,12 +190,12 @@ def _reference_of(version: Version, engine: str) -> Reference | str:
         return "the model runs on TensorFlow"
     if manifest.task == "da":
         return "an adapted model keeps only its source's images"
-    kept = version.support.kept
-    if reason := KINDS[manifest.kind].why_no_drift(manifest, kept):
+    images = version.support.images
+    if reason := KINDS[manifest.kind].why_no_drift(manifest, images):
         return reason
-    if not len(kept):
+    if not len(images):
         return too_few
     unmeasured = [np.nan] * len(_MEASURES)
-    measures = np.array([version.support.light.get(digest, unmeasured) for digest in kept.digests])
-    reference = Reference(kept, measures)
+    measures = [version.support.light.get(digest, unmeasured) for digest in images.digests]
+    reference = Reference(images, np.array(measures))
     return reference if reference.spare_images >= _LEAST_SPARE_IMAGES else too_few

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_attr import parallel
-from keras_attr.answers import Explanation, Prediction, sureness_of
+from keras_attr.answers import Explanation, Prediction, confidence_of
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import teach
 from keras_attr.core.labels import Examples, Labels
@@ -132,11 +132,11 @@ class ExportedModel:
         for image, reply in zip(given, self._run("scores", given, progress), strict=True):
             found = Prediction.of(reply.outputs, reply.error, top_k or self._kind.top_k)
             if watch:
-                watch.see(image, reply.summary)
+                watch.observe(image, reply.summary)
             if unknown_threshold is not None and not found.error:
                 score = self._unknown_score(image, found)
                 unknown, least = score > unknown_threshold, self._manifest.policy.least_sure
-                review = unknown or (least > 0 and sureness_of(reply.outputs) < least)
+                review = unknown or (least > 0 and confidence_of(reply.outputs) < least)
                 found = dataclasses.replace(
                     found, unknown=unknown, unknown_score=score, review=review
                 )
@@ -224,7 +224,7 @@ class ExportedModel:
         if shown:
             lesson = lesson.with_groups_of(shown)
         taught = teach(
-            state, self._kind, lesson, lambda some: self._see([files[d] for d in some]), cache_dir
+            state, self._kind, lesson, lambda some: self._embed([files[d] for d in some]), cache_dir
         )
         state = self._remember(shown, taught.state, cache_dir) if shown else taught.state
         manifest = dataclasses.replace(
@@ -271,28 +271,27 @@ class ExportedModel:
     def _runtime(self) -> Runtime:
         return self._version.runtime(self._engine)
 
-    def _see(self, contents: list[ImageLike]) -> Views:
+    def _embed(self, contents: list[ImageLike]) -> Views:
         if self._version.is_older:
             return self._collect("encode", contents)
         model = Model(self._version.pipeline, self._version.state)
-        looks = parallel.in_order(
-            lambda content: model.embed(model.pipeline.pixels(content)),
-            contents,
-            parallel.worker_count(),
-        )
-        return joined(list(looks))
+
+        def embed(content: ImageLike) -> Views:
+            return model.embed(model.pipeline.pixels(content))
+
+        return joined(list(parallel.in_order(embed, contents, parallel.worker_count())))
 
     def _nearest(self, summary: np.ndarray) -> list[Example]:
-        kept, gallery = self._version.support.kept, self._version.gallery(default_cache_dir())
+        images, gallery = self._version.support.images, self._version.gallery(default_cache_dir())
         if self._manifest.run.get("kept_examples") == 0:
             return []
 
-        labels = kept.as_labels(self.classes)
+        labels = images.as_labels(self.classes)
 
         def example(row: int) -> Example | None:
-            return gallery.example(kept.digests[row], labels.text(row) or "no tag")
+            return gallery.example(images.digests[row], labels.text(row) or "no tag")
 
-        return list(itertools.islice(filter(None, map(example, kept.nearest(summary))), _NEAREST))
+        return list(itertools.islice(filter(None, map(example, images.nearest(summary))), _NEAREST))
 
     def _warn_of_newer_versions(self, folder: Path) -> None:
         found = [version.resolve() for version in versions.versions(folder)]

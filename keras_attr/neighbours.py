@@ -38,7 +38,7 @@ class NeighbourIndex:
         ]
         return Neighbours(*map(np.concatenate, zip(*found, strict=True)))
 
-    def of_own_rows(self, count: int) -> Neighbours:
+    def of_indexed_rows(self, count: int) -> Neighbours:
         """Finds each indexed row's neighbours, other than itself."""
         rows, cosines = self.search(self._vectors, count + 1)
         itself_last = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")

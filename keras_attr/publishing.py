@@ -43,9 +43,8 @@ def publish(
     with versions.locked(folder):
         current, objection = served(folder), None
         _warn_of_lost_lessons(folder, current)
-        if current and holds_other_data(
-            folder, Origin.of(manifest, model.state.support.trained_on)
-        ):
+        origin = Origin.of(manifest, model.state.support.trained_on)
+        if current and holds_other_data(folder, origin):
             _LOG.warning(
                 "%s holds a model of other data, with %s. `keras-attr versions %s --use %s` goes "
                 "back to it.",
@@ -69,8 +68,8 @@ def parts_of_lessons(current: Version, pipeline: FeaturePipeline, count: int) ->
     embedder = current.state.embedder
     parts = embedder.parts
     found = 0 if not parts or parts.vectors is None else len(parts.vectors)
-    sees_alike = current.manifest.sees_as(Manifest.of("", pipeline, current.state.head, {}))
-    return parts if parts and sees_alike and embedder.details and found == count else count
+    same_encoders = current.manifest.encodes_like(Manifest.of("", pipeline, current.state.head, {}))
+    return parts if parts and same_encoders and embedder.details and found == count else count
 
 
 def _warn_of_lost_lessons(folder: Path, current: Version | None) -> None:
@@ -80,8 +79,8 @@ def _warn_of_lost_lessons(folder: Path, current: Version | None) -> None:
             changes = (
                 f"What it was taught ({first_few(Manifest.read(version).changes) or 'nothing'})"
             )
-        kept = f" The lessons up to version {current.path.name} do." if current else ""
-        _LOG.warning("%s %s does not carry over.%s", reason.splitlines()[0], changes, kept)
+        images = f" The lessons up to version {current.path.name} do." if current else ""
+        _LOG.warning("%s %s does not carry over.%s", reason.splitlines()[0], changes, images)
 
 
 def _with_rules(model: Model, current: Version, cache_dir: Path) -> tuple[Model, str | None]:
@@ -109,8 +108,8 @@ def _with_lessons(
     if not (current.manifest.taught or support.descriptions or support.removed):
         return model, manifest
     try:
-        sees_alike = manifest.sees_as(current.manifest)
-        state, changes, *_ = carried_over(model, current.state, sees_alike, cache_dir)
+        same_encoders = manifest.encodes_like(current.manifest)
+        state, changes, *_ = carried_over(model, current.state, same_encoders, cache_dir)
     except UsageError as error:
         taught = first_few(
             [*current.manifest.taught, *(f"to leave out {n}" for n in support.removed)], 50
@@ -127,7 +126,7 @@ def _with_lessons(
         _LOG.info(
             "Lessons carried over from version %s: %s.", current.path.name, first_few(changes)
         )
-    examples = state.support.kept.digests[state.support.kept.taught].tolist()
+    examples = state.support.images.digests[state.support.images.taught].tolist()
     Gallery(cache_dir, manifest.identity).take_over(current.gallery(cache_dir), examples)
     manifest = dataclasses.replace(
         manifest.with_head(state.head), changes=changes, carried_over=True
@@ -135,25 +134,27 @@ def _with_lessons(
     return Model(model.pipeline, state), manifest
 
 
-def carried_over(model: Model, earlier: FittedState, sees_alike: bool, cache_dir: Path) -> Taught:
-    """`sees_alike` if both have the same backbones. A lesson that cannot go raises `UsageError`."""
+def carried_over(
+    model: Model, earlier: FittedState, same_encoders: bool, cache_dir: Path
+) -> Taught:
+    """Teaches `model` the lessons of `earlier`. Raises `UsageError` if one cannot be repeated."""
     kind, embedder = KINDS[model.state.head.kind], model.state.embedder
     light = {**earlier.support.light, **model.state.support.light}
     state = model.state.with_support(light=light, removed=earlier.support.removed)
-    lesson = _standing_lesson(kind, earlier, state)
+    lesson = _combined_lesson(kind, earlier, state)
     if not (
         lesson.examples or lesson.absent or lesson.attributes or lesson.described or lesson.remove
     ):
         return Taught(state, [])
     kind.check_lesson(lesson, state.head)
-    kept, needed = earlier.support.kept, set(embedder.viewed)
-    has_views = sees_alike and needed <= kept.views.keys() and not embedder.patches
+    images, needed = earlier.support.images, set(embedder.viewed)
+    has_views = same_encoders and needed <= images.views.keys() and not embedder.patches
     has_views &= "code" not in needed or _are_same(embedder.parts, earlier.embedder.parts)
 
-    def see(digests: Sequence[str]) -> Views:
+    def embed(digests: Sequence[str]) -> Views:
         if has_views:
-            row_of = {digest: row for row, digest in enumerate(kept.digests)}
-            views = take(kept.wide_views(), np.array([row_of[digest] for digest in digests]))
+            row_of = {digest: row for row, digest in enumerate(images.digests)}
+            views = take(images.wide_views(), np.array([row_of[digest] for digest in digests]))
             return views | {"embedding": embedder.embed(views)}
         pixels = Gallery(cache_dir).pixels(digests, model.pipeline.side, model.pipeline.levels)
         if pixels is None:
@@ -163,10 +164,10 @@ def carried_over(model: Model, earlier: FittedState, sees_alike: bool, cache_dir
             )
         return joined([model.embed(image) for image in pixels])
 
-    return teach(state, kind, lesson, see, cache_dir)
+    return teach(state, kind, lesson, embed, cache_dir)
 
 
-def _standing_lesson(kind: Kind, earlier: FittedState, new: FittedState) -> Lesson:
+def _combined_lesson(kind: Kind, earlier: FittedState, new: FittedState) -> Lesson:
     """All lessons as one, less the classes and the images that the new model has of its own."""
     support, head = earlier.support, earlier.head
     photographed = set(map(name_key, kind.photographed(new.head)))
@@ -174,8 +175,10 @@ def _standing_lesson(kind: Kind, earlier: FittedState, new: FittedState) -> Less
     if replaced := [name for name in added if name_key(name) in photographed]:
         _LOG.info("The data now has %s, which replaces what was taught.", first_few(replaced))
     passed_over = {*replaced, *(name for name in head.names if name not in head.taught)}
-    kept = support.kept.take(np.flatnonzero(support.kept.taught))
-    shown, absent = kept.as_labels(head.names).examples(kept.digests) if len(kept) else ({}, {})
+    images = support.images.take(np.flatnonzero(support.images.taught))
+    shown, absent = (
+        images.as_labels(head.names).examples(images.digests) if len(images) else ({}, {})
+    )
     known = {*support.attributes, *support.descriptions, *shown, *absent, *passed_over}
     if lost := [name for name in head.names if name not in known]:
         raise UsageError(f"an earlier release taught {first_few(lost)}, and kept too little of it")
@@ -188,15 +191,15 @@ def _standing_lesson(kind: Kind, earlier: FittedState, new: FittedState) -> Less
         }
         return {name: digests for name, digests in unseen.items() if digests}
 
-    removed, digests = set(map(name_key, support.removed)), kept.digests.tolist()
+    removed, digests = set(map(name_key, support.removed)), images.digests.tolist()
     return Lesson(
         standing(shown),
         standing(absent),
         {name: row for name, row in support.attributes.items() if name not in passed_over},
         {name: texts for name, texts in support.descriptions.items() if name not in replaced},
         [name for name in new.head.names if name_key(name) in removed],
-        groups=dict(zip(digests, kept.group_keys.tolist(), strict=True)),
-        weights=dict(zip(digests, kept.weights.tolist(), strict=True)),
+        groups=dict(zip(digests, images.group_keys.tolist(), strict=True)),
+        weights=dict(zip(digests, images.weights.tolist(), strict=True)),
     )
 
 

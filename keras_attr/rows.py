@@ -29,8 +29,8 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
 
 def few_of_each(rows: np.ndarray, labels: np.ndarray, most: int = 16) -> np.ndarray:
     """At most that many of each class's rows. `labels` has an entry for every image."""
-    own = labels[rows]
-    return np.concatenate([thinned(rows[own == label], most) for label in np.unique(own)])
+    classes = labels[rows]
+    return np.concatenate([thinned(rows[classes == label], most) for label in np.unique(classes)])
 
 
 def place_of_least(values: Tensor, ops: Ops = np) -> Tensor:

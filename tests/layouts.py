@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders import ReadOptions, read_folder
 from tests.support import encoded
 
 
@@ -20,7 +20,7 @@ def build(images, **tables):
 
 
 def read(**options):
-    return read_folder(Path("data"), Reading(**options))
+    return read_folder(Path("data"), ReadOptions(**options))
 
 
 def labels(images):

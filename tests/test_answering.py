@@ -20,17 +20,17 @@ from tests.support import draw_class
 from train import api, compare, predict, run, teach
 
 
-def verdicts(sureness, right):
-    return Verdicts(sureness, right, np.zeros(len(right), bool), np.ones(len(right)))
+def verdicts(confidence, right):
+    return Verdicts(confidence, right, np.zeros(len(right), bool), np.ones(len(right)))
 
 
 def test_the_promise_is_kept_on_new_images_in_most_runs():
     rng, kept, answered = np.random.default_rng(0), [], []
     for _ in range(200):
-        sureness = rng.beta(5, 0.5, 2300)
-        right = rng.random(2300) < sureness
-        policy = Policy(95).renewed(verdicts(sureness[:300], right[:300]), np.arange(300))
-        kept.append(right[300:][sureness[300:] >= policy.least_sure].mean() >= 0.95)
+        confidence = rng.beta(5, 0.5, 2300)
+        right = rng.random(2300) < confidence
+        policy = Policy(95).renewed(verdicts(confidence[:300], right[:300]), np.arange(300))
+        kept.append(right[300:][confidence[300:] >= policy.least_sure].mean() >= 0.95)
         answered.append(policy.answered)
     assert np.mean(kept) > 0.85 and np.mean(answered) > 60
 

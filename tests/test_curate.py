@@ -16,7 +16,7 @@ from keras_attr.core import suspects
 from keras_attr.core.copies import find_copies, sketch
 from keras_attr.core.suspects import wrong_labels
 from keras_attr.curate.choosing import Chooser
-from keras_attr.heads.spreading import LikenessGraph, Taught
+from keras_attr.heads.spreading import LabelledRows, LikenessGraph
 from keras_attr.rows import unit_rows
 from tests.support import encoded, image_set, pattern
 from train.curation.auditing import HARD, LIKELY_WRONG, findings_of
@@ -30,9 +30,9 @@ def clusters(sizes, seed=0, width=256):
 
 def test_the_index_for_many_rows_finds_what_the_exact_search_does(monkeypatch):
     vectors = unit_rows(clusters([50] * 40)[0])
-    exact = neighbours.NeighbourIndex(vectors).of_own_rows(3)
+    exact = neighbours.NeighbourIndex(vectors).of_indexed_rows(3)
     monkeypatch.setattr(neighbours, "_MOST_EXACT_ROWS", 0)
-    near = neighbours.NeighbourIndex(vectors).of_own_rows(3)
+    near = neighbours.NeighbourIndex(vectors).of_indexed_rows(3)
     assert not (exact.rows == np.arange(2000)[:, None]).any()
     assert np.mean(exact.rows == near.rows) > 0.98
 
@@ -47,7 +47,7 @@ def test_the_first_choices_reach_every_class_however_unequal(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_guesses_follow_unequal_classes_and_leave_strangers_and_held_out_rows_alone(seed):
     summaries, labels = clusters([45, 6, 20], seed)
-    known, unlabelled = Taught(np.array([0, 45]), np.array([3, 7])), np.r_[5:45, 46:71]
+    known, unlabelled = LabelledRows(np.array([0, 45]), np.array([3, 7])), np.r_[5:45, 46:71]
     taught = LikenessGraph(summaries).with_guesses(known, unlabelled)
     assert (np.array([3, 7, -1])[labels[taught.rows]] == taught.labels).all()
     assert len(taught.rows) > 40 and not set(taught.rows) & {1, 2, 3, 4}
@@ -71,7 +71,7 @@ def test_wrong_labels_come_first_even_with_copies_and_strangers_are_found():
     labels[[0, 1, 25]] = 2
     worst = suspects.review_labels(summaries, labels, groups).suspects
     assert {(one.row, one.suggested) for one in worst} == {(0, 0), (1, 0), (25, 1)}
-    assert [one.row for one in suspects.find_strangers(summaries, groups)] == [60]
+    assert [one.row for one in suspects.find_outliers(summaries, groups)] == [60]
 
 
 def test_an_audit_tells_wrong_labels_from_hard_ones_and_from_strangers():

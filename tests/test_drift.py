@@ -71,7 +71,7 @@ def test_a_server_judges_the_last_images_and_a_folder_is_judged_whole(latest, ex
         reference_of(summaries_of(TRAINING, 1), TRAINING, None, unmeasured), None, latest
     )
     for summary in (*summaries_of(FOREIGN, 2), None, *summaries_of(LABELS, 3)):
-        watch.see(b"", summary)
+        watch.observe(b"", summary)
     assert (watch.verdict().state, watch.verdict().images) == (expected, 200)
 
 
@@ -103,11 +103,11 @@ def test_predict_names_what_changed_without_the_cache(pets, monkeypatch):
 def test_a_model_that_cannot_be_watched_says_why(pets):
     version = Version(pets / "1")
     assert "TensorFlow" in DriftWatch.of(version, "tensorflow").verdict().message
-    one_each = np.unique(version.support.kept.labels, return_index=True)[1]
+    one_each = np.unique(version.support.images.labels, return_index=True)[1]
     for rows in (one_each, one_each[:0]):
         version.support = dataclasses.replace(
-            version.support, kept=Version(pets / "1").support.kept.take(rows)
+            version.support, images=Version(pets / "1").support.images.take(rows)
         )
         watch = DriftWatch.of(version)
-        watch.see(b"", np.ones(3))
+        watch.observe(b"", np.ones(3))
         assert watch.verdict().state == "off" and "too few" in watch.verdict().message

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders import ReadOptions, read_folder
 from keras_attr.errors import InputError
 from tests import support
 from tests.support import draw_class, python, read_csv, requested, write_csv
@@ -119,7 +119,7 @@ def test_every_task_keeps_the_users_test_split(task, recipe, download, sketches)
     images = load(task, download, recipe=recipe, **flags[task]).listed
     given = {name for name in images.images if name.startswith("test/")}
     tested = set(images.images[images.rows("test")])
-    assert (images.own_split, len(given)) == (True, 18)
+    assert (images.has_user_split, len(given)) == (True, 18)
     # Zero-shot has to add two whole classes.
     assert given <= tested and len(tested - given) == (
         14 if (task, recipe) == ("gzsl", "paper") else 0
@@ -127,7 +127,7 @@ def test_every_task_keeps_the_users_test_split(task, recipe, download, sketches)
 
 
 def test_a_dealt_split_is_not_the_users(zoo):
-    assert not load("fsl", zoo).listed.own_split
+    assert not load("fsl", zoo).listed.has_user_split
 
 
 def test_test_images_of_a_class_that_never_trains_are_left_out(download):
@@ -230,4 +230,4 @@ def test_a_dry_run_reads_only_the_header_of_a_large_photograph(tmp_path):
         support.draw_class(tmp_path / "pets" / str(number), number, 12)
     (tmp_path / "pets/0/cut.jpg").write_bytes(support.encoded(noise, "JPEG", quality=100)[:300_000])
     assert api.train(dataset=tmp_path / "pets", dry_run=True).results["data"][0]["images"] == 25
-    assert read_folder(tmp_path / "pets", Reading()).missing == 1
+    assert read_folder(tmp_path / "pets", ReadOptions()).missing == 1

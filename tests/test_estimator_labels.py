@@ -141,7 +141,7 @@ def test_near_copies_flatter_no_way_in(small, untraced):
         copies = [saved_again(picture, quality) for picture in pictures]
         served = served.teach(examples={"a": copies[::2], "b": copies[1::2]})
         assert "cannot promise" in served.promise and "DO NOT RELY" in served.warning
-        assert len(set(Version(served.path).support.kept.groups)) == 40
+        assert len(set(Version(served.path).support.images.groups)) == 40
 
 
 def test_the_estimator_finds_the_groups_that_a_run_does(small):
@@ -159,7 +159,7 @@ def test_the_estimator_finds_the_groups_that_a_run_does(small):
     images = read_folder(Path("photos"))
     images = with_copies_joined(images, copies_in(images))
     files = sorted(Path("photos").glob("*/*"))
-    kept = small().fit(files, [file.parent.name for file in files]).model_.state.support.kept
+    kept = small().fit(files, [file.parent.name for file in files]).model_.state.support.images
 
     def families(digests, groups):
         return {frozenset(digests[groups == group]) for group in groups}
@@ -172,4 +172,4 @@ def test_a_named_group_is_remembered_by_later_lessons(paths, small):
     patients = [f"patient {row // 2}" for row in range(24)]
     model = small().fit(paths[::2], LABELS[::2], patients[::2])
     model.partial_fit(paths[1::2], LABELS[1::2], groups=patients[1::2])
-    assert len(set(model.model_.state.support.kept.groups)) <= 12
+    assert len(set(model.model_.state.support.images.groups)) <= 12

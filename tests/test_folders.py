@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from input_pipelines import splits
-from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders import ReadOptions, read_folder
 from input_pipelines.tables import annotations
 from input_pipelines.tables.split_table import apply_split_table, format_split_table
 from keras_attr.errors import InputError
@@ -22,7 +22,7 @@ def folder(tmp_path):
 
 
 def read(folder, **options):
-    return read_folder(folder, Reading(**options))
+    return read_folder(folder, ReadOptions(**options))
 
 
 def test_sub_folders_and_any_name_are_read_and_clutter_is_passed_over(folder):

@@ -16,7 +16,7 @@ from train import api, label, predict
 from train.curation.answers import Answers, Change
 from train.curation.export_job import run_arguments
 from train.curation.sheet import TAGS
-from train.curation.workbench import Shelf
+from train.curation.workbench import PileFilter
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_the_server_is_for_its_own_page_and_its_own_images(images, dinov2):
         of_another_folder = body | {"folder": "/elsewhere"}
         assert requests.post(f"{address}/answers", json=of_another_folder).status_code == 409
         assert not Path("pile/labels.csv").exists()
-        (card,) = bench.browse("label", Shelf("unreadable"))["cards"]
+        (card,) = bench.browse("label", PileFilter("unreadable"))["cards"]
         assert card["image"] == "broken.jpg" and "is not a" in card["fault"]
 
 

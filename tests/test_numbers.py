@@ -180,7 +180,7 @@ def test_a_model_that_keeps_only_a_sample_still_learns(dinov2, monkeypatch):
     monkeypatch.setattr("keras_attr.core.support_set._MOST_CLASS_NUMBERS", 10_000)
     images, numbers = write_bars(Path("bars"), 40)
     model = ImageRegressor(dinov2, 28).fit(images, numbers)
-    assert len(model.model_.state.support.kept) < 40
+    assert len(model.model_.state.support.images) < 40
     dark = [Image.fromarray(255 - np.array(bar(0.5, seed))) for seed in range(100, 112)]
     before = abs(model.predict(dark[6:]) - 70).mean()
     model.partial_fit(dark[:6], [70] * 6)

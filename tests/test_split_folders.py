@@ -27,7 +27,7 @@ FLAT = "train/a.png train/b.png valid/c.png test/d.png"
 )
 def test_split_folders_of_class_folders_keep_their_split(images):
     build(images)
-    assert (labels(read()), read().classes, read().own_split) == (SPLIT, ("cat", "dog"), True)
+    assert (labels(read()), read().classes, read().has_user_split) == (SPLIT, ("cat", "dog"), True)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_split_folders_of_class_folders_keep_their_split(images):
 )
 def test_tables_keep_the_users_split(images, tables):
     build(images, **tables)
-    assert (labels(read()), read().own_split) == (SPLIT, True)
+    assert (labels(read()), read().has_user_split) == (SPLIT, True)
 
 
 def test_each_splits_table_speaks_of_its_own_folder():
@@ -89,7 +89,7 @@ def test_a_competitions_unlabelled_test_images_leave_the_split_to_be_dealt():
     tables = {"train.csv": "id,label\n1,cat\n2,dog", "test.csv": "id\n1\n3"}
     build("train/1.png train/2.png test/1.png test/3.png", **tables)
     images = read()
-    assert (labels(images), images.own_split) == ({"1": "cat", "2": "dog"}, False)
+    assert (labels(images), images.has_user_split) == ({"1": "cat", "2": "dog"}, False)
     assert len(images.unlabelled) == 2
 
 

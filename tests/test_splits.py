@@ -84,6 +84,6 @@ def test_zero_shot_keeps_the_users_test_images_and_still_holds_out_classes(seed)
     images = of_sizes([8] * 7).with_splits(
         np.array(["train"] * 6 + ["test"] * 2)[np.arange(56) % 8]
     )
-    dealt = splits.for_zero_shot(dataclasses.replace(images, own_split=True), seed)
+    dealt = splits.for_zero_shot(dataclasses.replace(images, has_user_split=True), seed)
     assert set(dealt.splits[images.rows("test")]) == {"test"}
     assert len(splits.novel_classes(dealt, "test")) == 2

@@ -58,9 +58,9 @@ def test_any_layout_of_bands_gives_the_first_three(photometric, bands):
 
 
 def test_a_band_that_is_tagged_as_alpha_is_left_out_and_a_line_says_so(caplog):
-    from keras_attr.preprocessing.tiff import _say_once
+    from keras_attr.preprocessing.tiff import _warn_once
 
-    _say_once.cache_clear()
+    _warn_once.cache_clear()
     saturated = BANDS[..., :4].copy()
     saturated[0, :, 3] = 255
     for _ in range(2):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipelines import documents
-from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders import ReadOptions, read_folder
 from input_pipelines.packed import parquet
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.writing import to_csv
@@ -207,7 +207,7 @@ def test_limits_are_named(monkeypatch):
     write(DATA, tool_formats.parquet(PHOTOS))
     monkeypatch.setattr(parquet, "MAX_ROWS", 7)
     with pytest.raises(InputError, match="may have 7 rows"):
-        read_folder(DATA, Reading())
+        read_folder(DATA, ReadOptions())
     Path("deep.json").write_text("[" * 100_000)
     with pytest.raises(InputError, match="nested too deeply"):
         read_table(Path("deep.json"), "image")

@@ -131,5 +131,5 @@ def test_kept_views_come_back_from_disk_within_a_step_of_a_byte(tmp_path):
     write_support_set(tmp_path, SupportSet.of_all(kept, [0, 1], views))
     support = read_support_set(tmp_path)
     for name, own in views.items():
-        np.testing.assert_allclose(support.kept.views[name], own, atol=np.ptp(own) / 400)
+        np.testing.assert_allclose(support.images.views[name], own, atol=np.ptp(own) / 400)
         np.testing.assert_allclose(support.unlabelled[name], own, atol=np.ptp(own) / 400)

@@ -58,10 +58,10 @@ def on_disk(column="label"):
 class ColourReader(PileEncoder):
     """The only words that it knows are `COLOURS`."""
 
-    def readings(self, digests, read):
+    def image_vectors(self, digests, read):
         return unit_rows(np.array([decode(read(at)).mean((0, 1)) for at in range(len(digests))]))
 
-    def words(self, text):
+    def text_vector(self, text):
         return np.array([colour in text for colour in COLOURS], float)
 
 
@@ -70,8 +70,8 @@ def workbench(dinov2):
     """Of the folder `pile`, once that is encoded."""
     pile = Pile(Path("pile").absolute(), may_be_empty=True)
     export = ExportJob(pile.folder, {"backbone": coarse(dinov2)})
-    looker = ColourReader(coarse(dinov2), progress=False)
-    with Workbench(pile, Answers(pile.folder, pile.paths), looker, export) as bench:
+    encoder = ColourReader(coarse(dinov2), progress=False)
+    with Workbench(pile, Answers(pile.folder, pile.paths), encoder, export) as bench:
         until(lambda: pile.failure or pile.done == len(pile.names))
         assert not pile.failure
         yield bench

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from input_pipelines import summary
-from input_pipelines.folders import Reading
+from input_pipelines.folders import ReadOptions
 from input_pipelines.folders.unpacking import is_data_set
 from input_pipelines.for_fitting import label_type
 from input_pipelines.image_set import ImageSet
@@ -166,10 +166,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """Returns what `python -m train.evaluate --format json` prints. Arguments are its flags."""
     path = resolve(Path(model).expanduser())
-    reading = Reading(
+    options = ReadOptions(
         _path(labels), _names(label_column), labels_from_names, labels_from_folders, allow_missing
     )
-    images = _to_score([path], dataset, reading, _path(splits), split, data_dir, cache_dir)
+    images = _to_score([path], dataset, options, _path(splits), split, data_dir, cache_dir)
     return scoring.score(load(path, engine=engine), images)
 
 
@@ -194,11 +194,11 @@ def compare(
     manifests = [Manifest.read(path) for path in paths.values()]
     if len({KINDS[manifest.kind].labels for manifest in manifests}) > 1:
         raise InputError("These versions answer different kinds of question.")
-    reading = Reading(
+    options = ReadOptions(
         _path(labels), _names(label_column), labels_from_names, labels_from_folders, allow_missing
     )
     images = _to_score(
-        [*paths.values()], dataset, reading, _path(splits), split, data_dir, cache_dir
+        [*paths.values()], dataset, options, _path(splits), split, data_dir, cache_dir
     )
     earlier, later = (load(path, engine=engine) for path in paths.values())
     return {"versions": list(paths)} | scoring.compare(earlier, later, images)
@@ -224,7 +224,7 @@ def _two_versions(folder: Path, asked: Sequence[int | PathLike] | None) -> dict[
 def _to_score(
     models: Sequence[Path],
     dataset: PathLike,
-    reading: Reading,
+    options: ReadOptions,
     splits: Path | None,
     split: str | None,
     data_dir: PathLike | None,
@@ -235,20 +235,20 @@ def _to_score(
     check_data_name(name)
     console.quieten_tensorflow()
     needs = tasks()[manifest.task].needs if manifest.task in tasks() else Needs()
-    reading = dataclasses.replace(
-        reading,
+    options = dataclasses.replace(
+        options,
         kind=label_type(KINDS[manifest.kind].labels),
         allow_empty_classes=True,
         keep_split=splits is None,
     )
     if is_data_set(Path(name)):
         SPOOL.cache = _path(cache_dir)
-        images = read_for(manifest, Path(name), reading)
+        images = read_for(manifest, Path(name), options)
     else:
         raw, cache = _path(data_dir) or default_data_dir(), _path(cache_dir) or default_cache_dir()
-        images = open_built_in(name, reading, raw, cache, needs.published_class_split)
+        images = open_built_in(name, options, raw, cache, needs.published_class_split)
     if splits:
-        images = apply_split_table(images, splits, reading.allow_missing)
+        images = apply_split_table(images, splits, options.allow_missing)
     summary.warn_of_left_out(images)
     images = scoring.images_to_score(images, split)
     if split is not None:
@@ -258,7 +258,7 @@ def _to_score(
 
 
 def _dry_run(request: Request) -> Result:
-    request.reading = dataclasses.replace(request.reading, skim=True)
+    request.read_options = dataclasses.replace(request.read_options, skim=True)
     data, lines = runner.load_data(request), []
     runner.settings_read(request, data)
     sets = (data.listed, *data.sources)

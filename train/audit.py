@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipelines.datasets import is_built_in
-from input_pipelines.folders import Reading, read_folder
+from input_pipelines.folders import ReadOptions, read_folder
 from input_pipelines.folders.unpacking import root_of_names
 from input_pipelines.grouping import copies_in
 from input_pipelines.packed.spool import SPOOL
@@ -54,7 +54,7 @@ def audit(
     name = dataset if isinstance(dataset, str) else os.path.abspath(dataset)
     check_data_name(name)
     cache = SPOOL.cache = Path(cache_dir or default_cache_dir())
-    reading = Reading(
+    options = ReadOptions(
         Path(labels) if labels else None,
         (label_column,) if isinstance(label_column, str) else tuple(label_column),
         labels_from_names,
@@ -66,9 +66,9 @@ def audit(
     )
     if is_built_in(name):
         raw = Path(data_dir) if data_dir else default_data_dir()
-        images = open_built_in(name, reading, raw, cache, split_classes=False)
+        images = open_built_in(name, options, raw, cache, split_classes=False)
     else:
-        images = read_folder(Path(name), reading)
+        images = read_folder(Path(name), options)
     if not (images.classes or images.attribute_names):
         _LOG.warning(
             "No labels were found, so none are checked. --labels TABLE, --label-column NAME or "
@@ -76,7 +76,7 @@ def audit(
         )
     console.quieten_tensorflow()
     encoder = PileEncoder(backbone, cache)
-    views = encoder.see(images.digests, images.read, levels=images.levels).views
+    views = encoder.embed(images.digests, images.read, levels=images.levels).views
     found = findings_of(
         images,
         views,

@@ -54,9 +54,9 @@ def _print_table(results: dict[str, Any]) -> None:
         print(f"  {change} {printable(row['name'])}")
     for kind in ("fixed", "broken"):
         print(f"{kind.capitalize()}: {len(results[kind]) or 'none'}")
-        for one in results[kind][:_MOST_PRINTED]:
+        for row in results[kind][:_MOST_PRINTED]:
             print(
-                printable(f"  {one['image']} ({one['truth']}): {one['before']}, now {one['after']}")
+                printable(f"  {row['image']} ({row['truth']}): {row['before']}, now {row['after']}")
             )
         if len(results[kind]) > _MOST_PRINTED:
             print(f"  --format json lists the other {len(results[kind]) - _MOST_PRINTED:,}.")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import filelock
 
-from input_pipelines.folders import Reading, index_folder
+from input_pipelines.folders import ReadOptions, index_folder
 from input_pipelines.folders.unpacking import answers_file
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.writing import to_csv
@@ -130,10 +130,10 @@ def _only_one_page(table: Path) -> Iterator[None]:
 
 def _take_class_folders(folder: Path, answers: Answers) -> None:
     """Fills in labels from the class folders, and keeps the existing answers."""
-    reading = Reading(from_folders=True, kind="classes")
-    index = index_folder(folder, dataclasses.replace(reading, labels_optional=True))
+    options = ReadOptions(from_folders=True, kind="classes")
+    index = index_folder(folder, dataclasses.replace(options, labels_optional=True))
     if not index.has_class_folders:  # Another tool's table, or boxes, may stand in for them.
-        index = index_folder(folder, dataclasses.replace(reading, from_folders=False))
+        index = index_folder(folder, dataclasses.replace(options, from_folders=False))
     pairs = zip(index.names, index.labels.class_of_each(), strict=True)
     column = next(iter(answers.read().classes), LABEL)
     answers.change([Change(image, None, name, column) for image, name in pairs if name], column)

@@ -13,7 +13,7 @@ from typing import Any
 
 from train import api
 from train.commands import console
-from train.curation.export_job import Exported
+from train.curation.export_job import ExportResult
 
 _WHY_NO_SCORE = ("No score", "Scores are left out")
 
@@ -24,14 +24,14 @@ def score_in(results: dict[str, Any]) -> str:
     return results["headline"] if results["expected"] else next(reasons, results["headline"])
 
 
-def exported(result: api.Result) -> Exported:
+def exported(result: api.Result) -> ExportResult:
     results, held_back = result.results, result.results["held_back"]
     score, warnings = score_in(results), list(results["warnings"])
     if held_back:
         warnings.append(f"This model is kept, but not served: {held_back['reason']}.")
     model = result.export.parent if result.export else Path(held_back["path"])
     report = (result.out / "report.html").resolve()
-    return Exported(score, warnings, str(report), str(model.resolve()))
+    return ExportResult(score, warnings, str(report), str(model.resolve()))
 
 
 def main() -> int:

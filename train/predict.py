@@ -93,9 +93,9 @@ def _predict(flags: argparse.Namespace) -> None:
         )
     watch = model.drift_watch() if len(paths) >= LEAST_IMAGES else None
     options = {"unknown_threshold": flags.unknown_threshold, "watch": watch}
-    predictions = [
-        one for batch in batches_of(shots) for one in model.predict(batch, flags.top_k, **options)
-    ]
+    predictions = []
+    for batch in batches_of(shots):
+        predictions += model.predict(batch, flags.top_k, **options)
     if watch and watch.verdict().state == "drifted":
         _LOG.warning("%s", watch.verdict().message)
     answers = []
@@ -122,13 +122,8 @@ def _predict(flags: argparse.Namespace) -> None:
     if flags.sort_into:
         sort_into(flags.sort_into, paths, predictions, link=flags.link)
     if flags.format == "table":
-        _print_table(
-            answers,
-            [
-                kind.describe(prediction) if not prediction.error else []
-                for prediction in predictions
-            ],
-        )
+        lines = [[] if found.error else kind.describe(found) for found in predictions]
+        _print_table(answers, lines)
     elif flags.format == "csv":
         _print_csv(answers, kind)
     else:
@@ -156,7 +151,9 @@ def _explained(model: ExportedModel, path: Path, picture: Path) -> Answer:
         "runner_up": explanation.runner_up,
         "reasons": reasons,
         "views": explanation.views,
-        "nearest": [{"image": one.name, "label": one.label} for one in explanation.nearest],
+        "nearest": [
+            {"image": example.name, "label": example.label} for example in explanation.nearest
+        ],
     }
 
 
@@ -180,7 +177,7 @@ def _print_table(answers: list[Answer], descriptions: list[list[str]]) -> None:
             print(f"  It went {in_words(answer['views'])}.")
         if reasons := _reasons(answer):
             print(printable(f"  Ahead of {answer['runner_up']} by: {reasons}"))
-        if nearest := [f"{one['image']} ({one['label']})" for one in answer.get("nearest", ())]:
+        if nearest := [f"{row['image']} ({row['label']})" for row in answer.get("nearest", ())]:
             print(printable(f"  Most like: {', '.join(nearest)}"))
         if "picture" in answer:
             print(f"  Picture: {printable(answer['picture'])}")
@@ -201,20 +198,8 @@ def _print_csv(answers: list[Answer], kind: Kind) -> None:
         if answer["error"]:
             rows.append((image, "", "", "", "", "", answer["error"], "", "", *more))
         elif not answer["labels"]:
-            rows.append(
-                (
-                    image,
-                    "",
-                    "",
-                    "",
-                    answer["unknown"],
-                    "",
-                    "",
-                    _cell(answer["unknown_score"]),
-                    "",
-                    *more,
-                )
-            )
+            score = _cell(answer["unknown_score"])
+            rows.append((image, "", "", "", answer["unknown"], "", "", score, "", *more))
         ranked = zip(answer["labels"], answer["probabilities"], strict=True)
         for rank, (label, probability) in enumerate(ranked, 1):
             reasons = _reasons(answer) if rank == 1 else ""

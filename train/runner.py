@@ -57,12 +57,11 @@ def execute(
         folder.write("splits.csv", format_split_table(data.listed).encode())
         board = Board(folder.path / "tensorboard" if workers.is_chief else None)
         seconds = {"prepare": time.monotonic() - began}
-        context = RunContext(
-            request, recipe, workers, folder, board, seconds, {} if shelf is None else shelf, served
-        )
+        shelf = {} if shelf is None else shelf
+        context = RunContext(request, recipe, workers, folder, board, seconds, shelf, served)
         with context.timed("other"):
             outcome = tasks()[request.task].run(context, data)
-        if unfair := why_no_score(data.target, request.dataset, request.reading):
+        if unfair := why_no_score(data.target, request.dataset, request.read_options):
             outcome.findings.withhold_scores(unfair)
         if workers.is_chief:
             publish(context, config, data, outcome)

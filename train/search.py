@@ -98,8 +98,8 @@ def _by_words(pile: Pile, encoder: PileEncoder, words: str | None) -> tuple[list
     if not digests:
         raise InputError(f"None of the images in {pile.folder} is readable.")
     names = list(digests)
-    readings = encoder.readings(np.array(list(digests.values())), pile.reader(names))
-    return names, readings @ encoder.words(words or "")
+    image_vectors = encoder.image_vectors(np.array(list(digests.values())), pile.reader(names))
+    return names, image_vectors @ encoder.text_vector(words or "")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

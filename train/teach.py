@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines.folders import Reading
+from input_pipelines.folders import ReadOptions
 from input_pipelines.for_fitting import labels_of
 from input_pipelines.image_set import TEST
 from input_pipelines.splits import distinct
@@ -63,8 +63,8 @@ def _teach(flags: argparse.Namespace) -> None:
     attributes = {}
     if flags.attributes:
         transform = manifest.transform
-        words, marks = (transform.categories, transform.flags) if transform else ({}, [])
-        attributes = read_class_attributes(flags.attributes, (), words, marks)
+        words, flag_columns = (transform.categories, transform.flags) if transform else ({}, [])
+        attributes = read_class_attributes(flags.attributes, (), words, flag_columns)
     examples, absent, groups = _examples(flags, manifest) if flags.examples else ({}, {}, {})
     descriptions = read_descriptions(flags.descriptions) if flags.descriptions else {}
     folder = flags.export_dir or versions.model_folder(version)
@@ -97,10 +97,10 @@ def _teach(flags: argparse.Namespace) -> None:
 
 def _examples(flags: argparse.Namespace, manifest: Manifest) -> tuple[Files, Files, Files]:
     """The images that show each class or tag, those that lack a tag, and those of each group."""
-    reading = Reading(
+    options = ReadOptions(
         flags.labels, tuple(flags.label_column), flags.labels_from_names, flags.labels_from_folders
     )
-    images = distinct(read_for(manifest, flags.examples, reading, to_teach=True))
+    images = distinct(read_for(manifest, flags.examples, options, to_teach=True))
     images = cautiously_grouped(
         images.without(images.splits == TEST, "in the test split, for evaluate")
     )

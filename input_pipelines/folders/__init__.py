@@ -7,15 +7,15 @@ mistake is reported at once. `open_images` then reads the files.
 from pathlib import Path
 
 from input_pipelines.folders.contents import open_images
-from input_pipelines.folders.index import FolderIndex, Reading
+from input_pipelines.folders.index import FolderIndex, ReadOptions
 from input_pipelines.folders.indexing import index_folder
 from input_pipelines.image_set import ImageSet
 from keras_attr.core.groups import BURST_SECONDS
 
-__all__ = ["FolderIndex", "Reading", "index_folder", "open_images", "read_folder"]
+__all__ = ["FolderIndex", "ReadOptions", "index_folder", "open_images", "read_folder"]
 
 
 def read_folder(
-    folder: Path, reading: Reading | None = None, burst_seconds: float = BURST_SECONDS
+    folder: Path, options: ReadOptions | None = None, burst_seconds: float = BURST_SECONDS
 ) -> ImageSet:
-    return open_images(index_folder(folder, reading or Reading()), burst_seconds)
+    return open_images(index_folder(folder, options or ReadOptions()), burst_seconds)

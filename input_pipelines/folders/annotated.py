@@ -42,7 +42,7 @@ class Annotations:
 
 def find_box_files(index: FolderIndex, listing: Listing) -> tuple[Format, list[str]] | None:
     """Finds the files of boxes and their format. `--labels` may name any one of them."""
-    asked = index.reading.table
+    asked = index.options.table
     if asked and asked.suffix.lower() not in (".xml", ".json", ".txt"):
         return None
     for form in FORMATS:
@@ -77,7 +77,7 @@ def read_annotations(
             of_photograph[row].append(entry)
             splits[row] = splits[row] or photographs.split_of(entry)
     lacking = tuple(dict.fromkeys(as_text(entry.names[-1]) for entry in absent if entry.boxes))
-    if lacking and not (index.reading.allow_missing and of_photograph):
+    if lacking and not (index.options.allow_missing and of_photograph):
         raise InputError(
             f"{index.folder / absent[0].file}: {len(lacking):,} of the photographs with boxes "
             f"cannot be found: {first_few(lacking)}. The images have names like {index.names[0]!r}."

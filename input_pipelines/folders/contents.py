@@ -40,13 +40,13 @@ class _File(NamedTuple):
 
 def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> ImageSet:
     """Reads the files, sorted by content so that names and labels do not decide the batches."""
-    reading, kind = index.reading, index.labels.kind
+    options, kind = index.options, index.labels.kind
     files, unreadable = _examined(index)
     order = np.array([file.row for file in files])
     targets = index.labels.values[order]
     labels = targets if kind == "classes" else np.full(len(files), UNKNOWN)
     # Optional labels only ever score, so they may not shape the groups.
-    group_labels = np.zeros_like(labels) if reading.labels_optional else labels
+    group_labels = np.zeros_like(labels) if options.labels_optional else labels
     pairs = zip(files, group_labels, strict=True)
     shots = [Shot(file.digest, file.name, label, file.taken) for file, label in pairs]
     images = ImageSet(
@@ -55,7 +55,7 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
         images=np.array([file.name for file in files], object),
         digests=np.array([file.digest for file in files], object),
         labels=labels,
-        splits=index.splits[order] if reading.keep_split else np.full(len(files), "", object),
+        splits=index.splits[order] if options.keep_split else np.full(len(files), "", object),
         groups=np.array(groups_of(shots, burst_seconds), object),
         classes=index.labels.names if kind == "classes" else (),
         attribute_names=index.labels.names if kind == "tags" else (),
@@ -69,14 +69,14 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
     if index.photographs:
         photographs = dataclasses.replace(index.photographs, levels=images.levels)
         images = dataclasses.replace(images, photographs=photographs)
-    used = index.labelled[order] | reading.labels_optional
+    used = index.labelled[order] | options.labels_optional
     unlabelled = None if used.all() else images.take(np.flatnonzero(~used))
     images = images.noting(*index.left_out, Omission("unreadable", unreadable, missing=True))
     images = images.without(~used, index.why_unlabelled)
     groupings = [grouping.take(order[used]) for grouping in index.groupings]
     images = with_groupings(images, groupings, group_labels[used])
     images = _without_empty_classes(dataclasses.replace(images, unlabelled=unlabelled), index)
-    if reading.as_found:
+    if options.as_found:
         return images
     with contextlib.suppress(UnreadableImage):  # A dry run has read only its header.
         check_not_blank(map(images.read, range(len(images))), images.levels)
@@ -94,7 +94,7 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
             encoded = read_file(path)
             extent, small = extent_in(encoded), None
             # Whatever decodes a file also checks it, so none is decoded twice here.
-            if not (extent or index.reading.skim):
+            if not (extent or index.options.skim):
                 small = sketch(encoded)
             is_checked = extent is not None or small is not None
             taken = inspect(encoded, is_checked or len(encoded) >= _SKIMMED_FROM_BYTES)
@@ -109,9 +109,9 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
         for outcome in parallel.in_order(examine, range(len(names)), parallel.worker_count()):
             examined.append(outcome)
             bar.update()
-    wanted = index.labelled | index.reading.labels_optional
+    wanted = index.labelled | index.options.labels_optional
     lost = [outcome for outcome in itertools.compress(examined, wanted) if isinstance(outcome, str)]
-    most_lost = wanted.sum() - 1 if index.reading.as_found else _MOST_SKIPPED * wanted.sum()
+    most_lost = wanted.sum() - 1 if index.options.as_found else _MOST_SKIPPED * wanted.sum()
     if lost and len(lost) > most_lost:
         raise InputError(
             f"{index.folder}: {len(lost)} of {wanted.sum()} images are unreadable, which is over "
@@ -126,9 +126,9 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
 def _without_empty_classes(images: ImageSet, index: FolderIndex) -> ImageSet:
     present = images.classes_in(np.arange(len(images)))
     empty = tuple(np.delete(np.array(images.classes, object), present))
-    if not empty or index.reading.labels_optional:
+    if not empty or index.options.labels_optional:
         return images
-    if not (index.reading.allow_empty_classes or index.reading.allow_missing):
+    if not (index.options.allow_empty_classes or index.options.allow_missing):
         causes = [
             f" {name} is left out: {omission.reason}."
             for omission in index.left_out
@@ -171,7 +171,7 @@ def _with_given_split(images: ImageSet, copies: np.ndarray, index: FolderIndex) 
         _LOG.info("%s has no training split, so its validation split trains.", folder)
         dealt[dealt == VALIDATION] = TRAIN
     dealt[dealt == ""] = TRAIN
-    images = dataclasses.replace(images, splits=dealt, own_split=True)
+    images = dataclasses.replace(images, splits=dealt, has_user_split=True)
     images = images.without(splits.leaking(dealt, copies), "a copy of it is held out")
     return _without_cut_groups(images, index)
 
@@ -181,7 +181,7 @@ def _without_cut_groups(images: ImageSet, index: FolderIndex) -> ImageSet:
     leaking = splits.leaking(images.splits, images.groups)
     kept = images.without(leaking, "another image of its burst or group is held out")
     lost = set(images.labels[images.rows(TRAIN)]) - set(kept.labels[kept.rows(TRAIN)])
-    if lost and not (index.reading.allow_empty_classes or index.reading.labels_optional):
+    if lost and not (index.options.allow_empty_classes or index.options.labels_optional):
         of_class = "" if UNKNOWN in lost else f" of {images.classes[min(lost)]}"
         raise InputError(
             f"{index.folder}: every training image{of_class} shows the same thing as a held-out "

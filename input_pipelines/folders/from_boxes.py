@@ -76,7 +76,7 @@ def boxes_over_folders(
             f"{boxes.origin} ({first_few(sorted(labels), 3)}) give different classes. "
             f"--labels-from-folders uses the first, and --labels {file} the second."
         )
-        if index.reading.kind is None:
+        if index.options.kind is None:
             raise InputError(both)
         _LOG.warning("%s The folders are used.", both)
     else:
@@ -109,10 +109,10 @@ def of_photographs(index: FolderIndex, boxes: Annotations) -> FolderIndex:
 def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     """Turns the index from `of_photographs` into crops, tags or counts, as the task needs."""
     annotated = [entry for entries in boxes.of_photograph.values() for entry in entries]
-    if index.reading.kind == "tags":
+    if index.options.kind == "tags":
         _LOG.info("A photograph's tags are the labels of its boxes, from %s.", boxes.origin)
         return index
-    if index.reading.kind == "numbers":
+    if index.options.kind == "numbers":
         _LOG.info("A photograph's number is the count of its boxes, from %s.", boxes.origin)
         counts = {
             row: sum(bool(box.edges) for entry in entries for box in entry.boxes)
@@ -127,7 +127,7 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     if (several := next((row for row, tags in enumerate(given) if tags[1:]), None)) is None:
         labels = Labels.of_classes([tags[0] if tags else None for tags in given])
         return dataclasses.replace(index, labels=labels, labelled=labels.values != UNKNOWN)
-    if index.reading.kind == "classes":
+    if index.options.kind == "classes":
         raise InputError(
             f"{index.folder / index.paths[several]} has several labels, and this task needs one "
             "class an image. --task transfer learns them as tags."

@@ -36,12 +36,12 @@ def classes_in_names(paths: Sequence[str]) -> list[str | None]:
     if 2 * sum(stem.endswith(")") for stem in stems) > len(stems):
         stems = [re.sub(r" ?\((\d+)\)$", r" \1", stem) for stem in stems]
     stems = [_COPY.sub("", stem, count=1) for stem in stems]
-    readings = [[_captured(pattern, stem) for stem in stems] for pattern in _PATTERNS]
-    for classes in readings:
+    candidates = [[_captured(pattern, stem) for stem in stems] for pattern in _PATTERNS]
+    for classes in candidates:
         found = [name_key(name) for name in classes if name]
         if 2 * len(found) > len(stems) and 2 <= len(set(found)) <= len(found) / 2:
             return classes
-    return readings[0]
+    return candidates[0]
 
 
 def _captured(pattern: re.Pattern[str], stem: str) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.folders.index import FolderIndex, Reading
+from input_pipelines.folders.index import FolderIndex, ReadOptions
 from input_pipelines.folders.layout import Layout, parent_among
 from input_pipelines.folders.table_search import LABEL_TABLES, find_label_tables, other_tables
 from input_pipelines.grouping import Grouping
@@ -29,42 +29,42 @@ _LOG = logging.getLogger(__name__)
 
 def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex | None:
     """Returns the index with a table's labels, or None if the class folders give them."""
-    reading, folder = index.reading, index.folder
+    options, folder = index.options, index.folder
     has_tables = any(path.lower().endswith(grids.SUFFIXES) for path in listing.other_files)
-    if not (reading.table or has_tables):
+    if not (options.table or has_tables):
         return None
     names = ImageNames(index.names, index.masks)
-    if reading.table:
-        table = read_table(reading.table, "image", names.knows)
-        beside = reading.table.resolve().parent
+    if options.table:
+        table = read_table(options.table, "image", names.knows)
+        beside = options.table.resolve().parent
         inside = beside != folder.resolve() and beside.is_relative_to(folder.resolve())
         subdirs = [as_text(beside.relative_to(folder.resolve()).as_posix())] if inside else []
         return _joined(index, names, [PlacedTable(table, likely_subdirs=subdirs)], layout)
 
-    folders_serve = index.has_class_folders and reading.kind != "tags"
-    if reading.kind == "numbers":
+    folders_serve = index.has_class_folders and options.kind != "tags"
+    if options.kind == "numbers":
         folders_serve = folders_serve and all(map(numbers.measure, index.labels.names))
-    has_fallback = reading.labels_optional or folders_serve
-    has_fallback = has_fallback and (reading.shares_flags or not reading.columns)
-    if has_fallback and reading.kind == "classes":
+    has_fallback = options.labels_optional or folders_serve
+    has_fallback = has_fallback and (options.shares_flags or not options.columns)
+    if has_fallback and options.kind == "classes":
         # Beside class folders, attributes.csv is there for the task that learns tags.
         files = [path for path in listing.other_files if Path(path).stem.lower() != "attributes"]
         listing = dataclasses.replace(listing, other_files=files)
     try:
-        tables = find_label_tables(folder, listing, layout, names, reading.kind)
-        if has_fallback and all(_only_names_groups(placed.table, reading) for placed in tables):
+        tables = find_label_tables(folder, listing, layout, names, options.kind)
+        if has_fallback and all(_only_names_groups(placed.table, options) for placed in tables):
             return None
         by_table = _joined(index, names, tables, layout) if tables else None
     except InputError as error:
         outside = [path for path in listing.other_files if not parent_among(path, layout.classes)]
         is_meant = any(_is_label_table(Path(path)) for path in outside)
-        if not has_fallback or (is_meant and not reading.labels_optional):
+        if not has_fallback or (is_meant and not options.labels_optional):
             raise
         _LOG.warning("A table in %s is not used. %s", folder, error)
         return None
     if by_table and index.has_class_folders and by_table.labels.kind == "classes":
-        return by_table if reading.columns else _reconciled(index, by_table, tables[0].table.path)
-    if by_table and by_table.labels.kind == "numbers" and folders_serve and not reading.columns:
+        return by_table if options.columns else _reconciled(index, by_table, tables[0].table.path)
+    if by_table and by_table.labels.kind == "numbers" and folders_serve and not options.columns:
         return _numbers_over_folders(index, by_table, tables[0].table.path)
     return by_table
 
@@ -77,7 +77,7 @@ def _numbers_over_folders(
     classes = folders.labels.values[table.labelled]
     pairs = set(zip(values, classes, strict=True))
     numbers_classes = len(pairs) == len(set(values)) == len(set(classes)) and not (values % 1).any()
-    if _is_label_table(path) and (folders.reading.kind or not numbers_classes):
+    if _is_label_table(path) and (folders.options.kind or not numbers_classes):
         return table
     _LOG.warning("The labels are the folders' names. --labels %s takes its numbers instead.", path)
     return None
@@ -85,12 +85,12 @@ def _numbers_over_folders(
 
 def groupings_from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> list[Grouping]:
     """Finds the groups in every table, including those that give no labels."""
-    reading, asked = index.reading, index.reading.group_column
+    options, asked = index.options, index.options.group_column
     groupings, headings = [], []
     if index.tables or any(path.lower().endswith(grids.SUFFIXES) for path in listing.other_files):
         names = ImageNames(index.names)
         others = other_tables(index.folder, listing, layout, names, index.tables)
-        given = (index.labels, reading.columns, _split_folders(layout), asked)
+        given = (index.labels, options.columns, _split_folders(layout), asked)
         if index.tables:
             groupings += groupings_in(names, index.tables, *given)
         for placed in others:
@@ -106,9 +106,9 @@ def groupings_from_tables(index: FolderIndex, listing: Listing, layout: Layout) 
     return groupings
 
 
-def _only_names_groups(table: Table, reading: Reading) -> bool:
-    naming = [column.name for column in group_columns(table, reading.group_column) if column.sure]
-    return not reading.columns and 0 < len(naming) == len(table.columns)
+def _only_names_groups(table: Table, options: ReadOptions) -> bool:
+    naming = [column.name for column in group_columns(table, options.group_column) if column.sure]
+    return not options.columns and 0 < len(naming) == len(table.columns)
 
 
 def _split_folders(layout: Layout) -> dict[str, str]:
@@ -122,15 +122,15 @@ def _is_label_table(path: Path) -> bool:
 def _joined(
     index: FolderIndex, names: ImageNames, tables: list[PlacedTable], layout: Layout
 ) -> FolderIndex:
-    reading = index.reading
+    options = index.options
     joined = join_tables(
         names,
         tables,
-        reading.columns,
-        reading.kind,
-        reading.allow_missing,
+        options.columns,
+        options.kind,
+        options.allow_missing,
         _split_folders(layout),
-        reading.group_column,
+        options.group_column,
     )
     labels, splits = joined.labels, np.where(joined.splits != "", joined.splits, index.splits)
     # An image of unknown tags does no harm, unless it is all that a split holds.
@@ -174,7 +174,7 @@ def _reconciled(folders: FolderIndex, table: FolderIndex, path: Path) -> FolderI
             f"{table.origin} ({first_few(table.labels.names, 3)}) give different classes. "
             f"--labels-from-folders uses the first, and --labels {path} the second."
         )
-        if folders.reading.kind is None:
+        if folders.options.kind is None:
             raise InputError(both)
         _LOG.warning("%s The folders are used.", both)
         return None

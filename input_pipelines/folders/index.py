@@ -15,7 +15,7 @@ from keras_attr.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     # What the user said about the labels.
     table: Path | None = None
     columns: tuple[str, ...] = ()
@@ -56,7 +56,7 @@ class FolderIndex:
     """Each list and array has an entry for every image file, labelled or not."""
 
     folder: Path
-    reading: Reading
+    options: ReadOptions
     paths: list[str]
     labels: Labels
     labelled: np.ndarray

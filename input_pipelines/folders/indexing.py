@@ -17,7 +17,7 @@ from input_pipelines.folders.from_names import (
     numbers_in_names,
 )
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
-from input_pipelines.folders.index import FolderIndex, Reading
+from input_pipelines.folders.index import FolderIndex, ReadOptions
 from input_pipelines.folders.layout import Layout, find_layout, folder_name, parent_among, takes_in
 from input_pipelines.folders.table_search import gives_labels
 from input_pipelines.folders.unpacking import answers_file, contents_of
@@ -41,34 +41,34 @@ def index_pile(given: Path, skim: bool = False) -> FolderIndex:
 
     Where a run would take boxes or frames for the images, so does this.
     """
-    reading = Reading(labels_optional=True, skim=skim, allow_missing=True, kind="classes")
+    options = ReadOptions(labels_optional=True, skim=skim, allow_missing=True, kind="classes")
     folder, listing, _ = contents_of(given)
-    index = _from_folders(folder, reading, listing, Layout("", {}, []))
+    index = _from_folders(folder, options, listing, Layout("", {}, []))
     if find_box_files(index, listing):
         layout = find_layout(folder, listing, prefer_classes=True)
-        if boxes := _boxes(_from_folders(folder, reading, listing, layout), listing, layout):
-            reading = dataclasses.replace(reading, kind=None)
-            whole = of_photographs(dataclasses.replace(index, reading=reading), boxes)
+        if boxes := _boxes(_from_folders(folder, options, listing, layout), listing, layout):
+            options = dataclasses.replace(options, kind=None)
+            whole = of_photographs(dataclasses.replace(index, options=options), boxes)
             cut = from_boxes(whole, boxes)
             nothing = Labels.of_classes([None] * len(cut.paths))
             index = dataclasses.replace(cut, labels=nothing, labelled=nothing.values != UNKNOWN)
     return with_frames(index)
 
 
-def index_folder(given: Path, reading: Reading) -> FolderIndex:
+def index_folder(given: Path, options: ReadOptions) -> FolderIndex:
     """Finds the label and split of each image in a folder, an archive or a parquet file."""
     folder, listing, masks = contents_of(given)
-    if given.is_file() and answers_file(given).exists() and not reading.names_labels:
+    if given.is_file() and answers_file(given).exists() and not options.names_labels:
         _LOG.warning("What `label` wrote is not used. --labels %s uses it.", answers_file(given))
-    layout = find_layout(folder, listing, reading.from_folders)
-    by_folders = dataclasses.replace(_from_folders(folder, reading, listing, layout), masks=masks)
+    layout = find_layout(folder, listing, options.from_folders)
+    by_folders = dataclasses.replace(_from_folders(folder, options, listing, layout), masks=masks)
     if boxes := _boxes(by_folders, listing, layout):
         whole = _grouped(of_photographs(by_folders, boxes), None, listing, layout)
         return with_frames(_relabelled(from_boxes(whole, boxes), listing, layout))
     if _table_names(by_folders, b"#t="):
         by_folders = with_frames(by_folders)
     index = _grouped(_labelled(by_folders, listing, layout), by_folders, listing, layout)
-    if reading.kind == "numbers" and index.labels.kind == "classes":
+    if options.kind == "numbers" and index.labels.kind == "classes":
         # Only now, since folders that give the labels must not be taken for groups.
         index = dataclasses.replace(index, labels=numbers_in_folders(folder, index.labels))
     return with_frames(index)
@@ -76,15 +76,15 @@ def index_folder(given: Path, reading: Reading) -> FolderIndex:
 
 def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotations | None:
     """Reads the folder's boxes, unless its labels come from elsewhere."""
-    reading, names_boxes = by_folders.reading, _table_names(by_folders, b"#xywh=")
-    if (reading.columns or reading.from_names or reading.from_folders) and not names_boxes:
+    options, names_boxes = by_folders.options, _table_names(by_folders, b"#xywh=")
+    if (options.columns or options.from_names or options.from_folders) and not names_boxes:
         return None
-    unasked = dataclasses.replace(by_folders, reading=Reading())
+    unasked = dataclasses.replace(by_folders, options=ReadOptions())
     if not (found := find_box_files(unasked if names_boxes else by_folders, listing)):
         return None
-    if reading.table or names_boxes:
+    if options.table or names_boxes:
         return read_annotations(by_folders, listing, *found)
-    if gives_labels(by_folders.folder, listing, layout, by_folders.names, reading.kind):
+    if gives_labels(by_folders.folder, listing, layout, by_folders.names, options.kind):
         _LOG.info(
             "A table gives the labels. --labels %s takes boxes.", unasked.folder / found[1][0]
         )
@@ -96,7 +96,7 @@ def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotat
 
 def _table_names(index: FolderIndex, piece: bytes) -> bool:
     """Whether single frames or boxes have rows, as they do in the table that `label` writes."""
-    return mentions(index.reading.table or index.folder / "labels.csv", piece)
+    return mentions(index.options.table or index.folder / "labels.csv", piece)
 
 
 def _relabelled(by_boxes: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex:
@@ -104,7 +104,7 @@ def _relabelled(by_boxes: FolderIndex, listing: Listing, layout: Layout) -> Fold
     if by_boxes.labels.kind != "classes" or not _table_names(by_boxes, b"#xywh="):
         return by_boxes
     by_table = from_tables(by_boxes, listing, layout) or by_boxes
-    if by_boxes.reading.table or by_table.labels.kind != "classes":
+    if by_boxes.options.table or by_table.labels.kind != "classes":
         return by_table
     pairs = zip(by_table.labels.class_of_each(), by_boxes.labels.class_of_each(), strict=True)
     labels = Labels.of_classes([in_table or of_box for in_table, of_box in pairs])
@@ -117,13 +117,13 @@ def _relabelled(by_boxes: FolderIndex, listing: Listing, layout: Layout) -> Fold
 def _grouped(
     index: FolderIndex, by_folders: FolderIndex | None, listing: Listing, layout: Layout
 ) -> FolderIndex:
-    reading = index.reading
-    if name_key(reading.group_column or "") == NO_GROUPING:
+    options = index.options
+    if name_key(options.group_column or "") == NO_GROUPING:
         return index
     groupings = [*index.groupings, *groupings_from_tables(index, listing, layout)]
-    if not reading.group_column and by_folders is None:
+    if not options.group_column and by_folders is None:
         groupings += [take for take in takes_in(index.paths, layout, False) if take.sure]
-    elif not reading.group_column and by_folders:
+    elif not options.group_column and by_folders:
         # A table may also give the classes that the folders are named after.
         classes = set(map(name_key, index.labels.names))
         by_class = not classes.isdisjoint(map(name_key, by_folders.labels.names))
@@ -135,21 +135,21 @@ def _grouped(
 
 
 def _labelled(by_folders: FolderIndex, listing: Listing, layout: Layout) -> FolderIndex:
-    folder, reading = by_folders.folder, by_folders.reading
-    if reading.from_names and not (reading.shares_flags and by_folders.has_class_folders):
+    folder, options = by_folders.folder, by_folders.options
+    if options.from_names and not (options.shares_flags and by_folders.has_class_folders):
         return _from_names(by_folders)
-    if not reading.from_folders and (by_table := from_tables(by_folders, listing, layout)):
+    if not options.from_folders and (by_table := from_tables(by_folders, listing, layout)):
         return _with_tables_used(by_table)
-    if reading.columns and not reading.shares_flags:
+    if options.columns and not options.shares_flags:
         raise InputError(
             f"--label-column needs a table, and {folder} has none. Add --labels TABLE."
         )
-    if reading.kind == "tags" and not reading.from_folders:
+    if options.kind == "tags" and not options.from_folders:
         raise InputError(
             f"{folder} has no attributes.csv, nor any other table of its images' tags. Add one, "
             "or name it with --labels TABLE."
         )
-    if not by_folders.labelled.any() and not reading.labels_optional:
+    if not by_folders.labelled.any() and not options.labels_optional:
         raise InputError(_advice_for_flat_folder(by_folders, listing))
     _refuse_duplicate_names(folder, layout)
     return _as_asked(by_folders)
@@ -164,7 +164,9 @@ def _with_tables_used(index: FolderIndex) -> FolderIndex:
     return index.not_leaving_out(names)
 
 
-def _from_folders(folder: Path, reading: Reading, listing: Listing, layout: Layout) -> FolderIndex:
+def _from_folders(
+    folder: Path, options: ReadOptions, listing: Listing, layout: Layout
+) -> FolderIndex:
     class_of = {subdir: as_text(folder_name(subdir)) for subdir in layout.classes}
     # Each split has a folder for the class, perhaps in another case.
     spelling = {name_key(name): name for name in reversed(class_of.values())}
@@ -184,7 +186,7 @@ def _from_folders(folder: Path, reading: Reading, listing: Listing, layout: Layo
     ]
     return FolderIndex(
         folder,
-        reading,
+        options,
         paths,
         labels,
         labelled=labels.values != UNKNOWN,
@@ -197,11 +199,11 @@ def _from_folders(folder: Path, reading: Reading, listing: Listing, layout: Layo
 
 
 def _from_names(index: FolderIndex) -> FolderIndex:
-    if index.reading.kind == "numbers":
+    if index.options.kind == "numbers":
         labels = numbers_in_names(index.folder, index.names)
     else:
         labels = Labels.of_classes(classes_in_names(index.names))
-    if not labels.names and not index.reading.labels_optional:
+    if not labels.names and not index.options.labels_optional:
         raise InputError(
             f"--labels-from-names expects names such as cat_12.jpg, and {index.folder} has "
             f"{first_few(index.names, 3)}."
@@ -218,7 +220,7 @@ def _from_names(index: FolderIndex) -> FolderIndex:
 
 
 def _as_asked(index: FolderIndex) -> FolderIndex:
-    wants_tags = index.reading.kind == "tags"
+    wants_tags = index.options.kind == "tags"
     return dataclasses.replace(index, labels=index.labels.as_tags()) if wants_tags else index
 
 
@@ -233,7 +235,7 @@ def _refuse_duplicate_names(folder: Path, layout: Layout) -> None:
 
 
 def _advice_for_flat_folder(index: FolderIndex, listing: Listing) -> str:
-    if index.reading.kind == "numbers":
+    if index.options.kind == "numbers":
         return (
             f"{index.folder} needs a table of its images' numbers (--labels TABLE), a sub-folder "
             "for each number, or numbers in its file names (--labels-from-names)."

@@ -109,7 +109,9 @@ def with_label_table(
         )
         used = labels.values != UNKNOWN
     if any(joined.splits):
-        images = dataclasses.replace(images, splits=joined.splits, own_split=TEST in joined.splits)
+        images = dataclasses.replace(
+            images, splits=joined.splits, has_user_split=TEST in joined.splits
+        )
     groupings = [grouping.take(used) for grouping in groupings_in(names, [table], labels, columns)]
     images = images.without(~used, f"no label in {path.name}")
     images = with_groupings(images, groupings, images.labels)

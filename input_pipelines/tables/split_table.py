@@ -57,7 +57,7 @@ def apply_split_table(images: ImageSet, path: Path, allow_missing: bool = False)
                     f"({splits[entry]}) {tie} {table.keys[other]!r} ({splits[other]})."
                 )
     images = images.with_splits(np.array(splits, object)[listed])
-    images = dataclasses.replace(images, own_split=TEST in images.splits)
+    images = dataclasses.replace(images, has_user_split=TEST in images.splits)
     if images.is_folder:
         warn_of_cut_groups(images, str(path))
     return regrouped(images, [groups[entry] for entry in listed])

@@ -130,20 +130,20 @@ def _proposals(greys: np.ndarray) -> list[_Proposal]:
     for start in starts:
         found = [index.search(coarse(start, *crop), _PROPOSALS_AN_IMAGE) for crop in crops]
         others, cosines = map(np.hstack, zip(*found, strict=True))
-        for whole, (own_others, own_cosines) in enumerate(zip(others, cosines, strict=True), start):
+        for whole, (near_rows, near_cosines) in enumerate(zip(others, cosines, strict=True), start):
             taken = [whole]
-            for at in np.argsort(-own_cosines):
-                if own_cosines[at] < _LEAST_COARSE_LIKENESS or len(taken) > _PROPOSALS_AN_IMAGE:
+            for place in np.argsort(-near_cosines):
+                if near_cosines[place] < _LEAST_COARSE_LIKENESS or len(taken) > _PROPOSALS_AN_IMAGE:
                     break
-                if own_others[at] not in taken:
-                    taken.append(int(own_others[at]))
-                    rows, columns = map(_CUTS.index, crops[at // found[0].rows.shape[1]])
+                if near_rows[place] not in taken:
+                    taken.append(int(near_rows[place]))
+                    rows, columns = map(_CUTS.index, crops[place // found[0].rows.shape[1]])
                     proposals.append(_Proposal(whole, taken[-1], rows, columns))
         for turn in range(1, len(_TURNS)):
             others, cosines = index.search(coarse(start, *crops[0], turn), 1)
-            for at in np.flatnonzero(cosines[:, 0] >= _LEAST_TURNED_COARSE_LIKENESS).tolist():
-                if others[at, 0] != start + at:
-                    proposals.append(_Proposal(start + at, int(others[at, 0]), turn=turn))
+            for place in np.flatnonzero(cosines[:, 0] >= _LEAST_TURNED_COARSE_LIKENESS).tolist():
+                if others[place, 0] != start + place:
+                    proposals.append(_Proposal(start + place, int(others[place, 0]), turn=turn))
     return proposals
 
 

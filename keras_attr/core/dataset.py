@@ -90,11 +90,11 @@ class Dataset:
     @classmethod
     def of_support(cls, support: SupportSet, names: Sequence[str]) -> "Dataset":
         """What a model has kept of its images. `names` are its head's."""
-        kept = support.kept
+        images = support.images
         return dataclasses.replace(
-            cls.of_views(kept.wide_views(), kept.as_labels(names), kept.groups),
-            digests=kept.digests,
-            weights=kept.weights,
+            cls.of_views(images.wide_views(), images.as_labels(names), images.groups),
+            digests=images.digests,
+            weights=images.weights,
             unlabelled=cls.of_views(support.unlabelled) if support.unlabelled else None,
         )
 

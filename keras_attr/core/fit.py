@@ -16,7 +16,7 @@ from keras_attr.core.cross_validation import (
 )
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.kind import Kind
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.training import FitRecipe
 from keras_attr.evaluation.folds import Fold
@@ -30,9 +30,8 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
         training = kind.encode(dataset, recipe)
         method = kind.make_fit(training)
         validation, groups = _cross_validated(method, dataset, recipe.seed, notes)
-        training = dataclasses.replace(
-            training, dataset=dataclasses.replace(dataset, groups=groups)
-        )
+        regrouped = dataclasses.replace(dataset, groups=groups)
+        training = dataclasses.replace(training, dataset=regrouped)
 
     reported = validation
     if len(dataset.test):
@@ -56,11 +55,11 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
 
 
 @on_one_blas_thread
-def teach(state: FittedState, kind: Kind, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
+def teach(state: FittedState, kind: Kind, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
     """Where the model has kept all its images' views, the kind fits it again on those."""
     lesson = kind.spelled(lesson, state.head)
     state = lesson.noted_in(state)
-    return kind.teach(state, lesson, see, cache_dir)
+    return kind.teach(state, lesson, embed, cache_dir)
 
 
 def _cross_validated(

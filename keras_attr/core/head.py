@@ -39,7 +39,7 @@ class Head(Protocol):
     Attributes:
         kind: its id in `KINDS`.
         names: its classes, its tags, or whatever else it answers about.
-        trust: how much the names' words count, if they do.
+        text_fusion: how much the names' words count, if they do.
         taught: by name, what a lesson made it from: "attributes", "examples" or "words"; or
             "more examples", if it only added to it.
     """
@@ -55,7 +55,7 @@ class Head(Protocol):
     @property
     def unknown_below(self) -> float | None: ...
     @property
-    def trust(self) -> TextFusion | None: ...
+    def text_fusion(self) -> TextFusion | None: ...
     @property
     def taught(self) -> Mapping[str, str]: ...
     @property
@@ -102,7 +102,7 @@ class HeadMetadata:
             kind=head.kind,
             classes=list(head.names),
             unknown_below=head.unknown_below,
-            words=dataclasses.asdict(head.trust) if head.trust else None,
+            words=dataclasses.asdict(head.text_fusion) if head.text_fusion else None,
             anchor_owners=head.anchors.owners if any(head.anchors.owners) else [],
             taught=dict(head.taught),
             asked=dataclasses.asdict(head.policy),
@@ -119,7 +119,7 @@ class HeadMetadata:
         return ClassVectorTransform(**fields) if fields else None
 
     @property
-    def trust(self) -> TextFusion | None:
+    def text_fusion(self) -> TextFusion | None:
         return TextFusion(**self.words) if self.words else None
 
     def anchors(self, vectors: np.ndarray) -> Anchors:

@@ -14,7 +14,7 @@ from keras_attr.core.cross_validation import Fit, FitResult
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import Head, HeadMetadata
 from keras_attr.core.labels import Labels
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState, Model
 from keras_attr.core.support_set import SupportImages
 from keras_attr.core.training import FitRecipe, Training
@@ -146,7 +146,7 @@ class Kind(abc.ABC):
         ranked = zip(prediction.labels, prediction.probabilities, strict=True)
         return [f"{probability:6.1%}  {label}" for label, probability in ranked]
 
-    def why_no_drift(self, metadata: HeadMetadata, kept: SupportImages) -> str | None:
+    def why_no_drift(self, metadata: HeadMetadata, images: SupportImages) -> str | None:
         """Why the images that the model keeps cannot stand for those that it will be given."""
         return None
 
@@ -171,7 +171,9 @@ class Kind(abc.ABC):
         """Refuses what this kind cannot be taught, before any image is encoded."""
 
     @abc.abstractmethod
-    def teach(self, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught: ...
+    def teach(
+        self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path
+    ) -> Taught: ...
 
     def spelled(self, lesson: Lesson, head: Any) -> Lesson:
         """With the head's own spelling of each name that it knows."""

@@ -33,16 +33,16 @@ class Labels:
     @classmethod
     def of_classes(cls, given: Sequence[str | None], names: Sequence[str] = ()) -> "Labels":
         """`names` sets the first classes' order and spelling. The others are sorted."""
-        index = {name_key(name): at for at, name in enumerate(names)}
+        index = {name_key(name): label for label, name in enumerate(names)}
         others = [name for name in _spellings(filter(None, given)) if name_key(name) not in index]
-        index |= {name_key(name): at for at, name in enumerate(others, len(names))}
+        index |= {name_key(name): label for label, name in enumerate(others, len(names))}
         values = [index[name_key(name)] if name else UNKNOWN for name in given]
         return cls((*names, *others), np.array(values, int))
 
     @classmethod
     def of_tags(cls, given: Sequence[Sequence[str] | None]) -> "Labels":
         names = _spellings(tag for tags in given for tag in tags or ())
-        index = {name_key(name): at for at, name in enumerate(names)}
+        index = {name_key(name): tag_index for tag_index, name in enumerate(names)}
         values = np.zeros((len(given), len(names)), np.int8)
         for row, tags in enumerate(given):
             if tags is None:
@@ -97,12 +97,12 @@ class Labels:
             elif name := self.text(row):
                 shown[name].append(image)
         order = self.names if self.kind != "numbers" else list(shown)
-        return {n: shown[n] for n in order if n in shown}, {
-            n: absent[n] for n in order if n in absent
-        }
+        shown = {name: shown[name] for name in order if name in shown}
+        absent = {name: absent[name] for name in order if name in absent}
+        return shown, absent
 
     def class_of_each(self) -> list[str | None]:
-        return [None if at == UNKNOWN else self.names[at] for at in self.values]
+        return [None if label == UNKNOWN else self.names[label] for label in self.values]
 
     def as_tags(self) -> "Labels":
         if self.kind == "tags":
@@ -128,7 +128,8 @@ def columns_of(labels: Labels, asked: Sequence[str] = ()) -> list[str] | None:
     # A heading or a value may have a colon too. Headings that were `asked` for settle that.
     named = [_heading(name, asked) for name in labels.names]
     for columns in (named, [name.rpartition(BETWEEN)[0] for name in labels.names]):
-        if all(_has_one_each(labels.values[:, np.array(columns) == own]) for own in set(columns)):
+        masks = (np.array(columns) == column for column in set(columns))
+        if all(_has_one_each(labels.values[:, mask]) for mask in masks):
             return columns
     return None
 

@@ -24,7 +24,7 @@ from keras_attr.words.prompts import Descriptions
 MORE_EXAMPLES = "more examples"
 
 # Gives the views and the embedding of the images with these digests.
-See = Callable[[Sequence[str]], Views]
+Embed = Callable[[Sequence[str]], Views]
 
 
 class Taught(NamedTuple):
@@ -83,7 +83,7 @@ class Lesson:
                 raise UsageError(f"The model has no class {name!r} to remove.{hint}")
 
     def check_words_and_attributes(self, head: Head, takes_attributes: bool = False) -> None:
-        if self.described and not head.trust:
+        if self.described and not head.text_fusion:
             raise UsageError(
                 "This model does not read words. One that was trained on a folder with "
                 "--recipe accurate does, and so does one from `run --names`."

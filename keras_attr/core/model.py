@@ -31,12 +31,12 @@ class Encoded(NamedTuple):
 
     stored: StoredFeatures
     summaries: np.ndarray
-    readings: np.ndarray | None
+    image_vectors: np.ndarray | None
 
     def read(self, rows: np.ndarray, maps: bool = True) -> Arrays:
         """In float32."""
         features = self.stored.read(rows) if maps else {"summary": self.summaries[rows]}
-        features |= {} if self.readings is None else {"reading": self.readings[rows]}
+        features |= {} if self.image_vectors is None else {"reading": self.image_vectors[rows]}
         return {name: values.astype(np.float32) for name, values in features.items()}
 
     def views(self, embedder: Embedder) -> Views:
@@ -79,7 +79,7 @@ class FeaturePipeline:
 
     def __call__(self, pixels: np.ndarray, details: bool = False) -> Arrays:
         """One image's features, as a batch. It does not use the cache."""
-        networks = {role: functools.partial(_each, one) for role, one in self.encoders.items()}
+        networks = {role: functools.partial(_each, net) for role, net in self.encoders.items()}
         return self.through(networks, pixels[None].astype(np.float32), details)
 
     def through(
@@ -104,10 +104,11 @@ class FeaturePipeline:
         progress: bool = True,
     ) -> Encoded:
         options: dict[str, Any] = {"levels": self.levels, "cache": cache, "progress": progress}
-        own = self.backbone.encode(digests, read, maps=maps, details=details, **options)
-        reading = self.reader and self.reader.encode(digests, read, **options)
-        summaries = own.summaries().astype(np.float32)
-        return Encoded(own, summaries, reading.summaries().astype(np.float32) if reading else None)
+        stored = self.backbone.encode(digests, read, maps=maps, details=details, **options)
+        by_reader = self.reader and self.reader.encode(digests, read, **options)
+        summaries = stored.summaries().astype(np.float32)
+        image_vectors = by_reader.summaries().astype(np.float32) if by_reader else None
+        return Encoded(stored, summaries, image_vectors)
 
     def encode_framed(self, pictures: Sequence[np.ndarray]) -> Arrays:
         """The features of images that were read at `side`, through the cache."""
@@ -120,19 +121,19 @@ class FeaturePipeline:
             more=tuple(name for name in LAYERS[:-1] if name in self.backbone.shapes),
             progress=False,
         ).read(np.arange(len(tiles)))
-        return self.framing.joined({name: own.astype(np.float32) for name, own in stored.items()})
+        features = {name: values.astype(np.float32) for name, values in stored.items()}
+        return self.framing.joined(features)
 
     def _tiles(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         assert self.framing
         size, cut = self.backbone.image_size, self.framing.cut
-        return np.concatenate(
-            [cut(one[None].astype("f"), size).astype(np.uint8) for one in pictures]
-        )
+        tiles = [cut(picture[None].astype("f"), size).astype(np.uint8) for picture in pictures]
+        return np.concatenate(tiles)
 
 
 def _each(encoder: Encoder, pixels: np.ndarray) -> Arrays:
-    found = [encoder(one) for one in pixels.astype(np.uint8)]
-    return {name: np.stack([one[name] for one in found]) for name in found[0]}
+    found = [encoder(image) for image in pixels.astype(np.uint8)]
+    return {name: np.stack([features[name] for features in found]) for name in found[0]}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -116,8 +116,8 @@ class SupportSet:
     Attributes:
         trained_on: by the digest of every file that was learned from, its class. That is empty
             for an image without one, and None where an older format did not record it.
-        kept: some or all of those images.
-        summary_shares: if `kept` has all that a few-shot fit read, the range of the summary's
+        images: some or all of those images.
+        summary_shares: if `images` has all that a few-shot fit read, the range of the summary's
             share. A lesson then fits the model again.
         unlabelled: views of the unlabelled images that such a fit learned from.
         attributes, descriptions: by class, what lessons have said of it.
@@ -127,7 +127,7 @@ class SupportSet:
     """
 
     trained_on: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
-    kept: SupportImages = dataclasses.field(
+    images: SupportImages = dataclasses.field(
         default_factory=lambda: SupportImages.of([], np.zeros(0, str), {})
     )
     summary_shares: Sequence[float] = ()
@@ -147,46 +147,44 @@ class SupportSet:
     ) -> "SupportSet":
         """Keeps a sample of each class's summaries. `labels` are names."""
         rows = _sample(labels)
-        kept = SupportImages.of(digests[rows], labels[rows], {"summary": summaries(rows)})
-        return cls(dict(zip(digests.tolist(), labels.tolist(), strict=True)), kept)
+        images = SupportImages.of(digests[rows], labels[rows], {"summary": summaries(rows)})
+        return cls(dict(zip(digests.tolist(), labels.tolist(), strict=True)), images)
 
     @classmethod
     def of_all(
-        cls, kept: SupportImages, summary_shares: Sequence[float], unlabelled: Views | None = None
+        cls, images: SupportImages, summary_shares: Sequence[float], unlabelled: Views | None = None
     ) -> "SupportSet":
         """Keeps all that a new fit needs, if that is small enough, and otherwise a sample."""
-        trained_on = dict(zip(kept.digests.tolist(), map(str, kept.labels), strict=True))
-        most = _MOST_CLASS_NUMBERS // kept.numbers_an_image
-        if len(kept) + (len(unlabelled["summary"]) if unlabelled else 0) > most:
-            return cls(trained_on, kept.take(_sample(kept.labels, min(most, _SAMPLED_IMAGES))))
+        trained_on = dict(zip(images.digests.tolist(), map(str, images.labels), strict=True))
+        most = _MOST_CLASS_NUMBERS // images.numbers_an_image
+        if len(images) + (len(unlabelled["summary"]) if unlabelled else 0) > most:
+            return cls(trained_on, images.take(_sample(images.labels, min(most, _SAMPLED_IMAGES))))
         pile = unlabelled and {name: view.astype(np.float16) for name, view in unlabelled.items()}
-        return cls(trained_on, kept, summary_shares, pile)
+        return cls(trained_on, images, summary_shares, pile)
 
     @classmethod
-    def of_tags(cls, kept: SupportImages) -> "SupportSet":
+    def of_tags(cls, images: SupportImages) -> "SupportSet":
         """Past its limit it keeps a sample, in which the images with rare tags come first."""
-        present = kept.labels == 1
-        rarest = np.where(present, present.sum(axis=0), len(kept)).min(axis=1)
-        draws = np.random.default_rng(0).random(len(kept))
+        present = images.labels == 1
+        rarest = np.where(present, present.sum(axis=0), len(images)).min(axis=1)
+        draws = np.random.default_rng(0).random(len(images))
         first = np.argsort(draws * np.minimum(rarest, _RARE_BELOW), kind="stable")
-        rows = np.sort(first[: _MOST_TAG_NUMBERS // kept.numbers_an_image])
-        return cls(dict.fromkeys(kept.digests.tolist(), ""), kept.take(rows))
+        rows = np.sort(first[: _MOST_TAG_NUMBERS // images.numbers_an_image])
+        return cls(dict.fromkeys(images.digests.tolist(), ""), images.take(rows))
 
     def with_light(self, thumbnails: Mapping[str, bytes]) -> "SupportSet":
         """From more images' thumbnails, by digest."""
         more = {
-            digest: light_and_focus(own).round(3).tolist() for digest, own in thumbnails.items()
+            digest: light_and_focus(jpeg).round(3).tolist() for digest, jpeg in thumbnails.items()
         }
         light = {**self.light, **more}
-        return dataclasses.replace(
-            self, light={d: light[d] for d in self.kept.digests.tolist() if d in light}
-        )
+        light = {key: light[key] for key in self.images.digests.tolist() if key in light}
+        return dataclasses.replace(self, light=light)
 
     def having_seen(self, digests: np.ndarray) -> "SupportSet":
         """With more files, that were learned from without a class."""
-        return dataclasses.replace(
-            self, trained_on={**dict.fromkeys(digests, ""), **self.trained_on}
-        )
+        trained_on = {**dict.fromkeys(digests, ""), **self.trained_on}
+        return dataclasses.replace(self, trained_on=trained_on)
 
 
 def _sample(labels: np.ndarray, most: int = _SAMPLED_IMAGES) -> np.ndarray:

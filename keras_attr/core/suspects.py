@@ -36,10 +36,10 @@ class Suspect(NamedTuple):
 
 class Review(NamedTuple):
     suspects: list[Suspect]  # The clearest first.
-    unjudged: np.ndarray  # The rows that the model disagrees with, but where it is no witness.
+    unjudged: np.ndarray  # The rows that the model disagrees with, but is too unreliable on.
 
 
-class Stranger(NamedTuple):
+class Outlier(NamedTuple):
     row: int
     strangeness: float  # 1 if it is like no other image, and 0 if as much as is typical.
 
@@ -109,38 +109,38 @@ def review_labels(summaries: np.ndarray, labels: np.ndarray, groups: np.ndarray)
     recognise the label's class, tell the two classes apart, and be right when it is that sure.
     A class with one group cannot be checked.
     """
-    labels_present, own = np.unique(labels, return_inverse=True)
+    labels_present, class_of = np.unique(labels, return_inverse=True)
     if len(labels_present) < 2:
         return Review([], np.zeros(0, int))
     group_of = np.unique(groups, return_inverse=True)[1]
-    groups_of_class = np.bincount(np.unique(np.column_stack([own, group_of]), axis=0)[:, 0])
-    answers = _HeldOutAnswers(summaries, own, group_of)
-    rows = np.flatnonzero((answers.leads > 0) & (groups_of_class[own] > 1))
+    groups_of_class = np.bincount(np.unique(np.column_stack([class_of, group_of]), axis=0)[:, 0])
+    answers = _HeldOutAnswers(summaries, class_of, group_of)
+    rows = np.flatnonzero((answers.leads > 0) & (groups_of_class[class_of] > 1))
     rows = rows[np.argsort(-answers.leads[rows], kind="stable")]
 
     is_clear = answers.leads[rows] > _CLEAR_LEAD
-    sees_class = answers.recall(rows) >= _LEAST_RECALL
+    recalls_class = answers.recall(rows) >= _LEAST_RECALL
     tells_apart = answers.pair_accuracy(rows) >= _LEAST_PAIR_ACCURACY
     is_reliable = answers.precision(rows) >= _LEAST_PRECISION
-    accused = is_clear & sees_class & tells_apart & is_reliable
+    accused = is_clear & recalls_class & tells_apart & is_reliable
     suspects = [
         Suspect(int(row), int(labels_present[answers.guesses[row]]), float(answers.leads[row]))
         for row in rows[accused]
     ]
-    return Review(suspects, rows[~accused & (is_clear | ~sees_class)])
+    return Review(suspects, rows[~accused & (is_clear | ~recalls_class)])
 
 
-def find_strangers(summaries: np.ndarray, groups: np.ndarray) -> list[Stranger]:
+def find_outliers(summaries: np.ndarray, groups: np.ndarray) -> list[Outlier]:
     """The images that are far less like their neighbours than is typical, the worst first."""
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
     if len(firsts) <= 2 * _NEIGHBOURS:
         return []
     # One image of each group, or a stranger's own copies would vouch for it.
     index = NeighbourIndex(unit_rows(summaries[firsts].astype(np.float32)))
-    likeness = index.of_own_rows(_NEIGHBOURS).cosines.clip(0).mean(axis=1)
+    likeness = index.of_indexed_rows(_NEIGHBOURS).cosines.clip(0).mean(axis=1)
     relative = (likeness / (np.median(likeness) + 1e-9))[group_of]
     strange = np.flatnonzero(relative < _STRANGE_BELOW)
-    strangers = (Stranger(int(row), float(1 - relative[row])) for row in strange)
+    strangers = (Outlier(int(row), float(1 - relative[row])) for row in strange)
     return sorted(strangers, key=lambda stranger: -stranger.strangeness)
 
 
@@ -160,7 +160,7 @@ class _HeldOutAnswers:
     def __init__(self, summaries: np.ndarray, labels: np.ndarray, group_of: np.ndarray) -> None:
         self._labels, self._sizes = labels, np.bincount(labels)
         self.guesses = np.zeros_like(labels)
-        self.leads, self._sureness = np.zeros((2, len(labels)))
+        self.leads, self._confidence = np.zeros((2, len(labels)))
         # [a, b]: how many images of class a score higher for class b.
         self._mixed_up = np.zeros((len(self._sizes), len(self._sizes)), int)
         ridge = _Ridge(summaries, labels)
@@ -169,7 +169,7 @@ class _HeldOutAnswers:
             of_label = scores[np.arange(len(rows)), labels[rows]]
             second, best = np.sort(scores, axis=1)[:, -2:].T
             self.guesses[rows] = scores.argmax(axis=1)
-            self.leads[rows], self._sureness[rows] = best - of_label, best - second
+            self.leads[rows], self._confidence[rows] = best - of_label, best - second
             np.add.at(self._mixed_up, labels[rows], scores > of_label[:, None])
         self._right = self.guesses == labels
         self._hits = np.bincount(labels, self._right)
@@ -188,7 +188,7 @@ class _HeldOutAnswers:
 
     def precision(self, rows: np.ndarray) -> np.ndarray:
         """Of the answers that are at least as sure."""
-        surest_first = np.argsort(-self._sureness, kind="stable")
+        surest_first = np.argsort(-self._confidence, kind="stable")
         places = np.argsort(surest_first)[rows]
         others = np.maximum(places, min(_FEWEST_ANSWERS, len(surest_first) - 1))
         return np.cumsum(self._right[surest_first])[others] / others
@@ -223,7 +223,8 @@ class _Ridge:
         without = errors / (1 - np.sum(pulls * features, axis=1) - 1 / count)[:, None]
         _, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
         for start, size in zip(starts[sizes > 1], sizes[sizes > 1], strict=True):
-            own = slice(start, start + size)
-            influence = pulls[own] @ features[own].T + 1 / count
-            without[own] = np.linalg.solve((1 + 1e-6) * np.eye(size) - influence, errors[own])
+            members = slice(start, start + size)
+            influence = pulls[members] @ features[members].T + 1 / count
+            system = (1 + 1e-6) * np.eye(size) - influence
+            without[members] = np.linalg.solve(system, errors[members])
         return targets - without

@@ -22,7 +22,7 @@ class Texts(NamedTuple):
 
     names: list[str]
     vectors: np.ndarray
-    trust: TextFusion
+    text_fusion: TextFusion
     sources: np.ndarray | None = None  # See `TagWords`.
 
 
@@ -104,4 +104,4 @@ def embedder_for(
     """What gives all the views. `parts` are found in the images of `pool`, if that is a number."""
     if not isinstance(parts, Parts):
         parts = fit_parts(sample_of(encoded, pool, seed)["late_maps"], parts, seed)
-    return Embedder(parts, joins_reading=encoded.readings is not None, details=True)
+    return Embedder(parts, joins_reading=encoded.image_vectors is not None, details=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_attr.heads.blending import Blender, Weights
 from keras_attr.heads.embedding import Views
-from keras_attr.heads.spreading import Graphs, LikenessGraph, Taught
+from keras_attr.heads.spreading import Graphs, LabelledRows, LikenessGraph
 from keras_attr.kinds.classes.fit import NearestMean
 
 _MOST_CANDIDATES = 1500
@@ -52,7 +52,7 @@ class Chooser:
     def graph(self, guesser: Guesser | None = None) -> LikenessGraph:
         return self._graphs.under(guesser.weights if guesser else self._usual)
 
-    def guesser(self, known: Taught, unlabelled: np.ndarray) -> Guesser | None:
+    def guesser(self, known: LabelledRows, unlabelled: np.ndarray) -> Guesser | None:
         """Fits a nearest-mean classifier to the labels, or returns None before two classes."""
         classes, labels = np.unique(known.labels, return_inverse=True)
         if len(classes) < 2:

@@ -64,13 +64,9 @@ class ImageEstimator(BaseEstimator):
         version = Version(versions.resolve(Path(path)))
         manifest = version.manifest
         if manifest.kind not in cls._kinds or version.is_older:
-            cause = (
-                "is from an earlier release"
-                if version.is_older
-                else f"is a model of {manifest.kind}"
-            )
+            cause = "from an earlier release" if version.is_older else f"a model of {manifest.kind}"
             raise UsageError(
-                f"{path} {cause}, which {cls.__name__} cannot open. keras_attr.load can."
+                f"{path} is {cause}, which {cls.__name__} cannot open. keras_attr.load can."
             )
         estimator = cls()
         settings = {"backbone": manifest.run.get("backbone", estimator.backbone)}
@@ -108,9 +104,9 @@ class ImageEstimator(BaseEstimator):
             )
         else:
             # What `partial_fit` added is this model's own data, and no lesson to carry over.
-            kept = state.support.kept
-            kept = dataclasses.replace(kept, taught=np.zeros_like(kept.taught))
-            state = state.with_head(taught={}).with_support(kept=kept)
+            images = state.support.images
+            images = dataclasses.replace(images, taught=np.zeros_like(images.taught))
+            state = state.with_head(taught={}).with_support(images=images)
             manifest = Manifest.of(kind.task, pipeline, state.head, run)
         model, cache_dir = Model(pipeline, state), pipeline.backbone.cache_dir
         version, held_back = publish(model, manifest, Path(path), cache_dir, force, parent)
@@ -178,9 +174,8 @@ class ImageEstimator(BaseEstimator):
             cache_dir=self.cache_dir,
         )
         check_not_blank(map(dataset.read, range(len(dataset))), dataset.levels)
-        result = fit(
-            dataset, kind, FitRecipe(FeaturePipeline(encoder, levels=dataset.levels), **options)
-        )
+        pipeline = FeaturePipeline(encoder, levels=dataset.levels)
+        result = fit(dataset, kind, FitRecipe(pipeline, **options))
         self._parent = None
         self._keep(result.model, dataset, result.expected)
         return result
@@ -196,18 +191,17 @@ class ImageEstimator(BaseEstimator):
         kind.check_lesson(lesson, state.head)
         row_of = {digest: row for row, digest in enumerate(dataset.digests)}
 
-        def see(digests: Sequence[str]) -> Views:
-            return kind.views(
-                self.model_, dataset.take(np.array([row_of[digest] for digest in digests]))
-            )
+        def embed(digests: Sequence[str]) -> Views:
+            rows = np.array([row_of[digest] for digest in digests])
+            return kind.views(self.model_, dataset.take(rows))
 
-        taught = teach(state, kind, lesson, see, pipeline.backbone.cache_dir)
+        taught = teach(state, kind, lesson, embed, pipeline.backbone.cache_dir)
         expected = taught.expected if taught.changes else self.expected_
         self._keep(Model(pipeline, taught.state), dataset, expected)
 
     def _keep(self, model: Model, dataset: Dataset, expected: Expected | None) -> None:
         support = model.state.support
-        rows = np.flatnonzero(np.isin(dataset.digests, support.kept.digests)).tolist()
+        rows = np.flatnonzero(np.isin(dataset.digests, support.images.digests)).tolist()
         support = support.with_light({dataset.digests[row]: dataset.thumbnail(row) for row in rows})
         self.model_ = Model(model.pipeline, dataclasses.replace(model.state, support=support))
         self.expected_ = expected
@@ -241,7 +235,6 @@ def files_of(images: Any) -> list[ImageLike]:
 
 
 def seed_of(random_state: Any) -> int:
-    is_whole = random_state is None or isinstance(random_state, numbers.Integral)
-    return (
-        int(random_state or 0) if is_whole else int(check_random_state(random_state).randint(2**31))
-    )
+    if random_state is None or isinstance(random_state, numbers.Integral):
+        return int(random_state or 0)
+    return int(check_random_state(random_state).randint(2**31))

@@ -138,11 +138,9 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         answer = self._answer(images)
         if "present" not in answer:
             best = self._ordered(_ranked(answer)).argmax(axis=1)
-            return (
-                np.eye(len(self._names), dtype=int)[best]
-                if self._form == "one_hot"
-                else self.classes_[best]
-            )
+            if self._form == "one_hot":
+                return np.eye(len(self._names), dtype=int)[best]
+            return self.classes_[best]
         present = self._ordered(answer["present"])
         if self._form == "flags":
             return present.astype(int)
@@ -167,20 +165,16 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         """From 0 to 1: the accuracy, over all columns, or for tags their mean F-measure."""
         answer, truth = self._answer(images), GivenLabels.read(y, self._form).labels.as_tags()
         ranked = _ranked(answer)
-        chosen: np.ndarray = (
-            answer["present"]
-            if "present" in answer
-            else ranked == ranked.max(axis=1, keepdims=True)
-        )
+        chosen: np.ndarray = answer.get("present", ranked == ranked.max(axis=1, keepdims=True))
         by_key = dict(zip(map(name_key, self.model_.state.head.names), chosen.T, strict=True))
-        said = np.array(
+        predicted = np.array(
             [by_key.get(name_key(name), np.zeros(len(chosen), bool)) for name in truth.names]
         ).T
         if self._form in ("lists", "flags"):
-            return mean_attribute_scores(truth.values, said).get("f1", 0) / 100
-        weights = np.ones(len(said)) if sample_weight is None else np.asarray(sample_weight)
+            return mean_attribute_scores(truth.values, predicted).get("f1", 0) / 100
+        weights = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight)
         wanted = (truth.values == 1) * weights[:, None]
-        return float((wanted * said).sum() / wanted.sum())
+        return float((wanted * predicted).sum() / wanted.sum())
 
     @property
     def promise_(self) -> str | None:

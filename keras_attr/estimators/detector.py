@@ -70,9 +70,8 @@ class DefectDetector(ImageEstimator):
         result = self._fit(dataset, kind, settings=kind.settings(float(self.false_alarms)))
         given = Dataset.of_files(files).digests.tolist()
         used = result.fit.good.digests[result.fit.bank.rows]
-        self.threshold_ = result.fit.bank.threshold.numbered_as(
-            np.array(list(map(given.index, used)))
-        )
+        rows = np.array([given.index(digest) for digest in used])
+        self.threshold_ = result.fit.bank.threshold.numbered_as(rows)
         self.expected_ = ExpectedAlarms.of(self.threshold_)
         return self
 
@@ -81,9 +80,8 @@ class DefectDetector(ImageEstimator):
         if not hasattr(self, "model_"):
             return self.fit(images, y)
         files, expected = files_of(images), self.expected_
-        self._teach(
-            self._dataset(files, _labels_of(y, len(files)), None, None, self.model_.pipeline.levels)
-        )
+        labels = _labels_of(y, len(files))
+        self._teach(self._dataset(files, labels, groups=None, levels=self.model_.pipeline.levels))
         self.expected_ = expected
         return self
 

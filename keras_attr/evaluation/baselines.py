@@ -43,5 +43,5 @@ def plain_tags(features: np.ndarray, labels: np.ndarray, folds: Sequence[Fold]) 
             probabilities([fit], features[f.held_out]) for fit, f in zip(fits, folds, strict=True)
         ]
         scores[prefix] = tag_metrics(truth, np.concatenate(held_out))
-    scores["tuned_logistic"] = max(scores.values(), key=lambda own: own.get("f1", 0))
-    return {f"{prefix}_{name}": v for prefix, own in scores.items() for name, v in own.items()}
+    scores["tuned_logistic"] = max(scores.values(), key=lambda metrics: metrics.get("f1", 0))
+    return {f"{model}_{name}": scores[model][name] for model in scores for name in scores[model]}

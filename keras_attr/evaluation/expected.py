@@ -9,7 +9,7 @@ from keras_attr.metrics.accuracy import class_weights
 from keras_attr.rows import numbered
 
 _Z = 1.96
-# Cross-validation's folds share their training images, so its marks are not independent, and an
+# Cross-validation's folds share their training images, so its scores are not independent, and an
 # interval that took them to be would be too narrow. Each counts for this much of an image.
 CROSS_VALIDATED = 0.5
 Interval = tuple[float, float]

@@ -22,24 +22,24 @@ def deal_folds(
     `labels` and `groups` have an entry for every image. A class with one group is never held out,
     since nothing would be left to learn it from.
     """
-    own, group_of = labels[rows], np.unique(groups[rows], return_inverse=True)[1]
-    classes, their_groups = np.unique(np.column_stack([own, group_of]), axis=0).T
+    row_labels, group_of = labels[rows], np.unique(groups[rows], return_inverse=True)[1]
+    classes, their_groups = np.unique(np.column_stack([row_labels, group_of]), axis=0).T
     needed = their_groups[np.bincount(classes)[classes] == 1]
     count = min(most, np.bincount(classes[~np.isin(their_groups, needed)], minlength=1).max())
     if count < 2:
         return []
     members = np.split(np.argsort(group_of, kind="stable"), np.cumsum(np.bincount(group_of))[:-1])
     spare = np.random.default_rng(seed).permutation(np.setdiff1d(group_of, needed))
-    fold_of, dealt = np.full(len(rows), -1), np.zeros((own.max() + 1, count))
-    sizes, totals = np.zeros(count), np.bincount(own)
+    fold_of, dealt = np.full(len(rows), -1), np.zeros((row_labels.max() + 1, count))
+    sizes, totals = np.zeros(count), np.bincount(row_labels)
     # The largest groups go first, each to the fold that has the least share of its classes.
     for group in sorted(spare, key=lambda group: -len(members[group])):
-        its = own[members[group]]
-        fold = np.lexsort((sizes, dealt[its].sum(axis=0).round(9)))[0]
-        np.add.at(dealt[:, fold], its, 1 / totals[its])
-        sizes[fold] += len(its)
+        group_labels = row_labels[members[group]]
+        fold = np.lexsort((sizes, dealt[group_labels].sum(axis=0).round(9)))[0]
+        np.add.at(dealt[:, fold], group_labels, 1 / totals[group_labels])
+        sizes[fold] += len(group_labels)
         fold_of[members[group]] = fold
-    return [Fold(rows[fold_of != at], rows[fold_of == at]) for at in np.flatnonzero(sizes)]
+    return [Fold(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.flatnonzero(sizes)]
 
 
 def enough_of(folds: list[Fold]) -> list[Fold]:
@@ -56,8 +56,9 @@ def few_groups_of_each(
     rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """The rows of at most `count` groups a class."""
-    kept = []
+    chosen = []
     for label in np.unique(labels[rows]):
-        own = rows[labels[rows] == label]
-        kept.append(own[np.isin(groups[own], rng.permutation(np.unique(groups[own]))[:count])])
-    return np.concatenate(kept)
+        members = rows[labels[rows] == label]
+        drawn = rng.permutation(np.unique(groups[members]))[:count]
+        chosen.append(members[np.isin(groups[members], drawn)])
+    return np.concatenate(chosen)

@@ -170,6 +170,6 @@ def _common_groups(old: Record, new: Record) -> np.ndarray:
     """Numbers for the entries of both. An image that both have is in the new record's group."""
     new_groups = numbered(new.groups)
     group_of = dict(zip(new.digests.tolist(), new_groups.tolist(), strict=True))
-    own = (new_groups.max() + 1 + numbered(old.groups)).tolist()
-    old_groups = list(map(group_of.get, old.digests.tolist(), own))
+    unshared = (new_groups.max() + 1 + numbered(old.groups)).tolist()
+    old_groups = list(map(group_of.get, old.digests.tolist(), unshared))
     return numbered(np.concatenate([old_groups, new_groups]))

@@ -52,13 +52,13 @@ def logistic_regression(
     scaled = scaler(features)
     columns, twins = np.unique(labels, axis=1, return_inverse=True)
     kernel, bias = np.zeros((features.shape[1], columns.shape[1])), np.zeros(columns.shape[1])
-    for at, column in enumerate(columns.T):
+    for index, column in enumerate(columns.T):
         positives, negatives = (column == 1).sum(), (column == 0).sum()
         if positives and negatives:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model = LogisticRegression(C=c, class_weight="balanced" if balance else None)
                 fitted = model.fit(scaled[column >= 0], column[column >= 0])
-            kernel[:, at], bias[at] = fitted.coef_[0], fitted.intercept_[0]
+            kernel[:, index], bias[index] = fitted.coef_[0], fitted.intercept_[0]
         else:
-            bias[at] = np.log((positives + 0.5) / (negatives + 0.5))
+            bias[index] = np.log((positives + 0.5) / (negatives + 0.5))
     return scaler.absorbed((kernel[:, twins.ravel()], bias[twins.ravel()]))

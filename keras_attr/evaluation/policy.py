@@ -25,7 +25,7 @@ _MOST_MULTIPLE = 100
 class Verdicts(NamedTuple):
     """One entry a held-out image: how sure its answer was, whether it was right, and so on."""
 
-    sureness: np.ndarray
+    confidence: np.ndarray
     right: np.ndarray
     unknown: np.ndarray
     familiarity: np.ndarray
@@ -35,23 +35,22 @@ class Verdicts(NamedTuple):
 
 
 class TradeOff(NamedTuple):
-    """Answering down to each `sureness`: the groups `answered`, and the `wrong` among them."""
+    """Answering down to each `confidence`: the groups `answered`, and the `wrong` among them."""
 
-    sureness: np.ndarray
+    confidence: np.ndarray
     answered: np.ndarray
     wrong: np.ndarray
     total: float
 
     @classmethod
     def of(cls, verdicts: Verdicts, groups: np.ndarray) -> "TradeOff":
-        own = numbered(groups)
-        weights, known = 1 / np.bincount(own)[own], np.flatnonzero(~verdicts.unknown)
-        order = known[np.argsort(-verdicts.sureness[known], kind="stable")]
-        sureness, wrong = verdicts.sureness[order], (weights * ~verdicts.right)[order]
-        ends = np.diff(sureness, append=-1) < 0  # No threshold can part equals.
-        return cls(
-            sureness[ends], weights[order].cumsum()[ends], wrong.cumsum()[ends], own.max() + 1
-        )
+        group_of = numbered(groups)
+        weights, known = 1 / np.bincount(group_of)[group_of], np.flatnonzero(~verdicts.unknown)
+        order = known[np.argsort(-verdicts.confidence[known], kind="stable")]
+        confidence, wrong = verdicts.confidence[order], (weights * ~verdicts.right)[order]
+        ends = np.diff(confidence, append=-1) < 0  # No threshold can part equals.
+        answered = weights[order].cumsum()
+        return cls(confidence[ends], answered[ends], wrong.cumsum()[ends], group_of.max() + 1)
 
     def least_right(self, multiple: float = 1.0) -> np.ndarray:
         """Clopper and Pearson's lower bound in percent, were there that many times the labels."""
@@ -134,10 +133,12 @@ class Policy:
         if not self.min_accuracy:
             return self
         curve = TradeOff.of(verdicts, groups) if verdicts and len(groups) else None
-        passing = curve.sureness[curve.least_right() >= self.min_accuracy] if curve else groups[:0]
+        passing = np.zeros(0)
+        if curve:
+            passing = curve.confidence[curve.least_right() >= self.min_accuracy]
         if verdicts and len(passing):
             sure, familiar = passing[-1], np.quantile(verdicts.familiarity, _UNFAMILIAR_SHARE)
-            answered = (verdicts.sureness >= sure) & (verdicts.familiarity >= familiar)
+            answered = (verdicts.confidence >= sure) & (verdicts.familiarity >= familiar)
             share = 100 * np.mean(answered & ~verdicts.unknown)
             return Policy(
                 self.min_accuracy, self.miss_costs, float(sure), float(familiar), float(share)
@@ -179,9 +180,9 @@ class ReviewRule:
     def priorities(self, probabilities: Tensor) -> Answer:
         return {} if self.costs is None else {"priorities": probabilities * self.costs}
 
-    def review(self, answer: Answer, sureness: Tensor, ops: Ops = np) -> Answer:
+    def review(self, answer: Answer, confidence: Tensor, ops: Ops = np) -> Answer:
         is_unfamiliar = 1 - answer["unknown_score"] < self.least_familiar
-        is_doubtful = ops.logical_or(sureness < self.least_sure, is_unfamiliar)
+        is_doubtful = ops.logical_or(confidence < self.least_sure, is_unfamiliar)
         return answer | {"review": ops.logical_or(answer["unknown"], is_doubtful)}
 
 

@@ -119,9 +119,8 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
             found = framing.joined(backbones["backbone"].with_earlier_maps(tiles), ops)
         elif model.state.embedder.details:
             found = backbones["backbone"].with_earlier_maps(pixels)
-            found = {"summary": found["summary"]} | details_of(
-                found, tf.cast(pixels, "float32"), ops
-            )
+            details = details_of(found, tf.cast(pixels, "float32"), ops)
+            found = {"summary": found["summary"]} | details
         else:
             found = backbones["backbone"](pixels, training=False)
         if "reader" in backbones:
@@ -149,15 +148,13 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
         def function(image_bytes: Tensor) -> Outputs:
             found = everything(image_bytes)
             outputs = {key: found[key] for key in (*names, "valid") if key in found}
-            return (
-                _best_few(outputs, kind.top_k)
-                if name == "serving_default" and kind.top_k
-                else outputs
-            )
+            if name == "serving_default" and kind.top_k:
+                return _best_few(outputs, kind.top_k)
+            return outputs
 
         return _traced(function)
 
-    return module, {name: signature(name, own) for name, own in signatures(kind).items()}
+    return module, {name: signature(name, wanted) for name, wanted in signatures(kind).items()}
 
 
 def _best_few(outputs: Outputs, most: int) -> Outputs:

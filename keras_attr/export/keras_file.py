@@ -29,16 +29,17 @@ def write_keras_file(model: Model, manifest: Manifest, path: Path) -> None:
             return
         from keras_attr.models.conversion import to_keras
 
-        backbones = {role: one.keras_backbone() for role, one in model.pipeline.encoders.items()}
+        encoders = model.pipeline.encoders
+        backbones = {role: encoder.keras_backbone() for role, encoder in encoders.items()}
         to_keras(model.state, framing=model.pipeline.framing, **backbones).save(partial)
 
 
 def named_encoders(manifest: Manifest, cache_dir: Path | None = None) -> dict[str, Encoder]:
     """Empty unless a commit on Hugging Face, which is sure to keep its weights, names each."""
-    arguments = {role: own["named"] for role, own in manifest.encoders.items()}
+    arguments = {role: facts["named"] for role, facts in manifest.encoders.items()}
     if not all(arguments.values()):
         return {}
-    return {role: Encoder.named(**own, cache_dir=cache_dir) for role, own in arguments.items()}
+    return {role: Encoder.named(**facts, cache_dir=cache_dir) for role, facts in arguments.items()}
 
 
 def _write_small(model: Model, manifest: Manifest, path: Path) -> None:
@@ -68,12 +69,9 @@ class SmallFile:
         manifest = Manifest.from_fields(json.loads(config["manifest"]))
         embedder, answers = fitted_file.decoded(base64.b64decode(config["fitted"]))
         pipeline = manifest.pipeline(named_encoders(manifest))
-        backbones = {role: one.keras_backbone() for role, one in pipeline.encoders.items()}
-        model = to_keras(
-            FittedState(embedder, manifest.head(answers), SupportSet()),
-            framing=pipeline.framing,
-            **backbones,
-        )
+        backbones = {role: encoder.keras_backbone() for role, encoder in pipeline.encoders.items()}
+        state = FittedState(embedder, manifest.head(answers), SupportSet())
+        model = to_keras(state, framing=pipeline.framing, **backbones)
         for layer in model._flatten_layers():
             _skip_next_load(layer)
         return model

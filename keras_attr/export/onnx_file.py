@@ -24,7 +24,7 @@ def onnx_file(version: Version) -> bytes:
     manifest, pipeline, graph = version.manifest, version.pipeline, Graph(int8=False)
     shape = (pipeline.side, pipeline.side, 3)
     pixels = Value(graph, graph.input("pixels", "uint8", shape), np.zeros((1, *shape), np.uint8))
-    networks = {role: _network(graph, role, one) for role, one in pipeline.encoders.items()}
+    networks = {role: _network(graph, role, encoder) for role, encoder in pipeline.encoders.items()}
     tree, arrays = structure.split(version.inference_graph)
     embedder, answers = structure.joined(tree, lambda name: ops.constant(graph, arrays[name]))
     with np.errstate(all="ignore"):  # Only the examples' shapes matter.
@@ -57,7 +57,7 @@ def _network(graph: Graph, role: str, encoder: Encoder) -> Network:
     def features(pixels: Value) -> dict[str, Value]:
         if pixels.shape[0] == 1:
             return features_of_one(pixels)
-        tiles = [features_of_one(pixels[at : at + 1]) for at in range(pixels.shape[0])]
+        tiles = [features_of_one(pixels[row : row + 1]) for row in range(pixels.shape[0])]
         return {name: ops.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
 
     return features

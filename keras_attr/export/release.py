@@ -69,9 +69,9 @@ def holds_other_data(folder: Path, origin: Origin) -> bool:
 def folder_for(usual: Path, origin: Origin) -> Path:
     """`usual`, or one with a number after its name: that which this data has, or a new one."""
     taken = [folder for folder in _numbered(usual) if versions.versions(folder)]
-    own = (folder for folder in taken if not holds_other_data(folder, origin))
+    matching = (folder for folder in taken if not holds_other_data(folder, origin))
     free = (usual.with_name(f"{usual.name}-{n}") for n in range(2, len(taken) + 3))
-    return next(own, None) or next(f for f in (usual, *free) if f not in taken)
+    return next(matching, None) or next(f for f in (usual, *free) if f not in taken)
 
 
 def release(

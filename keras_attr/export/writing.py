@@ -38,7 +38,8 @@ def write_model(model: Model, manifest: Manifest, folder: Path, cache_dir: Path)
     """Only the first version of its shape on a machine needs TensorFlow."""
     template = _template(model, manifest, cache_dir)
     sources = {name: template.path / name for name in template.checksums}
-    graphs = {graph_name(role): one.graph_file() for role, one in model.pipeline.encoders.items()}
+    encoders = model.pipeline.encoders
+    graphs = {graph_name(role): encoder.graph_file() for role, encoder in encoders.items()}
     shared = template.checksums | {name: checksum(path) for name, path in graphs.items()}
     manifest = dataclasses.replace(manifest, shared=shared)
     return _publish(model, manifest, folder, (sources | graphs).__getitem__)
@@ -132,7 +133,7 @@ def _template(model: Model, manifest: Manifest, cache_dir: Path) -> CachedFolder
     tree, arrays = structure.split(model.state.inference_graph)
     facts = [
         [importlib.metadata.version(package) for package in ("tensorflow", "keras")],
-        [(one.fingerprint, one.image_size) for one in model.pipeline.encoders.values()],
+        [(encoder.fingerprint, encoder.image_size) for encoder in model.pipeline.encoders.values()],
         model.pipeline.framing,
         (tree, fitted_file.open_shapes(arrays)),
         # Whoever edits a layer must not be served its earlier graph.

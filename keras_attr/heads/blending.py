@@ -75,8 +75,8 @@ class Blender:
         if len(compared := _comparable(labels, groups)):
             pieces = [self.scaled[rows[compared], block] for block in self.blocks.values()]
             kernels = np.array([piece @ piece.T for piece in pieces], np.float64)
-            own = numbered(labels[compared])
-            usual = likeliest_weights(kernels, np.eye(own.max() + 1)[own], usual)
+            classes = numbered(labels[compared])
+            usual = likeliest_weights(kernels, np.eye(classes.max() + 1)[classes], usual)
         shares, noise = usual[:-1] / usual[:-1].sum(), usual[-1] / usual[:-1].sum()
         if len(shares) > 1:
             shares[0] = np.clip(shares[0], *self._bounds)

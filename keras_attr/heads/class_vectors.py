@@ -157,9 +157,8 @@ class ClassVectorTransform:
         encoded = []
         for name, given in table.items():
             row = _by_column(name, given, [*self.numbers, *self.categories])
-            values = (
-                np.array([_number(name, c, row[c]) for c in self.numbers]) - self.low
-            ) / self.span
+            values = np.array([_number(name, column, row[column]) for column in self.numbers])
+            values = (values - self.low) / self.span
             if self.kind == "shares":
                 if (values < 0).any():
                     column = self.numbers[int(np.argmax(values < 0))]

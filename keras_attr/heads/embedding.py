@@ -159,10 +159,10 @@ class Blend:
 
     def blocks(self) -> dict[str, slice]:
         """Each view's columns."""
-        ends = np.cumsum([len(one.centre) for one in self.scalings]).tolist()
+        ends = np.cumsum([len(scaling.centre) for scaling in self.scalings]).tolist()
         return {
-            one.view: slice(end - len(one.centre), end)
-            for one, end in zip(self.scalings, ends, strict=True)
+            scaling.view: slice(end - len(scaling.centre), end)
+            for scaling, end in zip(self.scalings, ends, strict=True)
         }
 
 
@@ -190,8 +190,11 @@ class Embedder:
     @property
     def viewed(self) -> list[str]:
         """The views that an answer needs."""
-        pieces = (one.scalings if isinstance(one, Blend) else [one] for one in self.projections)
-        return list(dict.fromkeys(["summary", *(one.view for own in pieces for one in own)]))
+        names = ["summary"]
+        for projection in self.projections:
+            readers = projection.scalings if isinstance(projection, Blend) else [projection]
+            names += [reader.view for reader in readers]
+        return list(dict.fromkeys(names))
 
     @property
     def reading_length(self) -> float:
@@ -235,18 +238,18 @@ class Embedder:
 PATCHES = Embedder(projections=(Projection("summary", UNIT),), patches=True)
 
 
-def tag_embedder(has_reader: bool = False, is_reading: bool = False) -> Embedder:
-    """`is_reading` where the one backbone is a SigLIP, whose summary must give cosines."""
-    return Embedder(None, (Projection("summary", UNIT if is_reading else None),), has_reader)
+def tag_embedder(has_reader: bool = False, is_siglip: bool = False) -> Embedder:
+    """`is_siglip` where the one backbone is a SigLIP, whose summary must give cosines."""
+    return Embedder(None, (Projection("summary", UNIT if is_siglip else None),), has_reader)
 
 
 def take(views: Views, rows: np.ndarray) -> Views:
     return {name: values[rows] for name, values in views.items()}
 
 
-def joint_summary(summary: Tensor, reading: Tensor, ops: Ops = np) -> Tensor:
+def joint_summary(summary: Tensor, image_vector: Tensor, ops: Ops = np) -> Tensor:
     """Two backbones' summaries as one."""
-    pieces = [unit_rows(summary, ops), READING_LENGTH * unit_rows(reading, ops)]
+    pieces = [unit_rows(summary, ops), READING_LENGTH * unit_rows(image_vector, ops)]
     return ops.concatenate(pieces, axis=-1)
 
 

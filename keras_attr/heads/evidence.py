@@ -38,7 +38,7 @@ def in_words(named: Mapping[str, float]) -> str:
     """Such as "mostly by colour", from what `named_shares` gives."""
     words = dict(_NAMES.values())
     first, *others = [
-        words[name] for at, name in enumerate(named) if not at or named[name] >= _WORTH_NAMING
+        words[name] for rank, name in enumerate(named) if not rank or named[name] >= _WORTH_NAMING
     ]
     if max(named.values()) >= _MOSTLY or not others:
         return f"mostly by {first}"
@@ -59,7 +59,7 @@ def evidence_for(
     scaled = blend.scaled(views)[0]
     direction = blend.folded(lead[None, : len(scaled)])[0][:, 0]
     terms = {view: (scaled * direction)[block] for view, block in blocks.items()}
-    slopes = {one.view: direction[blocks[one.view]] * one.factors for one in blend.scalings}
+    slopes = {view: direction[blocks[view]] * factors for view, _, factors in blend.scalings}
 
     attention = views["attention"][0] if views["attention"].size else np.ones((1, 1, 1))
     by_part = terms["code"].reshape(len(attention), -1).sum(axis=1) / attention.sum(axis=(1, 2))
@@ -73,9 +73,9 @@ def evidence_for(
         colour_places(pixels, terms["colour"]),
     ]
     places = np.sum([_regridded(grid, middle_maps.shape[:2]) for grid in grids], axis=0).clip(0)
-    leads = {view: max(float(own.sum()), 0.0) for view, own in terms.items()}
+    leads = {view: max(float(term.sum()), 0.0) for view, term in terms.items()}
     total = sum(leads.values()) + 1e-12
-    shares = named_shares({view: own / total for view, own in leads.items()})
+    shares = named_shares({view: amount / total for view, amount in leads.items()})
     return Evidence(shares, places / (places.max() + 1e-12))
 
 

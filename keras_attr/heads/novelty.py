@@ -19,7 +19,7 @@ from keras_attr.rows import floats, thinned, unit_rows
 
 NEVER_UNKNOWN = -2.0  # Below any cosine.
 UNKNOWN_SHARE = 0.05
-LOOKS_SHARE = 2 / 3
+EMBEDDING_SHARE = 2 / 3
 _MOST_TAG_ANCHORS = 500
 _SCENE_RIDGE = 0.02
 _CROPS_TAKEN_FOR_SCENES = 0.01
@@ -48,10 +48,10 @@ class Anchors(NamedTuple):
         return cls(np.zeros((1, width), np.float32), [""])
 
     def without(self, owners: Collection[str]) -> "Anchors":
-        kept = [at for at, owner in enumerate(self.owners) if owner not in owners]
+        kept = [row for row, owner in enumerate(self.owners) if owner not in owners]
         if not kept:
             return Anchors.none(self.vectors.shape[1])
-        return Anchors(self.vectors[kept], [self.owners[at] for at in kept])
+        return Anchors(self.vectors[kept], [self.owners[row] for row in kept])
 
     def joined(self, more: "Anchors") -> "Anchors":
         return Anchors(np.concatenate([self.vectors, more.vectors]), self.owners + more.owners)
@@ -79,7 +79,7 @@ class NoveltyScorer:
         direction = unit_rows(summary, ops)
         best = ops.max(direction @ ops.transpose(self.anchors), axis=1)
         if self.looks_share is not None:
-            best = with_looks(best, ops.max(cosines, axis=1), self.looks_share, ops)
+            best = combined_familiarity(best, ops.max(cosines, axis=1), self.looks_share, ops)
         if self.scene is not None:
             is_scene = (direction @ self.scene.kernel + self.scene.bias)[:, 0] > 0
             best = ops.where(is_scene, 0.0, best)
@@ -117,9 +117,11 @@ def familiarity(summaries: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     return table.best(unit_rows(summaries.astype(np.float32)))[1]
 
 
-def with_looks(anchored: Tensor, looks: Tensor, share: Tensor, ops: Ops = np) -> Tensor:
+def combined_familiarity(
+    by_summary: Tensor, by_embedding: Tensor, share: Tensor, ops: Ops = np
+) -> Tensor:
     """The weighted geometric mean of two best cosines, so that either can call an image strange."""
-    return ops.maximum(anchored, 1e-4) ** (1 - share) * ops.maximum(looks, 1e-4) ** share
+    return ops.maximum(by_summary, 1e-4) ** (1 - share) * ops.maximum(by_embedding, 1e-4) ** share
 
 
 def fit_threshold(familiar: np.ndarray) -> float | None:

@@ -20,7 +20,7 @@ _LEAST_FAMILIARITY = 0.4  # Of the typical guess's.
 _SHARE_STEP, _MOST_GRAPHS = 0.2, 4
 
 
-class Taught(NamedTuple):
+class LabelledRows(NamedTuple):
     """Rows to learn from, and their labels. A row may come more than once."""
 
     rows: np.ndarray
@@ -33,7 +33,7 @@ class LikenessGraph:
     def __init__(self, features: np.ndarray, summaries: np.ndarray | None = None) -> None:
         self.summaries = np.asarray(features if summaries is None else summaries, np.float32)
         self.directions = unit_rows(np.float32(features) - features.mean(axis=0, dtype=np.float32))
-        rows, cosines = NeighbourIndex(self.directions).of_own_rows(_NEIGHBOURS)
+        rows, cosines = NeighbourIndex(self.directions).of_indexed_rows(_NEIGHBOURS)
         starts = np.arange(len(rows) + 1) * rows.shape[1]
         links = scipy.sparse.csr_array(
             (cosines.clip(0).ravel() ** 3, rows.ravel(), starts), (len(rows), len(rows))
@@ -52,12 +52,14 @@ class LikenessGraph:
         scale = scipy.sparse.diags_array(kept / np.sqrt(self._links @ kept + np.float32(1e-9)))
         return scale @ self._links @ scale
 
-    def with_guesses(self, given: tuple[np.ndarray, np.ndarray], unlabelled: np.ndarray) -> Taught:
+    def with_guesses(
+        self, given: tuple[np.ndarray, np.ndarray], unlabelled: np.ndarray
+    ) -> LabelledRows:
         """The `given` rows twice over, and those `unlabelled` rows whose class is clear.
 
         No other row takes part. Nothing assumes equal classes, or that each image has one.
         """
-        known = Taught(*given)
+        known = LabelledRows(*given)
         classes, labels, counts = np.unique(known.labels, return_inverse=True, return_counts=True)
         among = np.isin(np.arange(len(self.summaries)), np.concatenate([known.rows, unlabelled]))
         walk = _PASSED_ON * self.walk(among)
@@ -73,10 +75,9 @@ class LikenessGraph:
         if is_clear.any():
             is_clear &= familiarity > _LEAST_FAMILIARITY * np.median(familiarity[is_clear])
         ranked = np.flatnonzero(is_clear)[np.argsort(-strength[is_clear], kind="stable")]
-        taken = np.concatenate(
-            [ranked[guesses[ranked] == at][:_MOST_GUESSES_A_CLASS] for at in range(len(classes))]
-        )
-        return Taught(
+        by_class = (ranked[guesses[ranked] == label] for label in range(len(classes)))
+        taken = np.concatenate([rows[:_MOST_GUESSES_A_CLASS] for rows in by_class])
+        return LabelledRows(
             np.concatenate([known.rows, known.rows, unlabelled[taken]]),
             classes[np.concatenate([labels, labels, guesses[taken]])],
         )
@@ -86,11 +87,9 @@ class Graphs:
     """The graph of a `Blender`'s images under any weights. Weights that round alike share one."""
 
     def __init__(self, blender: Blender, summaries: np.ndarray) -> None:
-        self._blender, self._summaries, self._made = (
-            blender,
-            summaries,
-            dict[bytes, LikenessGraph](),
-        )
+        self._blender = blender
+        self._summaries = summaries
+        self._made: dict[bytes, LikenessGraph] = {}
 
     def under(self, weights: Weights) -> LikenessGraph:
         rounded = (weights.shares / _SHARE_STEP).round() * _SHARE_STEP

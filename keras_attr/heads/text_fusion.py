@@ -23,8 +23,8 @@ class TextFusion:
         reader: the SigLIP that makes text vectors, as `--backbone` would name it.
         width: of a text vector.
         weight: of the text, for a class that has photographs or attributes.
-        named_bias: what stands in for the looks of a class that has only words. None if the model
-            can have no such class.
+        named_bias: the bias of a class that has only words, in place of a visual score. None if
+            the model can have no such class.
         reading_share: the reading's length in the unit summary that is compared with anchors.
             0 if that is the first backbone's alone.
     """
@@ -44,8 +44,8 @@ class TextFusion:
         return Anchors(vectors.astype(np.float32), names)
 
 
-def with_texts(looks: np.ndarray, texts: np.ndarray, weight: float) -> np.ndarray:
+def with_texts(visual: np.ndarray, texts: np.ndarray, weight: float) -> np.ndarray:
     """The class vectors. Even words that are little trusted count for a class with nothing else."""
     # Never quite zero, so that teaching can read a text's direction back.
-    weights = np.where(looks.any(axis=1), max(weight, 1e-3), max(weight, _LEAST_NAMED_WEIGHT))
-    return np.hstack([looks, weights[:, None] * texts]).astype(np.float32)
+    weights = np.where(visual.any(axis=1), max(weight, 1e-3), max(weight, _LEAST_NAMED_WEIGHT))
+    return np.hstack([visual, weights[:, None] * texts]).astype(np.float32)

@@ -28,8 +28,8 @@ class Whitening(NamedTuple):
     ) -> "Whitening":
         if not values.any():
             return cls.none(values.shape[1])
-        rows, own = thinned(np.arange(len(values)), _MOST_ROWS), numbered(labels)
-        spread = values[rows] - class_means(values, labels)[own[rows]]
+        rows, class_of = thinned(np.arange(len(values)), _MOST_ROWS), numbered(labels)
+        spread = values[rows] - class_means(values, labels)[class_of[rows]]
         variances, axes = principal_axes(spread, most_axes)
         # The second term serves classes of one image each, which vary in nothing.
         floor = _SHRINKAGE * variances.sum() / len(axes) + 1e-4 * values[rows].var() + 1e-12

@@ -69,10 +69,10 @@ def projections_of(head: ClassHead) -> tuple[Projection, ...]:
         return (Projection("code", UNIT if head.cosine else None, layers=layers),)
     assert isinstance(head, NearestMeanHead)
     pieces = []
-    for at, (view, share) in enumerate(head.shares().items()):
-        factors, axes = np.linalg.eigh(head.whitenings[at].numpy().astype(np.float64))
+    for index, (view, share) in enumerate(head.shares().items()):
+        factors, axes = np.linalg.eigh(head.whitenings[index].numpy().astype(np.float64))
         moved = max(int(np.sum(factors < 1 - 1e-5)), 1)
-        whitening = Whitening(head.centres[at].numpy(), axes[:, :moved], factors[:moved])
+        whitening = Whitening(head.centres[index].numpy(), axes[:, :moved], factors[:moved])
         pieces.append(
             Projection(view, UNIT * share**0.5 if head.metric == "cosine" else None, whitening)
         )
@@ -121,7 +121,7 @@ def to_keras(
         anchors=head.anchors.vectors,
         transform=head.transform,
         reader=reader,
-        trust=head.trust,
+        trust=head.text_fusion,
         scene=head.scene and [*head.scene.kernel[:, 0].tolist(), float(head.scene.bias[0])],
     )
 
@@ -178,35 +178,36 @@ def _encoder(parts: Parts, backbone: Backbone) -> PartEncoder:
 
 
 def _head(embedder: Embedder, head: Classes) -> ClassHead:
-    looks, (first, *_) = head.looks_and_texts()[0], embedder.projections
+    visual, _ = head.visual_and_text_vectors()
+    first = embedder.projections[0]
     layer: ClassHead
     if isinstance(first, Blend):
         layer = ViewsHead(ViewBlend.of(first), 1)
     elif first.whitening:
         pieces = [piece for piece in embedder.projections if isinstance(piece, Projection)]
-        layer, looks = _nearest_mean(pieces, looks, head.table.metric)
+        layer, visual = _nearest_mean(pieces, visual, head.table.metric)
     elif head.transform or first.view == "summary":
         hidden_units = len(first.layers[0].bias) if len(first.layers) > 1 else 0
-        layer = SemanticHead(looks, hidden_units, reads=first.view)
+        layer = SemanticHead(visual, hidden_units, reads=first.view)
         layer.build({first.view: (None, len(first.layers[0].kernel))})
         for dense, weights in zip(layer.projection, first.layers, strict=True):
             dense.set_weights(weights)
     else:
         hidden = first.layers[0] if first.layers else None
         layer = ClassifierHead(1, len(hidden.bias) if hidden else 0, first.length is not None)
-        layer.build({"code": (None, len(hidden.kernel) if hidden else looks.shape[1])})
+        layer.build({"code": (None, len(hidden.kernel) if hidden else visual.shape[1])})
         if hidden:
             layer.hidden.set_weights(hidden)
-    if not head.trust:
-        return layer.with_table(dataclasses.replace(head.table, vectors=looks), head.names)
-    texts = head.table.vectors[:, -head.trust.width :]
-    return WordsHead.of(layer, ClassTable(np.hstack([looks, texts]), head.table.bias), head.names)
+    if not head.text_fusion:
+        return layer.with_table(dataclasses.replace(head.table, vectors=visual), head.names)
+    texts = head.table.vectors[:, -head.text_fusion.width :]
+    return WordsHead.of(layer, ClassTable(np.hstack([visual, texts]), head.table.bias), head.names)
 
 
 def _nearest_mean(
-    projections: list[Projection], looks: np.ndarray, metric: str
+    projections: list[Projection], visual: np.ndarray, metric: str
 ) -> tuple[ClassHead, np.ndarray]:
-    """The layer has no columns for a view without a share, so `looks` loses them too."""
+    """The layer has no columns for a view without a share, so `visual` loses them too."""
     whitenings = {piece.view: piece.whitening for piece in projections if piece.whitening}
     lengths = {piece.view: piece.length for piece in projections}
     share = min(float(lengths["summary"][0]) ** 2, 1.0) if "summary" in whitenings else 0.0  # type: ignore[index]
@@ -215,8 +216,8 @@ def _nearest_mean(
         {n: len(w.centre) for n, w in whitenings.items()},
     )
     layer.build({view: (None, width) for view, width in widths.items()})
-    for at, view in enumerate(layer.shares()):
-        layer.centres[at].assign(whitenings[view].centre)
-        layer.whitenings[at].assign(whitenings[view].matrix())
+    for index, view in enumerate(layer.shares()):
+        layer.centres[index].assign(whitenings[view].centre)
+        layer.whitenings[index].assign(whitenings[view].matrix())
     has_share = np.repeat([view in layer.shares() for view in widths], list(widths.values()))
-    return layer, looks[:, has_share]
+    return layer, visual[:, has_share]

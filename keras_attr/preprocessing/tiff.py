@@ -71,7 +71,9 @@ class Tiff:
         if is_tagged and self._bands == colours + 1 and _is_alpha(samples[..., -1]):
             samples, alpha = samples[..., :-1], samples[..., -1]
         elif self._bands > 3:
-            _say_once(f"A TIFF has {self._bands} bands or channels. Only the first three are read.")
+            _warn_once(
+                f"A TIFF has {self._bands} bands or channels. Only the first three are read."
+            )
         if first.photometric == _WHITE_IS_ZERO and samples.dtype.kind == "u":
             np.subtract(2**first.bitspersample - 1, samples, out=samples)
         if first.nodata and samples.dtype.kind == "f":
@@ -80,13 +82,13 @@ class Tiff:
 
     def note_unread_pages(self) -> None:
         if self._has_unread_pages:
-            _say_once("A TIFF has several pages or times. Only the first is read.")
+            _warn_once("A TIFF has several pages or times. Only the first is read.")
 
     def _samples(self) -> np.ndarray:
         if self._pages_are_rows:
             return np.stack([self._page(number)[..., 0] for number in self._numbers])
         if len(self._grid) > 1:
-            _say_once("A TIFF has several slices. Each place is read from its brightest slice.")
+            _warn_once("A TIFF has several slices. Each place is read from its brightest slice.")
         channels = [
             functools.reduce(np.fmax, map(self._page, slices)) for slices in self._grid.T[:4]
         ]
@@ -140,5 +142,5 @@ def _is_alpha(band: np.ndarray) -> bool:
 
 
 @functools.lru_cache(32)
-def _say_once(message: str) -> None:
+def _warn_once(message: str) -> None:
     _LOG.warning(message)

@@ -34,9 +34,8 @@ def overlay(pixels: np.ndarray, attention: np.ndarray) -> np.ndarray:
     ).clip(0, 1)
     tint = PART_COLOURS[maps.argmax(axis=0) % len(PART_COLOURS)]
     strength = 0.65 * maps.max(axis=0)[..., None]
-    return (0.85 * pixels.mean(axis=-1, keepdims=True) * (1 - strength) + tint * strength).astype(
-        "uint8"
-    )
+    grey = 0.85 * pixels.mean(axis=-1, keepdims=True)
+    return (grey * (1 - strength) + tint * strength).astype("uint8")
 
 
 def spotlight(pixels: np.ndarray, strength: np.ndarray) -> np.ndarray:
@@ -84,10 +83,12 @@ def heat_map(weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -
     axes = new_figure(9, min(2 + 0.13 * len(rows), 15)).add_subplot()
     image = axes.imshow(weights, aspect="auto", interpolation="nearest", vmin=0)
     axes.figure.colorbar(image, label="attention", aspect=40)
-    starts = [at for at, name in enumerate(columns) if at == 0 or columns[at - 1] != name]
+    starts = [
+        index for index, name in enumerate(columns) if index == 0 or columns[index - 1] != name
+    ]
     ends = [*starts[1:], len(columns)]
     middles = [(start + end - 1) / 2 for start, end in zip(starts, ends, strict=True)]
-    axes.set_xticks(middles, [columns[at][:40] for at in starts], parse_math=False)
+    axes.set_xticks(middles, [columns[index][:40] for index in starts], parse_math=False)
     for start in starts[1:]:
         axes.axvline(start - 0.5, color="white", linewidth=0.8)
     if len(rows) <= _MOST_TICKS:

@@ -22,7 +22,9 @@ BETWEEN_LABELS = b"\xff"  # No UTF-8 text has this byte.
 
 def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
     """With None for each size that may differ between two versions of one SavedModel."""
-    shapes: dict[str, list[int | None]] = {name: list(own.shape) for name, own in arrays.items()}
+    shapes: dict[str, list[int | None]] = {
+        name: list(array.shape) for name, array in arrays.items()
+    }
     for name, shape in shapes.items():
         if name.startswith("/answers") and not name.endswith("/stretch"):
             shape[:] = [None] * len(shape)

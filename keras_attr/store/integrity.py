@@ -36,7 +36,7 @@ def damaged(version: Path, cause: str) -> UsageError:
 
 
 @contextlib.contextmanager
-def reading(version: Path, name: str | Path = "") -> Iterator[None]:
+def reporting_damage(version: Path, name: str | Path = "") -> Iterator[None]:
     """Reports whatever a reader of the version's files raises as damage."""
     try:
         yield
@@ -51,13 +51,13 @@ def checked_manifest(version: Path, with_backbone: bool = True) -> Manifest:
     """Raises unless every file is sound. Reading a version's lessons needs no backbone."""
     manifest, checksums = Manifest.read(version), {}
     if manifest.format >= _FIRST_FORMAT_WITH_CHECKSUMS or (version / CHECKSUMS).exists():
-        with reading(version, CHECKSUMS):
+        with reporting_damage(version, CHECKSUMS):
             checksums = read_checksums(version)
     else:
         _check_structure(version, manifest)
     for name, wanted in (manifest.shared | checksums).items():
         if with_backbone or name not in manifest.shared:
-            with reading(version, name):
+            with reporting_damage(version, name):
                 if current_checksum(version / name) != wanted:
                     raise ValueError("it has changed since it was written.")
     return manifest
@@ -80,21 +80,21 @@ def _check_structure(version: Path, manifest: Manifest) -> None:
     """As much as the formats without checksums allow."""
     needed = [TRAINED_ON, *([MEMORY] if manifest.format > 2 else [])]
     if manifest.encoders:
-        with reading(version, FITTED):
+        with reporting_damage(version, FITTED):
             safetensors.numpy.load((version / FITTED).read_bytes())
     else:
         needed += [Path(GRAPH), Path("variables", "variables.index")]
         needed += [Path("variables", "variables.data-00000-of-00001")]
         needed += [Path(EXTRA, "litert", f"{stage}.tflite") for stage in manifest.litert_stages]
     for name in needed:
-        with reading(version, name):
+        with reporting_damage(version, name):
             (version / name).stat()
     for path in (version / EXTRA).rglob("[!.]*.npz"):
-        with reading(version, path.relative_to(version)), zipfile.ZipFile(path) as archive:
+        with reporting_damage(version, path.relative_to(version)), zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 raise ValueError("it has changed since it was written.")
     if (version / MEMORY).exists():
-        with reading(version, TRAINED_ON), np.load(version / MEMORY) as arrays:
+        with reporting_damage(version, TRAINED_ON), np.load(version / MEMORY) as arrays:
             digests = (version / TRAINED_ON).read_text("ascii").split()
             if len(digests) != len(arrays["trained_as"]) or len(set(map(len, digests))) > 1:
                 raise ValueError("it has changed since it was written.")

@@ -61,8 +61,10 @@ class Manifest(HeadMetadata):
         }
         # As they are after a round trip through JSON.
         levels, framing = json.loads(json.dumps([pipeline.levels, pipeline.framing]))
-        seeing: dict[str, Any] = {"encoders": encoders, "levels": levels, "framing": framing}
-        return cls(task=task, image_size=pipeline.side, run=run, **seeing, **vars(head.metadata()))
+        encoding: dict[str, Any] = {"encoders": encoders, "levels": levels, "framing": framing}
+        return cls(
+            task=task, image_size=pipeline.side, run=run, **encoding, **vars(head.metadata())
+        )
 
     @property
     def identity(self) -> str:
@@ -105,7 +107,7 @@ class Manifest(HeadMetadata):
             "wording": KINDS[self.kind].wording,
         }
 
-    def sees_as(self, other: "Manifest") -> bool:
+    def encodes_like(self, other: "Manifest") -> bool:
         return all(vars(self)[key] == vars(other)[key] for key in ("encoders", "levels", "framing"))
 
     def for_answers_only(self) -> "Manifest":

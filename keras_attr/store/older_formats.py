@@ -55,7 +55,7 @@ def answerer(version: Path, manifest: Manifest) -> Callable[[np.ndarray], Output
         values = {"pixels": pixels}
         for graph in graphs:
             values |= graph(values)
-        batch = {name: own[None] for name, own in values.items()}
+        batch = {name: value[None] for name, value in values.items()}
         if answers is None:
             # Each tag's probability was shifted, to pass its threshold at a half.
             batch.pop("summary")
@@ -102,8 +102,8 @@ def read_record(folder: Path, classes: list[str]) -> Record:
             return Record(SupportSet(trained_on), evidence, [])
         # The files' own digests were not stored beside them.
         digests = [content_digest(example.thumbnail) for example in examples]
-        kept = SupportImages.of(digests, arrays["labels"], {"summary": arrays["summaries"]})
-    return Record(SupportSet(trained_on, kept), evidence, examples)
+        images = SupportImages.of(digests, arrays["labels"], {"summary": arrays["summaries"]})
+    return Record(SupportSet(trained_on, images), evidence, examples)
 
 
 def of_run(
@@ -111,7 +111,7 @@ def of_run(
 ) -> FittedState:
     """What a run's `model.keras` gave, with the record in `folder`."""
     record = read_record(folder, head.names) if folder else Record(SupportSet(), {}, [])
-    show_in(gallery, record.support.kept.digests.tolist(), record.examples)
+    show_in(gallery, record.support.images.digests.tolist(), record.examples)
     if isinstance(head, Classes):
         vectors = head.anchors.vectors
         anchors = Anchors(vectors, guessed_owners(vectors, head.seen or head.names, task))
@@ -120,7 +120,9 @@ def of_run(
 
 
 def show_in(gallery: Gallery, digests: Sequence[str], examples: list[Example]) -> None:
-    gallery.add(digests, [one.name for one in examples], lambda row: examples[row].thumbnail)
+    gallery.add(
+        digests, [example.name for example in examples], lambda row: examples[row].thumbnail
+    )
 
 
 def write_classes(version: Path, copy: Path, head: Classes) -> None:
@@ -148,7 +150,7 @@ def guessed_owners(anchors: np.ndarray, names: Sequence[str], task: str) -> list
     if task != "da" or len(anchors) < len(names):
         return list(names) if len(names) == len(anchors) else [""] * len(anchors)
     # The target's anchors came first, and each goes to the source's anchor that is nearest.
-    return [names[at] for at in (anchors @ anchors[-len(names) :].T).argmax(axis=1)]
+    return [names[label] for label in (anchors @ anchors[-len(names) :].T).argmax(axis=1)]
 
 
 def _owners(version: Path, manifest: Manifest) -> list[str]:
@@ -160,11 +162,11 @@ def _owners(version: Path, manifest: Manifest) -> list[str]:
     first = guessed_owners(anchors[: len(anchors) - len(shown)], of_run, manifest.task)
     if any(first):
         return first + shown
-    kept = read_record(version / EXTRA, manifest.classes).support.kept
-    if not len(kept):
+    images = read_record(version / EXTRA, manifest.classes).support.images
+    if not len(images):
         return [""] * len(anchors)
-    means = unit_rows(class_means(unit_rows(kept.wide_views()["summary"]), kept.labels))
-    return np.unique(kept.labels)[(anchors @ means.T).argmax(axis=1)].tolist()
+    means = unit_rows(class_means(unit_rows(images.wide_views()["summary"]), images.labels))
+    return np.unique(images.labels)[(anchors @ means.T).argmax(axis=1)].tolist()
 
 
 def _table(version: Path, manifest: Manifest) -> tuple[ClassTable, Anchors]:

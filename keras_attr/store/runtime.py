@@ -62,7 +62,7 @@ class CpuRuntime:
         self._manifest, self._answer = manifest, answer
         self._kind = KINDS[manifest.kind]
         texts = {"labels": manifest.classes} | column_texts(manifest.classes, manifest.columns)
-        self._texts = {name: np.array(own, object) for name, own in texts.items()}
+        self._texts = {name: np.array(values, object) for name, values in texts.items()}
         # However many requests come at once, only this many images are under way.
         self._cores = threading.Semaphore(parallel.worker_count())
 
@@ -98,4 +98,4 @@ class CpuRuntime:
         """What the SavedModel gives for bytes that are no image."""
         size = self._manifest.image_size
         batch = self._answer(np.zeros((size, size, 3), np.uint8))
-        return {name: np.full_like(own, name in ALARMS) for name, own in batch.items()}
+        return {name: np.full_like(values, name in ALARMS) for name, values in batch.items()}

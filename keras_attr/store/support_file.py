@@ -16,19 +16,20 @@ from keras_attr.store.manifest import EXTRA
 
 TRAINED_ON = Path(EXTRA, "trained_on.txt")
 MEMORY = Path(EXTRA, "memory.npz")
-_SAID = ("summary_shares", "attributes", "descriptions", "removed", "light")
+_JSON_FIELDS = ("summary_shares", "attributes", "descriptions", "removed", "light")
 
 
 def write_support_set(version: Path, support: SupportSet) -> None:
     digests = sorted(support.trained_on)
     names = list(dict.fromkeys(support.trained_on.values()))
-    place = {name: at for at, name in enumerate(names)}
-    said = {field: getattr(support, field) for field in _SAID} | {"names": names}
-    arrays: dict[str, Any] = support.kept.columns
-    arrays |= _packed("view", support.kept.views) | _packed("unlabelled", support.unlabelled or {})
+    place = {name: index for index, name in enumerate(names)}
+    metadata = {field: getattr(support, field) for field in _JSON_FIELDS} | {"names": names}
+    arrays: dict[str, Any] = support.images.columns
+    arrays |= _packed("view", support.images.views)
+    arrays |= _packed("unlabelled", support.unlabelled or {})
     arrays |= {f"record/{name}": column for name, column in vars(support.record).items()}
     arrays["trained_as"] = np.array([place[support.trained_on[d]] for d in digests], np.int32)
-    arrays["said"] = np.frombuffer(json.dumps(said, default=float).encode(), np.uint8)
+    arrays["said"] = np.frombuffer(json.dumps(metadata, default=float).encode(), np.uint8)
     atomic.write_bytes(version / TRAINED_ON, "\n".join(digests).encode())
     with atomic.replacing(version / MEMORY) as partial:
         np.savez_compressed(partial, **arrays)
@@ -37,16 +38,16 @@ def write_support_set(version: Path, support: SupportSet) -> None:
 def read_support_set(version: Path) -> SupportSet:
     with np.load(version / MEMORY) as stored:
         arrays = dict(stored)
-    said = json.loads(arrays["said"].tobytes())
-    names, digests = said.pop("names"), (version / TRAINED_ON).read_text("ascii").split()
-    trained_on = {d: names[at] for d, at in zip(digests, arrays["trained_as"], strict=True)}
-    kept = SupportImages.of(arrays["digests"], arrays["labels"], _unpacked("view", arrays))
+    metadata = json.loads(arrays["said"].tobytes())
+    names, digests = metadata.pop("names"), (version / TRAINED_ON).read_text("ascii").split()
+    trained_on = {d: names[index] for d, index in zip(digests, arrays["trained_as"], strict=True)}
+    images = SupportImages.of(arrays["digests"], arrays["labels"], _unpacked("view", arrays))
     # Format 3 lacks some columns, and says which answers were right.
-    kept = dataclasses.replace(kept, **{n: arrays[n] for n in kept.columns if n in arrays})
+    images = dataclasses.replace(images, **{n: arrays[n] for n in images.columns if n in arrays})
     if "record/right" in arrays:
         arrays["record/losses"] = floats(~arrays.pop("record/right"))
     unlabelled, record = _unpacked("unlabelled", arrays) or None, Record(**_under("record", arrays))
-    return SupportSet(trained_on, kept, unlabelled=unlabelled, record=record, **said)
+    return SupportSet(trained_on, images, unlabelled=unlabelled, record=record, **metadata)
 
 
 def _packed(prefix: str, views: Views) -> dict[str, np.ndarray]:
@@ -71,4 +72,4 @@ def _unpacked(prefix: str, arrays: dict[str, np.ndarray]) -> Views:
 
 def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     parts = ((key.partition("/"), values) for key, values in arrays.items())
-    return {name: values for (own, _, name), values in parts if own == prefix}
+    return {name: values for (start, _, name), values in parts if start == prefix}

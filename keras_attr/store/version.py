@@ -17,7 +17,7 @@ from keras_attr.features.hardware import ENGINES
 from keras_attr.gallery import Gallery
 from keras_attr.heads.embedding import Embedder
 from keras_attr.store import fitted_file, older_formats
-from keras_attr.store.integrity import checked_manifest, damaged, reading
+from keras_attr.store.integrity import checked_manifest, damaged, reporting_damage
 from keras_attr.store.manifest import EXTRA, Manifest
 from keras_attr.store.runtime import CpuRuntime, Runtime
 from keras_attr.store.support_file import MEMORY, TRAINED_ON, read_support_set, write_support_set
@@ -46,7 +46,7 @@ class Version:
 
     def check_answers(self) -> None:
         """Runs the model once, which finds damage in the formats that have no checksums."""
-        with reading(self.path):
+        with reporting_damage(self.path):
             next(self.runtime("auto").run("scores", [b""]))
 
     def require_teachable(self) -> None:
@@ -74,7 +74,7 @@ class Version:
 
             return SavedModelRuntime(self.path, self.manifest)
         if self.is_older:
-            with reading(self.path):
+            with reporting_damage(self.path):
                 return CpuRuntime(self.manifest, older_formats.answerer(self.path, self.manifest))
         pipeline, (embedder, answers) = self.pipeline, self.inference_graph
 
@@ -97,7 +97,7 @@ class Version:
 
     @functools.cached_property
     def inference_graph(self) -> InferenceGraph:
-        with reading(self.path):
+        with reporting_damage(self.path):
             return fitted_file.decoded((self.path / fitted_file.FITTED).read_bytes())
 
     @functools.cached_property
@@ -108,30 +108,25 @@ class Version:
                 self.path,
             )
             return frozenset()
-        with reading(self.path):
+        with reporting_damage(self.path):
             return frozenset((self.path / TRAINED_ON).read_text("ascii").split())
 
     @functools.cached_property
     def support(self) -> SupportSet:
         if self.manifest.answers_only:
             return SupportSet()
-        with reading(self.path):
-            return (
-                read_support_set(self.path)
-                if (self.path / MEMORY).exists()
-                else self._record.support
-            )
+        with reporting_damage(self.path):
+            if (self.path / MEMORY).exists():
+                return read_support_set(self.path)
+            return self._record.support
 
     @functools.cached_property
     def state(self) -> FittedState:
         """An older format's embedder is out of reach, and only its runtime can embed an image."""
         if not self.is_older:
-            return FittedState(
-                self.inference_graph.embedder,
-                self.manifest.head(self.inference_graph.answers),
-                self.support,
-            )
-        with reading(self.path):
+            embedder, answers = self.inference_graph
+            return FittedState(embedder, self.manifest.head(answers), self.support)
+        with reporting_damage(self.path):
             head = older_formats.read_classes(self.path, self.manifest)
         return FittedState(Embedder(), head, self.support)
 
@@ -139,7 +134,7 @@ class Version:
         """With the thumbnails that an older format holds itself."""
         gallery = Gallery(cache_dir, self.manifest.identity)
         if (self.path / older_formats.EXAMPLES).exists():
-            digests = self.support.kept.digests.tolist()
+            digests = self.support.images.digests.tolist()
             older_formats.show_in(gallery, digests, self._record.examples)
         return gallery
 

@@ -127,8 +127,8 @@ def test_the_page_answers_as_predict_does_from_a_drop_and_the_camera(pets, photo
     rows, wanted = clients.saved_table(page, photos), taught.predict(photos)
     assert [row["label"].lstrip("'") for row in rows] == [one.labels[0] for one in wanted]
     assert [row["decision"] == "unknown" for row in rows] == [one.unknown for one in wanted]
-    sureness = [float(row["probability"]) for row in rows]
-    assert sureness == pytest.approx([one.probabilities[0] for one in wanted], abs=0.05)
+    confidence = [float(row["probability"]) for row in rows]
+    assert confidence == pytest.approx([one.probabilities[0] for one in wanted], abs=0.05)
     expect(page.locator(".file").first).to_have_text("00 <b>.png")
     user.press("Clear")
 

@@ -10,7 +10,7 @@ from tests.accessibility import grave_findings
 from tests.served import until
 from tests.support import write_csv
 from tests.workbench import class_of, on_disk, paint, serving, workbench
-from train.curation.export_job import Exported
+from train.curation.export_job import ExportResult
 
 PATIENCE = 60_000
 # It notes clicks, has the page poll sooner, and stands in for a camera.
@@ -201,7 +201,7 @@ def try_and_export(hands, bench):
     assert len(bench.pile.names) == 19
 
     finished = []
-    result = Exported("No score yet: too few.", ["Beware."], "report.html", "/models/mine")
+    result = ExportResult("No score yet: too few.", ["Beware."], "report.html", "/models/mine")
     bench.export.train = lambda _: until(lambda: finished) or (result, "")
     hands.press("#export")
     hands.see("#stages .now", "Reading the images")

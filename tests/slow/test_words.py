@@ -85,17 +85,19 @@ def world(seed):
     """Six classes, whose photographs are noisy and whose words fit."""
     rng, labels = np.random.default_rng(seed), np.arange(240) % 6
     texts = unit_rows(rng.normal(size=(6, 200)))
-    readings = unit_rows(0.06 * texts[labels] + unit_rows(rng.normal(size=(240, 200))) / 3 + 0.01)
+    image_vectors = unit_rows(
+        0.06 * texts[labels] + unit_rows(rng.normal(size=(240, 200))) / 3 + 0.01
+    )
     looks = np.float32(0.45 * rng.normal(size=(6, 40))[labels] + rng.normal(size=(240, 40)))
-    return looks, labels, np.float32(readings), np.float32(texts)
+    return looks, labels, np.float32(image_vectors), np.float32(texts)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_words_count_as_far_as_they_fit_and_serve_classes_without_photographs(seed):
-    looks, labels, readings, texts = world(seed)
+    looks, labels, image_vectors, texts = world(seed)
 
     def right(texts, train):
-        words = None if texts is None else Words(readings, texts, labels, TextFusion("", 200))
+        words = None if texts is None else Words(image_vectors, texts, labels, TextFusion("", 200))
         views = {"code": looks, "summary": looks}
         fit = FewShotFit(Embedder(), views, labels, "abcdef", [1.0], words)
         cross_validate(fit, train, np.arange(240))
@@ -109,12 +111,12 @@ def test_words_count_as_far_as_they_fit_and_serve_classes_without_photographs(se
 
 
 def test_a_tags_words_help_where_they_fit_and_are_dropped_where_they_mislead():
-    _, classes, readings, texts = world(0)
+    _, classes, image_vectors, texts = world(0)
     labels, train = np.eye(6, dtype=np.int8)[classes], np.arange(24)
     folds = deal_folds(train, np.zeros(240, int), np.arange(240), 4, 0)
 
     def hits(words):
-        fit = TagFit(tag_embedder(), {"summary": readings}, labels, "abcdef", words)
+        fit = TagFit(tag_embedder(), {"summary": image_vectors}, labels, "abcdef", words)
         fit.tune(folds)
         scores = fit.predict_fold(Fold(train, np.arange(24, 240))).probabilities
         return np.mean(scores.argmax(axis=1) == classes[24:])
@@ -239,13 +241,13 @@ def test_the_real_siglip_gives_what_transformers_does_and_knows_shapes(cache):
 @pytest.mark.parametrize("is_quirk", [True, False])
 def test_a_names_lead_on_every_image_is_taken_off_only_where_it_misleads(is_quirk):
     labels = np.arange(400) % 4
-    readings = np.hstack([np.eye(4)[labels], np.ones((400, 1))])
-    readings[:, :4] += np.random.default_rng(0).normal(0, 0.4, (400, 4))
+    image_vectors = np.hstack([np.eye(4)[labels], np.ones((400, 1))])
+    image_vectors[:, :4] += np.random.default_rng(0).normal(0, 0.4, (400, 4))
     if not is_quirk:
         # The first name lags on average only because two classes look nothing like it.
-        readings[labels >= 2, 0] -= 8
+        image_vectors[labels >= 2, 0] -= 8
     texts = 0.05 * np.eye(4, 5)
     texts[0, 4] = 0.1 * is_quirk
-    weight = Words(readings, texts, labels, TextFusion("", 5)).weight(np.arange(400), trust=1)
+    weight = Words(image_vectors, texts, labels, TextFusion("", 5)).weight(np.arange(400), factor=1)
     assert weight.value > 0
     assert weight.centring > 0.8 if is_quirk else weight.centring < 0.5

@@ -13,7 +13,7 @@ from input_pipelines.image_set import ImageSet
 from input_pipelines.packed.files import read_file
 from keras_attr.core.copies import Copy
 from keras_attr.core.groups import joined_groups
-from keras_attr.core.suspects import LEAD_OF_WRONG, find_strangers, wrong_labels
+from keras_attr.core.suspects import LEAD_OF_WRONG, find_outliers, wrong_labels
 from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.heads.embedding import Views
 from keras_attr.preprocessing.files import load_image
@@ -54,7 +54,7 @@ def findings_of(
     groups = np.array(joined_groups(images.groups, links))
     outliers = [
         Finding(images.images[row], "outlier", strangeness, labels_of(images).text(row))
-        for row, strangeness in find_strangers(views["summary"], groups)
+        for row, strangeness in find_outliers(views["summary"], groups)
     ]
     unreadable = [
         Finding(
@@ -109,12 +109,12 @@ def _duplicate(images: ImageSet, pair: Copy) -> Finding:
     """Reports a pair. It scores its similarity, plus 1 each if labels or splits differ."""
     other, row = sorted(pair[:2], key=lambda row: (len(images.images[row]), images.images[row]))
     conflicts = [
-        f"the other is {verb} {theirs}"
-        for verb, ours, theirs in (
+        f"the other is {verb} {second}"
+        for verb, first, second in (
             ("labelled", labels_of(images).text(row), labels_of(images).text(other)),
             ("in", images.splits[row], images.splits[other]),
         )
-        if ours and theirs and ours != theirs
+        if first and second and first != second
     ]
     return Finding(
         images.images[row],

@@ -24,7 +24,7 @@ _GENERIC_PROMPT_WEIGHT = 0.5
 Read = Callable[[int], bytes]
 
 
-class Seen(NamedTuple):
+class EmbeddedViews(NamedTuple):
     """Views, and the embedder that made them. Only one embedder's views can be compared."""
 
     embedder: Embedder
@@ -47,18 +47,18 @@ class PileEncoder:
         self._encoder(self._backbone)
         return self
 
-    def see(
+    def embed(
         self,
         digests: np.ndarray,
         read: Read,
         embedder: Embedder | None = None,
         levels: Levels | None = None,
-    ) -> Seen:
+    ) -> EmbeddedViews:
         """Returns the images' views. Without an `embedder`, it fits one to these images."""
         pipeline = FeaturePipeline(self._encoder(self._backbone), levels=levels)
         encoded = pipeline.encode(digests, read, details=True, progress=self._progress)
         embedder = embedder or embedder_for(encoded, np.arange(len(digests)), seed=0)
-        return Seen(embedder, encoded.views(embedder))
+        return EmbeddedViews(embedder, encoded.views(embedder))
 
     def views_of(self, content: bytes, embedder: Embedder) -> Views:
         """Returns the views of one image from outside the pile, without caching them."""
@@ -69,12 +69,12 @@ class PileEncoder:
         )
         return encoded.views(embedder)
 
-    def readings(self, digests: np.ndarray, read: Read) -> np.ndarray:
-        """Returns SigLIP's unit vectors for the images, to compare with those of `words`."""
+    def image_vectors(self, digests: np.ndarray, read: Read) -> np.ndarray:
+        """Returns SigLIP's unit vectors for the images, to compare with those of `text_vector`."""
         features = self._encoder(self._text_backbone).encode(digests, read, progress=self._progress)
         return unit_rows(features.summaries().astype(np.float32))
 
-    def words(self, text: str) -> np.ndarray:
+    def text_vector(self, text: str) -> np.ndarray:
         """Embeds a query, less part of a generic prompt, or plain photographs would always win."""
         query, generic = self._texts.class_vectors([text, "thing"], {})
         return unit_rows(query - _GENERIC_PROMPT_WEIGHT * generic)

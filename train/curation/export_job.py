@@ -19,7 +19,7 @@ _STEP_OF_STAGE = {"encode": 1, "train": 2, "score": 2, "export": 3}
 
 
 @dataclasses.dataclass(frozen=True)
-class Exported:
+class ExportResult:
     """`score` is a sentence: what to expect, or why that is not known yet."""
 
     score: str
@@ -34,7 +34,7 @@ class ExportState:
     step: int = 0  # In `STEPS`.
     columns: Sequence[str] = ()
     revision: str = ""  # Of the table, when it started.
-    result: Exported | None = None
+    result: ExportResult | None = None
     error: str = ""
 
 
@@ -92,7 +92,7 @@ class ExportJob:
             reason = f"The run ended early. Its last words: {log.strip().rpartition(chr(10))[2]}"
         self.state = dataclasses.replace(self.state, stage="failed", error=reason.strip())
 
-    def train(self, arguments: dict[str, Any]) -> tuple[Exported | None, str]:
+    def train(self, arguments: dict[str, Any]) -> tuple[ExportResult | None, str]:
         """Runs the training, and returns its result, or None if it failed, and its log."""
         # With -P, a train.py in the working folder does not hide this package.
         command = [sys.executable, "-P", "-m", "train.label_export", json.dumps(arguments)]
@@ -108,6 +108,6 @@ class ExportJob:
                         step = max(self.state.step, _STEP_OF_STAGE.get(message["stage"], 0))
                         self.state = dataclasses.replace(self.state, step=step)
                     else:
-                        result = Exported(**message)
+                        result = ExportResult(**message)
             log.seek(0)
             return result, log.read().decode(errors="replace")

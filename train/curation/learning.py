@@ -20,7 +20,7 @@ from keras_attr.core.training import FitRecipe
 from keras_attr.curate.choosing import Guesser
 from keras_attr.evaluation.expected import Expected, wilson
 from keras_attr.heads.embedding import Views, take
-from keras_attr.heads.spreading import Taught
+from keras_attr.heads.spreading import LabelledRows
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.tags.fit import FEWEST_IMAGES
 from keras_attr.rows import numbered, thinned
@@ -161,7 +161,7 @@ class ClassLearner(Learner):
     @functools.cached_property
     def guesser(self) -> Guesser | None:
         rows, labels, _ = self._known
-        return self._encoded.chooser.guesser(Taught(rows, labels), self._unlabelled)
+        return self._encoded.chooser.guesser(LabelledRows(rows, labels), self._unlabelled)
 
     def guesses(self, rows: np.ndarray) -> list[list[str]]:
         assert self.guesser

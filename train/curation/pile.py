@@ -156,9 +156,9 @@ class Pile:
                 rows[name] = row_of[digest]
             if len(names) > known >= _FIRST_IMAGES:
                 read = self.reader(names[known:])
-                batches.append(encoder.see(np.array(digests[known:]), read, embedder).views)
+                batches.append(encoder.embed(np.array(digests[known:]), read, embedder).views)
             elif len(names) > known:  # So few images gave poor parts, so they are found again.
-                embedder, views = encoder.see(np.array(digests), self.reader(names))
+                embedder, views = encoder.embed(np.array(digests), self.reader(names))
                 batches = [views]
             is_last = self.done + len(step) == len(self._waiting)
             shown = len(self.encoded.names) if self.encoded else 0
@@ -212,7 +212,7 @@ class TextSearchIndex:
     def _keep_indexing(self) -> None:
         sizer = StepSizer(_FIRST_INDEXED)
         try:
-            self._encoder.words("thing")  # The first text takes seconds.
+            self._encoder.text_vector("thing")  # The first text takes seconds.
             while not self._stop.is_set():
                 encoded, done = self._pile.encoded, len(self.vectors)
                 if not encoded or done == len(encoded.names):
@@ -220,7 +220,7 @@ class TextSearchIndex:
                     continue
                 step = slice(done, done + sizer.next())
                 read = self._pile.reader(encoded.names[step])
-                more = self._encoder.readings(np.array(encoded.digests[step]), read)
+                more = self._encoder.image_vectors(np.array(encoded.digests[step]), read)
                 self.vectors = np.concatenate([self.vectors, more]) if done else more
         except Exception as error:  # As for encoding.
             self.failure = first_line(error)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.folders import Reading
+from input_pipelines.folders import ReadOptions
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from input_pipelines.splits import draw
 from keras_attr.errors import InputError
@@ -61,20 +61,22 @@ def choose_checks(drawn: Iterable[int], labels: np.ndarray, groups: np.ndarray) 
     return checks
 
 
-def with_spot_checks(images: ImageSet, folder: str, reading: Reading) -> ImageSet:
+def with_spot_checks(images: ImageSet, folder: str, options: ReadOptions) -> ImageSet:
     """Makes the spot checks the test split, if `label` chose the images and there are enough."""
-    checks = _checks_of(images, folder, reading)
+    checks = _checks_of(images, folder, options)
     if checks is None:
         return images
     is_fair = len(checks) >= FEWEST_CHECKS
     groups = set(images.groups[checks]) if is_fair else set()
     tested = [group in groups for group in images.groups]
-    return dataclasses.replace(images.with_splits(np.where(tested, TEST, TRAIN)), own_split=is_fair)
+    return dataclasses.replace(
+        images.with_splits(np.where(tested, TEST, TRAIN)), has_user_split=is_fair
+    )
 
 
-def why_no_score(images: ImageSet, folder: str, reading: Reading) -> str | None:
+def why_no_score(images: ImageSet, folder: str, options: ReadOptions) -> str | None:
     """Explains why the result of `with_spot_checks` has no test split, if that is so."""
-    checks = None if len(images.rows(TEST)) else _checks_of(images, folder, reading)
+    checks = None if len(images.rows(TEST)) else _checks_of(images, folder, options)
     if checks is None:
         return None
     return (
@@ -84,17 +86,17 @@ def why_no_score(images: ImageSet, folder: str, reading: Reading) -> str | None:
     )
 
 
-def _checks_of(images: ImageSet, folder: str, reading: Reading) -> list[int] | None:
+def _checks_of(images: ImageSet, folder: str, options: ReadOptions) -> list[int] | None:
     """Returns the rows of the spot checks, or None if all the labels are a fair sample."""
     # Of several columns, an image may be labelled in one and still wait for another.
     may_wait = images.unlabelled or (images.is_folder and not images.classes)
-    if not may_wait or reading.from_names or reading.from_folders:
+    if not may_wait or options.from_names or options.from_folders:
         return None
     sets = [images, images.unlabelled] if images.unlabelled else [images]
     contents = {
         n: digest for part in sets for n, digest in zip(part.images, part.digests, strict=True)
     }
-    answers = Answers(Path(folder), contents, reading.table, reading.columns)
+    answers = Answers(Path(folder), contents, options.table, options.columns)
     try:
         sheet = answers.read()
     except InputError:
@@ -107,7 +109,7 @@ def _checks_of(images: ImageSet, folder: str, reading: Reading) -> list[int] | N
     answered = set(contents).intersection(*map(sheet.answered, questions))
     known = {*(images.digests if images.classes else ()), *(contents[name] for name in answered)}
     waiting = np.array([digest not in known for part in sets for digest in part.digests])
-    if images.own_split:
+    if images.has_user_split:
         waiting &= np.isin(np.concatenate([part.splits for part in sets]), (TEST, VALIDATION))
     if not waiting.any():
         return None

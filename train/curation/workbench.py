@@ -43,7 +43,7 @@ class Renaming:
 
 
 @dataclasses.dataclass(frozen=True)
-class Shelf:
+class PileFilter:
     """A part of the pile. `name` is a class's or a tag's, or the words to search for.
 
     `like` searches by the `examples`, or by the images of the class `name`.
@@ -128,23 +128,23 @@ class Workbench:
         }
 
     @on_one_blas_thread
-    def browse(self, question: str, shelf: Shelf, start: int = 0) -> Json:
+    def browse(self, question: str, wanted: PileFilter, start: int = 0) -> Json:
         pile, sheet, guesses = self.pile, self._sheet(), dict[str, dict[str, str]]()
         read = len(self._text_index.vectors)  # Words are searched for in at least so many images.
-        if shelf.kind in ("like", "words"):
-            page = self._search(question, shelf, start)
-        elif shelf.kind == "suspect":
+        if wanted.kind in ("like", "words"):
+            page = self._search(question, wanted, start)
+        elif wanted.kind == "suspect":
             sheet, advice = self._sheet_and_advice(question)
             guesses = {image: guess for image, guess, _ in advice.review[0]} if advice else {}
             page = browsing.Page(list(guesses)[: browsing.MOST_RESULTS], len(guesses), None)
-        elif shelf.kind == "class":
-            page = browsing.page_of(pile, sheet.members(question).get(shelf.name, ()), start)
-        elif shelf.kind == "unreadable":
+        elif wanted.kind == "class":
+            page = browsing.page_of(pile, sheet.members(question).get(wanted.name, ()), start)
+        elif wanted.kind == "unreadable":
             page = browsing.page_of(pile, list(pile.unreadable), start)
-        elif shelf.kind == "skipped":
+        elif wanted.kind == "skipped":
             page = browsing.page_of(pile, sheet.skipped(question), start)
         else:
-            left_out = sheet.answered(question) if shelf.kind == "unlabelled" else ()
+            left_out = sheet.answered(question) if wanted.kind == "unlabelled" else ()
             page = browsing.page_without(pile, left_out, start)
         cards = [_card(sheet, Proposal(image, guesses.get(image, {}))) for image in page.images]
         cards = [card | {"fault": pile.unreadable.get(card["image"])} for card in cards]
@@ -247,23 +247,23 @@ class Workbench:
                 self._advice = {question: (basis, advice)}
             return sheet, self._advice[question][1]
 
-    def _search(self, question: str, shelf: Shelf, start: int) -> browsing.Page:
+    def _search(self, question: str, wanted: PileFilter, start: int) -> browsing.Page:
         vectors, (sheet, advice) = self._text_index.vectors, self._sheet_and_advice(question)
-        if shelf.kind == "words" and not 0 < len(shelf.name.strip()) <= _LONGEST_WORDS:
+        if wanted.kind == "words" and not 0 < len(wanted.name.strip()) <= _LONGEST_WORDS:
             raise InputError(f"Search for some words, of at most {_LONGEST_WORDS} letters.")
-        if not advice or (shelf.kind == "words" and not len(vectors)):
+        if not advice or (wanted.kind == "words" and not len(vectors)):
             return browsing.Page([], 0, None)
         encoded = advice.encoded
-        if shelf.kind == "words":
-            scores = vectors @ self._encoder.words(shelf.name)
+        if wanted.kind == "words":
+            scores = vectors @ self._encoder.text_vector(wanted.name)
         else:
-            examples = shelf.examples or sheet.members(question).get(shelf.name, [])
-            others = [] if shelf.examples else sheet.without(shelf.name, question)
+            examples = wanted.examples or sheet.members(question).get(wanted.name, [])
+            others = [] if wanted.examples else sheet.without(wanted.name, question)
             rows, negatives = (encoded.rows_of(names) for names in (examples, others))
             if not rows:
                 raise InputError("There is no example that has been looked at yet.")
             scores = likeness_to(rows, encoded.chooser.graph(advice.learner.guesser), negatives)
-        left_out = sheet.answered(question) if shelf.only_unlabelled else ()
+        left_out = sheet.answered(question) if wanted.only_unlabelled else ()
         return browsing.page_of_results(encoded, scores, left_out, start)
 
     def _names_of(self, question: str) -> ClassNames:

@@ -54,8 +54,8 @@ class RunContext(Generic[RecipeKind]):
         _STAGES.debug(stage)
         start, booked = time.monotonic(), sum(self.seconds.values())
         yield
-        own = time.monotonic() - start - (sum(self.seconds.values()) - booked)
-        self.seconds[stage] = self.seconds.get(stage, 0) + own
+        spent = time.monotonic() - start - (sum(self.seconds.values()) - booked)
+        self.seconds[stage] = self.seconds.get(stage, 0) + spent
 
     def progress(self, stage: str, total: int, unit: str, done: int = 0) -> tqdm:
         return progress_bar(stage, total, unit, done, shown=self.cluster.is_chief)

@@ -11,7 +11,7 @@ import numpy as np
 
 from input_pipelines import splits, summary
 from input_pipelines.datasets import is_built_in
-from input_pipelines.folders import FolderIndex, Reading, index_folder, open_images
+from input_pipelines.folders import FolderIndex, ReadOptions, index_folder, open_images
 from input_pipelines.folders.table_search import require_class_table
 from input_pipelines.grouping import copies_in, with_copies_joined
 from input_pipelines.image_set import Cell, ImageSet
@@ -82,8 +82,8 @@ def open_target(request: Request, keep_splits: bool = True) -> ImageSet:
     images = _open(request, request.dataset, is_target=True)
     if request.splits:
         return apply_split_table(images, request.splits, request.allow_missing)
-    images = with_spot_checks(images, request.dataset, request.reading)
-    return images if keep_splits or images.own_split else splits.cleared(images)
+    images = with_spot_checks(images, request.dataset, request.read_options)
+    return images if keep_splits or images.has_user_split else splits.cleared(images)
 
 
 def open_source(request: Request, name: str) -> ImageSet:
@@ -91,9 +91,9 @@ def open_source(request: Request, name: str) -> ImageSet:
 
 
 def open_built_in(
-    name: str, reading: Reading, data_dir: Path | None, cache: Path, split_classes: bool
+    name: str, options: ReadOptions, data_dir: Path | None, cache: Path, split_classes: bool
 ) -> ImageSet:
-    if not reading.shares_flags and not reading.table and reading.names_labels:
+    if not options.shares_flags and not options.table and options.names_labels:
         raise InputError(f"{name} is built in, so only --labels TABLE can replace its labels.")
     import tensorflow_datasets as tfds
 
@@ -103,36 +103,38 @@ def open_built_in(
         tfds.disable_progress_bar()
     # TFDS prints its progress where the results belong.
     with contextlib.redirect_stdout(sys.stderr):
-        images = records.load(name, data_dir, cache, split_classes, reading.allow_missing)
-    if not reading.table:
+        images = records.load(name, data_dir, cache, split_classes, options.allow_missing)
+    if not options.table:
         return images
-    kind = reading.kind or "classes"
-    return with_label_table(images, reading.table, reading.columns, kind, reading.allow_missing)
+    kind = options.kind or "classes"
+    return with_label_table(images, options.table, options.columns, kind, options.allow_missing)
 
 
 def _open(request: Request, name: str, is_target: bool) -> ImageSet:
     needs = request.needs
     classes = needs.target_classes if is_target else needs.source_classes
-    reading = dataclasses.replace(
-        request.reading_of(is_target), kind=needs.label_kind, labels_optional=classes != "required"
+    options = dataclasses.replace(
+        request.read_options_for(is_target),
+        kind=needs.label_kind,
+        labels_optional=classes != "required",
     )
     attributes = request.attributes if is_target else None
     if needs.label_kind == "tags":
-        if attributes and reading.table:
+        if attributes and options.table:
             raise InputError("--attributes and --labels both name the table of tags. Give one.")
-        table = attributes or reading.table
-        reading = dataclasses.replace(reading, table=table, labels_optional=False)
+        table = attributes or options.table
+        options = dataclasses.replace(options, table=table, labels_optional=False)
 
     if is_built_in(name):
         split_classes = needs.published_class_split
-        images = open_built_in(name, reading, request.data_dir, request.cache, split_classes)
+        images = open_built_in(name, options, request.data_dir, request.cache, split_classes)
     else:
         if needs.table == "classes":
             attributes = attributes or require_class_table(Path(name))
-        images = open_images(_index(request, name, reading), request.settings.burst_seconds)
-        if request.settings.join_near_duplicates and needs.joins_near_copies and not reading.skim:
+        images = open_images(_index(request, name, options), request.settings.burst_seconds)
+        if request.settings.join_near_duplicates and needs.joins_near_copies and not options.skim:
             # Optional labels only ever score, so they may not shape the groups.
-            images = with_copies_joined(images, copies_in(images), not reading.labels_optional)
+            images = with_copies_joined(images, copies_in(images), not options.labels_optional)
     if attributes and needs.table == "classes":
         images = with_class_attributes(images, attributes)
     found = images.class_attributes if needs.table == "classes" else images.attributes
@@ -143,9 +145,9 @@ def _open(request: Request, name: str, is_target: bool) -> ImageSet:
     return images
 
 
-def _index(request: Request, name: str, reading: Reading) -> FolderIndex:
+def _index(request: Request, name: str, options: ReadOptions) -> FolderIndex:
     """Choosing the task may have made it already."""
     index = request.indexes.get(name)
-    if index and index.labels.kind == reading.kind:
-        return dataclasses.replace(index, reading=reading)
-    return index_folder(Path(name), reading)
+    if index and index.labels.kind == options.kind:
+        return dataclasses.replace(index, options=options)
+    return index_folder(Path(name), options)

@@ -71,9 +71,9 @@ def manifest_of(run: Path, model: Model, results: Results) -> Manifest:
 def export_once(run: Path, model: Model, results: Results, request: Request, data: Data) -> Results:
     """What the results say of the export. A run that was killed just after it finds it again."""
     folder = model_folder(request, data)
-    found = _own_version(run, folder, request.force)
+    found = _version_of_run(run, folder, request.force)
     manifest = manifest_of(run, model, results)
-    return _said(found or publish(model, manifest, folder, request.cache, request.force))
+    return _export_entries(found or publish(model, manifest, folder, request.cache, request.force))
 
 
 def restore_export(request: Request, data: Data, folder: RunFolder, results: Results) -> bool:
@@ -82,7 +82,7 @@ def restore_export(request: Request, data: Data, folder: RunFolder, results: Res
     place = model_folder(request, data)
     if results["export"] and Path(results["export"]).parent.is_dir() and not request.export_dir:
         place = Path(results["export"]).parent
-    if not (found := _own_version(run, place, request.force)):
+    if not (found := _version_of_run(run, place, request.force)):
         if not (earlier or (run / RECORD).exists()):
             return False
         found = export_run(run, place, request.cache, request.force)
@@ -94,9 +94,9 @@ def restore_export(request: Request, data: Data, folder: RunFolder, results: Res
             "`keras-attr versions %s --use %s` goes back to it.",
             *(found.version.name, newest.name, shlex.quote(str(place)), found.version.name),
         )
-    said = _said(found)
-    if any(results.get(key) != value for key, value in said.items()):
-        folder.write_json("results.json", {**results, **said})
+    entries = _export_entries(found)
+    if any(results.get(key) != value for key, value in entries.items()):
+        folder.write_json("results.json", {**results, **entries})
     return True
 
 
@@ -114,7 +114,7 @@ def export_run(run: Path, folder: Path | None, cache_dir: Path, force: bool) -> 
     return publish(model, manifest, folder, cache_dir, force)
 
 
-def _said(released: release.Released) -> Results:
+def _export_entries(released: release.Released) -> Results:
     path = str(released.version.absolute())
     held_back = {"path": path, "reason": released.held_back} if released.held_back else None
     return {"export": None if held_back else path, "held_back": held_back}
@@ -143,7 +143,7 @@ def _token(run: Path) -> str:
     return path.read_text()
 
 
-def _is_own(run: Path, version: Path) -> bool:
+def _was_written_by(run: Path, version: Path) -> bool:
     """A version that a lesson wrote is not, though one that took lessons over is."""
     try:
         manifest = Version(version).manifest
@@ -153,10 +153,10 @@ def _is_own(run: Path, version: Path) -> bool:
     return not is_taught and manifest.run.get("token") == _token(run)
 
 
-def _own_version(run: Path, folder: Path, force: bool) -> release.Released | None:
+def _version_of_run(run: Path, folder: Path, force: bool) -> release.Released | None:
     for place in [folder] if force else [folder, folder / release.HELD_BACK]:
         for version in reversed(versions.versions(place)):
-            if _is_own(run, version):
+            if _was_written_by(run, version):
                 return release.Released(version, Manifest.read(version).held_back)
     return None
 
@@ -164,4 +164,4 @@ def _own_version(run: Path, folder: Path, force: bool) -> release.Released | Non
 def _recorded_version(run: Path, results: Results) -> Path | None:
     """The version that the results name, if it is still there."""
     version = results["export"] and Path(results["export"])
-    return version if version and _is_own(run, version) else None
+    return version if version and _was_written_by(run, version) else None

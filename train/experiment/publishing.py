@@ -60,7 +60,7 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
             results |= exporting.export_once(folder.path, model, results, request, data)
     seconds = context.seconds | {"total": sum(context.seconds.values())}
     results |= {"seconds": {stage: round(s, 1) for stage, s in seconds.items()}, **findings.details}
-    results["logged"] = [one for one in context.request.logged if one not in results["warnings"]]
+    results["logged"] = [line for line in request.logged if line not in results["warnings"]]
     folder.write("report.html", render_report(results, findings).encode())
     folder.write_json("results.json", results)
 
@@ -71,33 +71,28 @@ def _with_thumbnails_kept(
     """They go to the cache, where `--explain` finds them. The model keeps their light and focus."""
     support, gallery = model.state.support, Gallery(context.request.cache, identity)
     thumbnails: dict[str, bytes] = {}
-    shown = thinned(support.kept.digests, max(context.recipe.kept_examples, 1))
+    shown = thinned(support.images.digests, max(context.recipe.kept_examples, 1))
     for images in (data.target, *data.sources):
-        own = images.take(np.flatnonzero(np.isin(images.digests.astype(str), support.kept.digests)))
+        in_support = np.isin(images.digests.astype(str), support.images.digests)
+        subset = images.take(np.flatnonzero(in_support))
         pictures = parallel.in_order(
-            dataset_of(own).thumbnail, range(len(own)), parallel.worker_count()
+            dataset_of(subset).thumbnail, range(len(subset)), parallel.worker_count()
         )
-        thumbnails |= dict(zip(own.digests, pictures, strict=True))
+        thumbnails |= dict(zip(subset.digests, pictures, strict=True))
         if context.recipe.kept_examples:
-            own = own.take(np.flatnonzero(np.isin(own.digests.astype(str), shown)))
-            gallery.add(
-                list(own.digests),
-                list(own.images),
-                [thumbnails[d] for d in own.digests].__getitem__,
-            )
-    return Model(
-        model.pipeline, dataclasses.replace(model.state, support=support.with_light(thumbnails))
-    )
+            subset = subset.take(np.flatnonzero(np.isin(subset.digests.astype(str), shown)))
+            jpegs = [thumbnails[digest] for digest in subset.digests]
+            gallery.add(list(subset.digests), list(subset.images), jpegs.__getitem__)
+    state = dataclasses.replace(model.state, support=support.with_light(thumbnails))
+    return Model(model.pipeline, state)
 
 
 def _results(
     context: RunContext[Recipe], config: Config, data: Data, outcome: Outcome
 ) -> dict[str, Any]:
-    recipe, sets, backbone = (
-        context.recipe,
-        (data.listed, *data.sources),
-        outcome.model.pipeline.backbone,
-    )
+    recipe = context.recipe
+    sets = (data.listed, *data.sources)
+    backbone = outcome.model.pipeline.backbone
     missing, notes = sum(images.missing for images in sets), list(outcome.findings.notes)
     expected, kind = outcome.findings.expected, KINDS[outcome.model.state.head.kind]
     if missing:
@@ -121,12 +116,12 @@ def _results(
         "missing": missing,
         "left_out": [
             {
-                "reason": one.reason,
-                "count": len(one.names),
-                "names": sorted(one.names)[:_MOST_NAMED],
+                "reason": omission.reason,
+                "count": len(omission.names),
+                "names": sorted(omission.names)[:_MOST_NAMED],
             }
             for images in sets
-            for one in images.left_out
+            for omission in images.left_out
         ],
         "synthetic": any(images.synthetic for images in sets),
         "fit": "closed form" if data.closed_form else "gradient",

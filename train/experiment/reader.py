@@ -27,23 +27,25 @@ class Reader:
 
     def __init__(self, context: RunContext[Recipe]) -> None:
         recipe, request = context.recipe, context.request
-        is_own = is_named(recipe) and recipe.is_frozen and _is_siglip(recipe.backbone)
-        if not (is_own or request.dataset):
+        is_backbone = is_named(recipe) and recipe.is_frozen and _is_siglip(recipe.backbone)
+        if not (is_backbone or request.dataset):
             raise InputError(
                 "Without photographs, the backbone must be a SigLIP. Leave --backbone out."
             )
-        self._context, self._name = context, recipe.backbone if is_own else recipe.reader
+        self._context, self._name = context, recipe.backbone if is_backbone else recipe.reader
         self._texts = TextEncoder(self._name, request.cache)
-        own = {key: getattr(recipe, key) for key in ("image_size", "engine", "precision", "xla")}
-        self.encoder = open_encoder(Recipe(self._name, **own), 0, request.cache)
-        self.second = None if is_own else self.encoder
+        settings = {
+            key: getattr(recipe, key) for key in ("image_size", "engine", "precision", "xla")
+        }
+        self.encoder = open_encoder(Recipe(self._name, **settings), 0, request.cache)
+        self.second = None if is_backbone else self.encoder
 
     def classes(self, labelled: Sequence[str]) -> Texts:
         names = self._with_given(labelled)
         with self._context.timed("encode"):
             vectors = self._texts.class_vectors(names, self._context.request.described)
         _refuse_twins(names[len(labelled) :], vectors[len(labelled) :])
-        return Texts(names, vectors, self._trust(vectors))
+        return Texts(names, vectors, self._text_fusion(vectors))
 
     def tags(self, labelled: Sequence[str], by_attention: bool = False) -> Texts:
         names = self._with_given(labelled)
@@ -51,7 +53,7 @@ class Reader:
             vectors = self._texts.tag_directions(names, self._context.request.described)
             others = self._texts.tag_directions(VOCABULARY, {}) if by_attention else None
         sources = None if others is None else np.concatenate([vectors, others])
-        return Texts(names, vectors, self._trust(vectors), sources)
+        return Texts(names, vectors, self._text_fusion(vectors), sources)
 
     def described(self, images: ImageSet) -> Texts:
         """For zero-shot, where each class needs a row of attributes."""
@@ -62,7 +64,7 @@ class Reader:
     def of_described(self, images: ImageSet) -> Names:
         texts, cache = self.described(images), self._context.recipe.cache_features
 
-        def readings(rows: np.ndarray) -> np.ndarray:
+        def image_vectors(rows: np.ndarray) -> np.ndarray:
             some = images.take(rows)
             with self._context.timed("encode"):
                 found = self.encoder.encode(
@@ -70,14 +72,15 @@ class Reader:
                 )
             return unit_rows(found.summaries().astype(np.float32))
 
-        return Names(texts.vectors, readings, dataclasses.replace(texts.trust, reading_share=0.0))
+        fusion = dataclasses.replace(texts.text_fusion, reading_share=0.0)
+        return Names(texts.vectors, image_vectors, fusion)
 
     def _with_given(self, names: Sequence[str]) -> list[str]:
         """`names`, and then those of `--names` and `--descriptions` that are not among them."""
         known, given = set(map(name_key, names)), self._context.request.described
         return [*names, *(name for name in given if name_key(name) not in known)]
 
-    def _trust(self, texts: np.ndarray) -> TextFusion:
+    def _text_fusion(self, texts: np.ndarray) -> TextFusion:
         is_folder = self._name not in presets.PRESETS and Path(self._name).exists()
         share = READING_LENGTH / np.hypot(1, READING_LENGTH) if self.second else 1.0
         name = str(Path(self._name).resolve()) if is_folder else self._name
@@ -89,7 +92,7 @@ def _refuse_twins(names: Sequence[str], texts: np.ndarray) -> None:
     alike = np.argwhere(np.triu(texts @ texts.T > 1 - 1e-6, 1))
     if len(alike):
         raise InputError(
-            f"{first_few(repr(names[at]) for at in alike[0])} read alike, so they cannot be told "
+            f"{first_few(repr(names[row]) for row in alike[0])} read alike, so they cannot be told "
             "apart. Give each a description in English."
         )
 

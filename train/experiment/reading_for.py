@@ -7,7 +7,7 @@ from pathlib import Path
 from input_pipelines.columns import by_column
 from input_pipelines.defects import as_good_or_defect, require_named_good
 from input_pipelines.folders import read_folder
-from input_pipelines.folders.index import Reading
+from input_pipelines.folders.index import ReadOptions
 from input_pipelines.folders.indexing import index_folder
 from input_pipelines.for_fitting import label_type
 from input_pipelines.image_set import ImageSet
@@ -17,43 +17,47 @@ from keras_attr.store.manifest import Manifest
 
 
 def read_for(
-    manifest: Manifest, folder: Path, reading: Reading, to_teach: bool = False
+    manifest: Manifest, folder: Path, options: ReadOptions, to_teach: bool = False
 ) -> ImageSet:
     form = KINDS[manifest.kind].labels
-    reading = dataclasses.replace(reading, kind=label_type(form))
-    return _READERS.get(form, _read_as_it_is)(manifest, folder, reading, to_teach)
+    options = dataclasses.replace(options, kind=label_type(form))
+    return _READERS.get(form, _read_as_it_is)(manifest, folder, options, to_teach)
 
 
-def _read_as_it_is(manifest: Manifest, folder: Path, reading: Reading, to_teach: bool) -> ImageSet:
-    return read_folder(folder, reading)
+def _read_as_it_is(
+    manifest: Manifest, folder: Path, options: ReadOptions, to_teach: bool
+) -> ImageSet:
+    return read_folder(folder, options)
 
 
-def _read_tags(manifest: Manifest, folder: Path, reading: Reading, to_teach: bool) -> ImageSet:
+def _read_tags(manifest: Manifest, folder: Path, options: ReadOptions, to_teach: bool) -> ImageSet:
     """A lesson may have a sub-folder for each tag, which says nothing of the other tags."""
     if to_teach:
-        index = index_folder(folder, dataclasses.replace(reading, kind=None))
+        index = index_folder(folder, dataclasses.replace(options, kind=None))
         if index.labels.kind != "tags" and not index.has_boxes:
-            reading = dataclasses.replace(reading, kind="classes")
-    return read_folder(folder, reading)
+            options = dataclasses.replace(options, kind="classes")
+    return read_folder(folder, options)
 
 
-def _read_columns(manifest: Manifest, folder: Path, reading: Reading, to_teach: bool) -> ImageSet:
-    if not reading.names_labels:
+def _read_columns(
+    manifest: Manifest, folder: Path, options: ReadOptions, to_teach: bool
+) -> ImageSet:
+    if not options.names_labels:
         # A table may have more columns than the model answers, or fewer.
         columns = tuple(dict.fromkeys(manifest.columns.values()))
         with contextlib.suppress(InputError):
             return _read_columns(
-                manifest, folder, dataclasses.replace(reading, columns=columns), to_teach
+                manifest, folder, dataclasses.replace(options, columns=columns), to_teach
             )
-        if index_folder(folder, Reading()).labels.kind == "classes":
-            reading = dataclasses.replace(reading, from_folders=True)
-    return by_column(read_folder(folder, reading), reading.columns, manifest.classes)
+        if index_folder(folder, ReadOptions()).labels.kind == "classes":
+            options = dataclasses.replace(options, from_folders=True)
+    return by_column(read_folder(folder, options), options.columns, manifest.classes)
 
 
 def _read_good_or_defect(
-    manifest: Manifest, folder: Path, reading: Reading, to_teach: bool
+    manifest: Manifest, folder: Path, options: ReadOptions, to_teach: bool
 ) -> ImageSet:
-    images = read_folder(folder, dataclasses.replace(reading, labels_optional=True), 0)
+    images = read_folder(folder, dataclasses.replace(options, labels_optional=True), 0)
     good_names = manifest.run.get("good_names", ())
     if to_teach:
         require_named_good(images, good_names)

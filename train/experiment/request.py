@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from input_pipelines.datasets import BUILDERS, is_built_in
-from input_pipelines.folders import FolderIndex, Reading
+from input_pipelines.folders import FolderIndex, ReadOptions
 from input_pipelines.folders.unpacking import is_data_set
 from input_pipelines.for_fitting import label_type
 from input_pipelines.image_files import unpacked_name
@@ -89,7 +89,7 @@ class Request:
         table = read_descriptions(self.descriptions) if self.descriptions else {}
         self.described = described_classes(self.names, table)
         self._check_inputs()
-        self.reading = Reading(
+        self.read_options = ReadOptions(
             self.labels,
             tuple(self.label_column),
             self.labels_from_names,
@@ -126,10 +126,10 @@ class Request:
     def usual_export_folder(self) -> Path:
         return Path("saved_models", self.name)
 
-    def reading_of(self, is_target: bool) -> Reading:
+    def read_options_for(self, is_target: bool) -> ReadOptions:
         """`--labels`, `--splits` and `--group-column` are the target's. The rest serve all."""
         return dataclasses.replace(
-            self.reading,
+            self.read_options,
             table=self.labels if is_target else None,
             group_column=self.group_column if is_target else None,
             keep_split=not (is_target and self.splits),
@@ -143,12 +143,8 @@ class Request:
             raise InputError("Without a DATASET, a run reads only --names and --descriptions.")
         for name in self.source:
             check_data_name(name)
-        if folders := [
-            name for name in self.names[-1:] if not self.dataset and os.path.isdir(name)
-        ]:
-            _LOG.warning(
-                "%s is taken as a name. As the DATASET, it goes before --names.", folders[0]
-            )
+        if self.names and not self.dataset and os.path.isdir(last := self.names[-1]):
+            _LOG.warning("%s is taken as a name. As the DATASET, it goes before --names.", last)
         for table in filter(None, (self.attributes, self.splits)):
             if not table.is_file():
                 raise InputError(f"The table {table} does not exist.")
@@ -156,9 +152,8 @@ class Request:
             raise InputError(f"The data directory {self.data_dir} does not exist.")
 
     def check_outputs(self) -> None:
-        for folder in filter(
-            None, (self.cache, self.out, self.export_dir or self.usual_export_folder)
-        ):
+        export_folder = self.export_dir or self.usual_export_folder
+        for folder in filter(None, (self.cache, self.out, export_folder)):
             nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
                 raise InputError(f"Cannot write to {folder}: {nearest} is no writable folder.")

@@ -26,7 +26,7 @@ from keras_attr.evaluation.folds import Fold
 from keras_attr.heads.blending import Blender
 from keras_attr.heads.embedding import Views, take
 from keras_attr.heads.evidence import named_shares
-from keras_attr.heads.spreading import Taught
+from keras_attr.heads.spreading import LabelledRows
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.classes.adapting import with_target_guesses
 from keras_attr.kinds.classes.report import add_review
@@ -54,10 +54,11 @@ class _Domains:
 
     def trained(self, labelled: np.ndarray, unlabelled: np.ndarray) -> FitResult:
         source, groups = self.data.sources[0], self.images.groups
-        taught, pool = Taught(labelled, source.labels[labelled]), np.append(labelled, unlabelled)
+        taught = LabelledRows(labelled, source.labels[labelled])
+        pool = np.append(labelled, unlabelled)
         if len(unlabelled):
             taught = with_target_guesses(Blender(self.views, pool), taught, unlabelled, groups)
-        # A fit reads the labels of the rows that it learns from, and of those that it is marked on.
+        # A fit reads the labels of the rows that it learns from, and of those that it is scored on.
         labels = np.concatenate([source.labels, self.data.target.labels])
         labels[taught.rows] = taught.labels
         dataset = Dataset(
@@ -139,8 +140,8 @@ def _add_scores(
     if not len(test):
         findings.notes.append("Accuracy is left out: the target has no labelled test images.")
         return
-    for name, own in (("source_only", source_only), ("adapted", adapted), ("exported", scored)):
-        evaluation = score_split(own.fit, Fold(own.rows, test), domains.images.groups)
+    for name, result in (("source_only", source_only), ("adapted", adapted), ("exported", scored)):
+        evaluation = score_split(result.fit, Fold(result.rows, test), domains.images.groups)
         findings.metrics[name] = evaluation.predictions.accuracy
     if evaluation.expected:
         plain = source_only.fit.plain([Fold(source_only.rows, test)])

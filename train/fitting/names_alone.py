@@ -27,25 +27,26 @@ _NAMED_BIAS, _UNKNOWN_BELOW = 0.78, 0.65  # For classes that are later taught fr
 
 def classes(context: RunContext[Recipe]) -> Outcome:
     reader = Reader(context)
-    names, texts, trust, _ = reader.classes(())
-    trust, width = dataclasses.replace(trust, weight=_WEIGHT, named_bias=_NAMED_BIAS), trust.width
+    names, texts, fusion, _ = reader.classes(())
+    fusion = dataclasses.replace(fusion, weight=_WEIGHT, named_bias=_NAMED_BIAS)
+    width = fusion.width
     vectors = with_texts(np.zeros_like(texts), texts, _WEIGHT)
     head = Classes(
         names,
         ClassTable(vectors, np.full(len(names), _NAMED_BIAS, np.float32)),
-        trust.named_anchors(names, texts, width, _UNKNOWN_BELOW),
+        fusion.named_anchors(names, texts, width, _UNKNOWN_BELOW),
         Calibration(_SHARPNESS / _WEIGHT, unknown_below=_UNKNOWN_BELOW),
-        trust=trust,
+        text_fusion=fusion,
     )
-    looks = Projection("summary", UNIT, Whitening.none(width))
-    return _outcome(reader, Embedder(None, (looks, READING)), head)
+    visual = Projection("summary", UNIT, Whitening.none(width))
+    return _outcome(reader, Embedder(None, (visual, READING)), head)
 
 
 def tags(context: RunContext[Recipe]) -> Outcome:
     reader = Reader(context)
-    names, directions, trust, _ = reader.tags(())
-    head = dataclasses.replace(unfitted_tags(names, directions, trust.width), trust=trust)
-    return _outcome(reader, tag_embedder(is_reading=True), head)
+    names, directions, fusion, _ = reader.tags(())
+    head = dataclasses.replace(unfitted_tags(names, directions, fusion.width), text_fusion=fusion)
+    return _outcome(reader, tag_embedder(is_siglip=True), head)
 
 
 def _outcome(reader: Reader, embedder: Embedder, head: Head) -> Outcome:

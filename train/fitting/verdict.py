@@ -128,7 +128,8 @@ def _mended(before: np.ndarray, after: np.ndarray, features: np.ndarray) -> floa
     if len(features) < 2:
         return 0.0
     near = _neighbours(features)
-    split_before, split_after = (np.mean(own[near] != own[:, None]) for own in (before, after))
+    split_before = np.mean(before[near] != before[:, None])
+    split_after = np.mean(after[near] != after[:, None])
     return float(100 * max(split_before - split_after, 0))
 
 

@@ -43,8 +43,8 @@ class Recipes(Generic[AnyRecipe]):
         published = dataclasses.asdict(
             self.resolve("paper", situation._replace(backbone=None, has_words=False), {})
         )
-        own = dataclasses.asdict(recipe)
-        return [f"{key}={value}" for key, value in own.items() if value != published[key]]
+        settings = dataclasses.asdict(recipe)
+        return [f"{key}={value}" for key, value in settings.items() if value != published[key]]
 
 
 def _with_words(recipe: AnyRecipe, situation: Situation, overrides: Mapping[str, Any]) -> AnyRecipe:

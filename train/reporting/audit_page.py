@@ -42,7 +42,7 @@ _HEADINGS = {
 
 def sections_of(findings: Sequence[Finding]) -> list[tuple[Heading, list[Finding]]]:
     return [
-        (heading, [one for one in findings if kind == _kind_of(one)])
+        (heading, [finding for finding in findings if kind == _kind_of(finding)])
         for kind, heading in _HEADINGS.items()
     ]
 

@@ -49,8 +49,8 @@ def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
     _legend(pen, top + _LINE, len(explanation.attention))
     if explanation.nearest:
         pen.text((_MARGIN, top + 2 * _LINE), "The most similar training images:", "black")
-    for at, example in enumerate(explanation.nearest):
-        left = _MARGIN + at * _CELL
+    for index, example in enumerate(explanation.nearest):
+        left = _MARGIN + index * _CELL
         sheet.paste(Image.open(io.BytesIO(example.thumbnail)), (left, top + 3 * _LINE))
         pen.text((left, top + 3 * _LINE + SIDE + 4), _short(example.label), "black")
     return sheet
@@ -63,11 +63,9 @@ def _panels(path: Path, explanation: Explanation) -> Image.Image:
         max(round(side * _PANEL / max(image.size)), _LEAST_PANEL) for side in image.size
     )
     pixels = np.asarray(image.resize((width, height)))
-    panels = (
-        [pixels]
-        if explanation.evidence is None
-        else [pixels, spotlight(pixels, explanation.evidence)]
-    )
+    panels = [pixels]
+    if explanation.evidence is not None:
+        panels.append(spotlight(pixels, explanation.evidence))
     panels += [overlay(pixels, explanation.attention)] if len(explanation.attention) else []
     return Image.fromarray(np.hstack(panels))
 
@@ -75,10 +73,10 @@ def _panels(path: Path, explanation: Explanation) -> Image.Image:
 def _legend(pen: ImageDraw.ImageDraw, top: int, parts: int) -> None:
     words = "Each colour is one part that was found:" if parts else ""
     pen.text((_MARGIN, top), words, "black")
-    for at, colour in enumerate(PART_COLOURS[:parts]):
-        left = 330 + 85 * at
+    for part, colour in enumerate(PART_COLOURS[:parts]):
+        left = 330 + 85 * part
         pen.rectangle((left, top + 2, left + 14, top + 16), tuple(colour.tolist()), "grey")
-        pen.text((left + 20, top), f"part {at + 1}", "black")
+        pen.text((left + 20, top), f"part {part + 1}", "black")
 
 
 def _short(name: str) -> str:

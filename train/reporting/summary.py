@@ -20,13 +20,15 @@ def summary_lines(results: Results, dataset: str | None, scores: bool = True) ->
     """
     yield from (f"WARNING: {warning}" for warning in results.get("warnings", ()))
     yield from _what_to_expect(results)
-    is_own = not (dataset and is_built_in(dataset)) and "headline" in results
-    for name, value in (results["metrics"] if scores and not is_own else {}).items():
+    is_folder = not (dataset and is_built_in(dataset)) and "headline" in results
+    for name, value in (results["metrics"] if scores and not is_folder else {}).items():
         yield f"  {name:<22}{value:9.{2 if abs(value) >= 1 else 3}f}"
-    for one in results.get("left_out", ()):
-        yield f"Left out, {one['reason']} ({one['count']:,}): {first_few(one['names'], 3)}"
-    yield from (f"Note: {n}" for n in results["notes"] if not (is_own and n.startswith(ON_METHOD)))
-    if is_own:
+    for entry in results.get("left_out", ()):
+        yield f"Left out, {entry['reason']} ({entry['count']:,}): {first_few(entry['names'], 3)}"
+    yield from (
+        f"Note: {n}" for n in results["notes"] if not (is_folder and n.startswith(ON_METHOD))
+    )
+    if is_folder:
         yield from (f"Next: {step}" for step in _next_steps(results))
 
 

@@ -63,7 +63,7 @@ class Adaptation(Task[AdaptationRecipe]):
 def _with_shared_classes(images: ImageSet) -> ImageSet:
     """A split by class, as zero-shot data sets have, is of no use here."""
     by_class = len(splits.novel_classes(images, TEST)) > 0
-    return splits.cleared(images) if by_class and not images.own_split else images
+    return splits.cleared(images) if by_class and not images.has_user_split else images
 
 
 def _sampled(images: ImageSet, count: int, seed: int) -> ImageSet:

@@ -65,7 +65,7 @@ def choose_task(request: Request) -> str:
 
 
 def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
-    name, reading = request.dataset, request.reading
+    name, options = request.dataset, request.read_options
     if request.method:
         return _TAGS, "--method is given", None
     if not name:
@@ -74,7 +74,7 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
         if describes_classes(request.attributes):
             return _DESCRIPTIONS, f"{request.attributes.name} describes classes", None
         return _TAGS, f"{request.attributes.name} lists images", None
-    if name in _DESCRIBED and not reading.table:
+    if name in _DESCRIBED and not options.table:
         return _DESCRIPTIONS, f"{name} describes its classes", _CLASSES
     if not is_built_in(name) and (table := find_class_table(Path(name))):
         return _DESCRIPTIONS, f"{table.name} describes the classes", _CLASSES
@@ -118,9 +118,9 @@ def _contents(
 ) -> _Contents:
     if is_built_in(name):
         return _Contents(name in _TAGGED, True, name)
-    reading = request.reading_of(is_target)
-    reading = dataclasses.replace(reading, labels_optional=labels_optional)
-    index = request.indexes[name] = index_folder(Path(name), reading)
+    options = request.read_options_for(is_target)
+    options = dataclasses.replace(options, labels_optional=labels_optional)
+    index = request.indexes[name] = index_folder(Path(name), options)
     has_tags = index.labels.kind == "tags"
     return _Contents(
         has_tags, index.has_class_folders or not has_tags, index.origin, has_columns(index.labels)

@@ -39,7 +39,7 @@ class FewShot(Task[FewShotRecipe]):
         if not request.dataset:
             return no_images(request, fewest_names=2)
         images = open_target(request)
-        if images.own_split and not request.splits:
+        if images.has_user_split and not request.splits:
             images = splits.without_stray_classes(images)
         holds_out_classes = recipe.hold_out == "classes" or len(splits.novel_classes(images, TEST))
         is_closed_form = recipe.fits_in_closed_form(len(images)) and not holds_out_classes
@@ -104,7 +104,7 @@ def _suggest_words(findings: Findings, names: Sequence[str]) -> None:
 def _with_three_splits(images: ImageSet, request: Request, recipe: FewShotRecipe) -> ImageSet:
     by_class = recipe.hold_out == "classes"
     has_new_classes = len(splits.novel_classes(images, TEST)) > 0
-    if not (request.splits or images.own_split) and by_class != has_new_classes:
+    if not (request.splits or images.has_user_split) and by_class != has_new_classes:
         # The data's own split holds out the other thing.
         images = splits.cleared(images)
         images = splits.by_class(images, request.seed) if by_class else images

@@ -42,11 +42,8 @@ def prepare(request: Request) -> Request:
     task = known[request.task]
     request.needs = task.needs
     _check_choices(request)
-    if (
-        task.needs.sources != "none"
-        and request.dataset == "demo"
-        and set(request.source) <= {"demo"}
-    ):
+    is_demo = request.dataset == "demo" and set(request.source) <= {"demo"}
+    if is_demo and task.needs.sources != "none":
         request.source = ("demo_sketch",)
     _check_sources(request)
     task.complete(request)

@@ -65,7 +65,7 @@ class Transfer(Task[TransferRecipe]):
             return splits.by_group(images, shares, request.seed, use_labels=False)
 
         target = dealt(cautiously_grouped(target))
-        if target.own_split and source and not request.splits:
+        if target.has_user_split and source and not request.splits:
             part = {SOURCE: source / (source + train), TRAIN: train / (source + train)}
             target = splits.by_group(target, part, request.seed, target.rows(TRAIN), False)
         if not target.rows(VALIDATION).size:
@@ -103,11 +103,9 @@ class Transfer(Task[TransferRecipe]):
 
     def run(self, context: RunContext[TransferRecipe], data: Data) -> Outcome:
         if data.closed_form:
-            return (
-                _run_in_closed_form(context, data)
-                if len(data.listed)
-                else names_alone.tags(context)
-            )
+            if not len(data.listed):
+                return names_alone.tags(context)
+            return _run_in_closed_form(context, data)
         from train.papers.context import TrainingContext
         from train.papers.transfer.run import run
 

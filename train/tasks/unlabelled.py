@@ -17,13 +17,13 @@ _LOG = logging.getLogger(__name__)
 
 def with_unlabelled(images: ImageSet, request: Request, most: int) -> Data:
     """The folder's own, and those of `--unlabelled`. A labelled file is never among them."""
-    piles, own = [], images.unlabelled
-    if own:
+    piles, in_folder = [], images.unlabelled
+    if in_folder:
         # The user's test split is left for testing, labelled or not.
-        own = own.take(np.flatnonzero(own.splits != TEST))
-        piles.append(own)
+        in_folder = in_folder.take(np.flatnonzero(in_folder.splits != TEST))
+        piles.append(in_folder)
     if request.unlabelled:
-        piles.append(open_images(index_pile(request.unlabelled, request.reading.skim)))
+        piles.append(open_images(index_pile(request.unlabelled, request.read_options.skim)))
         summary.warn_of_left_out(piles[-1])
     if not (most and sum(map(len, piles))):
         return Data(images)
@@ -33,9 +33,10 @@ def with_unlabelled(images: ImageSet, request: Request, most: int) -> Data:
         _LOG.info(
             "Of %d unlabelled images, %d are used: see --set most_unlabelled.", len(rows), most
         )
-    used = set(own.images) if own else set()
+    used = set(in_folder.images) if in_folder else set()
     left_out = (
-        one._replace(names=tuple(n for n in one.names if n not in used)) for one in images.left_out
+        entry._replace(names=tuple(n for n in entry.names if n not in used))
+        for entry in images.left_out
     )
-    images = dataclasses.replace(images, left_out=tuple(one for one in left_out if one.names))
+    images = dataclasses.replace(images, left_out=tuple(entry for entry in left_out if entry.names))
     return Data(images, unlabelled=pile.take(np.array(rows[:most])) if rows else None)

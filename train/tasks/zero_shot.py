@@ -40,7 +40,7 @@ class ZeroShot(Task[ZeroShotRecipe]):
             _check_class_vectors(images, recipe)
             return Data(images, closed_form=True)
         has_unseen = len(splits.novel_classes(images, TEST)) > 0
-        if images.own_split and not has_unseen:
+        if images.has_user_split and not has_unseen:
             _LOG.info("The test split has no unseen class, so whole classes are added to it.")
         elif request.attributes and not request.splits and not has_unseen:
             # A plain classification set, whose own split holds out no class.

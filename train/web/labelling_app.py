@@ -17,11 +17,11 @@ from keras_attr.preprocessing.thumbnails import thumbnail
 from train.curation.adding import MOST_BYTES
 from train.curation.answers import Change
 from train.curation.sheet import LABEL
-from train.curation.workbench import Json, Renaming, Shelf, UnreadableTable, Workbench
+from train.curation.workbench import Json, PileFilter, Renaming, UnreadableTable, Workbench
 from train.web import hosting
 
 _SIDES = {"small": 360, "large": 1400}
-_SHELVES = typing.get_args(typing.get_type_hints(Shelf)["kind"])
+_SHELVES = typing.get_args(typing.get_type_hints(PileFilter)["kind"])
 _SCRIPTS = (
     *("state", "server", "outbox", "queue", "shelves", "actions", "adding", "keys"),
     *("parts", "view", "viewport", "cards", "panel", "dialogs"),
@@ -161,9 +161,9 @@ def _renaming(body: Json) -> Renaming | None:
     return Renaming(_field(fields, "old", str), _field(fields, "new", str), keys)
 
 
-def _shelf(body: Json) -> Shelf:
+def _shelf(body: Json) -> PileFilter:
     kind, examples = _field(body, "kind", str), _names(body, "examples")
     if kind not in _SHELVES:
         raise HTTPException(400, f"A shelf is one of {', '.join(_SHELVES)}.")
     name = _field(body, "name", str, "")
-    return Shelf(kind, name, examples, _field(body, "only_unlabelled", bool, False))
+    return PileFilter(kind, name, examples, _field(body, "only_unlabelled", bool, False))

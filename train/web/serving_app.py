@@ -159,7 +159,7 @@ class _Handlers:
         for image, reply in zip(images, replies, strict=True):
             decision = Decision.of(_prediction(reply))
             version.tally.add(decision)
-            version.drift.see(image, reply.summary)
+            version.drift.observe(image, reply.summary)
             self.metrics.add(decision)
             if self._recorder and decision.is_for_review:
                 self._recorder.keep(image)

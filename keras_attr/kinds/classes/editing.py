@@ -20,17 +20,17 @@ class ClassEditor:
     """A working copy of a head. `changes` says in words what has been done to it."""
 
     def __init__(self, head: Classes) -> None:
-        looks, texts = head.looks_and_texts()
-        self._head, self._width, self._anchors = head, looks.shape[1], head.anchors
+        visual, texts = head.visual_and_text_vectors()
+        self._head, self._width, self._anchors = head, visual.shape[1], head.anchors
         self._texts = dict(zip(head.names, texts, strict=True))
-        self._vectors = dict(zip(head.names, looks, strict=True))
+        self._vectors = dict(zip(head.names, visual, strict=True))
         self._biases = dict(zip(head.names, head.table.bias.tolist(), strict=True))
         self._taught, self._seen = dict(head.taught), list(head.seen)
         self._evidence = dict(head.evidence)
         self._scene = head.scene
         self.changes: list[str] = []
 
-    def has_looks(self, name: str) -> bool:
+    def has_visual_vector(self, name: str) -> bool:
         return name in self._vectors and bool(self._vectors[name].any())
 
     def remove(self, name: str) -> None:
@@ -68,7 +68,7 @@ class ClassEditor:
             are_scenes = unit_rows(views["summary"]) @ scene.kernel + scene.bias > 0
             if are_scenes.mean() > 0.5:  # Whoever teaches whole photographs wants them answered.
                 self._scene = Dense(0 * scene.kernel, floats([-1]))
-        if append and self.has_looks(name):
+        if append and self.has_visual_vector(name):
             earlier = self._evidence.get(name, 1.0)  # A description counts as one image.
             total, evidence = total + earlier * self._vectors[name], evidence + earlier
             self._append(name, total / evidence, count, share=count / evidence)
@@ -79,35 +79,36 @@ class ClassEditor:
         # Unit vectors that disagree add up to less than their number.
         is_cosine = self._head.table.metric == "cosine"
         self._evidence[name] = float(np.linalg.norm(total)) if is_cosine else evidence
-        own = Anchors.of_classes(views["summary"], np.zeros(count, int), [name])
-        self._anchors = self._anchors.joined(own)
+        anchor = Anchors.of_classes(views["summary"], np.zeros(count, int), [name])
+        self._anchors = self._anchors.joined(anchor)
 
     def read(
         self, described: Mapping[str, Sequence[str]], texts_of: Callable[[list[str]], np.ndarray]
     ) -> None:
         """Gives words to these classes and to all new ones. Call it last."""
-        trust, unread = self._head.trust, [n for n in self._vectors if n not in self._texts]
-        if not (trust and (names := list(dict.fromkeys([*described, *unread])))):
+        fusion = self._head.text_fusion
+        unread = [name for name in self._vectors if name not in self._texts]
+        if not (fusion and (names := list(dict.fromkeys([*described, *unread])))):
             return
         for name, text in zip(names, texts_of(names), strict=True):
             source = "its description" if described.get(name) else "its name"
             if name not in self._vectors:
-                self._put(name, np.zeros(self._width), trust.named_bias or 0, "words", source)
+                self._put(name, np.zeros(self._width), fusion.named_bias or 0, "words", source)
             elif name in self._texts and not np.allclose(self._texts[name], text, atol=1e-4):
                 self.changes.append(f"replaced the words of {name}, from {source}")
             self._texts[name] = text
-            if not self.has_looks(name):
+            if not self.has_visual_vector(name):
                 width, threshold = self._anchors.vectors.shape[1], self._head.unknown_below
-                own = trust.named_anchors([name], text[None], width, threshold)
-                self._anchors = self._anchors.without([name]).joined(own)
+                anchor = fusion.named_anchors([name], text[None], width, threshold)
+                self._anchors = self._anchors.without([name]).joined(anchor)
 
     def finish(self) -> Classes:
         if not self._vectors:
             raise UsageError("That would leave the model with no class.")
         vectors = np.array(list(self._vectors.values()), np.float32)
-        if trust := self._head.trust:
+        if fusion := self._head.text_fusion:
             texts = np.array([self._texts[name] for name in self._vectors])
-            vectors = with_texts(vectors, texts, trust.weight)
+            vectors = with_texts(vectors, texts, fusion.weight)
         _refuse_twins(dict(zip(self._vectors, vectors, strict=True)), self._taught)
         biases = np.array(list(self._biases.values()), np.float32)
         return dataclasses.replace(

@@ -17,7 +17,13 @@ from keras_attr.heads.blending import Blender, Weights
 from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.embedding import READING, Blend, Embedder, Views
-from keras_attr.heads.novelty import LOOKS_SHARE, Anchors, anchors_of, familiarity, with_looks
+from keras_attr.heads.novelty import (
+    EMBEDDING_SHARE,
+    Anchors,
+    anchors_of,
+    combined_familiarity,
+    familiarity,
+)
 from keras_attr.kinds.classes.head import Classes
 from keras_attr.kinds.classes.validation import (
     OutOfFoldPredictions,
@@ -34,7 +40,7 @@ SUMMARY_SHARES = (0.0, 1.0)
 _FOLDS = 10
 _SLIGHT = 0.2  # Of the mean weight of a class's images.
 _UNFITTED_SCALE = 15.0
-_OTHER_TRUSTS = (0.0, 0.4, 2.5)
+_TEXT_FACTORS = (0.0, 0.4, 2.5)
 _CURVE_POINTS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _CURVE_REPEATS, _MOST_CURVE_IMAGES = 5, 1200
 
@@ -70,7 +76,7 @@ class Candidate(NamedTuple):
     """One way to fit."""
 
     with_unlabelled: bool = False
-    trust: float = 1.0  # Multiplies the weight that the words earn on the training images.
+    text_factor: float = 1.0  # Multiplies the weight that the words earn on the training images.
 
 
 class FewShotFit(Fit[OutOfFoldPredictions]):
@@ -114,8 +120,8 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         self._unlabelled = np.arange(len(labels), len(self._summaries))
         centred_on = None if pool is None else np.concatenate([pool, self._unlabelled])
         self.blender, self._unit = shared or Blender(views, centred_on, summary_shares), not shared
-        # A class that has only words has no looks to be familiar by.
-        self._looks_share = 0.0 if words or shared else LOOKS_SHARE
+        # A class that has only words has no mean embedding for an image to lie near.
+        self._embedding_share = 0.0 if words or shared else EMBEDDING_SHARE
         if len(self._unlabelled):
             from keras_attr.heads.spreading import Graphs  # SciPy is slow to import.
 
@@ -124,7 +130,8 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
             [Candidate(True), Candidate()] if len(self._unlabelled) else [Candidate()]
         )
         if words:
-            self._candidates += [self._candidates[0]._replace(trust=t) for t in _OTHER_TRUSTS]
+            first = self._candidates[0]
+            self._candidates += [first._replace(text_factor=factor) for factor in _TEXT_FACTORS]
         self.chosen, self._named_bias = self._candidates[0], named_bias_of([])
         self._calibration = Calibration(_UNFITTED_SCALE)
         self.groups, self.shares = np.arange(len(labels)), dict[str, float]()
@@ -136,27 +143,22 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
     def tune(self, folds: list[Fold]) -> OutOfFoldPredictions | None:
         """Keeps the first candidate, unless another is clearly more accurate on the folds."""
         # Both are indexed by fold, and then by candidate.
-        looks = [self._looks(fold, self._candidates) for fold in folds]
-        validation_sets = [self._all_worded(fold, looks, at) for at, fold in enumerate(folds)]
-        right = [
-            np.array([validation_set.answers() == validation_set.labels for validation_set in own])
-            for own in validation_sets
-        ]
+        visual = [self._visual_sets(fold, self._candidates) for fold in folds]
+        fused = [self._fused_sets(fold, visual, index) for index, fold in enumerate(folds)]
+        right = [np.array([trial.answers() == trial.labels for trial in sets]) for sets in fused]
 
         best = _clear_winner(right)
         self.chosen = self._candidates[best]
-        self._named_bias = named_bias_of([own[best] for own in looks])
-        as_others_chose = [
-            own[_clear_winner(_without(right, at))] for at, own in enumerate(validation_sets)
-        ]
-        self._calibration, predictions = predict_out_of_fold(as_others_chose, _UNFITTED_SCALE)
+        self._named_bias = named_bias_of([sets[best] for sets in visual])
+        # Each fold is scored under the candidate that the other folds prefer.
+        nested = [sets[_clear_winner(_without(right, index))] for index, sets in enumerate(fused)]
+        self._calibration, predictions = predict_out_of_fold(nested, _UNFITTED_SCALE)
         return predictions
 
     def predict_fold(self, fold: Fold) -> OutOfFoldPredictions:
-        looks = self._looks(fold, [self.chosen])[0]
-        predictions = predictions_for(
-            [self._worded(looks, fold, self.chosen, self._named_bias)], self._calibration
-        )
+        visual = self._visual_sets(fold, [self.chosen])[0]
+        fused = self._fused(visual, fold, self.chosen, self._named_bias)
+        predictions = predictions_for([fused], self._calibration)
         assert predictions
         return predictions
 
@@ -178,7 +180,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
             list(self._names),
             table,
             Anchors.of_classes(self._summaries[rows], labels, self._names),
-            dataclasses.replace(self._calibration, looks_share=self._looks_share),
+            dataclasses.replace(self._calibration, looks_share=self._embedding_share),
             evidence=evidence_of(labels, self._names, embeddings),
             policy=self._policy,
         )
@@ -219,9 +221,8 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
 
     def _with_guesses(self, rows: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """Rows and their labels."""
-        return self._graphs.under(weights).with_guesses(
-            (rows, self._labels[rows]), self._unlabelled
-        )
+        graph = self._graphs.under(weights)
+        return graph.with_guesses((rows, self._labels[rows]), self._unlabelled)
 
     def _nearest_mean(
         self, rows: np.ndarray, weights: Weights, with_unlabelled: bool
@@ -229,73 +230,67 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         labels = self._labels[rows]
         if with_unlabelled:
             rows, labels = self._with_guesses(rows, weights)
-        return NearestMean.fit(
-            self.blender,
-            weights,
-            rows,
-            labels,
-            len(self._names),
-            self._unit,
-            self._image_weights[rows],
-        )
+        classes, by_image = len(self._names), self._image_weights[rows]
+        return NearestMean.fit(self.blender, weights, rows, labels, classes, self._unit, by_image)
 
-    def _looks(self, fold: Fold, candidates: Sequence[Candidate]) -> list[ValidationSet]:
+    def _visual_sets(self, fold: Fold, candidates: Sequence[Candidate]) -> list[ValidationSet]:
         """Each candidate's exam before the photographs alone."""
-        weights, labels, validation_sets = (
-            self._weights(fold.train),
-            self._labels[fold.held_out],
-            {},
-        )
+        weights = self._weights(fold.train)
+        labels = self._labels[fold.held_out]
+        validation_sets = {}
         anchors = anchors_of(self._summaries[fold.train], self._labels[fold.train])
         anchored = familiarity(self._summaries[fold.held_out], anchors)
         for kind in {candidate.with_unlabelled for candidate in candidates}:
             blend, table = self._nearest_mean(fold.train, weights, kind)
             embeddings, familiar = blend.weighed(self.blender.scaled[fold.held_out]), anchored
-            if self._looks_share:
-                familiar = with_looks(anchored, table.best(embeddings)[1], self._looks_share)
+            if self._embedding_share:
+                _, cosines = table.best(embeddings)
+                familiar = combined_familiarity(anchored, cosines, self._embedding_share)
             costs = self._policy.costs(self._names)
             validation_sets[kind] = ValidationSet(table, embeddings, labels, familiar, costs=costs)
         return [validation_sets[candidate.with_unlabelled] for candidate in candidates]
 
-    def _all_worded(
-        self, fold: Fold, looks: list[list[ValidationSet]], at: int
+    def _fused_sets(
+        self, fold: Fold, visual: list[list[ValidationSet]], index: int
     ) -> list[ValidationSet]:
         if not self.words:
-            return looks[at]
+            return visual[index]
         validation_sets = []
         for number, candidate in enumerate(self._candidates):
-            named_bias = named_bias_of([other[number] for other in _without(looks, at)])
-            validation_sets.append(self._worded(looks[at][number], fold, candidate, named_bias))
+            named_bias = named_bias_of([other[number] for other in _without(visual, index)])
+            validation_sets.append(self._fused(visual[index][number], fold, candidate, named_bias))
         return validation_sets
 
-    def _worded(
-        self, looks: ValidationSet, fold: Fold, candidate: Candidate, named_bias: float
+    def _fused(
+        self, visual: ValidationSet, fold: Fold, candidate: Candidate, named_bias: float
     ) -> ValidationSet:
         if not (words := self.words):
-            return looks
-        weight = words.weight(fold.train, candidate.trust)
+            return visual
+        weight = words.weight(fold.train, candidate.text_factor)
         return dataclasses.replace(
-            looks,
-            table=words.table(looks.table, fold.train, weight, named_bias),
-            embeddings=np.hstack([looks.embeddings, words.readings[fold.held_out]]),
+            visual,
+            table=words.table(visual.table, fold.train, weight, named_bias),
+            embeddings=np.hstack([visual.embeddings, words.image_vectors[fold.held_out]]),
         )
 
-    def _with_words(self, looks: Classes, words: Words, rows: np.ndarray) -> Classes:
-        weight = words.weight(rows, self.chosen.trust)
-        trust = dataclasses.replace(words.trust, weight=weight.value, named_bias=self._named_bias)
+    def _with_words(self, visual: Classes, words: Words, rows: np.ndarray) -> Classes:
+        weight = words.weight(rows, self.chosen.text_factor)
+        fusion = dataclasses.replace(
+            words.text_fusion, weight=weight.value, named_bias=self._named_bias
+        )
         named = np.setdiff1d(np.arange(len(self._names)), self._labels[rows])
-        named_anchors = trust.named_anchors(
+        named_anchors = fusion.named_anchors(
             [self._names[label] for label in named],
             words.texts[named],
-            looks.anchors.vectors.shape[1],
-            looks.unknown_below,
+            visual.anchors.vectors.shape[1],
+            visual.unknown_below,
         )
         return dataclasses.replace(
-            looks,
-            table=words.table(looks.table, rows, weight, self._named_bias),
-            anchors=looks.anchors.joined(named_anchors),
-            calibration=dataclasses.replace(looks.calibration, example_bias=EXAMPLE_BIAS),
-            trust=trust,
+            visual,
+            table=words.table(visual.table, rows, weight, self._named_bias),
+            anchors=visual.anchors.joined(named_anchors),
+            calibration=dataclasses.replace(visual.calibration, example_bias=EXAMPLE_BIAS),
+            text_fusion=fusion,
         )
 
 
@@ -315,15 +310,13 @@ def _within_classes(image_weights: np.ndarray, labels: np.ndarray) -> np.ndarray
     return column / class_means(column, labels)[numbered(labels)]
 
 
-def _without(items: list, at: int) -> list:
-    return items[:at] + items[at + 1 :]
+def _without(items: list, index: int) -> list:
+    return items[:index] + items[index + 1 :]
 
 
 def _clear_winner(right: list[np.ndarray]) -> int:
     """The first row, unless another leads it by two standard errors (McNemar's test)."""
     predictions = np.hstack(right).astype(int) if right else np.zeros((1, 1), int)
-    leads, disagreements = (
-        (predictions - predictions[0]).sum(axis=1),
-        (predictions != predictions[0]).sum(axis=1),
-    )
+    leads = (predictions - predictions[0]).sum(axis=1)
+    disagreements = (predictions != predictions[0]).sum(axis=1)
     return int(np.argmax(np.where(leads > 2 * np.sqrt(disagreements), leads, 0)))

@@ -50,9 +50,8 @@ class ClassAnswers:
         answer |= self.review_rule.priorities(probabilities)
         ranked = answer.get("priorities", probabilities)
         chosen = ranked >= ops.max(ranked, axis=1, keepdims=True)
-        return self.review_rule.review(
-            answer, ops.max(ops.where(chosen, probabilities, 0.0), axis=1), ops
-        )
+        confidence = ops.max(ops.where(chosen, probabilities, 0.0), axis=1)
+        return self.review_rule.review(answer, confidence, ops)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Classes:
     calibration: Calibration
     seen: Sequence[str] = ()
     transform: ClassVectorTransform | None = None
-    trust: TextFusion | None = None
+    text_fusion: TextFusion | None = None
     evidence: Mapping[str, float] = dataclasses.field(default_factory=dict)
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy: Policy = dataclasses.field(default_factory=Policy)
@@ -96,7 +95,7 @@ class Classes:
             calibration,
             metadata.seen,
             metadata.transform,
-            metadata.trust,
+            metadata.text_fusion,
             metadata.evidence,
             metadata.taught,
             metadata.policy,
@@ -116,9 +115,9 @@ class Classes:
         table = ClassTable(self.table.vectors[rows], self.table.bias[rows], self.table.metric)
         return dataclasses.replace(self, names=list(names), table=table)
 
-    def looks_and_texts(self) -> tuple[np.ndarray, np.ndarray]:
+    def visual_and_text_vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """The two parts of each class's vector. The texts are at unit length, or have no width."""
-        width = self.table.vectors.shape[1] - (self.trust.width if self.trust else 0)
+        width = self.table.vectors.shape[1] - (self.text_fusion.width if self.text_fusion else 0)
         return self.table.vectors[:, :width], unit_rows(self.table.vectors[:, width:])
 
     def answers(self) -> ClassAnswers:
@@ -176,9 +175,9 @@ def reasons_for(
     names = transform.attribute_names
     # Unstretched, each vector is its class's attributes less the usual, times an unknown length.
     vectors = np.stack([winner, rival], axis=1)[: len(names)]
-    own, other = np.linalg.solve(transform.stretch(), vectors).T
+    of_winner, of_rival = np.linalg.solve(transform.stretch(), vectors).T
     # So the classes surely differ only where one has more than is usual and the other less.
-    differ = (own * other < 0) & (np.minimum(abs(own), abs(other)) > 1e-5)
-    lead = predicted * (own - other) * differ
-    best = [at for at in np.argsort(-lead)[:_REASONS] if lead[at] > 0]
-    return [(names[at], float(lead[at]), bool(predicted[at] > 0)) for at in best]
+    differ = (of_winner * of_rival < 0) & (np.minimum(abs(of_winner), abs(of_rival)) > 1e-5)
+    lead = predicted * (of_winner - of_rival) * differ
+    best = [index for index in np.argsort(-lead)[:_REASONS] if lead[index] > 0]
+    return [(names[index], float(lead[index]), bool(predicted[index] > 0)) for index in best]

@@ -12,7 +12,7 @@ from keras_attr.core.cross_validation import Fit, FitResult
 from keras_attr.core.head import HeadMetadata
 from keras_attr.core.kind import Kind, Scored
 from keras_attr.core.labels import Labels
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import add_evidence, add_named, add_parts, add_suspects, add_trade_off
 from keras_attr.core.support_set import SupportSet
@@ -50,7 +50,7 @@ class ClassKind(Kind):
         dataset, recipe, views = training.dataset, training.recipe, training.views
         labels, texts, words = dataset.labels.values, recipe.texts, None
         if texts:
-            words = Words(unit_rows(views["reading"]), texts.vectors, labels, texts.trust)
+            words = Words(unit_rows(views["reading"]), texts.vectors, labels, texts.text_fusion)
         if dataset.unlabelled:
             views = joined([views, training.views_of(dataset.unlabelled)])
         return FewShotFit(
@@ -74,12 +74,12 @@ class ClassKind(Kind):
             detector = fit_scene_detector(training.views["summary"][rows], scenes)
             head = dataclasses.replace(head, scene=detector)
         labels = np.array(dataset.labels.names, str)[dataset.labels.values[rows]]
-        kept = dataset.support_images(rows, labels, training.needed_views(embedder, rows))
+        images = dataset.support_images(rows, labels, training.needed_views(embedder, rows))
         guessed = fit.guessed(rows)
         pile = (
             {name: fit.views[name][guessed] for name in embedder.viewed} if len(guessed) else None
         )
-        support = SupportSet.of_all(kept, recipe.settings.summary_shares, pile)
+        support = SupportSet.of_all(images, recipe.settings.summary_shares, pile)
         if dataset.unlabelled:
             support = support.having_seen(dataset.unlabelled.digests[guessed - len(dataset)])
         return FittedState(embedder, head, support)
@@ -107,10 +107,10 @@ class ClassKind(Kind):
         }
         if dataset.unlabelled:
             add_unlabelled(findings, len(dataset.unlabelled), len(fit.guessed(result.rows)))
-        if (words := fit.words) and (trust := result.state.head.trust):
-            alone = (words.readings @ words.texts.T).argmax(axis=1)
+        if (words := fit.words) and (fusion := result.state.head.text_fusion):
+            alone = (words.image_vectors @ words.texts.T).argmax(axis=1)
             findings.metrics["words_alone"] = class_average_accuracy(words.labels, alone)
-            findings.details["word_weight"] = trust.weight
+            findings.details["word_weight"] = fusion.weight
             add_named(findings, names[len(dataset.labels.names) :])
 
     def head_from(self, metadata: HeadMetadata, answers: ClassAnswers) -> Classes:
@@ -131,19 +131,23 @@ class ClassKind(Kind):
             raise UsageError("This model's dense classifier cannot learn a class from examples.")
         others = set(map(name_key, (*head.names, *lesson.attributes, *lesson.examples)))
         for name in lesson.described:
-            if head.trust and head.trust.named_bias is None and name_key(name) not in others:
+            if (
+                head.text_fusion
+                and head.text_fusion.named_bias is None
+                and name_key(name) not in others
+            ):
                 raise UsageError(
                     f"This zero-shot model needs attributes or examples for {name!r}. It then "
                     "reads the name too."
                 )
 
-    def teach(self, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
-        return teach_classes(self, state, lesson, see, cache_dir)
+    def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
+        return teach_classes(self, state, lesson, embed, cache_dir)
 
     def spelled(self, lesson: Lesson, head: Classes) -> Lesson:
         # A seen class that was removed keeps its spelling, and with that its penalty.
         return super().spelled(lesson, dataclasses.replace(head, names=[*head.seen, *head.names]))
 
     def photographed(self, head: Classes) -> list[str]:
-        vectors = head.looks_and_texts()[0]
+        vectors = head.visual_and_text_vectors()[0]
         return [name for name, vector in zip(head.names, vectors, strict=True) if vector.any()]

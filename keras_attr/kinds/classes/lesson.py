@@ -8,7 +8,7 @@ import numpy as np
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit
 from keras_attr.core.kind import Kind
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.core.training import FitRecipe, Texts
@@ -22,45 +22,51 @@ from keras_attr.words.text_encoder import TextEncoder
 
 
 def teach_classes(
-    kind: Kind, state: FittedState, lesson: Lesson, see: See, cache_dir: Path
+    kind: Kind, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path
 ) -> Taught:
     head, support = state.head, state.support
     assert isinstance(head, Classes)
     editor = ClassEditor(head)
     for name in lesson.remove:
         editor.remove(name)
-        support = _forgetting(_without_its_unlabelled(support, head, name), name)
+        support = _without_class(_without_its_unlabelled(support, head, name), name)
     if lesson.attributes:
         editor.describe(lesson.attributes)
     for name, digests in lesson.examples.items():
-        if lesson.append and editor.has_looks(name):
+        if lesson.append and editor.has_visual_vector(name):
             digests = [d for d in digests if support.trained_on.get(d, "") not in (name, None)]
         else:
-            support = _forgetting(support, name)
+            support = _without_class(support, name)
         if digests:
-            views = see(digests)
+            views = embed(digests)
             editor.show(name, views, lesson.append)
-            needed = {view: views[view] for view in support.kept.views or ("summary",)}
+            needed = {view: views[view] for view in support.images.views or ("summary",)}
             more = lesson.support_images(digests, np.full(len(digests), name), needed)
-            support = _showing(support, name, more)
+            support = _with_examples(support, name, more)
 
     def texts_of(names: list[str]) -> np.ndarray:
-        assert head.trust
-        return TextEncoder(head.trust.reader, cache_dir).class_vectors(names, lesson.described)
+        assert head.text_fusion
+        return TextEncoder(head.text_fusion.reader, cache_dir).class_vectors(
+            names, lesson.described
+        )
 
     editor.read(lesson.described, texts_of)
     edited = editor.finish()
-    if support.summary_shares and len(support.kept) and (editor.changes or lesson.policy):
+    if support.summary_shares and len(support.images) and (editor.changes or lesson.policy):
         return _refitted(kind, FittedState(state.embedder, edited, support), edited, editor.changes)
     if editor.changes:
         edited = dataclasses.replace(edited, policy=edited.policy.withdrawn())
     taught = FittedState(state.embedder, edited, support)
-    return Taught(taught, editor.changes, change=_change_on_kept(state, taught))
+    return Taught(taught, editor.changes, change=_change_on_support(state, taught))
 
 
 def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str]) -> Taught:
     """`edited` gives the classes and their words, and the support set all else."""
-    texts = Texts(edited.names, edited.looks_and_texts()[1], edited.trust) if edited.trust else None
+    texts = (
+        Texts(edited.names, edited.visual_and_text_vectors()[1], edited.text_fusion)
+        if edited.text_fusion
+        else None
+    )
     settings = kind.settings(summary_shares=tuple(state.support.summary_shares))
     recipe = FitRecipe(
         embedder=state.embedder, policy=edited.policy, texts=texts, settings=settings
@@ -73,42 +79,42 @@ def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str
     return Taught(refitted.with_support(record=record), changes, result.expected, change)
 
 
-def _change_on_kept(before: FittedState, after: FittedState) -> Change | None:
+def _change_on_support(before: FittedState, after: FittedState) -> Change | None:
     """Nothing can be held out of an edit. It is tried on the sample that was kept before it."""
-    kept, embedder = before.support.kept, before.embedder
-    kept = kept.take(np.flatnonzero(np.isin(kept.digests, after.support.kept.digests)))
-    if not (len(kept) and embedder.projections and set(embedder.viewed) <= kept.views.keys()):
+    images, embedder = before.support.images, before.embedder
+    images = images.take(np.flatnonzero(np.isin(images.digests, after.support.images.digests)))
+    if not (len(images) and embedder.projections and set(embedder.viewed) <= images.views.keys()):
         return None
 
     def record(state: FittedState) -> Record:
-        best = state.answer(kept.wide_views())["probabilities"].argmax(axis=1)
-        wrong = np.array(state.head.names)[best] != kept.labels
-        return Record(kept.digests, kept.labels, floats(wrong), kept.groups)
+        best = state.answer(images.wide_views())["probabilities"].argmax(axis=1)
+        wrong = np.array(state.head.names)[best] != images.labels
+        return Record(images.digests, images.labels, floats(wrong), images.groups)
 
     return Change.between(record(before), record(after))
 
 
-def _showing(support: SupportSet, name: str, more: SupportImages) -> SupportSet:
+def _with_examples(support: SupportSet, name: str, more: SupportImages) -> SupportSet:
     """An image that was known under another class moves to this one."""
-    kept = support.kept.take(np.flatnonzero(~np.isin(support.kept.digests, more.digests)))
-    if support.summary_shares and (emptied := set(support.kept.labels) - {name, *kept.labels}):
+    images = support.images.take(np.flatnonzero(~np.isin(support.images.digests, more.digests)))
+    if support.summary_shares and (emptied := set(support.images.labels) - {name, *images.labels}):
         raise UsageError(
             f"Classes {str(min(emptied))!r} and {name!r} would be indistinguishable: they have the "
             "same images. To rename a class, remove it in the same lesson."
         )
     trained_on = {**support.trained_on, **dict.fromkeys(more.digests.tolist(), name)}
-    return dataclasses.replace(support, trained_on=trained_on, kept=kept.joined(more))
+    return dataclasses.replace(support, trained_on=trained_on, images=images.joined(more))
 
 
-def _forgetting(support: SupportSet, name: str) -> SupportSet:
+def _without_class(support: SupportSet, name: str) -> SupportSet:
     # Unless the model is fitted again, its embedding has still learned from these images.
     trained_on = {
         digest: "" if label == name else label
         for digest, label in support.trained_on.items()
         if label != name or not support.summary_shares
     }
-    kept = support.kept.take(np.flatnonzero(support.kept.labels != name))
-    return dataclasses.replace(support, trained_on=trained_on, kept=kept)
+    images = support.images.take(np.flatnonzero(support.images.labels != name))
+    return dataclasses.replace(support, trained_on=trained_on, images=images)
 
 
 def _without_its_unlabelled(support: SupportSet, head: Classes, name: str) -> SupportSet:

@@ -49,11 +49,11 @@ def add_review(
     if dataset.is_folder and trained_on is None:
         findings.details["needs_images"] = _needs_images(dataset, predictions, names)
 
-    known, kept = trained_on or dataset, state.support.kept
+    known, images = trained_on or dataset, state.support.images
     row_of = {digest: row for row, digest in enumerate(known.digests)}
     wrong = surest_mistakes(predictions, rows)
     for place, summary in zip(wrong, summaries(rows[wrong]), strict=True):
-        alike = (row_of[digest] for digest in kept.digests[kept.nearest(summary)])
+        alike = (row_of[digest] for digest in images.digests[images.nearest(summary)])
         others = (row for row in alike if known.groups[row] != dataset.groups[rows[place]])
         findings.mistakes.append(
             Mistake(
@@ -107,7 +107,9 @@ def _confusion(predictions: OutOfFoldPredictions, names: Sequence[str]) -> Confu
         [np.sum(predictions.predicted[predictions.labels == truth] == guess) for guess in guesses]
         for truth in truths
     ]
-    return Confusion([names[at] for at in truths], [names[at] for at in guesses], np.array(table))
+    return Confusion(
+        [names[label] for label in truths], [names[label] for label in guesses], np.array(table)
+    )
 
 
 def _needs_images(

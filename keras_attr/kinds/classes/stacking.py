@@ -68,7 +68,7 @@ class GzslScores:
             return 0.0
         penalties = self.candidates()
         scores = [self.scores(penalty) for penalty in penalties]
-        seen, h = (np.array([own[name] for own in scores]) for name in ("seen", "h"))
+        seen, h = (np.array([point[name] for point in scores]) for name in ("seen", "h"))
         h[seen < seen_kept * seen.max()] = -1
         best = penalties[h >= (1 - tolerance) * h.max()]
         return float(best[len(best) // 2])

@@ -97,9 +97,8 @@ class OutOfFoldPredictions:
 
     def verdicts(self) -> tuple[Verdicts, np.ndarray]:
         right = self.labels == self.predicted
-        return Verdicts(self.probabilities, right, self.unknown, self.familiarity), np.arange(
-            len(right)
-        )
+        verdicts = Verdicts(self.probabilities, right, self.unknown, self.familiarity)
+        return verdicts, np.arange(len(right))
 
     def losses(self, names: Sequence[str]) -> Losses:
         wrong = self.labels != self.predicted
@@ -119,19 +118,12 @@ def predict_out_of_fold(
     """Calibrates on every fold, and marks each under a calibration from the other folds alone."""
     predictions = []
     for validation_set in validation_sets:
-        others = [
-            dataclasses.replace(e, stand_ins=None)
-            for e in validation_sets
-            if e is not validation_set
-        ]
-        predictions.append(
-            predictions_for([validation_set], calibrate(others, training_scale, cautious=True))
-        )
-    joined = (
-        OutOfFoldPredictions.joined([own for own in predictions if own])
-        if any(predictions)
-        else None
-    )
+        others = [other for other in validation_sets if other is not validation_set]
+        others = [dataclasses.replace(other, stand_ins=None) for other in others]
+        calibration = calibrate(others, training_scale, cautious=True)
+        predictions.append(predictions_for([validation_set], calibration))
+    scored = [fold for fold in predictions if fold]
+    joined = OutOfFoldPredictions.joined(scored) if scored else None
     return calibrate(validation_sets, training_scale, cautious=True), joined
 
 
@@ -146,19 +138,15 @@ def calibrate(
     `cautious` is for zero-shot on a few classes, where the held-out ones are a poor guide. The
     penalty then spares the seen classes, and the unknown threshold spares the unseen ones.
     """
-    familiar = np.concatenate(
-        [np.zeros(0), *(validation_set.familiarity for validation_set in validation_sets)]
-    )
-    validation_sets = [
-        validation_set for validation_set in validation_sets if len(validation_set.labels)
-    ]
+    familiar = np.concatenate([np.zeros(0), *(fold.familiarity for fold in validation_sets)])
+    validation_sets = [fold for fold in validation_sets if len(fold.labels)]
     if not validation_sets:
         return Calibration(training_scale, unknown_below=fit_threshold(familiar))
     gzsl_scores, seen_kept = gzsl_scores_of(validation_sets), _SEEN_KEPT if cautious else 0.0
     penalty = gzsl_scores.best_penalty(seen_kept, penalty_tolerance) if gzsl_scores else 0.0
     if gzsl_scores and cautious and not gzsl_scores.is_seen.all():
         familiar = familiar[~gzsl_scores.is_seen]
-    validation_sets = [validation_set.penalised(penalty) for validation_set in validation_sets]
+    validation_sets = [fold.penalised(penalty) for fold in validation_sets]
     return Calibration(
         scale=fit_scale(*sample_of_scores(validation_sets)),
         seen_penalty=penalty,
@@ -170,26 +158,20 @@ def calibrate(
 def predictions_for(
     validation_sets: Sequence[ValidationSet], calibration: Calibration
 ) -> OutOfFoldPredictions | None:
-    validation_sets = [
-        validation_set for validation_set in validation_sets if len(validation_set.labels)
-    ]
+    validation_sets = [fold for fold in validation_sets if len(fold.labels)]
     if not validation_sets:
         return None
     predictions, probabilities = [], []
-    for validation_set in validation_sets:
-        for scores in validation_set.penalised(calibration.seen_penalty).table.chunks(
-            validation_set.embeddings
-        ):
+    for fold in validation_sets:
+        table = fold.penalised(calibration.seen_penalty).table
+        for scores in table.chunks(fold.embeddings):
             odds = softmax(calibration.scale * scores)
-            predictions.append(
-                (scores if validation_set.costs is None else odds * validation_set.costs).argmax(
-                    axis=1
-                )
-            )
+            priorities = scores if fold.costs is None else odds * fold.costs
+            predictions.append(priorities.argmax(axis=1))
             probabilities.append(odds[np.arange(len(odds)), predictions[-1]])
-    familiar = np.concatenate([validation_set.familiarity for validation_set in validation_sets])
+    familiar = np.concatenate([fold.familiarity for fold in validation_sets])
     return OutOfFoldPredictions(
-        labels=np.concatenate([validation_set.labels for validation_set in validation_sets]),
+        labels=np.concatenate([fold.labels for fold in validation_sets]),
         predicted=np.concatenate(predictions),
         probabilities=np.concatenate(probabilities),
         unknown=familiar < calibration.least_familiarity,
@@ -201,14 +183,9 @@ def predictions_for(
 def gzsl_scores_of(validation_sets: Sequence[ValidationSet]) -> GzslScores | None:
     """Seen against unseen classes, if these are zero-shot exams."""
     gzsl_folds = [
-        GzslScores.of(
-            validation_set.table,
-            validation_set.embeddings,
-            validation_set.labels,
-            validation_set.seen,
-        )
-        for validation_set in validation_sets
-        if validation_set.seen is not None
+        GzslScores.of(fold.table, fold.embeddings, fold.labels, fold.seen)
+        for fold in validation_sets
+        if fold.seen is not None
     ]
     return GzslScores.joined(gzsl_folds) if gzsl_folds else None
 
@@ -232,25 +209,19 @@ def fit_scale(scores: np.ndarray, labels: np.ndarray) -> float:
 
 def sample_of_scores(validation_sets: Sequence[ValidationSet]) -> tuple[np.ndarray, np.ndarray]:
     """Scores and labels of as many of the images as fit in a bounded array."""
-    cells = sum(
-        len(validation_set.labels) * len(validation_set.table.vectors)
-        for validation_set in validation_sets
-    )
+    cells = sum(len(fold.labels) * len(fold.table.vectors) for fold in validation_sets)
     stride = -(-cells // _MOST_CELLS)
     scores = [
-        chunk
-        for validation_set in validation_sets
-        for chunk in validation_set.table.chunks(validation_set.embeddings[::stride])
+        chunk for fold in validation_sets for chunk in fold.table.chunks(fold.embeddings[::stride])
     ]
-    return np.concatenate(scores), np.concatenate(
-        [validation_set.labels[::stride] for validation_set in validation_sets]
-    )
+    labels = [fold.labels[::stride] for fold in validation_sets]
+    return np.concatenate(scores), np.concatenate(labels)
 
 
 def fit_example_bias(validation_sets: Sequence[ValidationSet]) -> tuple[tuple[int, float], ...]:
     """By number of examples, the bias that lets a class taught from them compete fairly.
 
-    An image lies closer to other images than to a class vector. So each exam's stand-ins are
+    An image lies closer to other images than to a class vector. So each fold's stand-ins are
     taught from a few of its images, and the bias maximises H on the rest.
     """
     gzsl_folds = collections.defaultdict(list)
@@ -259,7 +230,7 @@ def fit_example_bias(validation_sets: Sequence[ValidationSet]) -> tuple[tuple[in
             if gzsl_scores := _taught_against_others(validation_set, shots):
                 gzsl_folds[shots].append(gzsl_scores)
     return tuple(
-        (shots, -GzslScores.joined(own).best_penalty()) for shots, own in gzsl_folds.items()
+        (shots, -GzslScores.joined(folds).best_penalty()) for shots, folds in gzsl_folds.items()
     )
 
 
@@ -276,11 +247,11 @@ def _taught_against_others(validation_set: ValidationSet, shots: int) -> GzslSco
     examples = taught[labels] & (rank < shots)
     scored = np.where(taught[labels], ~examples, ~stand_ins[labels])
     vectors = table.vectors.copy()
-    looks = slice(vectors.shape[1] - validation_set.text_width)
+    visual = slice(vectors.shape[1] - validation_set.text_width)
     means = ClassTable.of_means(
-        validation_set.embeddings[examples, looks], labels[examples], table.metric
+        validation_set.embeddings[examples, visual], labels[examples], table.metric
     )
-    vectors[taught, looks] = means.vectors
+    vectors[taught, visual] = means.vectors
     trial = ClassTable(vectors, np.where(taught, 0, table.bias), table.metric)
     return GzslScores.of(trial, validation_set.embeddings[scored], labels[scored], taught)
 

@@ -31,21 +31,21 @@ class Weight(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Words:
-    """`readings` has a row an image, at unit length, and `texts` a row a class."""
+    """`image_vectors` has a row an image, at unit length, and `texts` a row a class."""
 
-    readings: np.ndarray
+    image_vectors: np.ndarray
     texts: np.ndarray
     labels: np.ndarray
-    trust: TextFusion
+    text_fusion: TextFusion
 
-    def weight(self, train: np.ndarray, trust: float) -> Weight:
+    def weight(self, train: np.ndarray, factor: float) -> Weight:
         """SigLIP has not learned from these images, so they test the words as they are."""
         import scipy.optimize  # Slow to import.
         import scipy.special
 
         present, labels = np.unique(self.labels[train], return_inverse=True)
         texts = _USUAL_SHARPNESS * self.texts[present].astype(np.float64)
-        scores, usual = self.readings[train] @ texts.T, texts @ self._centre(train)
+        scores, usual = self.image_vectors[train] @ texts.T, texts @ self._centre(train)
         right = np.arange(len(train)), labels
 
         def loss_and_slope(point: np.ndarray) -> tuple[float, list[float]]:
@@ -63,31 +63,28 @@ class Words:
             loss_and_slope, [1, 0.5], jac=True, bounds=bounds
         ).x
         fading = np.mean(self._counts(train) ** -_FADING)
-        return Weight(float(trust * _USUAL_WEIGHT * sharpness * fading), float(centring))
+        return Weight(float(factor * _USUAL_WEIGHT * sharpness * fading), float(centring))
 
     def table(
-        self, looks: ClassTable, train: np.ndarray, weight: Weight, named_bias: float
+        self, visual: ClassTable, train: np.ndarray, weight: Weight, named_bias: float
     ) -> ClassTable:
-        """`looks` was fitted on `train`, and has zeros for a class without photographs."""
-        has_looks = looks.vectors.any(axis=1)
+        """`visual` was fitted on `train`, and has zeros for a class without photographs."""
+        has_photographs = visual.vectors.any(axis=1)
         usual = weight.value * weight.centring * self.texts @ self._centre(train)
-        bias = _ONE_IMAGES_BIAS / self._counts(train) - (usual - usual[has_looks].mean())
-        bias = np.where(has_looks, bias, named_bias).astype(np.float32)
-        return ClassTable(with_texts(looks.vectors, self.texts, weight.value), bias)
+        bias = _ONE_IMAGES_BIAS / self._counts(train) - (usual - usual[has_photographs].mean())
+        bias = np.where(has_photographs, bias, named_bias).astype(np.float32)
+        return ClassTable(with_texts(visual.vectors, self.texts, weight.value), bias)
 
     def _counts(self, train: np.ndarray) -> np.ndarray:
         return np.bincount(self.labels[train], minlength=len(self.texts)).clip(1)
 
     def _centre(self, train: np.ndarray) -> np.ndarray:
-        return class_means(self.readings[train], self.labels[train]).mean(axis=0)
+        return class_means(self.image_vectors[train], self.labels[train]).mean(axis=0)
 
 
-def named_bias_of(looks: list[ValidationSet]) -> float:
+def named_bias_of(visual: list[ValidationSet]) -> float:
     """From held-out images before the photographs alone."""
-    own = [
-        np.sum(
-            validation_set.embeddings * validation_set.table.vectors[validation_set.labels], axis=1
-        )
-        for validation_set in looks
-    ]
-    return float(_NAMED_SHARE * np.concatenate(own).mean()) if own else _UNMEASURED_NAMED_BIAS
+    cosines = [np.sum(fold.embeddings * fold.table.vectors[fold.labels], axis=1) for fold in visual]
+    return (
+        float(_NAMED_SHARE * np.concatenate(cosines).mean()) if cosines else _UNMEASURED_NAMED_BIAS
+    )

@@ -33,7 +33,7 @@ class Column(NamedTuple):
     labels: np.ndarray
     fit: FewShotFit
 
-    def own(self, fold: Fold) -> Fold:
+    def labelled_part(self, fold: Fold) -> Fold:
         return Fold(*(rows[self.labels[rows] >= 0] for rows in fold))
 
 
@@ -54,13 +54,13 @@ class ColumnPredictions:
     familiarity: np.ndarray
 
     def verdicts(self) -> tuple[Verdicts, np.ndarray]:
-        sureness, (wrong, marked) = np.ones(len(self.unknown)), np.zeros((2, len(self.unknown)))
+        confidence, (wrong, scored) = np.ones(len(self.unknown)), np.zeros((2, len(self.unknown)))
         for _, predictions, places in self.scores:
-            sureness[places] *= predictions.probabilities
+            confidence[places] *= predictions.probabilities
             wrong[places] += predictions.labels != predictions.predicted
-            marked[places] += 1
-        whole = np.flatnonzero(marked == len(self.scores))
-        return Verdicts(sureness, wrong == 0, self.unknown, self.familiarity).take(whole), whole
+            scored[places] += 1
+        whole = np.flatnonzero(scored == len(self.scores))
+        return Verdicts(confidence, wrong == 0, self.unknown, self.familiarity).take(whole), whole
 
     def losses(self, names: Sequence[str]) -> Losses:
         by_column = [
@@ -88,7 +88,7 @@ class ColumnFit(Fit[ColumnPredictions]):
         plain_summaries: np.ndarray | None = None,
         image_weights: np.ndarray | None = None,
     ) -> None:
-        earlier = next((one for one in embedder.projections if isinstance(one, Blend)), None)
+        earlier = next((piece for piece in embedder.projections if isinstance(piece, Blend)), None)
         self._blender, self._summaries = Blender(views, pool, scaled_as=earlier), views["summary"]
         self._embedder = dataclasses.replace(embedder, projections=(self._blender.unweighed,))
         self._names, self._column_of, self._policy = list(names), list(columns), policy or Policy()
@@ -97,18 +97,18 @@ class ColumnFit(Fit[ColumnPredictions]):
         for name in dict.fromkeys(columns):
             tags = np.flatnonzero(np.array(columns) == name)
             given = labels[:, tags] == 1
-            own = np.where(given.any(axis=1), given.argmax(axis=1), -1)
+            values = np.where(given.any(axis=1), given.argmax(axis=1), -1)
             fit = FewShotFit(
                 embedder,
                 views,
-                own,
+                values,
                 [names[tag] for tag in tags.tolist()],
                 plain_summaries=plain_summaries,
                 policy=policy,
                 shared=self._blender,
                 image_weights=image_weights,
             )
-            self.columns.append(Column(name, tags, own, fit))
+            self.columns.append(Column(name, tags, values, fit))
 
     def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
         for column in self.columns:
@@ -118,9 +118,9 @@ class ColumnFit(Fit[ColumnPredictions]):
     def tune(self, folds: list[Fold]) -> ColumnPredictions | None:
         scores, rows = [], held_out_of(folds)
         for column in self.columns:
-            own = _usable(column, folds)
-            if predictions := column.fit.tune(own):
-                scores.append(ColumnScore(column, predictions, _places(rows, held_out_of(own))))
+            usable = _usable(column, folds)
+            if predictions := column.fit.tune(usable):
+                scores.append(ColumnScore(column, predictions, _places(rows, held_out_of(usable))))
         if not scores:
             return None
         familiar = np.concatenate([held_out_familiarity(self._summaries, *fold) for fold in folds])
@@ -129,9 +129,11 @@ class ColumnFit(Fit[ColumnPredictions]):
 
     def predict_fold(self, fold: Fold) -> ColumnPredictions:
         scores = [
-            ColumnScore(column, column.fit.predict_fold(own), _places(fold.held_out, own.held_out))
+            ColumnScore(
+                column, column.fit.predict_fold(part), _places(fold.held_out, part.held_out)
+            )
             for column in self.columns
-            for own in _usable(column, [fold])
+            for part in _usable(column, [fold])
         ]
         familiar = held_out_familiarity(self._summaries, *fold)
         return ColumnPredictions(scores, familiar < (self._unknown_below or -np.inf), familiar)
@@ -141,11 +143,15 @@ class ColumnFit(Fit[ColumnPredictions]):
         if not predictions.scores:
             return None
         each = list(self.each_expected(predictions, held_out).values())
-        value, trivial = np.mean([(one.value, one.trivial) for one in each], axis=0).tolist()
+        value, trivial = np.mean(
+            [(column.value, column.trivial) for column in each], axis=0
+        ).tolist()
+        worths = [
+            effective_images(score.predictions.labels, held_out.groups[score.places])
+            for score in predictions.scores
+        ]
         # The columns share their images, so together they count for no more than the usual one.
-        images = held_out.worth * np.mean(
-            [effective_images(own.labels, held_out.groups[at]) for _, own, at in predictions.scores]
-        )
+        images = held_out.worth * np.mean(worths)
         low, high = wilson(value, float(images))
         count = len(np.unique(np.concatenate([score.places for score in predictions.scores])))
         return Expected("column_average", value, low, high, count, held_out.method, trivial)
@@ -155,12 +161,12 @@ class ColumnFit(Fit[ColumnPredictions]):
     ) -> dict[str, Expected]:
         return {
             column.name: expected_accuracy(
-                own,
+                of_column,
                 HeldOut(held_out.rows[places], held_out.groups[places], held_out.folds),
                 self.plain_scores.get(column.name),
                 [self._names[tag] for tag in column.tags],
             )
-            for column, own, places in predictions.scores
+            for column, of_column, places in predictions.scores
         }
 
     def plain(self, folds: Sequence[Fold]) -> float | None:
@@ -174,9 +180,10 @@ class ColumnFit(Fit[ColumnPredictions]):
         """A value that none of the `rows` has is left out."""
         heads = []
         for column in self.columns:
-            if not len(own := rows[column.labels[rows] >= 0]):
+            labelled = rows[column.labels[rows] >= 0]
+            if not len(labelled):
                 continue
-            embedder, classes = column.fit.fitted(own)
+            embedder, classes = column.fit.fitted(labelled)
             (blend,) = embedder.projections
             assert isinstance(blend, Blend)
             head = Tags.of(classes.names, [blend.folded(classes.table.vectors)])
@@ -199,7 +206,8 @@ class ColumnFit(Fit[ColumnPredictions]):
 
 
 def _usable(column: Column, folds: Sequence[Fold]) -> list[Fold]:
-    return [own for own in map(column.own, folds) if len(own.train) and len(own.held_out)]
+    parts = map(column.labelled_part, folds)
+    return [fold for fold in parts if len(fold.train) and len(fold.held_out)]
 
 
 def _places(rows: np.ndarray, some: np.ndarray) -> np.ndarray:

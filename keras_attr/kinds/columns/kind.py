@@ -74,18 +74,16 @@ class ColumnKind(TagKind):
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]
     ) -> Scored:
         """A value that the model lacks is a mistake, and a column that it lacks is left out."""
-        graded, right, rows = (
-            self.grade(metadata, labels, predictions),
-            np.ones(len(predictions), bool),
-            [],
-        )
+        graded = self.grade(metadata, labels, predictions)
+        right = np.ones(len(predictions), bool)
+        rows = []
         for column in dict.fromkeys(metadata.columns.values()):
-            if not (found := [one for one in graded if _is_in(column, one.truth)]):
+            if not (found := [grade for grade in graded if _is_in(column, grade.truth)]):
                 continue
-            names = [one.truth for one in found] + [one.answer for one in found]
+            names = [grade.truth for grade in found] + [grade.answer for grade in found]
             values = Labels.of_classes([name[len(column + BETWEEN) :] for name in names])
             truths, answers = np.split(values.values, 2)
-            right[[one.row for one in found]] &= truths == answers
+            right[[grade.row for grade in found]] &= truths == answers
             score = {"name": column, "class_average": class_average_accuracy(truths, answers)}
             rows.append(score | class_details(values.names, truths, answers))
         metrics = {f"column {row['name']}": row["class_average"] for row in rows}

@@ -90,22 +90,26 @@ def filled(
     """
     rng, pictures = np.random.default_rng(0), upright + more
     each = max(_MOST_CANDIDATES // len(pictures), 1)
-    candidates = [rng.permutation(one.counted)[:each] for one in pictures]
-    owners = np.repeat([one.group for one in pictures], list(map(len, candidates)))
+    candidates = [rng.permutation(picture.counted)[:each] for picture in pictures]
+    owners = np.repeat([picture.group for picture in pictures], list(map(len, candidates)))
     chosen = spread_out(joined := np.concatenate(candidates), _capacity(bank))
     bank, owners = dataclasses.replace(bank, patches=joined[chosen]), owners[chosen]
 
     if len(set(owners)) > 1:
-        matches = [_nearest(one.counted, bank.patches[owners != one.group]) for one in upright]
+        matches = [
+            _nearest(picture.counted, bank.patches[owners != picture.group]) for picture in upright
+        ]
     else:  # Only the patch beside it can stand in for another image's.
-        matches = [_nearest(one.counted, one.counted, but_itself=True) for one in upright]
+        matches = [
+            _nearest(picture.counted, picture.counted, but_itself=True) for picture in upright
+        ]
     if bank.foreground.kernel.any() and len(set(owners)) >= _FEWEST_FOR_TOLERANCE:
         bank = dataclasses.replace(bank, tolerance=_tolerance(upright, matches))
     scores = []
-    for one, nearest in zip(upright, matches, strict=True):
-        distances = np.zeros(len(one.points), np.float32)
-        distances[one.counts.ravel()] = bank.relative(one.counted, nearest)
-        scores.append(score_of(heat_of(distances[None], one.counts[None]))[0])
+    for picture, nearest in zip(upright, matches, strict=True):
+        distances = np.zeros(len(picture.points), np.float32)
+        distances[picture.counts.ravel()] = bank.relative(picture.counted, nearest)
+        scores.append(score_of(heat_of(distances[None], picture.counts[None]))[0])
     return bank, np.array(scores)
 
 
@@ -151,7 +155,10 @@ def _nearest(points: np.ndarray, among: np.ndarray, but_itself: bool = False) ->
 
 def _tolerance(upright: list[Placed], matches: list[np.ndarray]) -> Dense:
     """A linear guess at each patch's distance from other images', over the mean distance."""
-    points, nearest = np.concatenate([one.counted for one in upright]), np.concatenate(matches)
+    points, nearest = (
+        np.concatenate([picture.counted for picture in upright]),
+        np.concatenate(matches),
+    )
     distances = np.square(points - nearest).sum(axis=1)
     centre = points.mean(axis=0)
     points -= centre

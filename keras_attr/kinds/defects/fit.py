@@ -125,7 +125,9 @@ def fit_bank(pipeline: FeaturePipeline, good: Dataset, false_alarms: float) -> F
         bank, _ = filled(empty, upright, more)
     least = np.array([_least_likeness(summaries, groups[learned])], np.float32)
     novelty = NoveltyScorer(Anchors.of_images(summaries).vectors, least)
-    area = np.array([_STRANGE_SHARE * min(one.counts.mean() for one in upright) + 1e-6], "f")
+    area = np.array(
+        [_STRANGE_SHARE * min(picture.counts.mean() for picture in upright) + 1e-6], "f"
+    )
     finder = DefectAnswers(
         bank, np.array([threshold.value], "f"), novelty, area, pipeline.framing.window
     )
@@ -140,19 +142,21 @@ def inspected(model: Model, dataset: Dataset) -> Answer:
     """The images' decisions, scores and heat maps, through the cache."""
     count, answers = len(dataset), model.state.head.answers()
     pictures = (model.pipeline.pixels(dataset.read(row)) for row in range(count))
-    found = [answers(views) for views in _seen(model.pipeline, pictures, count)]
-    return {name: np.concatenate([one[name] for one in found]) for name in _OUTPUTS}
+    found = [answers(views) for views in _each_views(model.pipeline, pictures, count)]
+    return {name: np.concatenate([answer[name] for answer in found]) for name in _OUTPUTS}
 
 
-def _seen(pipeline: FeaturePipeline, pictures: Iterable[np.ndarray], count: int) -> Iterator[Views]:
+def _each_views(
+    pipeline: FeaturePipeline, pictures: Iterable[np.ndarray], count: int
+) -> Iterator[Views]:
     """One picture's views at a time."""
     assert pipeline.framing
     remaining, at_once = iter(pictures), max(_PASSES_AT_ONCE // pipeline.framing.tiles**2, 1)
     with progress_bar("inspect", count, "image", delay=SECONDS_UNSHOWN) as bar:
         while batch := list(itertools.islice(remaining, at_once)):
             views = views_of(pipeline, batch)
-            for at in range(len(batch)):
-                yield {name: own[at : at + 1] for name, own in views.items()}
+            for row in range(len(batch)):
+                yield {name: values[row : row + 1] for name, values in views.items()}
                 bar.update()
 
 
@@ -161,7 +165,9 @@ def _placed(
 ) -> tuple[list[Placed], np.ndarray]:
     """And the pictures' summaries."""
     placed, summaries = [], []
-    for views, group in zip(_seen(pipeline, pictures, len(groups)), groups.tolist(), strict=True):
+    for views, group in zip(
+        _each_views(pipeline, pictures, len(groups)), groups.tolist(), strict=True
+    ):
         points, counts = bank.placed(views["patches"])
         placed.append(Placed(points[0], counts[0], group))
         summaries.append(views["summary"][0])
@@ -171,10 +177,10 @@ def _placed(
 def _turns(rows: np.ndarray, most: int) -> tuple[np.ndarray, list[float]]:
     """Rows and angles, the coarser first. Where there is no time for all, images take turns."""
     pairs = [
-        (at, angles[(at + 3 * step) % len(angles)])
+        (place, angles[(place + 3 * step) % len(angles)])
         for angles in (_TURNS, _BETWEEN_TURNS)
         for step in range(len(angles))
-        for at in range(len(rows))
+        for place in range(len(rows))
     ]
     places, chosen = zip(*pairs[:most], strict=True)
     return rows[list(places)], list(chosen)
@@ -184,6 +190,5 @@ def _least_likeness(summaries: np.ndarray, groups: np.ndarray) -> float:
     if len(set(groups)) < 2:
         return NEVER_UNKNOWN
     cosines = unit_rows(summaries) @ unit_rows(summaries).T
-    return _STRANGE_SHARE * float(
-        np.where(groups[:, None] == groups, -1, cosines).max(axis=1).min()
-    )
+    nearest = np.where(groups[:, None] == groups, -1, cosines).max(axis=1)
+    return _STRANGE_SHARE * float(nearest.min())

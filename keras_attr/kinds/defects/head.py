@@ -123,7 +123,7 @@ class Defects:
     finder: DefectAnswers
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy: Policy = dataclasses.field(default_factory=Policy)
-    trust: None = None
+    text_fusion: None = None
     kind: ClassVar[str] = "defects"
 
     @property
@@ -145,9 +145,8 @@ class Defects:
         return HeadMetadata.of_head(self)
 
     def explain(self, outputs: Outputs) -> tuple[Explanation, None]:
-        return Explanation(
-            DEFECT if outputs["defect"] else GOOD, heat_map=outputs["heat_map"]
-        ), None
+        winner = DEFECT if outputs["defect"] else GOOD
+        return Explanation(winner, heat_map=outputs["heat_map"]), None
 
 
 def inside(patches: Tensor, foreground: Dense, ops: Ops = np) -> Tensor:

@@ -14,7 +14,7 @@ from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import HeadMetadata
 from keras_attr.core.kind import Kind, MetricName, Scored, option
 from keras_attr.core.labels import Labels
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState, Model
 from keras_attr.core.training import FitRecipe, Training
 from keras_attr.errors import UsageError
@@ -126,5 +126,5 @@ class DefectKind(Kind):
                 "taught. Leave the defective images out: they are for `evaluate`."
             )
 
-    def teach(self, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
-        return teach_defects(state, lesson, see)
+    def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
+        return teach_defects(state, lesson, embed)

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.errors import UsageError
 from keras_attr.heads.novelty import Anchors
@@ -17,7 +17,7 @@ _FAR_SHARE = 0.4
 _IMAGES_AT_ONCE = 4
 
 
-def teach_defects(state: FittedState, lesson: Lesson, see: See) -> Taught:
+def teach_defects(state: FittedState, lesson: Lesson, embed: Embed) -> Taught:
     """The threshold stays, since images that are picked for their false alarms would inflate it."""
     head = state.head
     assert isinstance(head, Defects)
@@ -27,7 +27,7 @@ def teach_defects(state: FittedState, lesson: Lesson, see: See) -> Taught:
         return Taught(state, [])
     points, summaries = [], []
     for start in range(0, len(digests), _IMAGES_AT_ONCE):
-        views = see(digests[start : start + _IMAGES_AT_ONCE])
+        views = embed(digests[start : start + _IMAGES_AT_ONCE])
         placed, counts = finder.bank.placed(views["patches"])
         points.append(placed[counts.reshape(len(counts), -1)])
         summaries.append(views["summary"])
@@ -38,14 +38,16 @@ def teach_defects(state: FittedState, lesson: Lesson, see: See) -> Taught:
         )
     bank = with_more(finder.bank, np.concatenate(points), _FAR_SHARE * float(finder.threshold[0]))
 
-    labels, seen = np.full(len(digests), GOOD), np.concatenate(summaries)
-    kept = support.kept.joined(lesson.support_images(digests, labels, {"summary": seen}))
-    anchors = head.anchors.joined(Anchors.of_images(seen)).vectors
+    labels, new_summaries = np.full(len(digests), GOOD), np.concatenate(summaries)
+    images = support.images.joined(
+        lesson.support_images(digests, labels, {"summary": new_summaries})
+    )
+    anchors = head.anchors.joined(Anchors.of_images(new_summaries)).vectors
     finder = dataclasses.replace(
         finder, bank=bank, novelty=dataclasses.replace(finder.novelty, anchors=anchors)
     )
     support = dataclasses.replace(
-        support, trained_on={**support.trained_on, **dict.fromkeys(digests, GOOD)}, kept=kept
+        support, trained_on={**support.trained_on, **dict.fromkeys(digests, GOOD)}, images=images
     )
     taught = FittedState(state.embedder, Defects(finder, {GOOD: "more examples"}), support)
     return Taught(taught, [f"added {counted(len(digests), 'good image')}"])

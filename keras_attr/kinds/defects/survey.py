@@ -37,13 +37,13 @@ def survey(pipeline: FeaturePipeline, contents: Sequence[bytes]) -> Survey:
     patches = views_of(whole, pictures)["patches"]
     foreground = find_foreground(patches, pipeline.backbone.shapes["maps"][-1])
     # One image cannot show how parts lie, but one on a plain background is free to turn.
-    turns = (
-        bool(foreground)
-        if len(pictures) < 2
-        else _lie_at_any_angle(whole, pictures[0], patches, foreground)
-    )
+    turns = bool(foreground)
+    if len(pictures) > 1:
+        turns = _lie_at_any_angle(whole, pictures[0], patches, foreground)
 
-    shape = np.median([open_picture(one, _MOST_SIDES * size).size for one in contents[:3]], axis=0)
+    shape = np.median(
+        [open_picture(content, _MOST_SIDES * size).size for content in contents[:3]], axis=0
+    )
     window = WHOLE
     if foreground and not turns and len(pictures) >= _FEWEST_FOR_WINDOW:
         window = _window(patches, foreground) if shape.max() > _SHRINKING * size else WHOLE

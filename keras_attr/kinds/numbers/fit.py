@@ -182,7 +182,7 @@ def ridge(features: np.ndarray, targets: np.ndarray, noise: float, weights: np.n
     roots = np.sqrt(weights / weights.mean())[:, None]
     features, targets = floats(roots * (features - floats(centre))), roots * (targets - mean)
     is_dual = len(features) < features.shape[1]
-    gram = np.float64(features @ features.T if is_dual else features.T @ features)
+    gram = (features @ features.T if is_dual else features.T @ features).astype(np.float64)
     solved = np.linalg.solve(
         gram + noise * np.eye(len(gram)), targets if is_dual else features.T @ targets
     )

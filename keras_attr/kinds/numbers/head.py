@@ -144,7 +144,7 @@ class Numbers:
     period: float = 0.0
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy: Policy = dataclasses.field(default_factory=Policy)
-    trust: None = None
+    text_fusion: None = None
     kind: ClassVar[str] = "numbers"
 
     @property
@@ -165,9 +165,8 @@ class Numbers:
     def explain(self, outputs: Outputs) -> tuple[Explanation, np.ndarray]:
         """Its lead is whatever sets the answer apart from that for the mean image."""
         kernel = self.estimator.regression.kernel
-        return Explanation(rounded(float(outputs["value"]))), kernel @ (
-            outputs["embedding"] @ kernel
-        )
+        lead = kernel @ (outputs["embedding"] @ kernel)
+        return Explanation(rounded(float(outputs["value"]))), lead
 
 
 def errors(numbers: np.ndarray, estimates: np.ndarray, period: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import HeadMetadata
 from keras_attr.core.kind import Graded, Kind, MetricName, Scored, option
 from keras_attr.core.labels import Labels
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import MOST_MISTAKES, add_evidence, similar_rows
 from keras_attr.core.support_set import SupportSet
@@ -80,11 +80,8 @@ class NumberKind(Kind):
     def fitted_state(self, training: Training, fit: NumberFit, rows: np.ndarray) -> FittedState:
         embedder, head = fit.fitted(rows)
         numbers, views = training.dataset.labels.values[rows], training.needed_views(embedder, rows)
-        return FittedState(
-            embedder,
-            head,
-            SupportSet.of_all(training.dataset.support_images(rows, numbers, views), ()),
-        )
+        images = training.dataset.support_images(rows, numbers, views)
+        return FittedState(embedder, head, SupportSet.of_all(images, ()))
 
     def report(self, result: FitResult, findings: Findings) -> None:
         assert result.reported
@@ -129,13 +126,8 @@ class NumberKind(Kind):
         ]
 
     def check_lesson(self, lesson: Lesson, head: Numbers) -> None:
-        if (
-            not lesson.append
-            or lesson.remove
-            or lesson.absent
-            or lesson.described
-            or lesson.attributes
-        ):
+        asks_for_more = lesson.remove or lesson.absent or lesson.described or lesson.attributes
+        if asks_for_more or not lesson.append:
             raise UsageError(
                 "A model of numbers can only be given more images with their numbers. To correct "
                 "an image's number, teach that image again."
@@ -143,8 +135,8 @@ class NumberKind(Kind):
         for name in lesson.examples:
             number_in(name)
 
-    def teach(self, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
-        return teach_numbers(self, state, lesson, see)
+    def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
+        return teach_numbers(self, state, lesson, embed)
 
 
 def _gathered(

@@ -9,7 +9,7 @@ import numpy as np
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit
 from keras_attr.core.kind import Kind
-from keras_attr.core.lesson import MORE_EXAMPLES, Lesson, See, Taught
+from keras_attr.core.lesson import MORE_EXAMPLES, Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.core.training import FitRecipe
@@ -22,7 +22,7 @@ from keras_attr.kinds.numbers.head import Numbers, errors
 from keras_attr.names import counted
 
 
-def teach_numbers(kind: Kind, state: FittedState, lesson: Lesson, see: See) -> Taught:
+def teach_numbers(kind: Kind, state: FittedState, lesson: Lesson, embed: Embed) -> Taught:
     support, head = state.support, state.head
     assert isinstance(head, Numbers)
     given = {
@@ -31,13 +31,13 @@ def teach_numbers(kind: Kind, state: FittedState, lesson: Lesson, see: See) -> T
     digests = [d for d, number in given.items() if support.trained_on.get(d) != str(number)]
     if not digests:
         return Taught(state, [])
-    keeps_all = len(support.kept) == len(support.trained_on)
-    views = see(digests)
+    keeps_all = len(support.images) == len(support.trained_on)
+    views = embed(digests)
     needed = {name: views[name] for name in state.embedder.viewed}
     more = lesson.support_images(digests, np.array([given[digest] for digest in digests]), needed)
-    others = support.kept.take(np.flatnonzero(~np.isin(support.kept.digests, digests)))
+    others = support.images.take(np.flatnonzero(~np.isin(support.images.digests, digests)))
     trained_on = {**support.trained_on, **{digest: str(given[digest]) for digest in digests}}
-    support = dataclasses.replace(support, trained_on=trained_on, kept=others.joined(more))
+    support = dataclasses.replace(support, trained_on=trained_on, images=others.joined(more))
     changes, taught = [f"added {counted(len(digests), 'example')}"], {MORE_EXAMPLES: MORE_EXAMPLES}
     if not keeps_all:
         corrected = _corrected(state, head, support).with_head(taught=taught)
@@ -63,12 +63,12 @@ def number_in(name: str) -> float:
 
 def _corrected(state: FittedState, head: Numbers, support: SupportSet) -> FittedState:
     """A model of many images keeps only a sample. It stays, and its errors on those are fitted."""
-    kept, answers = support.kept, head.estimator
-    embeddings = state.embedder.embed(kept.wide_views())
-    left_over = answers.scale.targets(kept.labels) - answers.targets(embeddings)
-    kernel, bias = ridge(embeddings, left_over, USUAL_NOISE, kept.weights)
+    images, answers = support.images, head.estimator
+    embeddings = state.embedder.embed(images.wide_views())
+    left_over = answers.scale.targets(images.labels) - answers.targets(embeddings)
+    kernel, bias = ridge(embeddings, left_over, USUAL_NOISE, images.weights)
     regression = Dense(answers.regression.kernel + kernel, answers.regression.bias + bias)
-    anchors = head.anchors.joined(Anchors.of_images(kept.views["summary"][kept.taught]))
+    anchors = head.anchors.joined(Anchors.of_images(images.views["summary"][images.taught]))
     novelty = dataclasses.replace(answers.novelty, anchors=anchors.vectors)
     answers = dataclasses.replace(answers, regression=regression, novelty=novelty)
     return FittedState(state.embedder, dataclasses.replace(head, estimator=answers), support)

@@ -71,11 +71,8 @@ class NumberPredictions:
             "flagged_unknown": float(100 * self.unknown.mean()),
         }
         grades = np.unique(self.numbers)
-        if (
-            2 < len(grades) <= _MOST_GRADES
-            and np.ptp(grades) <= _MOST_GRADES
-            and not (grades % 1).any()
-        ):
+        are_few = 2 < len(grades) <= _MOST_GRADES and np.ptp(grades) <= _MOST_GRADES
+        if are_few and not (grades % 1).any():
             steps = errors(self.numbers, self.value.round(), self.period)
             metrics["within_one_step"] = float(100 * np.mean(steps <= 1))
         return metrics

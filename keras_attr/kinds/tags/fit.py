@@ -44,9 +44,9 @@ class TagPredictions:
 
     def verdicts(self) -> tuple[Verdicts, np.ndarray]:
         whole = np.flatnonzero((self.labels >= 0).all(axis=1))
-        sureness = np.where(self.present, self.probabilities, 1 - self.probabilities).prod(axis=1)
+        confidence = np.where(self.present, self.probabilities, 1 - self.probabilities).prod(axis=1)
         right = (self.present == self.labels).all(axis=1)
-        return Verdicts(sureness, right, self.unknown, self.familiarity).take(whole), whole
+        return Verdicts(confidence, right, self.unknown, self.familiarity).take(whole), whole
 
     def losses(self, names: Sequence[str]) -> Losses:
         """Lacking a tag is an answer of its own."""
@@ -74,8 +74,8 @@ class _Calibration(NamedTuple):
         # The best threshold for F-measure is half of that F-measure (Lipton et al., 2014). Taking
         # it from the probabilities is steadier than trying thresholds on a few labels.
         ranked = -np.sort(-scipy.special.expit(slopes * scores + offsets), axis=0)
-        said_yes = np.arange(1, len(ranked) + 1)[:, None]
-        best_f = (2 * ranked.cumsum(axis=0) / (said_yes + ranked.sum(axis=0))).max(axis=0)
+        positives = np.arange(1, len(ranked) + 1)[:, None]
+        best_f = (2 * ranked.cumsum(axis=0) / (positives + ranked.sum(axis=0))).max(axis=0)
         thresholds = np.maximum(best_f / 2, _LOWEST_THRESHOLD)
         if costs is not None:  # A cost divides the odds from which a tag is present.
             thresholds = thresholds / (thresholds + costs * (1 - thresholds))
@@ -130,10 +130,10 @@ class TagFit(Fit[TagPredictions]):
 
         fold_of = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
         probabilities, present = np.zeros(labels.shape), np.zeros(labels.shape, bool)
-        for own in (fold_of == at for at in range(len(folds))):
-            slopes, offsets, thresholds = _Calibration.of(scores[~own], labels[~own], costs)
-            probabilities[own] = scipy.special.expit(slopes * scores[own] + offsets)
-            present[own] = probabilities[own] > thresholds
+        for in_fold in (fold_of == fold for fold in range(len(folds))):
+            slopes, offsets, thresholds = _Calibration.of(scores[~in_fold], labels[~in_fold], costs)
+            probabilities[in_fold] = scipy.special.expit(slopes * scores[in_fold] + offsets)
+            present[in_fold] = probabilities[in_fold] > thresholds
         unknown = np.concatenate(familiar) < (self._unknown_below or -np.inf)
         return TagPredictions(labels, probabilities, present, unknown, np.concatenate(familiar))
 
@@ -187,7 +187,7 @@ class TagFit(Fit[TagPredictions]):
         left_over = np.where(known, targets - centred @ prior, 0)
         scales = self._row_scales[rows]
         ridge = MixedRidge(scales * centred, self._blocks, scales * left_over, self._names)
-        self.shares = [dict(zip(self._blocks, own, strict=True)) for own in ridge.shares.tolist()]
+        self.shares = [dict(zip(self._blocks, row, strict=True)) for row in ridge.shares.tolist()]
         kernel = prior + ridge.kernel()
         return kernel, -centre @ kernel
 
@@ -196,7 +196,7 @@ def predict_tags(
     head: Tags, features: np.ndarray, labels: np.ndarray, summaries: np.ndarray | None = None
 ) -> TagPredictions:
     views = {"embedding": features, "summary": features if summaries is None else summaries}
-    answer = head.answers()({name: own.astype(np.float32) for name, own in views.items()})
+    answer = head.answers()({name: view.astype(np.float32) for name, view in views.items()})
     return TagPredictions(
         labels,
         answer["probabilities"],
@@ -268,8 +268,8 @@ def expected_f1(
     for _ in range(_RESAMPLES):
         repeats = rng.multinomial(count, np.full(count, 1 / count))[groups]
         rows = np.repeat(np.arange(len(groups)), repeats)
-        own, of_yes = _f_and_trivial(predictions.labels[rows], predictions.present[rows])
-        resampled.append((own, own - of_yes))
+        f1, of_yes = _f_and_trivial(predictions.labels[rows], predictions.present[rows])
+        resampled.append((f1, f1 - of_yes))
     reach, lead_reach = (1.96 * np.nanstd(resampled, axis=0) / held_out.worth**0.5).tolist()
     # Never narrower than an accuracy's interval over as many images.
     low, high = wilson(value, count)
@@ -288,5 +288,7 @@ def expected_f1(
 
 def _f_and_trivial(labels: np.ndarray, present: np.ndarray) -> tuple[float, float]:
     """The F-measure, and that of saying yes to everything."""
-    own, of_yes = (mean_attribute_scores(labels, said) for said in (present, np.ones_like(present)))
-    return own.get("f1", np.nan), of_yes.get("f1", np.nan)
+    of_model, of_yes = (
+        mean_attribute_scores(labels, answers) for answers in (present, np.ones_like(present))
+    )
+    return of_model.get("f1", np.nan), of_yes.get("f1", np.nan)

@@ -47,8 +47,8 @@ class TagAnswers:
         decide = self._each_alone if self.columns is None else self._one_a_column
         answer, of_decisions = decide(self.slopes * scores + self.offsets, ops)
         answer |= self.novelty(views["summary"], ops) | {"scores": scores}
-        sureness = ops.exp(ops.sum(ops.log(ops.maximum(of_decisions, 1e-12)), axis=1))
-        return self.review_rule.review(answer, sureness, ops)
+        confidence = ops.exp(ops.sum(ops.log(ops.maximum(of_decisions, 1e-12)), axis=1))
+        return self.review_rule.review(answer, confidence, ops)
 
     def _each_alone(self, logits: Tensor, ops: Ops) -> tuple[Answer, Tensor]:
         probabilities = sigmoid(logits, ops)
@@ -63,9 +63,8 @@ class TagAnswers:
         answer = {"probabilities": probabilities} | self.review_rule.priorities(probabilities)
         chosen = place_of_least(-answer.get("priorities", probabilities)[:, None] * columns, ops)
         present = ops.any(ops.equal(chosen[:, :, None], ops.arange(ops.shape(logits)[1])), axis=1)
-        return answer | {"chosen": chosen, "present": present}, ops.where(
-            present, probabilities, 1.0
-        )
+        answer |= {"chosen": chosen, "present": present}
+        return answer, ops.where(present, probabilities, 1.0)
 
 
 def column_marks(columns: Sequence[str]) -> np.ndarray:
@@ -90,7 +89,7 @@ class Tags:
     thresholds: np.ndarray
     anchors: Anchors
     unknown_below: float | None = None
-    trust: TextFusion | None = None
+    text_fusion: TextFusion | None = None
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy: Policy = dataclasses.field(default_factory=Policy)
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -136,8 +135,8 @@ class Tags:
     def joined(self, more: "Tags") -> "Tags":
         """With the tags of `more`, which has one member, after its own."""
         arrays = [
-            np.concatenate([own, np.broadcast_to(new, (*own.shape[:-1], new.shape[-1]))], -1)
-            for own, new in zip(self._arrays(), more._arrays(), strict=True)
+            np.concatenate([old, np.broadcast_to(new, (*old.shape[:-1], new.shape[-1]))], -1)
+            for old, new in zip(self._arrays(), more._arrays(), strict=True)
         ]
         joined = dataclasses.replace(self, columns={**self.columns, **more.columns})
         return joined._with(self.names + more.names, arrays)

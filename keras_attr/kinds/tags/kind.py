@@ -12,7 +12,7 @@ from keras_attr.core.cross_validation import Fit, FitResult
 from keras_attr.core.head import HeadMetadata
 from keras_attr.core.kind import Graded, Kind, LabelForm, Scored
 from keras_attr.core.labels import UNKNOWN, Labels
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import add_evidence, add_named, add_suspects, add_trade_off
 from keras_attr.core.support_set import SupportSet
@@ -67,10 +67,10 @@ class TagKind(Kind):
         if texts:
             named = slice(len(labels.names), None)
             more = unfitted_tags(texts.names[named], texts.vectors[named], head.kernel.shape[1])
-            head = dataclasses.replace(head.joined(more), trust=texts.trust)
+            head = dataclasses.replace(head.joined(more), text_fusion=texts.text_fusion)
             flags = np.pad(flags, ((0, 0), (0, len(more.names))), constant_values=UNKNOWN)
-        kept = training.dataset.support_images(rows, flags, training.needed_views(embedder, rows))
-        return FittedState(embedder, head, SupportSet.of_tags(kept))
+        images = training.dataset.support_images(rows, flags, training.needed_views(embedder, rows))
+        return FittedState(embedder, head, SupportSet.of_tags(images))
 
     def report(self, result: FitResult, findings: Findings) -> None:
         dataset, reported, head = result.dataset, result.reported, result.state.head
@@ -102,7 +102,7 @@ class TagKind(Kind):
             answers.thresholds,
             metadata.anchors(answers.novelty.anchors),
             metadata.unknown_below,
-            metadata.trust,
+            metadata.text_fusion,
             metadata.taught,
             metadata.policy,
             metadata.columns,
@@ -132,8 +132,8 @@ class TagKind(Kind):
     def check_lesson(self, lesson: Lesson, head: Tags) -> None:
         lesson.check_words_and_attributes(head)
 
-    def teach(self, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
-        return teach_tags(self, state, lesson, see, cache_dir)
+    def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
+        return teach_tags(self, state, lesson, embed, cache_dir)
 
     def labelled_images(self, state: FittedState, name: str) -> set[str]:
         """A tag that the data lacks needs every example."""

@@ -10,7 +10,7 @@ from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit
 from keras_attr.core.kind import Kind
 from keras_attr.core.labels import UNKNOWN
-from keras_attr.core.lesson import Lesson, See, Taught
+from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.core.training import FitRecipe, Texts
@@ -23,7 +23,9 @@ from keras_attr.names import counted, name_key
 from keras_attr.words.text_encoder import TextEncoder
 
 
-def teach_tags(kind: Kind, state: FittedState, lesson: Lesson, see: See, cache_dir: Path) -> Taught:
+def teach_tags(
+    kind: Kind, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path
+) -> Taught:
     """What the lesson names is fitted again, and the other tags or columns stay as they are.
 
     A promise is about all of them, so a model that has one is fitted again whole, if it can be.
@@ -36,15 +38,14 @@ def teach_tags(kind: Kind, state: FittedState, lesson: Lesson, see: See, cache_d
     if not names:
         raise UsageError("That would leave the model with no tag.")
     columns = {name: column_of(name, head) for name in names} if head.columns else {}
-    kept = _with_tag_labels(state, names, columns, lesson, see)
+    images = _with_tag_labels(state, names, columns, lesson, embed)
     changes, taught = _changes(head, lesson)
 
     touched = {*shown, *lesson.described}
     questions = {column_of(name, head) for name in (*touched, *lesson.remove) if columns}
-    has_labels = dict(zip(names, (kept.labels != UNKNOWN).any(axis=0), strict=True))
-    renews = bool(head.policy.min_accuracy or lesson.policy) and len(support.kept) == len(
-        support.trained_on
-    )
+    has_labels = dict(zip(names, (images.labels != UNKNOWN).any(axis=0), strict=True))
+    keeps_all = len(support.images) == len(support.trained_on)
+    renews = keeps_all and bool(head.policy.min_accuracy or lesson.policy)
     labelled = [
         name
         for name in names
@@ -53,27 +54,30 @@ def teach_tags(kind: Kind, state: FittedState, lesson: Lesson, see: See, cache_d
     named = [name for name in names if name in touched and name not in labelled]
 
     def directions(some: list[str]) -> np.ndarray:
-        assert head.trust
-        return TextEncoder(head.trust.reader, cache_dir).tag_directions(some, support.descriptions)
+        assert head.text_fusion
+        return TextEncoder(head.text_fusion.reader, cache_dir).tag_directions(
+            some, support.descriptions
+        )
 
     new = head.only([name for name in staying if name not in (*labelled, *named)])
     new = dataclasses.replace(new, policy=head.policy.withdrawn())
     if named:
         width, length = head.kernel.shape[1], state.embedder.reading_length
         new = new.joined(unfitted_tags(named, directions(named), width, length))
-    support = dataclasses.replace(support.having_seen(kept.digests), kept=kept)
+    support = dataclasses.replace(support.having_seen(images.digests), images=images)
     expected, change = None, None
     if labelled:
-        flags = kept.labels[:, [names.index(name) for name in labelled]]
+        flags = images.labels[:, [names.index(name) for name in labelled]]
         dataset = Dataset.of_support(
-            SupportSet(kept=dataclasses.replace(kept, labels=flags)), labelled
+            SupportSet(images=dataclasses.replace(images, labels=flags)), labelled
         )
         dataset = dataclasses.replace(dataset, columns=[columns[n] for n in labelled if columns])
-        _check_enough(dataset, has_words=bool(head.trust))
-        texts = Texts(labelled, directions(labelled), head.trust) if head.trust else None
-        result = fit(
-            dataset, kind, FitRecipe(embedder=state.embedder, policy=head.policy, texts=texts)
+        _check_enough(dataset, has_words=bool(head.text_fusion))
+        texts = (
+            Texts(labelled, directions(labelled), head.text_fusion) if head.text_fusion else None
         )
+        recipe = FitRecipe(embedder=state.embedder, policy=head.policy, texts=texts)
+        result = fit(dataset, kind, recipe)
         fitted, record, expected = result.state.head, result.state.support.record, result.expected
         assert isinstance(fitted, Tags)
         new = dataclasses.replace(
@@ -86,9 +90,9 @@ def teach_tags(kind: Kind, state: FittedState, lesson: Lesson, see: See, cache_d
         support = dataclasses.replace(support, record=support.record.updated(record))
     # A value whose images all went to another is gone.
     left = [name for name in names if name in new.names]
-    kept = dataclasses.replace(kept, labels=kept.labels[:, np.isin(names, left)])
+    images = dataclasses.replace(images, labels=images.labels[:, np.isin(names, left)])
     new = dataclasses.replace(new.only(left), taught={n: taught[n] for n in left if n in taught})
-    state = FittedState(state.embedder, new, dataclasses.replace(support, kept=kept))
+    state = FittedState(state.embedder, new, dataclasses.replace(support, images=images))
     return Taught(state, changes, expected if labelled == names else None, change)
 
 
@@ -109,30 +113,33 @@ def _changes(head: Tags, lesson: Lesson) -> tuple[list[str], dict[str, str]]:
 
 
 def _with_tag_labels(
-    state: FittedState, names: list[str], columns: Mapping[str, str], lesson: Lesson, see: See
+    state: FittedState, names: list[str], columns: Mapping[str, str], lesson: Lesson, embed: Embed
 ) -> SupportImages:
     """The kept images and the lesson's, with a label for each of `names`."""
-    kept, old_names = state.support.kept, state.head.names
-    labels = np.full((len(kept), len(names)), UNKNOWN, np.int8)
-    for at, name in enumerate(names):
+    images, old_names = state.support.images, state.head.names
+    labels = np.full((len(images), len(names)), UNKNOWN, np.int8)
+    for tag, name in enumerate(names):
         is_replaced = name in lesson.examples and not lesson.append
-        if name in old_names and len(kept) and not is_replaced:
-            labels[:, at] = kept.labels[:, old_names.index(name)]
-    kept = dataclasses.replace(kept, labels=labels)
-    shown = [d for own in (*lesson.examples.values(), *lesson.absent.values()) for d in own]
-    if new := sorted(set(shown) - set(kept.digests)):
-        blank, views = np.full((len(new), len(names)), UNKNOWN, np.int8), see(new)
+        if name in old_names and len(images) and not is_replaced:
+            labels[:, tag] = images.labels[:, old_names.index(name)]
+    images = dataclasses.replace(images, labels=labels)
+    shown = [d for digests in (*lesson.examples.values(), *lesson.absent.values()) for d in digests]
+    if new := sorted(set(shown) - set(images.digests)):
+        blank, views = np.full((len(new), len(names)), UNKNOWN, np.int8), embed(new)
         needed = {name: views[name] for name in state.embedder.viewed}
-        kept = kept.joined(lesson.support_images(new, blank, needed))
-    for at, name in enumerate(names):
-        column, has_it = kept.labels[:, at], np.isin(kept.digests, lesson.examples.get(name, []))
+        images = images.joined(lesson.support_images(new, blank, needed))
+    for tag, name in enumerate(names):
+        column, has_it = (
+            images.labels[:, tag],
+            np.isin(images.digests, lesson.examples.get(name, [])),
+        )
         if columns:  # The image loses the value that it had.
-            kept.labels[np.ix_(has_it, np.array(list(columns.values())) == columns[name])] = 0
-        column[np.isin(kept.digests, lesson.absent.get(name, []))] = 0
+            images.labels[np.ix_(has_it, np.array(list(columns.values())) == columns[name])] = 0
+        column[np.isin(images.digests, lesson.absent.get(name, []))] = 0
         column[has_it] = 1
         if name in lesson.examples and not (columns or (column == 0).any()):
             column[column == UNKNOWN] = 0  # Nothing else says what the tag is not.
-    return dataclasses.replace(kept, taught=kept.taught | np.isin(kept.digests, shown))
+    return dataclasses.replace(images, taught=images.taught | np.isin(images.digests, shown))
 
 
 def _check_enough(dataset: Dataset, has_words: bool) -> None:
@@ -148,10 +155,10 @@ def _check_enough(dataset: Dataset, has_words: bool) -> None:
 def column_of(name: str, head: Tags) -> str:
     """The head's label column that a name such as "colour: red" belongs to."""
     columns = list(dict.fromkeys(head.columns.values()))
-    own = [column for column in columns if name_key(name).startswith(f"{name_key(column)}:")]
-    if not own:
+    matching = [column for column in columns if name_key(name).startswith(f"{name_key(column)}:")]
+    if not matching:
         raise UsageError(
             f"{name!r} names none of this model's columns, which are {first_few(columns, 10)}. "
             f"Write it as '{columns[0]}: value'. A new column needs a new run."
         )
-    return max(own, key=len)
+    return max(matching, key=len)

@@ -26,18 +26,16 @@ def tag_rows(
     columns = attribute_scores(predictions.labels, predictions.present)
     columns["average_precision"] = average_precisions(predictions.labels, predictions.probabilities)
     has, lacks = predictions.labels == 1, predictions.labels == 0
-    missed, raised = (
-        (has & ~predictions.present).sum(axis=0),
-        (lacks & predictions.present).sum(axis=0),
-    )
+    missed = (has & ~predictions.present).sum(axis=0)
+    raised = (lacks & predictions.present).sum(axis=0)
     return [
         {"name": name}
-        | {k: None if np.isnan(v[at]) else v[at].item() for k, v in columns.items()}
+        | {k: None if np.isnan(v[tag]) else v[tag].item() for k, v in columns.items()}
         | {
-            "misses": rate(missed[at], has[:, at].sum(), worth),
-            "false_alarms": rate(raised[at], lacks[:, at].sum(), worth),
+            "misses": rate(missed[tag], has[:, tag].sum(), worth),
+            "false_alarms": rate(raised[tag], lacks[:, tag].sum(), worth),
         }
-        for at, name in enumerate(names)
+        for tag, name in enumerate(names)
     ]
 
 
@@ -66,15 +64,15 @@ def add_tag_mistakes(
     predictions, labels = evaluation.predictions, dataset.labels
     findings.record = evaluation.record(dataset.digests, labels.names)
     is_wrong = (predictions.labels != UNKNOWN) & (predictions.present != predictions.labels)
-    sureness = np.where(is_wrong, abs(predictions.probabilities - predictions.labels), 0)
-    surest = np.argsort(-sureness.max(axis=1), kind="stable")[:MOST_MISTAKES]
+    confidence = np.where(is_wrong, abs(predictions.probabilities - predictions.labels), 0)
+    surest = np.argsort(-confidence.max(axis=1), kind="stable")[:MOST_MISTAKES]
     for place in surest[is_wrong[surest].any(axis=1)]:
-        row, tag = evaluation.held_out.rows[place], sureness[place].argmax()
+        row, tag = evaluation.held_out.rows[place], confidence[place].argmax()
         flags = labels.values[:, tag]
         words = {1: labels.names[tag], 0: f"not {labels.names[tag]}"}
         nearest = similar_rows(dataset, summaries, row, train[flags[train] != UNKNOWN])
         image, *alike = (dataset.example(shown, words[flags[shown]]) for shown in (row, *nearest))
-        mistake = Mistake(image, words[1 - flags[row]], float(sureness[place, tag]), alike)
+        mistake = Mistake(image, words[1 - flags[row]], float(confidence[place, tag]), alike)
         findings.mistakes.append(mistake)
 
 

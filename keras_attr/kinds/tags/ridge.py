@@ -60,14 +60,13 @@ class MixedRidge:
             gram = features @ features.T if products is None else products * np.outer(roots, roots)
             unit = np.trace(gram) / len(joined) + 1e-12
             system = gram + RIDGE * unit * np.eye(len(gram))
-            own = np.linalg.solve(system, targets if is_dual else features.T @ targets)
-            solved[:, tags] += (
-                roots[:, None] * (features.T @ own if is_dual else own) * beliefs[tags]
-            )
+            solution = np.linalg.solve(system, targets if is_dual else features.T @ targets)
+            weights = features.T @ solution if is_dual else solution
+            solved[:, tags] += roots[:, None] * weights * beliefs[tags]
         kernel = np.zeros((self._width, solved.shape[1]), np.float32)
         by_view = np.split(solved, np.cumsum(widths)[:-1])
-        for block, basis, own in zip(self._blocks, self._bases, by_view, strict=True):
-            kernel[block] = basis @ own
+        for block, basis, weights in zip(self._blocks, self._bases, by_view, strict=True):
+            kernel[block] = basis @ weights
         return kernel
 
     def _weighed(self) -> np.ndarray:
@@ -75,10 +74,9 @@ class MixedRidge:
             return np.ones((1, self._targets.shape[1]))
         rows = thinned(np.arange(len(self._targets)), MOST_WEIGHED_ROWS)
         grams = np.array([piece[rows] @ piece[rows].T for piece in self._pieces], np.float64)
-        evidence = [
-            _evidence(np.tensordot(own, grams, 1), self._targets[rows]) for own in self._mixtures
-        ]
-        pooled = np.array([np.bincount(self._questions, own)[self._questions] for own in evidence])
+        mixed = (np.tensordot(mixture, grams, 1) for mixture in self._mixtures)
+        evidence = [_evidence(gram, self._targets[rows]) for gram in mixed]
+        pooled = np.array([np.bincount(self._questions, row)[self._questions] for row in evidence])
         beliefs = softmax(pooled.T).T
         beliefs[beliefs < np.minimum(_LEAST_BELIEF, beliefs.max(axis=0))] = 0
         return beliefs / beliefs.sum(axis=0)

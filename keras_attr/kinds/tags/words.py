@@ -38,10 +38,10 @@ class TagWords:
     def kernel(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """From centred features and labels. Words that the labels contradict get no weight."""
         width = self.directions.shape[1]
-        readings, directions = features[:, -width:], self.directions
+        image_vectors, directions = features[:, -width:], self.directions
         if self.sources is not None:
-            directions = attend(targets.T @ readings, self.sources) @ self.sources
-        scores = readings @ directions.T
+            directions = attend(targets.T @ image_vectors, self.sources) @ self.sources
+        scores = image_vectors @ directions.T
         spread = scores.std(axis=0) + 1e-9
         measured = np.mean(scores / spread * targets, axis=0)
         # As if one more image had the tag, so that one with no positive label still counts.

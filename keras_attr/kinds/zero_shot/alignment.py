@@ -27,12 +27,12 @@ def align(
     codes: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, trained: Sequence[np.ndarray]
 ) -> Alignment:
     """`labels` index `class_vectors`, and use them all. `trained` is V's kernel and bias."""
-    looks = Looks.fit(codes, labels, class_vectors)
-    regressed = looks.whitening @ looks.to_attributes
+    mapping = AttributeMapping.fit(codes, labels, class_vectors)
+    regressed = mapping.whitening @ mapping.to_attributes
     # The regression spans only the seen classes, so the trained V keeps half the say.
-    regressed /= _typical_length((codes - looks.centre) @ regressed)
+    regressed /= _typical_length((codes - mapping.centre) @ regressed)
     kernel, bias = (weight / _typical_length(codes @ trained[0] + trained[1]) for weight in trained)
-    return Alignment(kernel + regressed, bias - looks.centre @ regressed, looks.emphasis)
+    return Alignment(kernel + regressed, bias - mapping.centre @ regressed, mapping.emphasis)
 
 
 def regress(features: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> Alignment:
@@ -41,13 +41,15 @@ def regress(features: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray)
     After the attributes comes all that they cannot express. Keeping it means that an image unlike
     every seen class stays far from them, and is not stretched until it meets one.
     """
-    looks = Looks.fit(features, labels, class_vectors)
-    rest = np.eye(features.shape[1]) - looks.to_attributes @ looks.to_attributes.T
-    kernel = looks.whitening @ np.hstack([looks.to_attributes, rest])
-    return Alignment(kernel, -looks.centre @ kernel, looks.emphasis)
+    mapping = AttributeMapping.fit(features, labels, class_vectors)
+    rest = np.eye(features.shape[1]) - mapping.to_attributes @ mapping.to_attributes.T
+    kernel = mapping.whitening @ np.hstack([mapping.to_attributes, rest])
+    return Alignment(kernel, -mapping.centre @ kernel, mapping.emphasis)
 
 
-def with_own_looks(vectors: np.ndarray, embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def with_visual_means(
+    vectors: np.ndarray, embeddings: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
     """Widens class vectors to `regress`'s embedding. `labels` index `vectors`.
 
     A photographed class also takes what its attributes leave unsaid from its images' mean.
@@ -60,7 +62,7 @@ def with_own_looks(vectors: np.ndarray, embeddings: np.ndarray, labels: np.ndarr
     return widened
 
 
-class Looks(NamedTuple):
+class AttributeMapping(NamedTuple):
     """How the seen classes' attributes show in their whitened features."""
 
     centre: np.ndarray
@@ -69,18 +71,20 @@ class Looks(NamedTuple):
     emphasis: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray) -> "Looks":
+    def fit(
+        cls, features: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray
+    ) -> "AttributeMapping":
         centre = features.mean(axis=0, dtype=np.float64)
         means = class_means(features, labels) - centre
         whitening, vectors = within_class_whitening(features, labels), class_vectors.astype(float)
         gram = vectors.T @ vectors + _RIDGE * np.eye(vectors.shape[1])
-        looks = np.linalg.solve(gram, vectors.T @ unit_rows(means @ whitening))
-        directions, visibility, looks_axes = np.linalg.svd(looks, full_matrices=False)
+        regression = np.linalg.solve(gram, vectors.T @ unit_rows(means @ whitening))
+        directions, visibility, feature_axes = np.linalg.svd(regression, full_matrices=False)
         kept = visibility > 1e-4 * visibility[0]
         directions, visibility = directions[:, kept], visibility[kept]
         stretch = _EMPHASIS * visibility / _typical_length(vectors @ directions * visibility)
         return cls(
-            centre, whitening, looks_axes[kept].T @ directions.T, directions * np.sqrt(stretch)
+            centre, whitening, feature_axes[kept].T @ directions.T, directions * np.sqrt(stretch)
         )
 
 

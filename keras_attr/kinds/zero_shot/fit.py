@@ -29,7 +29,7 @@ from keras_attr.kinds.classes.validation import (
     predict_out_of_fold,
     predictions_for,
 )
-from keras_attr.kinds.zero_shot.alignment import regress, with_own_looks
+from keras_attr.kinds.zero_shot.alignment import regress, with_visual_means
 from keras_attr.metrics.accuracy import harmonic_mean
 from keras_attr.rows import numbered
 
@@ -56,7 +56,9 @@ class DescribedClasses:
     @classmethod
     def fit(cls, table: Table, labels: np.ndarray, kind: str) -> "DescribedClasses":
         seen = np.isin(np.arange(len(table)), labels)
-        seen_rows = {name: table[name] for name, own in zip(table, seen, strict=True) if own}
+        seen_rows = {
+            name: table[name] for name, is_seen in zip(table, seen, strict=True) if is_seen
+        }
         transform = ClassVectorTransform.fit(seen_rows, kind, table)
         return cls(table, seen, transform, transform(table))
 
@@ -82,8 +84,8 @@ class Names(NamedTuple):
     """The classes' `texts`, and a way to get the unit readings of some rows."""
 
     texts: np.ndarray
-    readings: Callable[[np.ndarray], np.ndarray]
-    trust: TextFusion
+    image_vectors: Callable[[np.ndarray], np.ndarray]
+    text_fusion: TextFusion
 
 
 class NameMixer:
@@ -104,12 +106,12 @@ class NameMixer:
         """Takes the weight with the best H on these validation exams, and gives them mixed."""
         if not (self._names and validation_sets):
             return list(validation_sets)
-        readings = [self._names.readings(own) for own in rows]
+        image_vectors = [self._names.image_vectors(held_out) for held_out in rows]
 
         def mixed(weight: float) -> list[ValidationSet]:
             return [
                 self._mixed(e, r, rivals, weight)
-                for e, r in zip(validation_sets, readings, strict=True)
+                for e, r in zip(validation_sets, image_vectors, strict=True)
             ]
 
         def best_h(weight: float) -> float:
@@ -122,36 +124,35 @@ class NameMixer:
     def mix(self, validation_set: ValidationSet, rows: np.ndarray) -> ValidationSet:
         if not (self._names and len(rows)):
             return validation_set
-        return self._mixed(validation_set, self._names.readings(rows), None, self.weight)
+        return self._mixed(validation_set, self._names.image_vectors(rows), None, self.weight)
 
     def finish(self, embedder: Embedder, head: Classes) -> tuple[Embedder, Classes]:
         if not self._names:
             return embedder, head
-        trust = dataclasses.replace(self._names.trust, weight=self.weight)
-        return (
-            dataclasses.replace(embedder, projections=(*embedder.projections, READING)),
-            dataclasses.replace(
-                head, table=self._table(head.table, None, self.weight), trust=trust
-            ),
-        )
+        fusion = dataclasses.replace(self._names.text_fusion, weight=self.weight)
+        table = self._table(head.table, None, self.weight)
+        embedder = dataclasses.replace(embedder, projections=(*embedder.projections, READING))
+        return embedder, dataclasses.replace(head, table=table, text_fusion=fusion)
 
-    def _table(self, looks: ClassTable, rivals: np.ndarray | None, weight: float) -> ClassTable:
+    def _table(self, visual: ClassTable, rivals: np.ndarray | None, weight: float) -> ClassTable:
         assert self._names
         texts = self._names.texts if rivals is None else self._names.texts[rivals]
-        return ClassTable(np.hstack([looks.vectors, weight * texts], dtype=np.float32), looks.bias)
+        return ClassTable(
+            np.hstack([visual.vectors, weight * texts], dtype=np.float32), visual.bias
+        )
 
     def _mixed(
         self,
         validation_set: ValidationSet,
-        readings: np.ndarray,
+        image_vectors: np.ndarray,
         rivals: np.ndarray | None,
         weight: float,
     ) -> ValidationSet:
         return dataclasses.replace(
             validation_set,
             table=self._table(validation_set.table, rivals, weight),
-            embeddings=np.hstack([validation_set.embeddings, readings]),
-            text_width=readings.shape[1],
+            embeddings=np.hstack([validation_set.embeddings, image_vectors]),
+            text_width=image_vectors.shape[1],
         )
 
 
@@ -184,26 +185,24 @@ class ZeroShotFit(Fit[OutOfFoldPredictions]):
         classes = np.random.default_rng(seed).permutation(np.unique(labels[rows]))
         count = min(len(classes), _MOST_FOLDS)
         by_image, folds = deal_folds(rows, labels, groups, count, seed), []
-        for at in range(count):
-            held_out = rows[np.isin(labels[rows], classes[at::count])]
+        for index in range(count):
+            held_out = rows[np.isin(labels[rows], classes[index::count])]
             if by_image:
-                held_out = np.union1d(held_out, by_image[at % len(by_image)].held_out)
+                held_out = np.union1d(held_out, by_image[index % len(by_image)].held_out)
             train = rows[~np.isin(groups[rows], groups[held_out])]
             if len(np.unique(labels[train])) > 1:
                 folds.append(Fold(train, held_out))
         return folds
 
     def tune(self, folds: list[Fold]) -> OutOfFoldPredictions | None:
-        validation_sets = [self._barred(self._looks(fold)) for fold in folds]
+        validation_sets = [self._barred(self._visual_set(fold)) for fold in folds]
         validation_sets = self.mixer.choose(validation_sets, [fold.held_out for fold in folds])
-        (self._calibration, predictions), self._folds = (
-            predict_out_of_fold(validation_sets, _UNFITTED_SCALE),
-            folds,
-        )
+        self._calibration, predictions = predict_out_of_fold(validation_sets, _UNFITTED_SCALE)
+        self._folds = folds
         return predictions
 
     def validation_set(self, fold: Fold) -> ValidationSet:
-        return self.mixer.mix(self._looks(fold), fold.held_out)
+        return self.mixer.mix(self._visual_set(fold), fold.held_out)
 
     def predict_fold(self, fold: Fold) -> OutOfFoldPredictions:
         predictions = predictions_for([self.validation_set(fold)], self._calibration)
@@ -233,19 +232,17 @@ class ZeroShotFit(Fit[OutOfFoldPredictions]):
         plain = DescribedClasses.fit(self._table, labels, self._kind)
         found = regress(summaries, plain.among_seen(labels), plain.vectors[plain.seen])
         dense = Dense(found.kernel.astype(np.float32), found.bias.astype(np.float32))
-        projection, classes = (
-            Projection("summary", UNIT, layers=(dense,)),
-            plain.emphasised(found.emphasis),
-        )
-        vectors = with_own_looks(classes.vectors, projection({"summary": summaries}), labels)
+        projection = Projection("summary", UNIT, layers=(dense,))
+        classes = plain.emphasised(found.emphasis)
+        vectors = with_visual_means(classes.vectors, projection({"summary": summaries}), labels)
         anchors = Anchors.of_classes(summaries, labels, list(self._table))
-        head = dataclasses.replace(classes, vectors=vectors).head(
-            anchors, self._calibration, labels
-        )
+        classes = dataclasses.replace(classes, vectors=vectors)
+        head = classes.head(anchors, self._calibration, labels)
         return dataclasses.replace(self._embedder, projections=(projection,)), head
 
-    def _looks(self, fold: Fold) -> ValidationSet:
-        (embedder, head), summaries = self._regressed(fold.train), self._summaries[fold.held_out]
+    def _visual_set(self, fold: Fold) -> ValidationSet:
+        embedder, head = self._regressed(fold.train)
+        summaries = self._summaries[fold.held_out]
         seen = np.isin(np.arange(len(self._table)), self._labels[fold.train])
         return ValidationSet(
             head.table,
@@ -299,11 +296,9 @@ def h_interval(
     other_classes: int = 0,
 ) -> Interval:
     """`other_classes` is how many classes the contest's unseen ones stand in for, if any."""
-    scores, seen, labels = (
-        gzsl_scores.scores_of(predictions),
-        gzsl_scores.is_seen,
-        gzsl_scores.labels,
-    )
+    scores = gzsl_scores.scores_of(predictions)
+    seen = gzsl_scores.is_seen
+    labels = gzsl_scores.labels
     seen_images = worth * effective_images(labels[seen], groups[seen])
     variance = 1 / (worth * effective_images(labels[~seen], groups[~seen]))
     if other_classes:

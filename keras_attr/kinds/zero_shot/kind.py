@@ -47,9 +47,9 @@ class ZeroShotKind(ClassKind):
     def make_fit(self, training: Training) -> ZeroShotFit:
         dataset, texts, names = training.dataset, training.recipe.texts, None
         if texts:
-            readings = unit_rows(training.views["reading"])
-            trust = dataclasses.replace(texts.trust, reading_share=0.0)
-            names = Names(texts.vectors, readings.__getitem__, trust)
+            image_vectors = unit_rows(training.views["reading"])
+            fusion = dataclasses.replace(texts.text_fusion, reading_share=0.0)
+            names = Names(texts.vectors, image_vectors.__getitem__, fusion)
         labels = dataset.labels.values
         return ZeroShotFit(
             training.embedder,
@@ -89,7 +89,7 @@ class ZeroShotKind(ClassKind):
         trained_on = result.fit.validation_set(Fold(result.rows, result.rows))
         warn_if_penalty_ruins(findings, trained_on, head.calibration.seen_penalty)
 
-    def why_no_drift(self, metadata: HeadMetadata, kept: SupportImages) -> str | None:
-        if set(metadata.classes) <= set(kept.labels):
+    def why_no_drift(self, metadata: HeadMetadata, images: SupportImages) -> str | None:
+        if set(metadata.classes) <= set(images.labels):
             return None
         return "a zero-shot model has no images of some of its classes"

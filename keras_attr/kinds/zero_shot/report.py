@@ -35,11 +35,11 @@ def add_gzsl_scores(
     findings.pictures[caption] = pictures.trade_off(curve, scores)
 
 
-def warn_if_penalty_ruins(findings: Findings, own_images: ValidationSet, penalty: float) -> None:
-    """`own_images` are training images before the exported model, among all its classes."""
-    assert own_images.seen is not None
+def warn_if_penalty_ruins(findings: Findings, trained_on: ValidationSet, penalty: float) -> None:
+    """`trained_on` are training images before the exported model, among all its classes."""
+    assert trained_on.seen is not None
     gzsl_scores = GzslScores.of(
-        own_images.table, own_images.embeddings, own_images.labels, own_images.seen
+        trained_on.table, trained_on.embeddings, trained_on.labels, trained_on.seen
     )
     before, after = gzsl_scores.scores(0)["seen"], gzsl_scores.scores(penalty)["seen"]
     if after < _LEAST_KEPT_ACCURACY * before:
@@ -47,7 +47,7 @@ def warn_if_penalty_ruins(findings: Findings, own_images: ValidationSet, penalty
             f"DO NOT RELY ON THIS MODEL. The seen penalty of {penalty:.2f} takes its accuracy on "
             f"its own training images from {before:.0f} down to {after:.0f}. Likely cause: the "
             f"penalty was chosen against few held-out classes, and now works against "
-            f"{np.sum(~own_images.seen)}. Photograph more classes, or drop unneeded rows."
+            f"{np.sum(~trained_on.seen)}. Photograph more classes, or drop unneeded rows."
         )
 
 
@@ -58,8 +58,8 @@ def unphotographed(labels: Labels) -> list[str]:
 def add_limits(findings: Findings, dataset: Dataset, head: Classes) -> None:
     """Says what the scores do not cover."""
     notes, findings.metrics["seen_penalty"] = findings.notes, head.calibration.seen_penalty
-    if head.trust:
-        findings.details["word_weight"] = head.trust.weight
+    if head.text_fusion:
+        findings.details["word_weight"] = head.text_fusion.weight
         notes.append(
             "These scores also use the class names, which SigLIP may have met in pre-training. "
             "They are no match for published zero-shot scores."
