@@ -32,16 +32,16 @@ def test_the_python_examples_run():
 def test_a_task_is_added_by_following_the_architecture_page(zoo, tmp_path, monkeypatch):
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
     code, entry_point = re.findall(r"```(?:python|ini)\n(.*?)```", page, re.DOTALL)
-    Path("centroids.py").write_text(code)
-    Path("centroids-1.dist-info").mkdir()
-    Path("centroids-1.dist-info/METADATA").write_text("Name: centroids\nVersion: 1\n")
-    Path("centroids-1.dist-info/entry_points.txt").write_text(entry_point)
+    Path("holdout.py").write_text(code)
+    Path("holdout-1.dist-info").mkdir()
+    Path("holdout-1.dist-info/METADATA").write_text("Name: holdout\nVersion: 1\n")
+    Path("holdout-1.dist-info/entry_points.txt").write_text(entry_point)
     monkeypatch.syspath_prepend(tmp_path)
 
-    flags = "--task centroids --backbone convnet --out out --set image_size=16 test_share=0.5"
+    flags = "--task holdout --backbone convnet --out out --set image_size=16 test_share=0.5"
     assert run.main(["--dataset", str(zoo), *flags.split()]) == 0
-    assert json.loads(Path("out/results.json").read_text("utf-8"))["metrics"]["accuracy"] > 30
-    assert len(keras_attr.load("saved_models/centroids-zoo").classes) == 10
+    assert json.loads(Path("out/results.json").read_text("utf-8"))["expected"]["value"] > 30
+    assert len(keras_attr.load("saved_models/holdout-zoo").classes) == 10
 
 
 def test_every_documented_run_command_is_accepted(monkeypatch):
