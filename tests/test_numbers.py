@@ -127,6 +127,7 @@ def test_a_column_of_numbers_is_fitted_answered_served_and_exported(run, capsys)
 
     assert predict.main(["model", str(images[0]), "--format", "csv"]) == 0
     (row,) = csv.DictReader(capsys.readouterr().out.splitlines())
+    assert list(row)[:4] == ["image", "value", "low", "high"]
     assert float(row["value"]) == pytest.approx(values[0], abs=1e-3)
     assert (
         predict.main(["model", str(images[0])]) == 0

@@ -28,12 +28,12 @@ def pets(dinov2):
     return folder.resolve()
 
 
-def test_the_start_up_lines_give_both(pets, monkeypatch, capsys, caplog):
+def test_the_start_up_lines_give_both(pets, monkeypatch, capsys, logged):
     monkeypatch.setattr(hosting, "run", lambda app, listener: None)
     serve.serve(pets, port=0)
     printed = capsys.readouterr()
     assert "version 1, at" in printed.out and WARNING in printed.out
-    assert (printed.err + caplog.text).count("2 is skipped") == 1
+    assert (printed.err + logged()).count("2 is skipped") == 1
 
 
 def test_the_status_gives_both_until_the_version_is_whole(pets):

@@ -34,7 +34,6 @@ _LOG = logging.getLogger("train.predict")
 _STEM_BYTES = 100
 _SHORTEST_STEP = 0.01  # A frame's name has its time to two decimals.
 
-_BY_LABEL = ("labels", "probabilities", "present")
 
 Answer = dict[str, Any]
 
@@ -186,30 +185,42 @@ def _print_table(answers: list[Answer], descriptions: list[list[str]]) -> None:
 def _print_csv(answers: list[Answer], kind: Kind) -> None:
     from input_pipelines.tables.writing import to_csv
 
-    header = ("image", "rank", "label", "probability", "unknown", "reasons", "error")
-    of_image = ["review", "answers", "defect", "defect_score"]
-    of_image += [
-        name for name in kind.outputs if name in answers[0] and name not in (*of_image, *_BY_LABEL)
+    timed = ["seconds"] * any("seconds" in answer for answer in answers)
+    if "labels" in kind.outputs:
+        rows = _rows_by_label(answers, timed)
+    else:
+        rows = _rows_by_image(
+            answers, [*kind.outputs, "unknown", "unknown_score", "review", "error", *timed]
+        )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file name that is not UTF-8 is written as the bytes that it has.
+        sys.stdout.reconfigure(errors="surrogateescape")
+    print(to_csv(rows), end="")
+
+
+def _rows_by_image(answers: list[Answer], keys: list[str]) -> list[Any]:
+    rows = [
+        (not_a_formula(answer["image"]), *(_cell(answer.get(key)) for key in keys))
+        for answer in answers
     ]
-    of_image += ["seconds"] * any("seconds" in answer for answer in answers)
+    return [("image", *keys), *rows]
+
+
+def _rows_by_label(answers: list[Answer], more_keys: list[str]) -> list[Any]:
+    header = ("image", "rank", "label", "probability", "unknown", "reasons", "error")
+    of_image = ["review", "answers", "defect", "defect_score", *more_keys]
     rows: list[Any] = [(*header, "unknown_score", "present", *of_image)]
     for answer in answers:
         image, more = not_a_formula(answer["image"]), [_cell(answer.get(key)) for key in of_image]
         if answer["error"]:
             rows.append((image, "", "", "", "", "", answer["error"], "", "", *more))
-        elif not answer["labels"]:
-            score = _cell(answer["unknown_score"])
-            rows.append((image, "", "", "", answer["unknown"], "", "", score, "", *more))
         ranked = zip(answer["labels"], answer["probabilities"], strict=True)
         for rank, (label, probability) in enumerate(ranked, 1):
             reasons = _reasons(answer) if rank == 1 else ""
             present = None if answer["present"] is None else label in answer["present"]
             cells = (probability, answer["unknown"], reasons, "", answer["unknown_score"], present)
             rows.append((image, rank, label, *map(_cell, cells), *more))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file name that is not UTF-8 is written as the bytes that it has.
-        sys.stdout.reconfigure(errors="surrogateescape")
-    print(to_csv(rows), end="")
+    return rows
 
 
 def _cell(value: object) -> object:

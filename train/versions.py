@@ -13,6 +13,7 @@ from typing import Any
 from keras_attr.errors import InputError, UsageError, first_few
 from keras_attr.export.writing import write_copy
 from keras_attr.features.cache import default_cache_dir
+from keras_attr.kinds import KINDS
 from keras_attr.names import printable
 from keras_attr.store import versions as numbered
 from keras_attr.store.version import Version as StoredVersion
@@ -31,6 +32,7 @@ class Version:
     metrics: dict[str, float]
     error: str | None = None
     warning: str | None = None
+    kind: str = "classes"
 
 
 def versions(model: str | os.PathLike[str]) -> list[Version]:
@@ -84,11 +86,15 @@ def _list(model: Path, wanted: int | None, count: int | None) -> None:
 
 
 def _lines(version: Version) -> list[str]:
-    lines = [f"{len(version.classes)} classes: {first_few(version.classes, 12)}"]
+    kind, names = KINDS[version.kind], first_few(version.classes, 12)
+    lines = [
+        f"{len(version.classes)} {kind.noun}: {names}" if kind.noun else f"{kind.title}: {names}"
+    ]
     if version.changes:
         lines.append(first_few(version.changes))
     if version.expected:
-        score = "{metric} {value:.1f} ({low:.1f} to {high:.1f})".format(**version.expected)
+        ends = (kind.metric.formatted(version.expected[key]) for key in ("value", "low", "high"))
+        score = "{} {} ({} to {})".format(version.expected["metric"], *ends)
     else:
         score = ", ".join(f"{k} {v:.1f}" for k, v in list(version.metrics.items())[:3]) or "none"
     lines.append(f"Score of its run, before any teaching: {score}")
@@ -113,7 +119,9 @@ def _described(path: Path) -> Version:
         return Version(path, [], [], None, {}, str(error))
     changes = [f"a copy of version {manifest.copy_of}"] if manifest.copy_of else manifest.changes
     expected, metrics = manifest.run.get("expected"), manifest.run.get("metrics", {})
-    return Version(path, manifest.classes, changes, expected, metrics, warning=manifest.warning)
+    return Version(
+        path, manifest.classes, changes, expected, metrics, None, manifest.warning, manifest.kind
+    )
 
 
 if __name__ == "__main__":
