@@ -41,7 +41,7 @@ class Prediction:
     def of(
         cls, outputs: Mapping[str, np.ndarray], error: str | None, top_k: int | None = None
     ) -> "Prediction":
-        """From a signature's outputs for one image."""
+        """Builds one image's prediction from a signature's outputs."""
         present = outputs.get("present")
         if error is not None:
             return cls([], [], True, error, present=None if present is None else [], review=True)
@@ -87,12 +87,12 @@ class Explanation:
 
 
 def ranking(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
-    """The places of one image's labels, the best first."""
+    """Returns the indices of one image's labels, the best first."""
     return np.argsort(-outputs.get("priorities", outputs["probabilities"]), kind="stable")
 
 
 def confidence_of(outputs: Mapping[str, np.ndarray]) -> float:
-    """How likely it is that all of one image's answer is right."""
+    """Returns the probability that all of one image's answer is right."""
     probabilities = outputs["probabilities"]
     if "present" not in outputs:
         return float(probabilities[ranking(outputs)[0]])

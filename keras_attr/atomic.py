@@ -19,7 +19,7 @@ def new_partial(folder: Path, suffix: str = "") -> Path:
 
 
 def partials_in(folder: Path) -> list[Path]:
-    """Only what has a name from `new_partial`, which no file of the user's has by chance."""
+    """Lists the files that `new_partial` named. No user's file has such a name by chance."""
     return [path for path in folder.glob(".*") if _PARTIAL_NAME.fullmatch(path.name)]
 
 
@@ -46,7 +46,7 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_without_replacing(path: Path, content: bytes) -> Path:
-    """Where another file has that name, which may be the user's, this one takes a number."""
+    """Writes the file and returns its path, which is numbered if another file has the name."""
     for number in itertools.count(1):
         free = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
         if not free.exists() or (free.is_file() and free.read_bytes() == content):

@@ -72,7 +72,7 @@ class Reference:
         self.has_measures = 2 * len(self._measures) > len(images)
 
     def judge(self, summaries: np.ndarray, measures: np.ndarray) -> Drift:
-        """One row an image, and at most `MOST_IMAGES`."""
+        """Compares up to `MOST_IMAGES` new images, one a row, with the training images."""
         summaries = unit_rows(summaries)
         is_repeat = 2 - 2 * summaries @ summaries.T < _REPEAT_WITHIN * self._spread
         is_new = ~np.tril(is_repeat, -1).any(axis=1)
@@ -114,7 +114,7 @@ class Reference:
 
 
 class DriftWatch:
-    """Show it images with `observe`, and ask for its `verdict` at any time. Any thread may use it.
+    """Collects images through `observe`, and gives a `verdict` on drift. It is thread-safe.
 
     It judges an even sample of all that it has seen, or with `latest`, the last ones. In place of
     a `reference`, it takes the reason why there is none.
@@ -172,7 +172,7 @@ def _waiting(count: int) -> Drift:
 
 
 def _memberships(labels: np.ndarray) -> np.ndarray:
-    """A column for all images, and one for each class, or state of a tag, but the first."""
+    """Returns a design matrix: an intercept, and a dummy for each class or state of a tag."""
     if labels.dtype.kind == "f":  # Numbers fall into thirds.
         labels = np.digitize(labels, np.quantile(labels, [1 / 3, 2 / 3]))
     columns = labels.reshape(len(labels), -1).T

@@ -303,7 +303,7 @@ class ExportedModel:
             )
 
     def _unknown_score(self, image: ImageLike, found: Prediction) -> float:
-        """An older format's signatures may lack it."""
+        """Returns the unknown score, and computes it if an older format's signature lacks it."""
         if found.unknown_score is not None:
             return found.unknown_score
         novelty = self._version.state.head.answers().novelty
@@ -332,7 +332,7 @@ class ExportedModel:
 
 
 def _digests_of(named: Mapping[str, Images], files: dict[str, ImageLike]) -> Examples:
-    """It adds each image to `files`, by its digest."""
+    """Returns the images' digests by name, and adds each image to `files`."""
     digests: Examples = {str(name): [] for name in named}
     for name, images in named.items():
         for image in listed(images):
@@ -343,7 +343,7 @@ def _digests_of(named: Mapping[str, Images], files: dict[str, ImageLike]) -> Exa
 
 
 def _warnings_after(taught: Taught) -> dict[str, list[str]]:
-    """A lesson that scored the whole model anew decides whether it can be relied on."""
+    """Returns the manifest's new warnings, if the lesson scored the whole model again."""
     if not taught.expected:
         return {}
     warning = taught.expected.warning()

@@ -15,7 +15,7 @@ def content_digest(encoded: bytes) -> str:
 
 
 def printable(text: object) -> str:
-    """Names cannot then move the cursor or recolour the terminal."""
+    """Escapes control characters, so that a name cannot move the cursor or recolour text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
@@ -34,5 +34,5 @@ def column_texts(labels: Sequence[str], columns: Mapping[str, str]) -> dict[str,
 
 
 def rounded(value: float) -> str:
-    """To four digits, but never short of the units, and with no exponent for a large number."""
+    """Formats to four significant digits, or as a whole number from 1,000 on."""
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"

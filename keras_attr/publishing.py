@@ -36,7 +36,7 @@ def publish(
     force: bool = False,
     parent: Version | None = None,
 ) -> Released:
-    """`force` serves it whatever its score, and without anything that cannot carry over.
+    """Releases the model. `force` serves it whatever its score, and drops lessons if need be.
 
     A model that was loaded from a version has that as its `parent`.
     """
@@ -84,7 +84,7 @@ def _warn_of_lost_lessons(folder: Path, current: Version | None) -> None:
 
 
 def _with_rules(model: Model, current: Version, cache_dir: Path) -> tuple[Model, str | None]:
-    """And why it may not be served, if a rule of the served version cannot be fitted to it."""
+    """Applies the served version's rules. If that fails, it also returns the reason."""
     state, kind = model.state, KINDS[model.state.head.kind]
     policy = state.head.policy.inheriting(current.manifest.policy)
     if policy.rules == state.head.policy.rules:
@@ -168,7 +168,7 @@ def carried_over(
 
 
 def _combined_lesson(kind: Kind, earlier: FittedState, new: FittedState) -> Lesson:
-    """All lessons as one, less the classes and the images that the new model has of its own."""
+    """Merges earlier lessons into one, less the classes and images that the new data has."""
     support, head = earlier.support, earlier.head
     photographed = set(map(name_key, kind.photographed(new.head)))
     added = [name for name in head.taught if not is_from_data(name, head.taught)]

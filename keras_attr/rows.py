@@ -10,7 +10,7 @@ def unit_rows(vectors: Tensor, ops: Ops = np) -> Tensor:
 
 
 def numbered(names: np.ndarray) -> np.ndarray:
-    """Each one's place among the distinct names."""
+    """Returns each name's index among the sorted distinct names."""
     return np.unique(names, return_inverse=True)[1]
 
 
@@ -34,7 +34,7 @@ def few_of_each(rows: np.ndarray, labels: np.ndarray, most: int = 16) -> np.ndar
 
 
 def place_of_least(values: Tensor, ops: Ops = np) -> Tensor:
-    """Along the last axis. Keras's own `argmin` of floats needs an operation that LiteRT lacks."""
+    """`argmin` on the last axis. Keras's own needs an operation that LiteRT lacks."""
     if ops is np:
         return values.argmin(axis=-1)
     return ops.argmax(ops.cast(values <= ops.min(values, axis=-1, keepdims=True), "int32"), axis=-1)

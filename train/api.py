@@ -205,7 +205,7 @@ def compare(
 
 
 def _two_versions(folder: Path, asked: Sequence[int | PathLike] | None) -> dict[str, Path]:
-    """By the names that they go by."""
+    """Returns the two versions' folders, by the names that the output gives them."""
     found = stored_versions(folder)
     if not asked and len(found) < 2:
         resolve(folder)
@@ -230,7 +230,7 @@ def _to_score(
     data_dir: PathLike | None,
     cache_dir: PathLike | None,
 ) -> ImageSet:
-    """Read as the last of the `models` needs them. By default none of those has trained on any."""
+    """Reads the images for the last of `models`, by default without any training images."""
     name, manifest = _data_name(dataset), Manifest.read(models[-1])
     check_data_name(name)
     console.quieten_tensorflow()

@@ -41,9 +41,8 @@ def _print_table(results: dict[str, Any]) -> None:
     before, after = metric.in_words(results["before"]), metric.in_words(results["after"])
     averaged = ", averaged over classes" * (len(results["classes"]) > 1)
     print(f"On {images}, version {first} {before} and version {second} {after}{averaged}.")
-    verdict = {"better": "is better", "worse": "is worse"}.get(
-        results["verdict"], "cannot be told from it"
-    )
+    verdicts = {"better": "is better", "worse": "is worse"}
+    verdict = verdicts.get(results["verdict"], "is not clearly better or worse")
     difference, low, high = (metric.signed(results[key]) for key in ("difference", "low", "high"))
     print(
         f"The difference is {difference} (likely {low} to {high}), so version {second} {verdict}."

@@ -166,7 +166,7 @@ def _print_table(answers: list[Answer], descriptions: list[list[str]]) -> None:
     for answer, lines in zip(answers, descriptions, strict=True):
         if answer["error"]:
             continue
-        score = "" if answer["unknown_score"] is None else f", by {answer['unknown_score']:.2f}"
+        score = "" if answer["unknown_score"] is None else f", score {answer['unknown_score']:.2f}"
         remark = f"  (unknown: unlike every class{score})" if answer["unknown"] else ""
         remark = remark or "  (review: a person should look)" * answer["review"]
         print(printable(answer["image"]) + remark)

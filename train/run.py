@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--min-accuracy",
         type=_percent,
         metavar="PERCENT",
-        help="send images to a person until this many other answers are right; 0 drops the rule",
+        help="send unsure images to a person, so that this share of the rest is right; 0 drops it",
     )
     add(
         "--miss-cost",

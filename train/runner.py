@@ -35,7 +35,7 @@ _CHOOSE_THE_FIT = ("fine_tune", "hold_out")
 def execute(
     request: Request, shelf: dict[object, Any] | None = None
 ) -> tuple[dict[str, Any], Path]:
-    """The results and the run folder. Running, resuming and repeating are all this one path."""
+    """Runs, resumes or repeats a request, and returns the results and the run folder."""
     began, workers = time.monotonic(), connect(request)
     stored = stored_config(request.out, workers) if request.out else None
     keeps_stored = _take_stored_settings(request, stored)
@@ -69,7 +69,7 @@ def execute(
 
 
 def connect(request: Request) -> Workers:
-    """Workers must meet before any other TensorFlow work, such as opening a built-in set."""
+    """Joins any other workers. This must come before all other TensorFlow work."""
     has_peers = request.strategy in ("auto", "multi-worker") and os.environ.get("TF_CONFIG")
     if not (has_peers or any(map(is_built_in, (request.dataset, *request.source)))):
         return Workers()
@@ -89,7 +89,7 @@ def load_data(request: Request) -> Data:
 
 
 def settings_read(request: Request, data: Data) -> Recipe:
-    """Those that the fit which the data gets will read. Asking for any other is refused."""
+    """Returns the settings that this data's fit reads, and refuses overrides of any other."""
     if not data.closed_form:
         return request.settings
     kind = tasks()[request.task].closed_form_settings
@@ -103,7 +103,7 @@ def settings_read(request: Request, data: Data) -> Recipe:
 
 
 def _keep_rules(request: Request, served: Version) -> None:
-    """The served version's rules hold for this run too, unless it names them itself."""
+    """Copies the served version's rules and options to the request, unless it sets them."""
     manifest, kind = served.manifest, KINDS[request.needs.kind]
     if manifest.kind != kind.id:
         return
@@ -141,7 +141,7 @@ def _take_stored_settings(request: Request, stored: dict[str, Any] | None) -> bo
 
 
 def _is_finished(request: Request, data: Data, folder: RunFolder) -> bool:
-    """A finished run's export is written again if it is gone."""
+    """Whether the run is finished. If its export is gone, that is written again."""
     results = folder.read_json("results.json")
     if not results:
         return False

@@ -56,7 +56,7 @@ class Copy(NamedTuple):
 
 
 def sketch(image: ImageLike, levels: Levels | None = None) -> np.ndarray:
-    """All that is kept of an image, as a `SKETCH`."""
+    """Returns the tiny copy of an image that is compared, as a `SKETCH`."""
     return sketch_of(open_picture(image, 4 * _SIDE, levels))
 
 
@@ -68,7 +68,7 @@ def sketch_of(picture: Image.Image) -> np.ndarray:
 
 
 def find_copies(sketches: np.ndarray) -> list[Copy]:
-    """Each pair once, the most alike first."""
+    """Returns each pair of copies once, the most alike first."""
     if len(sketches) < 2:
         return []
     aligner, best = _Aligner(), dict[tuple[int, int], float]()
@@ -83,7 +83,7 @@ def find_copies(sketches: np.ndarray) -> list[Copy]:
 
 
 def find_distinct_copies(digests: np.ndarray, sketches: np.ndarray) -> list[Copy]:
-    """Of identical files, only the first takes part."""
+    """Like `find_copies`, but of identical files only the first is compared."""
     rows = first_of_each(digests).tolist()
     return [Copy(rows[a], rows[b], likeness) for a, b, likeness in find_copies(sketches[rows])]
 
@@ -109,7 +109,7 @@ def _resampling(cut: tuple[int, int], side: int, new_side: int) -> np.ndarray:
 
 
 def _edges(pictures: np.ndarray) -> np.ndarray:
-    """Unit vectors. The root lets faint detail count, where only an outline would otherwise."""
+    """Returns edges as unit vectors. The square root lets faint detail count beside outlines."""
     steps = [np.diff(pictures, axis=axis).reshape(len(pictures), -1) for axis in (1, 2)]
     joined = np.concatenate(steps, axis=1)
     return unit_rows(joined / np.sqrt(abs(joined) + 1))
@@ -158,7 +158,7 @@ class _Aligner:
         self._grams = grams[:, self._band]
 
     def likeness(self, whole: np.ndarray, part: np.ndarray, rows: int, columns: int) -> float:
-        """Looks for the crop's rows, then its columns, and so on. 0 if `part` is no copy."""
+        """Aligns the crop and returns the edges' correlation, or 0 if `part` is no copy."""
         # In a large pile most proposals are chance, and their colours tell so at once.
         if self._colour_error(whole, part, rows, columns) > _HOPELESS_COLOUR_ERROR:
             return 0.0

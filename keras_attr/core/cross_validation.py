@@ -24,13 +24,13 @@ _Result = TypeVar("_Result")
 
 
 class HeldOutPredictions(Protocol):
-    """What every kind's answers for held-out images can say."""
+    """One kind's predictions for held-out images."""
 
     def losses(self, names: Sequence[str]) -> Losses:
-        """`names` are those of the labels."""
+        """Returns the loss of each answer. `names` are the labels' names."""
 
     def verdicts(self) -> tuple[Verdicts, np.ndarray] | None:
-        """Of the fully labelled images, and their places. None if no answer is just right."""
+        """Returns fully labelled images' verdicts and indices, if answers can be right."""
 
 
 Predictions = TypeVar("Predictions", bound=HeldOutPredictions)
@@ -38,7 +38,7 @@ Predictions = TypeVar("Predictions", bound=HeldOutPredictions)
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation(Generic[Predictions]):
-    """What held-out predictions say. `predictions` has an entry for each of `held_out`'s rows."""
+    """Held-out predictions and their score, with one entry for each of `held_out.rows`."""
 
     predictions: Predictions
     held_out: HeldOut
@@ -46,13 +46,13 @@ class Evaluation(Generic[Predictions]):
     folds: Sequence[Fold] = ()
 
     def record(self, digests: np.ndarray, names: Sequence[str]) -> Record:
-        """`digests` has one for each row of the fit."""
+        """Returns the losses that the gate compares. `digests` covers all rows of the fit."""
         places, classes, losses = self.predictions.losses(names)
         rows, groups = self.held_out.rows[places], numbered(self.held_out.groups)[places]
         return Record(digests[rows].astype(str), classes, floats(losses), groups).bounded()
 
     def verdicts(self) -> tuple[Verdicts | None, np.ndarray]:
-        """With the group of each."""
+        """Returns the verdicts, and the group of each."""
         verdicts, places = self.predictions.verdicts() or (None, np.zeros(0, int))
         return verdicts, numbered(self.held_out.groups)[places]
 
@@ -63,7 +63,7 @@ class CurvePoint(NamedTuple):
 
 
 class Fit(abc.ABC, Generic[Predictions]):
-    """One kind of head, and the images that it may learn from. Rows number those images.
+    """Fits and scores one kind of head. Rows are indices into its data set.
 
     Attributes:
         pipeline: if the fit chose how images are encoded. The model then owns it.
@@ -76,30 +76,30 @@ class Fit(abc.ABC, Generic[Predictions]):
 
     @abc.abstractmethod
     def tune(self, folds: list[Fold]) -> Predictions | None:
-        """Chooses settings and calibrates. Each fold is marked under what the others chose."""
+        """Chooses settings and calibrates. Each fold is scored with the others' choice."""
 
     @abc.abstractmethod
     def predict_fold(self, fold: Fold) -> Predictions:
-        """Under what `tune` chose."""
+        """Trains with the tuned settings, and predicts the fold's held-out images."""
 
     @abc.abstractmethod
     def expected(self, predictions: Predictions, held_out: HeldOut) -> Expected | None: ...
 
     @abc.abstractmethod
     def plain(self, folds: Sequence[Fold]) -> float | None:
-        """The score of a few lines of scikit-learn on the same folds."""
+        """Returns the score of a plain scikit-learn baseline on the same folds."""
 
     @abc.abstractmethod
     def fitted(self, rows: np.ndarray) -> Fitted:
-        """By the code that made each fold's head, so that what was scored is what ships."""
+        """Returns the embedder and head for `rows`, fitted just as each fold's were."""
 
     def curve(self, evaluation: Evaluation[Predictions], groups: np.ndarray) -> list[CurvePoint]:
-        """The same held-out images' score after learning from fewer, the largest last."""
+        """Returns the learning curve: the held-out score for growing training sets."""
         return []
 
 
 def on_one_blas_thread(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """On a busy machine, many small decompositions spend ten times their work on waiting."""
+    """Limits BLAS to one thread. On a busy machine, more spend most of their time waiting."""
 
     @functools.wraps(function)
     def limited(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
@@ -112,7 +112,7 @@ def on_one_blas_thread(function: Callable[_Arguments, _Result]) -> Callable[_Arg
 def cross_validate(
     fit: Fit[Predictions], rows: np.ndarray, groups: np.ndarray, seed: int = 0
 ) -> Evaluation[Predictions] | None:
-    """Tunes `fit`. None if no image can be held out."""
+    """Tunes `fit` and returns its out-of-fold evaluation, or None if nothing can be held out."""
     dealt = fit.make_folds(rows, groups, seed)
     folds = enough_of(dealt)
     predictions = fit.tune(folds)
@@ -120,7 +120,7 @@ def cross_validate(
 
 
 def score_split(fit: Fit[Predictions], split: Fold, groups: np.ndarray) -> Evaluation[Predictions]:
-    """`fit` must have been tuned without the split's held-out images."""
+    """Evaluates one split. `fit` must have been tuned without its held-out images."""
     return _evaluated(fit, fit.predict_fold(split), [split], groups, 0)
 
 
@@ -138,11 +138,12 @@ def _evaluated(
 
 @dataclasses.dataclass(frozen=True)
 class FitResult:
-    """
+    """What `fit` returns: the fitted state and its evaluations.
+
     Attributes:
         rows: those that the model learned from.
         validation: by cross-validation, which chose and calibrated all that needed it.
-        reported: on the test rows, if those can give the score, and otherwise the same.
+        reported: on the test rows if they can give the score, and otherwise `validation`.
     """
 
     training: Training

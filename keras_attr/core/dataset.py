@@ -26,7 +26,7 @@ from keras_attr.preprocessing.thumbnails import thumbnail
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """One row an image. Images of one group are never held out from each other.
+    """One row an image. The images of one group always fall on the same side of a split.
 
     Attributes:
         train, test: rows. The test rows are scored, and choose nothing.
@@ -63,7 +63,7 @@ class Dataset:
 
     @classmethod
     def of_files(cls, files: Sequence[ImageLike], labels: Labels | None = None) -> "Dataset":
-        """Each file is a group of its own until `grouped` is called, as a fit needs it to be."""
+        """Builds a data set with one group a file. Call `grouped` before fitting on it."""
         if not files:
             raise UsageError("At least one image is needed. Received none.")
         labels = labels or Labels((), np.full(len(files), UNKNOWN))
@@ -89,7 +89,7 @@ class Dataset:
 
     @classmethod
     def of_support(cls, support: SupportSet, names: Sequence[str]) -> "Dataset":
-        """What a model has kept of its images. `names` are its head's."""
+        """Builds a data set from a model's support set. `names` are those of its head."""
         images = support.images
         return dataclasses.replace(
             cls.of_views(images.wide_views(), images.as_labels(names), images.groups),
@@ -101,7 +101,7 @@ class Dataset:
     def grouped(
         self, given: Sequence[str | None] | None = None, joins_alike: bool = True
     ) -> "Dataset":
-        """With bursts and near-copies joined to the `given` groups, and identical rows left out."""
+        """Returns a copy without identical rows, in which bursts and copies share a group."""
         if given is not None and len(given) != len(self):
             raise UsageError(f"There are {len(self)} images and {len(given)} groups.")
         _, firsts, file_of = np.unique(self.digests, return_index=True, return_inverse=True)
@@ -121,7 +121,7 @@ class Dataset:
         return dataclasses.replace(self, groups=groups, doubtful_groups=doubtful).take(distinct)
 
     def examine(self, row: int) -> tuple[Shot, np.ndarray]:
-        """What tells whether an image is in a burst, or a copy."""
+        """Returns an image's metadata and sketch, from which bursts and copies are found."""
         content, name = self.read(row), self.file_names[row]
         with _naming(name):
             small = sketch(content, self.levels)

@@ -24,6 +24,7 @@ from keras_attr.evaluation.folds import Fold
 
 @on_one_blas_thread
 def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
+    """Encodes the images, cross-validates, scores any test rows, and fits the final model."""
     recipe = dataclasses.replace(recipe, settings=recipe.settings or kind.settings())
     notes: list[str] = []
     with recipe.timed("train"):
@@ -56,7 +57,7 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
 
 @on_one_blas_thread
 def teach(state: FittedState, kind: Kind, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
-    """Where the model has kept all its images' views, the kind fits it again on those."""
+    """Applies a lesson. A model that has stored all its images' views is fitted again."""
     lesson = kind.spelled(lesson, state.head)
     state = lesson.noted_in(state)
     return kind.teach(state, lesson, embed, cache_dir)
@@ -65,7 +66,7 @@ def teach(state: FittedState, kind: Kind, lesson: Lesson, embed: Embed, cache_di
 def _cross_validated(
     method: Fit[Any], dataset: Dataset, seed: int, notes: list[str]
 ) -> tuple[Evaluation[Any] | None, np.ndarray]:
-    """And the groups that stood. Where those are in doubt, it tries both, and takes the worse."""
+    """Returns the evaluation and its groups. Doubtful groups are used if they score worse."""
     doubtful = dataset.doubtful_groups
     together = doubtful and cross_validate(method, dataset.train, doubtful.groups, seed)
     apart = cross_validate(method, dataset.train, dataset.groups, seed)
@@ -78,5 +79,5 @@ def _cross_validated(
     )
     if together.expected.is_better_than(apart.expected):
         return apart, dataset.groups
-    # It is the last tuning that holds.
+    # Tuning changes `method`, so the chosen groups must be tuned last.
     return cross_validate(method, dataset.train, doubtful.groups, seed), doubtful.groups

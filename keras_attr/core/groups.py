@@ -73,7 +73,7 @@ def _augmented(shots: Sequence[Shot]) -> list[tuple[str, str]]:
 
 
 def joined_groups(names: Iterable[_Name], pairs: Iterable[tuple[_Name, _Name]]) -> list[_Name]:
-    """Each name's group, once every pair is in one. A pair's first member passes on its name."""
+    """Merges the two names of each pair, under the first, and returns each name's group."""
     parents: dict[_Name, _Name] = {}
 
     def root(name: _Name) -> _Name:
@@ -119,7 +119,7 @@ def split_fixed_views(
 
 
 def can_change_score(groups: np.ndarray, wider: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the `wider` groups join any, and still let most classes be scored."""
+    """Whether the `wider` groups merge any, and still leave most classes two groups."""
     classes = [label for label, _ in set(zip(labels.tolist(), wider, strict=True))]
     groups_a_class = np.unique(classes, return_counts=True)[1]
     return len(set(wider)) < len(set(groups)) and bool(np.mean(groups_a_class > 1) > 0.5)

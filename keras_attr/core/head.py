@@ -17,7 +17,7 @@ from keras_attr.heads.text_fusion import TextFusion
 
 
 class Answers(Protocol):
-    """Arrays, and a function of an image's views. With NumPy's or Keras's `ops` it is the same."""
+    """Maps views to answers, with the same code under NumPy's and Keras's `ops`."""
 
     @property
     def novelty(self) -> NoveltyScorer: ...
@@ -34,7 +34,7 @@ class InferenceGraph(NamedTuple):
 
 
 class Head(Protocol):
-    """What a model knows. It is a frozen dataclass.
+    """The fitted part that turns embeddings into answers. It is a frozen dataclass.
 
     Attributes:
         kind: its id in `KINDS`.
@@ -64,10 +64,10 @@ class Head(Protocol):
     def answers(self) -> Answers: ...
 
     def metadata(self) -> "HeadMetadata":
-        """All that is not among the arrays of `answers`."""
+        """Returns all of the head that is not among the arrays of `answers`."""
 
     def explain(self, outputs: Outputs) -> tuple[Explanation, np.ndarray | None]:
-        """From one image's outputs. The vector is where, in the embedding, its answer leads."""
+        """Explains one image's outputs. Also returns the answer's direction in the embedding."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""All that differs between kinds of model. Code outside `kinds` asks a kind, and never which."""
+"""The interface of a kind of model. Code outside `kinds` never branches on the kind."""
 
 import abc
 import dataclasses
@@ -46,7 +46,7 @@ class MetricName(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """What `evaluate` gives. `right` says of each image whether all of its answer was."""
+    """What `evaluate` gives. `right` says for each image whether its whole answer was right."""
 
     results: dict[str, Any]
     right: np.ndarray | None = None
@@ -67,7 +67,8 @@ class Graded(NamedTuple):
 
 
 class Kind(abc.ABC):
-    """
+    """Fits, answers, scores and teaches one kind of model.
+
     Attributes:
         id: is stored with each model, so it never changes.
         task: its name for `--task`, and in the names of its folders.
@@ -113,7 +114,7 @@ class Kind(abc.ABC):
 
     @abc.abstractmethod
     def fitted_state(self, training: Training, fit: Any, rows: np.ndarray) -> FittedState:
-        """The model of `rows`, once `fit` is tuned."""
+        """Returns the model that is trained on `rows`. `fit` must be tuned already."""
 
     @abc.abstractmethod
     def report(self, result: FitResult, findings: Findings) -> None:
@@ -126,7 +127,7 @@ class Kind(abc.ABC):
         """The head whose `metadata` and `answers` these are."""
 
     def views(self, model: Model, dataset: Dataset) -> Views:
-        """With the embedding, through the cache."""
+        """Returns the images' views and embedding, using the feature cache."""
         embedder = model.state.embedder
         encoded = dataset.encode(
             model.pipeline, details=embedder.details, maps=not embedder.details
@@ -147,7 +148,7 @@ class Kind(abc.ABC):
         return [f"{probability:6.1%}  {label}" for label, probability in ranked]
 
     def why_no_drift(self, metadata: HeadMetadata, images: SupportImages) -> str | None:
-        """Why the images that the model keeps cannot stand for those that it will be given."""
+        """Returns the reason why this model cannot be watched for drift, if there is one."""
         return None
 
     @abc.abstractmethod
@@ -158,7 +159,7 @@ class Kind(abc.ABC):
     def grade(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]
     ) -> list[Graded]:
-        """What `compare` compares. By default the best label is right or wrong."""
+        """Returns each answer's loss, for `compare`. By default it grades the best label."""
         return [
             Graded.exact(row, labels.text(row), prediction.labels[0])
             for row, prediction in enumerate(predictions)
@@ -176,14 +177,14 @@ class Kind(abc.ABC):
     ) -> Taught: ...
 
     def spelled(self, lesson: Lesson, head: Any) -> Lesson:
-        """With the head's own spelling of each name that it knows."""
+        """Returns the lesson with each known name spelled as the head spells it."""
         spelling = {name_key(name): name for name in head.names}
         return lesson.renamed(lambda name: spelling.setdefault(name_key(name), name))
 
     def photographed(self, head: Any) -> list[str]:
-        """The names that the head has more than words for."""
+        """Returns the names that were learned from more than their words."""
         return head.names
 
     def labelled_images(self, state: FittedState, name: str) -> set[str]:
-        """The digests whose label in the data stands against an earlier lesson of `name`."""
+        """Returns the digests whose label in the data overrides an earlier lesson of `name`."""
         return {digest for digest, label in state.support.trained_on.items() if label}

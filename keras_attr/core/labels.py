@@ -63,7 +63,7 @@ class Labels:
 
     @property
     def known(self) -> np.ndarray:
-        """Whether anything is said of each row."""
+        """Whether each row has any label."""
         if self.kind == "numbers":
             return ~np.isnan(self.values)
         return (self.values != UNKNOWN).reshape(len(self.values), -1).any(axis=1)
@@ -86,7 +86,7 @@ class Labels:
         return "" if value == UNKNOWN else self.names[value]
 
     def examples(self, images: np.ndarray) -> tuple[Examples, Examples]:
-        """By name, the `images` that show it, and those that are labelled as lacking it."""
+        """Returns, by name, the `images` that show it, and those labelled as lacking it."""
         shown: Examples = collections.defaultdict(list)
         absent: Examples = collections.defaultdict(list)
         for row, image in enumerate(images.tolist()):
@@ -122,7 +122,7 @@ def _spellings(names: Iterable[str]) -> list[str]:
 
 
 def columns_of(labels: Labels, asked: Sequence[str] = ()) -> list[str] | None:
-    """The column of each tag that is named "column: value". None unless all are of that kind."""
+    """Returns each tag's column if all are named "column: value", and otherwise None."""
     if labels.kind != "tags" or not all(BETWEEN in name for name in labels.names):
         return None
     # A heading or a value may have a colon too. Headings that were `asked` for settle that.

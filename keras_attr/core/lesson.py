@@ -28,7 +28,7 @@ Embed = Callable[[Sequence[str]], Views]
 
 
 class Taught(NamedTuple):
-    """`expected` is None unless the whole model was fitted again, and `change` if it is unknown."""
+    """A lesson's result. `expected` is None unless the whole model was fitted again."""
 
     state: FittedState
     changes: list[str]
@@ -37,13 +37,13 @@ class Taught(NamedTuple):
 
     @property
     def objection(self) -> str | None:
-        """Why it should not be served, if it is clearly worse."""
+        """Why the taught model should not be served, if it is clearly worse."""
         return self.change.objection if self.change else None
 
 
 @dataclasses.dataclass(frozen=True)
 class Lesson:
-    """Each is by the name of a class or tag. Images are given as their digests.
+    """The changes to make, by the name of a class or tag. Images are given as digests.
 
     Attributes:
         absent: images that lack a tag.
@@ -92,7 +92,7 @@ class Lesson:
             raise UsageError("Only a zero-shot model learns from attributes. Give examples.")
 
     def with_groups_of(self, dataset: Dataset) -> "Lesson":
-        """Nothing tries both ways in a lesson, so a doubtful group counts as one."""
+        """Returns a copy with the data set's weights and groups, doubtful ones included."""
         groups = dataset.doubtful_groups.groups if dataset.doubtful_groups else dataset.groups
         weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
         return dataclasses.replace(
@@ -121,7 +121,7 @@ class Lesson:
         return SupportImages.of(digests, labels, views, groups, weights, taught=True)
 
     def noted_in(self, state: FittedState) -> FittedState:
-        """The model keeps what was said, so that a later run can be taught it again."""
+        """Returns `state` with the lesson recorded, so that a later run can repeat it."""
         support, taught = state.support, state.head.taught
         gone = {*self.remove, *(() if self.append else self.examples)}
         attributes = {name: row for name, row in support.attributes.items() if name not in gone}

@@ -1,4 +1,4 @@
-"""A model in memory: what sees the images, and what was learned from them."""
+"""A model in memory: the backbones that encode images, and the state that was fitted."""
 
 import dataclasses
 import functools
@@ -34,13 +34,13 @@ class Encoded(NamedTuple):
     image_vectors: np.ndarray | None
 
     def read(self, rows: np.ndarray, maps: bool = True) -> Arrays:
-        """In float32."""
+        """Returns the features of `rows` in float32."""
         features = self.stored.read(rows) if maps else {"summary": self.summaries[rows]}
         features |= {} if self.image_vectors is None else {"reading": self.image_vectors[rows]}
         return {name: values.astype(np.float32) for name, values in features.items()}
 
     def views(self, embedder: Embedder) -> Views:
-        """Of every image, without the attention."""
+        """Returns every image's views, without the attention."""
         rows = np.arange(len(self.summaries))
         if not embedder.parts:
             return embedder.views(self.read(rows, maps=False))
@@ -55,7 +55,7 @@ class Encoded(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class FeaturePipeline:
-    """A backbone, any SigLIP that reads beside it, and the scale of images of more than 8 bits.
+    """Turns images into features, with a backbone and perhaps a SigLIP, the `reader`.
 
     With a `framing`, the backbone sees an image in tiles.
     """
@@ -67,7 +67,7 @@ class FeaturePipeline:
 
     @property
     def side(self) -> int:
-        """At which images are read."""
+        """The side in pixels to which images are resized."""
         return self.framing.side if self.framing else self.backbone.image_size
 
     @property

@@ -28,7 +28,7 @@ _EVIDENCE_IMAGES, _CURVE_POINTS, _MOST_SUSPECTS = 4, 60, 12
 
 @on_one_blas_thread
 def findings_of(result: FitResult, kind: Kind) -> Findings:
-    """Apart from the fit, since the plain baseline alone takes longer than that."""
+    """Gathers what a run reports. `fit` does not, since the plain baseline is slow."""
     findings, reported = Findings(notes=list(result.notes)), result.reported
     if reported and reported.expected:
         plain = result.fit.plain(reported.folds)
@@ -50,7 +50,7 @@ def add_parts(findings: Findings, training: Training) -> None:
 
 
 def add_evidence(findings: Findings, result: FitResult) -> None:
-    """For a few images: the answer, what it went by, and a picture of where."""
+    """Adds a few images with their answer, the views that decided it, and a map of where."""
     dataset, pipeline, state = result.dataset, result.model.pipeline, result.state
 
     def shown(row: int) -> Shown:
@@ -70,7 +70,7 @@ def add_evidence(findings: Findings, result: FitResult) -> None:
 
 
 def add_trade_off(findings: Findings, validation: Evaluation[Any] | None) -> None:
-    """What answering only the surer images would give."""
+    """Adds the curve of accuracy against the share of images that are answered."""
     verdicts, groups = validation.verdicts() if validation else (None, np.zeros(0))
     if not (verdicts and len(groups)):
         return
@@ -94,7 +94,7 @@ def add_named(findings: Findings, named: Sequence[str]) -> None:
 
 
 def add_suspects(findings: Findings, dataset: Dataset, views: Views) -> None:
-    """The labels that are likeliest to be wrong. No score or model depends on this."""
+    """Adds the labels that are likeliest to be wrong. No score or model depends on them."""
     if not dataset.is_folder:
         return
     found, unchecked = wrong_labels(dataset.labels, views, dataset.groups)
@@ -121,7 +121,7 @@ def add_suspects(findings: Findings, dataset: Dataset, views: Views) -> None:
 def similar_rows(
     dataset: Dataset, summaries: np.ndarray, row: int, among: np.ndarray
 ) -> np.ndarray:
-    """The few of `among` that are most like an image, outside its own group."""
+    """Returns the few of `among` that are most like an image, outside its group."""
     others = among[dataset.groups[among] != dataset.groups[row]]
     cosines = unit_rows(floats(summaries[others])) @ summaries[row]
     return others[np.argsort(-cosines)[:NEAREST]]

@@ -22,7 +22,7 @@ _RARE_BELOW = 30
 
 @dataclasses.dataclass(frozen=True)
 class SupportImages:
-    """One row an image.
+    """The views and labels of training images, one row an image.
 
     Attributes:
         labels: a class's name; a number; or for each of the head's tags, 1, 0 or −1 for unknown.
@@ -66,7 +66,7 @@ class SupportImages:
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        """All but the views."""
+        """Every field but the views."""
         return {name: column for name, column in vars(self).items() if name != "views"}
 
     def take(self, rows: np.ndarray) -> "SupportImages":
@@ -74,7 +74,7 @@ class SupportImages:
         return SupportImages(**columns, views=take(self.views, rows))
 
     def joined(self, more: "SupportImages") -> "SupportImages":
-        """`more` has at least this one's views. A copy of a known image joins that one's group."""
+        """Appends `more`, which needs the same views. A copy joins its original's group."""
         if not len(self):
             return more
         more = dataclasses.replace(more, groups=self.groups.max() + 1 + more.groups)
@@ -90,7 +90,7 @@ class SupportImages:
         return dataclasses.replace(both, groups=np.array(joined_groups(both.groups, links)))
 
     def as_labels(self, names: Sequence[str]) -> Labels:
-        """`names` are the head's."""
+        """Returns the images' labels as `Labels`. `names` are those of the head."""
         if self.labels.dtype.kind != "U":
             return Labels(tuple(names), self.labels)
         return Labels.of_classes(self.labels.tolist(), names)
@@ -103,7 +103,7 @@ class SupportImages:
         return {name: values.astype(np.float32) for name, values in self.views.items()}
 
     def nearest(self, summary: np.ndarray) -> np.ndarray:
-        """All rows, the most similar first."""
+        """Returns all rows, the most similar to `summary` first."""
         if not len(self):
             return np.zeros(0, int)
         cosines = unit_rows(self.views["summary"].astype(np.float32)) @ summary
@@ -112,7 +112,8 @@ class SupportImages:
 
 @dataclasses.dataclass(frozen=True)
 class SupportSet:
-    """
+    """What a model stores about its training images, for teaching, drift and the gate.
+
     Attributes:
         trained_on: by the digest of every file that was learned from, its class. That is empty
             for an image without one, and None where an older format did not record it.
@@ -173,7 +174,7 @@ class SupportSet:
         return cls(dict.fromkeys(images.digests.tolist(), ""), images.take(rows))
 
     def with_light(self, thumbnails: Mapping[str, bytes]) -> "SupportSet":
-        """From more images' thumbnails, by digest."""
+        """Returns a copy with the light and focus of these thumbnails, given by digest."""
         more = {
             digest: light_and_focus(jpeg).round(3).tolist() for digest, jpeg in thumbnails.items()
         }
@@ -182,7 +183,7 @@ class SupportSet:
         return dataclasses.replace(self, light=light)
 
     def having_seen(self, digests: np.ndarray) -> "SupportSet":
-        """With more files, that were learned from without a class."""
+        """Returns a copy that also lists these files as trained on, without a class."""
         trained_on = {**dict.fromkeys(digests, ""), **self.trained_on}
         return dataclasses.replace(self, trained_on=trained_on)
 

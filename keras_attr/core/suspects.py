@@ -52,7 +52,7 @@ class WrongLabel(NamedTuple):
 
 
 def wrong_labels(labels: Labels, views: Views, groups: np.ndarray) -> tuple[list[WrongLabel], str]:
-    """The clearest first, and a sentence on any labels that cannot be checked.
+    """Returns likely wrong labels, clearest first, and a sentence on any unchecked ones.
 
     Each question is checked under the weights of the views that suit it.
     """
@@ -87,7 +87,7 @@ def cannot_judge(unjudged_labels: Iterable[str]) -> str:
 
 
 def _questions(labels: Labels) -> list[Labels]:
-    """Each has one class an image: the classes, each label column, or each tag's presence."""
+    """Splits labels into single-label problems: the classes, each column, or each tag."""
     if labels.kind != "tags":
         return [labels] if labels.kind == "classes" else []
     if not (columns := columns_of(labels)):
@@ -105,7 +105,7 @@ def _questions(labels: Labels) -> list[Labels]:
 def review_labels(summaries: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Review:
     """Finds the images that a model of all the others clearly takes for another class.
 
-    A blind model is sure too, above all of the commonest class. So on the other images it must
+    A poor model is confident too, above all in the commonest class. So on the other images it must
     recognise the label's class, tell the two classes apart, and be right when it is that sure.
     A class with one group cannot be checked.
     """
@@ -145,7 +145,7 @@ def find_outliers(summaries: np.ndarray, groups: np.ndarray) -> list[Outlier]:
 
 
 def _batches(group_of: np.ndarray) -> list[np.ndarray]:
-    """All rows, with each group whole and in a row."""
+    """Splits the rows into batches, in which each group is whole and contiguous."""
     order = np.argsort(group_of, kind="stable")
     cuts = np.searchsorted(group_of[order], group_of[order[_ROWS_AT_ONCE::_ROWS_AT_ONCE]])
     return [rows for rows in np.split(order, cuts) if len(rows)]
@@ -175,19 +175,19 @@ class _HeldOutAnswers:
         self._hits = np.bincount(labels, self._right)
 
     def recall(self, rows: np.ndarray) -> np.ndarray:
-        """Of the label's class."""
+        """Returns the recall of each row's labelled class."""
         labels = self._labels[rows]
         return self._share(self._hits[labels], self._sizes[labels] - 1)
 
     def pair_accuracy(self, rows: np.ndarray) -> np.ndarray:
-        """In choosing between the label's class and the answer's, on the images of those two."""
+        """Returns how well the labelled and the predicted class are told apart."""
         labels, guesses = self._labels[rows], self.guesses[rows]
         images = self._sizes[labels] + self._sizes[guesses]
         mistakes = self._mixed_up[labels, guesses] + self._mixed_up[guesses, labels]
         return self._share(images - mistakes, images - 1)
 
     def precision(self, rows: np.ndarray) -> np.ndarray:
-        """Of the answers that are at least as sure."""
+        """Returns the accuracy of the answers that are at least as confident as each row's."""
         surest_first = np.argsort(-self._confidence, kind="stable")
         places = np.argsort(surest_first)[rows]
         others = np.maximum(places, min(_FEWEST_ANSWERS, len(surest_first) - 1))

@@ -28,7 +28,8 @@ class Texts(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class FitRecipe:
-    """
+    """The options of one call of `fit`.
+
     Attributes:
         pipeline: encodes the images. For a data set of views, give the `embedder` that made them.
         parts: how many to find, or parts that were found before.
@@ -77,7 +78,7 @@ class Training:
 
     @property
     def plain_summaries(self) -> np.ndarray:
-        """The first backbone's alone, for the plain baseline."""
+        """The first backbone's summaries, for the plain baseline."""
         return self.encoded.summaries if self.encoded else self.views["summary"]
 
     def views_of(self, other: Dataset) -> Views:
@@ -94,14 +95,14 @@ def encode(dataset: Dataset, recipe: FitRecipe, **options: bool) -> Encoded:
 
 
 def sample_of(encoded: Encoded, rows: np.ndarray, seed: int) -> Views:
-    """The features in which parts are found."""
+    """Returns the features of a random sample of `rows`, to find parts in."""
     return encoded.read(np.random.default_rng(seed).permutation(rows)[:SAMPLE_IMAGES])
 
 
 def embedder_for(
     encoded: Encoded, pool: np.ndarray, seed: int, parts: int | Parts = USUAL_PARTS
 ) -> Embedder:
-    """What gives all the views. `parts` are found in the images of `pool`, if that is a number."""
+    """Returns an embedder of all views. If `parts` is a number, they are found in `pool`."""
     if not isinstance(parts, Parts):
         parts = fit_parts(sample_of(encoded, pool, seed)["late_maps"], parts, seed)
     return Embedder(parts, joins_reading=encoded.image_vectors is not None, details=True)

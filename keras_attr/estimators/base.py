@@ -44,7 +44,8 @@ _CHANNELS = (1, 3, 4)
 
 
 class ImageEstimator(BaseEstimator):
-    """
+    """The base class of the estimators.
+
     Attributes:
         expected_: the score on held-out images, with its interval. None if there can be none.
     """
@@ -131,7 +132,7 @@ class ImageEstimator(BaseEstimator):
         return KINDS[self.model_.state.head.kind]
 
     def _stored(self) -> dict[str, Any]:
-        """What `_restore` needs, in the types of JSON."""
+        """Returns what `_restore` needs, in the types of JSON."""
         return {}
 
     def _restore(self, manifest: Manifest) -> None:
@@ -181,7 +182,7 @@ class ImageEstimator(BaseEstimator):
         return result
 
     def _teach(self, dataset: Dataset, absent: Examples | None = None) -> None:
-        """`absent` has images that lack tags of which their labels do not speak."""
+        """Teaches the data set. `absent` lists images that lack tags which it does not name."""
         if self._parent:
             Version(self._parent).require_teachable()
         pipeline, state, kind = self.model_.pipeline, self.model_.state, self._kind
@@ -215,7 +216,7 @@ class ImageEstimator(BaseEstimator):
 
 
 def files_of(images: Any) -> list[ImageLike]:
-    """Also from a table with one column of paths, and from a stack of grey images."""
+    """Lists the images. It also takes one column of paths, or a stack of grey images."""
     if scipy.sparse.issparse(images):
         raise UsageError("Images cannot be given as a sparse matrix.")
     if hasattr(images, "__array__") and not isinstance(images, Image.Image):

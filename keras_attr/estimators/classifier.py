@@ -193,7 +193,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         groups: Iterable[Any] | None,
         weights: Iterable[float] | None,
     ) -> None:
-        """One class alone teaches nothing, so its images wait for those of a second."""
+        """Fits once two classes have come. Until then it stores the images."""
         given = GivenLabels.read(y)
         if given.form != "classes":
             self.fit(files, y, groups, weights)
@@ -236,7 +236,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         self.classes_: np.ndarray = np.array(cells, object if is_mixed else None)
 
     def _ordered(self, by_name: np.ndarray) -> np.ndarray:
-        """With a column for each of `classes_`, which is 0 for one that has no image yet."""
+        """Reorders columns to match `classes_`. A class with no image yet gets zeros."""
         place = {name_key(name): column for column, name in enumerate(self.model_.state.head.names)}
         padded = np.pad(by_name, ((0, 0), (0, 1)))
         return padded[:, [place.get(name_key(name), -1) for name in self._names]]

@@ -59,7 +59,7 @@ class DefectDetector(ImageEstimator):
     def fit(
         self, images: Images, y: Iterable[Any] | None = None, groups: Iterable[Any] | None = None
     ) -> Self:
-        """Those whose `y` is true or 1 are defects, which only test it. A group shows one part."""
+        """Learns from the good images. Those whose `y` is 1 are defects, and only test it."""
         check_false_alarms(self.false_alarms)
         files, kind = files_of(images), KINDS["defects"]
         dataset = self._dataset(files, _labels_of(y, len(files)), groups)

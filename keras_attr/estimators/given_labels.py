@@ -18,7 +18,8 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 @dataclasses.dataclass(frozen=True)
 class GivenLabels:
-    """
+    """A classifier's `y`, and the form in which it was given.
+
     Attributes:
         cells: by name, each class, tag or value as it was given.
         columns: for label columns, each name's.
@@ -31,7 +32,7 @@ class GivenLabels:
 
     @classmethod
     def read(cls, y: Any, form: Form | None = None) -> "GivenLabels":
-        """`form` is that of earlier labels, which settles what these alone could not."""
+        """Parses `y`. `form` is that of earlier labels, and settles ambiguous cases."""
         if y is None:
             raise UsageError("This estimator requires y to be passed, but the target y is None.")
         headings = list(getattr(y, "columns", ()))

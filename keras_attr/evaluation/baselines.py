@@ -26,14 +26,14 @@ def plain_classes(summaries: np.ndarray, labels: np.ndarray, fold: Fold) -> np.n
 
 
 def plain_attributes(summaries: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
-    """Ridge regression's class vectors for the held-out rows. `targets` has each image's own."""
+    """Predicts the held-out rows' class vectors by ridge. `targets` has one an image."""
     features = unit_rows(summaries)
     model = Ridge().fit(features[fold.train], targets[fold.train])
     return unit_rows(model.predict(features[fold.held_out]).reshape(len(fold.held_out), -1))
 
 
 def plain_tags(features: np.ndarray, labels: np.ndarray, folds: Sequence[Fold]) -> dict[str, float]:
-    """At C = 1, without and with class weights. The better of the two stands for a tuned one."""
+    """Scores logistic regression with and without class weights. "tuned" is the better."""
     truth, scores = labels[held_out_of(folds)], {}
     for prefix, balance in (("logistic", False), ("balanced_logistic", True)):
         fits = [

@@ -100,12 +100,12 @@ class HeldOut(NamedTuple):
 
     @property
     def worth_an_image(self) -> float:
-        """With its group counted as one."""
+        """How many independent images each one counts for, given the groups and folds."""
         return self.worth * len(set(self.groups.tolist())) / len(self.groups)
 
 
 def wilson(percent: float, images: float) -> Interval:
-    """Unlike ± 1.96 standard errors, it stays wide when a few images are all right."""
+    """Returns Wilson's 95% interval, which stays wide when a few images are all right."""
     share, pull = percent / 100, _Z**2 / images
     centre = (share + pull / 2) / (1 + pull)
     spread = _Z * np.sqrt(max(share * (1 - share), 0) / images + pull / (4 * images)) / (1 + pull)

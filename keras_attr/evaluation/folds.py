@@ -43,7 +43,7 @@ def deal_folds(
 
 
 def enough_of(folds: list[Fold]) -> list[Fold]:
-    """The first folds, and at least two, that hold out enough images between them."""
+    """Returns as many of the first folds as hold out enough images, and at least two."""
     held_out = np.cumsum([len(fold.held_out) for fold in folds])
     return folds[: max(int(np.searchsorted(held_out, _ENOUGH_HELD_OUT)) + 1, 2)]
 

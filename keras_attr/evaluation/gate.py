@@ -20,11 +20,11 @@ class Metric:
         return 100 * (1 - loss)
 
     def loss_range(self, losses: np.ndarray) -> float:
-        """By how much one image's loss may well change."""
+        """Returns the likely size of a change in one image's loss."""
         return 1.0
 
     def tolerated_rise(self, loss: float) -> float:
-        """Less is no reason to hold a version back: one more class alone can cost this much."""
+        """Returns the rise in loss that the gate allows. One more class can cost this much."""
         return 0.05
 
     def formatted(self, score: float) -> str:
@@ -68,14 +68,14 @@ class Record:
         return Record(*(column[entries] for column in vars(self).values()))
 
     def updated(self, newer: "Record") -> "Record":
-        """With the entries of `newer` in place of its own for the same names."""
+        """Returns a copy in which `newer` replaces the entries that have its names."""
         others = self.take(~np.isin(self.names, newer.names))
         newer = dataclasses.replace(newer, groups=self.groups.max(initial=0) + 1 + newer.groups)
         columns = zip(vars(others).values(), vars(newer).values(), strict=True)
         return Record(*map(np.concatenate, columns)).bounded()
 
     def bounded(self) -> "Record":
-        """Few enough to store. Two versions that share their images keep the same ones."""
+        """Returns few enough entries to store. Versions with the same images keep the same."""
         return self.take(np.argsort(self.digests, kind="stable")[:_MOST_ENTRIES])
 
 
@@ -88,7 +88,7 @@ class ClassChange(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Change:
-    """In the metric's score, averaged over the classes that both records have.
+    """How two models' scores differ, averaged over the classes that both records have.
 
     Attributes:
         low, high: the 95% interval of `difference`.
@@ -106,7 +106,7 @@ class Change:
 
     @classmethod
     def between(cls, old: Record, new: Record, metric: Metric = ACCURACY) -> "Change | None":
-        """The interval is paired over the images that both have. None if they share no class."""
+        """Compares records, paired over shared images. Returns None if no class is shared."""
         shared = np.intersect1d(_keys(old), _keys(new))
         if not len(shared):
             return None
@@ -167,7 +167,7 @@ def _objection(before: float, after: float, fallen: list[ClassChange], metric: M
 
 
 def _common_groups(old: Record, new: Record) -> np.ndarray:
-    """Numbers for the entries of both. An image that both have is in the new record's group."""
+    """Numbers the groups of both records. An image in both takes its group in `new`."""
     new_groups = numbered(new.groups)
     group_of = dict(zip(new.digests.tolist(), new_groups.tolist(), strict=True))
     unshared = (new_groups.max() + 1 + numbered(old.groups)).tolist()

@@ -29,13 +29,13 @@ class Scaler:
         return (features - self.mean) / self.deviation
 
     def absorbed(self, linear: Linear) -> Linear:
-        """The same classifier, for features as they come."""
+        """Folds the scaling into a classifier, so that it takes raw features."""
         kernel = linear[0] / self.deviation[:, None]
         return kernel, linear[1] - self.mean @ kernel
 
 
 def probabilities(members: list[Linear], features: np.ndarray) -> np.ndarray:
-    """The members' mean."""
+    """Returns the mean of the members' probabilities."""
     features = features.astype(np.float32)
     return np.mean([sigmoid(features @ k + b) for k, b in members], axis=0)
 
@@ -47,7 +47,7 @@ def predicted(members: list[Linear], features: np.ndarray) -> np.ndarray:
 def logistic_regression(
     features: np.ndarray, labels: np.ndarray, c: float = 1.0, balance: bool = False
 ) -> Linear:
-    """One classifier an attribute, on its annotated rows. Takes and suits raw features."""
+    """Fits one classifier an attribute, on its labelled rows. The result takes raw features."""
     scaler = Scaler.fit(features)
     scaled = scaler(features)
     columns, twins = np.unique(labels, axis=1, return_inverse=True)

@@ -23,7 +23,7 @@ _MOST_MULTIPLE = 100
 
 
 class Verdicts(NamedTuple):
-    """One entry a held-out image: how sure its answer was, whether it was right, and so on."""
+    """For each held-out image: its answer's confidence, whether that was right, and novelty."""
 
     confidence: np.ndarray
     right: np.ndarray
@@ -35,7 +35,7 @@ class Verdicts(NamedTuple):
 
 
 class TradeOff(NamedTuple):
-    """Answering down to each `confidence`: the groups `answered`, and the `wrong` among them."""
+    """For each `confidence` threshold, how many groups are `answered`, and how many `wrong`."""
 
     confidence: np.ndarray
     answered: np.ndarray
@@ -62,7 +62,8 @@ class TradeOff(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
-    """
+    """The rules that a user asked for, and the thresholds that were fitted to keep them.
+
     Attributes:
         min_accuracy: the percentage of the answered images that must be right. 0 drops the rule,
             where None leaves it as the served version has it.
@@ -92,7 +93,7 @@ class Policy:
 
     @property
     def is_default(self) -> bool:
-        """Whether nothing was said."""
+        """Whether no rule was given."""
         return self.min_accuracy is None and not self.miss_costs
 
     @property
@@ -106,7 +107,7 @@ class Policy:
         return any(self.rules)
 
     def inheriting(self, earlier: "Policy") -> "Policy":
-        """With each rule of `earlier` that this one does not name. It is yet to be fitted."""
+        """Returns an unfitted policy that adds the rules of `earlier` which this one lacks."""
         named = set(map(name_key, self.miss_costs))
         costs = {n: cost for n, cost in earlier.miss_costs.items() if name_key(n) not in named}
         accuracy = earlier.min_accuracy if self.min_accuracy is None else self.min_accuracy
@@ -129,7 +130,7 @@ class Policy:
         return np.array([by_key.get(name_key(n), 1) for n in names], "f") if by_key else None
 
     def renewed(self, verdicts: Verdicts | None, groups: np.ndarray) -> "Policy":
-        """With the lowest threshold at which held-out images show the accuracy."""
+        """Returns a copy whose review threshold is fitted on out-of-fold predictions."""
         if not self.min_accuracy:
             return self
         curve = TradeOff.of(verdicts, groups) if verdicts and len(groups) else None
@@ -147,7 +148,7 @@ class Policy:
         return dataclasses.replace(self, least_sure=_NEVER_SURE, answered=None, obstacle=obstacle)
 
     def withdrawn(self) -> "Policy":
-        """After a change that could not be scored. The threshold stays, as the best guess."""
+        """Returns a copy that promises nothing, for an unscored change. The threshold stays."""
         if self.answered is None:
             return self
         obstacle = "this change could not be scored. Add its images to the folder, and run again"
@@ -167,7 +168,7 @@ class Policy:
 @stored_as("Decider")
 @dataclasses.dataclass(frozen=True)
 class ReviewRule:
-    """What a `Policy` comes to. With `costs`, the highest of the `priorities` is the answer."""
+    """A `Policy` as arrays. With `costs`, the highest of the `priorities` is the answer."""
 
     least_sure: Tensor
     least_familiar: Tensor
@@ -187,7 +188,7 @@ class ReviewRule:
 
 
 def _shortage(curve: TradeOff | None, accuracy: float) -> str:
-    """How many more labels it would take, if they went as these did."""
+    """Says why the accuracy cannot be promised, and how many more labels that would take."""
     flawless = math.ceil(math.log(1 - _CONFIDENCE) / math.log(accuracy / 100))
     if not curve:
         return f"that takes at least {flawless:,} labelled images that can be held out"

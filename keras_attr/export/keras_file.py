@@ -35,7 +35,7 @@ def write_keras_file(model: Model, manifest: Manifest, path: Path) -> None:
 
 
 def named_encoders(manifest: Manifest, cache_dir: Path | None = None) -> dict[str, Encoder]:
-    """Empty unless a commit on Hugging Face, which is sure to keep its weights, names each."""
+    """Opens the encoders by their Hugging Face commits. Empty unless each has one."""
     arguments = {role: facts["named"] for role, facts in manifest.encoders.items()}
     if not all(arguments.values()):
         return {}
@@ -60,7 +60,7 @@ def _write_small(model: Model, manifest: Manifest, path: Path) -> None:
 
 
 class SmallFile:
-    """Keras opens it as an ordinary `Classifier` or `AttributePredictor`."""
+    """A `model.keras` without weights. Keras opens it as an ordinary model."""
 
     @classmethod
     def from_config(cls, config: Config) -> Any:

@@ -21,7 +21,7 @@ _BY_CLASS = ("priorities", "probabilities", "present")
 
 
 def litert_file(version: Version) -> bytes:
-    """From `pixels` to calibrated answers. It is a zip archive too, which holds `labels.json`."""
+    """Returns the LiteRT model, from `pixels` to answers. As a zip it holds `labels.json`."""
     manifest = version.manifest
     version.engine("litert")
     stages = older_formats.stages(version.path, manifest) or [_backbones(version)]
@@ -53,7 +53,7 @@ def _labels_of(output: str, classes: list[str]) -> list[str]:
 
 
 def _backbones(version: Version) -> bytes:
-    """With int8 weights only if the model was fitted on the features of such weights."""
+    """Converts the backbones, to int8 only if the model was fitted on int8 features."""
     module, size = load_module(version.path), version.manifest.image_size
     is_int8 = version.manifest.run.get("precision") == "int8"
     return convert(

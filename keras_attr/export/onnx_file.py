@@ -20,7 +20,7 @@ PRODUCER = "keras-attr"
 
 
 def onnx_file(version: Version) -> bytes:
-    """From `pixels` to calibrated answers. Each entry of its metadata is JSON."""
+    """Returns the ONNX model, from `pixels` to answers. Each entry of its metadata is JSON."""
     manifest, pipeline, graph = version.manifest, version.pipeline, Graph(int8=False)
     shape = (pipeline.side, pipeline.side, 3)
     pixels = Value(graph, graph.input("pixels", "uint8", shape), np.zeros((1, *shape), np.uint8))

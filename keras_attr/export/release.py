@@ -27,7 +27,7 @@ class Released(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Enough of a model's data to tell its later versions from those of other data.
+    """Identifies a model's data, to tell its later versions from models of other data.
 
     `place` and `question` are hashes: of the data's path, and of the columns that label it.
     """
@@ -67,7 +67,7 @@ def holds_other_data(folder: Path, origin: Origin) -> bool:
 
 
 def folder_for(usual: Path, origin: Origin) -> Path:
-    """`usual`, or one with a number after its name: that which this data has, or a new one."""
+    """Returns the folder of this data's model, or a new one: `usual`, or that with a number."""
     taken = [folder for folder in _numbered(usual) if versions.versions(folder)]
     matching = (folder for folder in taken if not holds_other_data(folder, origin))
     free = (usual.with_name(f"{usual.name}-{n}") for n in range(2, len(taken) + 3))
@@ -94,7 +94,7 @@ def release(
 
 
 def _why_not(model: Model, manifest: Manifest, folder: Path) -> str | None:
-    """Why a model may not replace the one that is served, if one that works is."""
+    """Returns the reason why a model may not replace the served one, if there is one."""
     sound = versions.survey(folder).sound
     if sound is None:
         return None

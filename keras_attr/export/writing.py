@@ -35,7 +35,7 @@ _MOST_FEATURE_ERROR = 0.01
 
 
 def write_model(model: Model, manifest: Manifest, folder: Path, cache_dir: Path) -> Path:
-    """Only the first version of its shape on a machine needs TensorFlow."""
+    """Writes the next version. Only a machine's first of this shape needs TensorFlow."""
     template = _template(model, manifest, cache_dir)
     sources = {name: template.path / name for name in template.checksums}
     encoders = model.pipeline.encoders
@@ -71,7 +71,7 @@ def write_copy(
     answers_only: bool = False,
     with_saved_model: bool = True,
 ) -> Path:
-    """As it is, but for any pictures of training images, which move to the cache."""
+    """Copies a version to the next number. Any pictures in it move to the cache."""
     manifest = dataclasses.replace(version.manifest, copy_of=copy_of, held_back=None, format=FORMAT)
     if version.is_older:
         version.check_answers()
@@ -120,7 +120,7 @@ def _share(manifest: Manifest, version: Path, source_of: Callable[[str], Path]) 
 
 
 def _copy_files(version: Version, copy: Path, but: Iterable[Path] = ()) -> None:
-    """Contents alone, so that a read-only model gives an ordinary copy."""
+    """Copies contents and no permissions, so that a read-only model gives an ordinary copy."""
     left_out = {older_formats.EXAMPLES, *map(Path, version.manifest.shared), *but}
     for name in set(written_files(version.path, version.manifest)) - left_out:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -150,7 +150,7 @@ def _template(model: Model, manifest: Manifest, cache_dir: Path) -> CachedFolder
 
 
 def _check_fitted(version: Version, model: Model) -> None:
-    """Its shared files have their checksums, so the model's own encoders may stand for them."""
+    """Checks that the written head answers as the model's. Checksums cover the backbones."""
     embedder, answers = version.inference_graph
     features = model.pipeline(_test_image(model), embedder.details)
     wanted = model.state.head.answers()(model.state.embedder(features))
@@ -159,7 +159,7 @@ def _check_fitted(version: Version, model: Model) -> None:
 
 
 def _check_traced(saved: Path, manifest: Manifest, model: Model) -> None:
-    """The SavedModel must see one image as the model's backbones do, and answer as its head."""
+    """Checks that the SavedModel gives the model's features and answers for one image."""
     from keras_attr.store.saved_model import SavedModelRuntime
 
     runtime, pixels = SavedModelRuntime(saved, manifest), _test_image(model)
@@ -174,14 +174,14 @@ def _check_traced(saved: Path, manifest: Manifest, model: Model) -> None:
 
 
 def _require_same(found: Answer, wanted: Answer, model: Model) -> None:
-    """In all that is a number. A yes or a no may lie on its threshold."""
+    """Compares the float outputs only, since a yes or a no may lie on its threshold."""
     for name in wanted.keys() & fields_of(KINDS[model.state.head.kind]):
         if wanted[name].dtype.kind == "f":
             _require(np.allclose(found[name], wanted[name], rtol=0.01, atol=0.01))
 
 
 def _float32_features(model: Model, pixels: np.ndarray) -> dict[str, np.ndarray]:
-    """The SavedModel has float32 weights, and int8 or bfloat16 would hide a wrong one."""
+    """Encodes in float32, as the SavedModel does. Lower precision would hide a wrong weight."""
     with tempfile.TemporaryDirectory() as scratch:
         twins: dict[str, Any] = {}
         for role, encoder in model.pipeline.encoders.items():

@@ -1,1 +1,1 @@
-"""What is fitted after the backbone, and how: plain arrays in NumPy. No file is in sight."""
+"""The parts that are fitted after the backbone. They are NumPy arrays, and touch no file."""

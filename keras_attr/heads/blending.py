@@ -70,7 +70,7 @@ class Blender:
         self._reduced: list[np.ndarray] = []
 
     def weights(self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Weights:
-        """`labels` and `groups` have an entry for each of `rows`."""
+        """Fits the views' weights. `labels` and `groups` have an entry for each of `rows`."""
         usual = np.array([*(_USUAL_WEIGHTS[name] for name in self.blocks), _USUAL_NOISE])
         if len(compared := _comparable(labels, groups)):
             pieces = [self.scaled[rows[compared], block] for block in self.blocks.values()]
@@ -86,7 +86,7 @@ class Blender:
     def blend(
         self, weights: Weights, rows: np.ndarray, labels: np.ndarray, image_weights: np.ndarray
     ) -> Blend:
-        """Whitened against the ways in which images of one class vary.
+        """Returns the weighed blend, whitened against the variation within classes.
 
         `image_weights` `[rows, 1]` average 1 within each class.
         """
@@ -163,7 +163,7 @@ def _scaling(view: str, values: np.ndarray) -> Scaling:
 
 
 def _comparable(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The places of a bounded sample, or of none if the labels cannot tell views apart.
+    """Samples the indices to weigh views on. Empty if the labels cannot tell views apart.
 
     It has one image of each group and class: copies agree in every view, most of all in layout.
     """

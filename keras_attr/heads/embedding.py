@@ -15,8 +15,8 @@ from keras_attr.heads.structure import stored_as
 from keras_attr.heads.whitening import Whitening
 from keras_attr.rows import unit_rows
 
-# By name, one vector an image: the parts' `code`, the `summary`, a reader's `reading`, and the
-# `contents`, `texture`, `layout` and `colour`.
+# By name, one vector an image: the parts' `code`, the backbone's pooled `summary`, SigLIP's image
+# vector (`reading`), and the `contents`, `texture`, `layout` and `colour`.
 Views = dict[str, Tensor]
 
 # A part lights what lies this many deviations above the mean, with an edge this sharp.
@@ -150,7 +150,7 @@ class Blend:
         return unit_rows(piece, ops) if self.unit else piece
 
     def folded(self, vectors: np.ndarray) -> Dense:
-        """Gives the products with `vectors` from the scaled views, but for any unit length."""
+        """Folds the blend and `vectors` into one dense layer, leaving out any normalising."""
         bias = np.zeros(len(vectors), np.float32)
         if self.whitening:
             vectors = self.whitening._replace(centre=0)(vectors)
@@ -198,7 +198,7 @@ class Embedder:
 
     @property
     def reading_length(self) -> float:
-        """Of the reading, in an embedding that ends in it."""
+        """The length of the SigLIP vector, in an embedding that ends in one."""
         return READING_LENGTH if self.joins_reading and not self.details else 1.0
 
     def views(self, features: dict[str, Tensor], ops: Ops = np) -> Views:
@@ -239,7 +239,7 @@ PATCHES = Embedder(projections=(Projection("summary", UNIT),), patches=True)
 
 
 def tag_embedder(has_reader: bool = False, is_siglip: bool = False) -> Embedder:
-    """`is_siglip` where the one backbone is a SigLIP, whose summary must give cosines."""
+    """Returns an embedder of the summary. A SigLIP's is normalised, to give cosines."""
     return Embedder(None, (Projection("summary", UNIT if is_siglip else None),), has_reader)
 
 

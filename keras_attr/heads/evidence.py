@@ -29,7 +29,7 @@ class Evidence(NamedTuple):
 
 
 def named_shares(shares: Mapping[str, float]) -> dict[str, float]:
-    """Under the names that users see, the largest first."""
+    """Returns the shares under the names that users see, the largest first."""
     ranked = sorted(shares, key=lambda view: -shares[view])
     return {_NAMES[view][0]: float(shares[view]) for view in ranked}
 
@@ -48,10 +48,10 @@ def in_words(named: Mapping[str, float]) -> str:
 def evidence_for(
     embedder: Embedder, lead: np.ndarray, features: Views, pixels: np.ndarray
 ) -> Evidence:
-    """From one image's `features`, as a batch, for a model that weighs all the views.
+    """Returns each view's share in one image's answer, and a map of the evidence.
 
-    An answer's `lead` is a sum over the views' numbers, so each view's share is
-    exact. The map spreads that share over the places that made the view what it is.
+    `features` is a batch of one. The score along `lead` is a sum over the views' numbers, so each
+    share is exact. The map spreads it over the places that contributed to the view.
     """
     blend = embedder.projections[0]
     assert isinstance(blend, Blend)
@@ -80,14 +80,14 @@ def evidence_for(
 
 
 def _agreeing(maps: np.ndarray, slope: np.ndarray) -> np.ndarray:
-    """Shares that add up to 1, of the cells that lie further along `slope` than is usual."""
+    """Returns a map that sums to 1, of the cells that lie furthest along `slope`."""
     along = maps @ slope[: maps.shape[-1]]
     excess = standardized(along.ravel() / (along.std() + 1e-12)).clip(0) + 1e-6
     return (excess / excess.sum()).reshape(along.shape)
 
 
 def _regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """With the same sum."""
+    """Resizes a grid, and keeps its sum."""
     height, width = shape
     picture = Image.fromarray(grid.astype(np.float32))
     picture = picture.resize((width, height), Image.Resampling.BILINEAR)

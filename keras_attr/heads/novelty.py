@@ -26,7 +26,7 @@ _CROPS_TAKEN_FOR_SCENES = 0.01
 
 
 class Anchors(NamedTuple):
-    """What familiar summaries lie near. Each has an owner, and goes when that class does."""
+    """Summaries that known images lie near. Each is removed with its owner, a class."""
 
     vectors: np.ndarray
     owners: list[str]  # Empty for an anchor of no class.
@@ -39,7 +39,7 @@ class Anchors(NamedTuple):
 
     @classmethod
     def of_images(cls, summaries: np.ndarray) -> "Anchors":
-        """For tags, whose images form no classes."""
+        """Takes a sample of the summaries as anchors, for images that form no classes."""
         some = unit_rows(thinned(summaries, _MOST_TAG_ANCHORS).astype(np.float32))
         return cls(some, [""] * len(some))
 
@@ -102,7 +102,7 @@ def fit_scene_detector(crops: np.ndarray, scenes: np.ndarray) -> Dense:
 
 
 def held_out_familiarity(summaries: np.ndarray, train: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Of `rows`, to a model whose anchors are the images of `train`."""
+    """Returns the familiarity of `rows`, with the images of `train` as anchors."""
     return familiarity(summaries[rows], Anchors.of_images(summaries[train]).vectors)
 
 
@@ -125,7 +125,7 @@ def combined_familiarity(
 
 
 def fit_threshold(familiar: np.ndarray) -> float | None:
-    """What flags `UNKNOWN_SHARE` of images with this familiarity, which shaped no anchor."""
+    """Returns the familiarity below which `UNKNOWN_SHARE` of these held-out images lie."""
     if not len(familiar):
         return None
     if len(familiar) >= 1 / UNKNOWN_SHARE:

@@ -12,7 +12,7 @@ _MOST_PROTOTYPES = 384
 
 
 def fit_parts(maps: np.ndarray, count: int, seed: int) -> Parts:
-    """No label shapes the prototypes, so there are many: fewer lose what tells classes apart."""
+    """Finds `count` parts in the maps. Prototypes are many, since no label shapes them."""
     parts = Parts(discover_parts(maps, count, seed) if count else None, mean=0.0)
     parts = dataclasses.replace(parts, mean=parts.attend(maps)[1].mean(axis=0))
     if maps.shape[-1] <= _MOST_PROTOTYPES:

@@ -52,7 +52,7 @@ def split(root: object) -> tuple[Structure, dict[str, np.ndarray]]:
 
 
 def joined(structure: Structure, array: Callable[[str], Tensor]) -> Any:
-    """What was split again, around whatever `array` gives for each name."""
+    """Undoes `split`. `array` gives the array or tensor for each name."""
     if isinstance(structure, list):
         return tuple(joined(item, array) for item in structure)
     if not isinstance(structure, dict):

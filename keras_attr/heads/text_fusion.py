@@ -18,7 +18,8 @@ _LEAST_NAMED_WEIGHT = 2.0
 
 @dataclasses.dataclass(frozen=True)
 class TextFusion:
-    """
+    """How a model combines text vectors with what it learned from photographs.
+
     Attributes:
         reader: the SigLIP that makes text vectors, as `--backbone` would name it.
         width: of a text vector.
@@ -38,14 +39,14 @@ class TextFusion:
     def named_anchors(
         self, names: list[str], texts: np.ndarray, summary_width: int, threshold: float | None
     ) -> Anchors:
-        """Anchors that an image passes `threshold` with just when it fits the text well enough."""
+        """Returns anchors scaled so that an image which fits the text passes `threshold`."""
         length = (threshold or 1.0) / (_LEAST_TEXT_COSINE * self.reading_share)
         vectors = np.pad(length * texts, ((0, 0), (summary_width - self.width, 0)))
         return Anchors(vectors.astype(np.float32), names)
 
 
 def with_texts(visual: np.ndarray, texts: np.ndarray, weight: float) -> np.ndarray:
-    """The class vectors. Even words that are little trusted count for a class with nothing else."""
+    """Appends weighed texts to class vectors. A class with only words gets a least weight."""
     # Never quite zero, so that teaching can read a text's direction back.
     weights = np.where(visual.any(axis=1), max(weight, 1e-3), max(weight, _LEAST_NAMED_WEIGHT))
     return np.hstack([visual, weights[:, None] * texts]).astype(np.float32)

@@ -118,7 +118,7 @@ def class_details(
 
 
 def rate(count: int, among: int, worth: float = 1.0) -> dict[str, float] | None:
-    """In percent, with its 95% interval."""
+    """Returns `count` out of `among` in percent, with its 95% interval."""
     if not among:
         return None
     low, high = wilson(value := float(100 * count / among), worth * among)

@@ -47,7 +47,7 @@ def spotlight(pixels: np.ndarray, strength: np.ndarray) -> np.ndarray:
 
 
 def outlined(pixels: np.ndarray, heat_map: np.ndarray) -> np.ndarray:
-    """With a line around the places where the map passes 1, and half of its peak.
+    """Draws a line around the places where the map passes both 1 and half of its peak.
 
     A glaring flaw changes how the backbone sees the whole part, and lifts all of it over 1.
     """

@@ -13,7 +13,7 @@ _LARGE_BYTES = 2**23
 
 
 def write_checksums(version: Path, known: Mapping[str, str]) -> None:
-    """`known` has those of the files that need not be read again."""
+    """Writes every file's checksum. Those in `known` are not computed again."""
     files = [path for path in version.rglob("[!.]*") if path.is_file()]
     names = sorted(path.relative_to(version).as_posix() for path in files)
     checksums = {
@@ -29,7 +29,7 @@ def read_checksums(version: Path) -> dict[str, str]:
 
 
 def current_checksum(path: Path) -> str:
-    """A large file is read again only once it has changed, since a server asks every second."""
+    """Returns the checksum. A large file's is cached, since a server asks every second."""
     stat = path.stat()
     if stat.st_size < _LARGE_BYTES:
         return checksum(path)

@@ -21,7 +21,7 @@ BETWEEN_LABELS = b"\xff"  # No UTF-8 text has this byte.
 
 
 def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
-    """With None for each size that may differ between two versions of one SavedModel."""
+    """Returns the shapes, with None for each size that may differ between versions."""
     shapes: dict[str, list[int | None]] = {
         name: list(array.shape) for name, array in arrays.items()
     }

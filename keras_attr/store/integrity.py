@@ -64,7 +64,7 @@ def checked_manifest(version: Path, with_backbone: bool = True) -> Manifest:
 
 
 def written_files(version: Path, manifest: Manifest) -> list[Path]:
-    """Relative to the version, and without any that someone else has put there."""
+    """Lists the files that keras-attr wrote, relative to the version."""
     listed = set(manifest.shared)
     with contextlib.suppress(*_DAMAGE):
         listed |= read_checksums(version).keys()
@@ -77,7 +77,7 @@ def written_files(version: Path, manifest: Manifest) -> list[Path]:
 
 
 def _check_structure(version: Path, manifest: Manifest) -> None:
-    """As much as the formats without checksums allow."""
+    """Checks a version of a format without checksums, as far as that is possible."""
     needed = [TRAINED_ON, *([MEMORY] if manifest.format > 2 else [])]
     if manifest.encoders:
         with reporting_damage(version, FITTED):

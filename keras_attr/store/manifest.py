@@ -111,7 +111,7 @@ class Manifest(HeadMetadata):
         return all(vars(self)[key] == vars(other)[key] for key in ("encoders", "levels", "framing"))
 
     def for_answers_only(self) -> "Manifest":
-        """Without the name and hashes of the data, and without any path on this machine."""
+        """Returns a copy without the data's name and hashes, and without any local path."""
         run = {key: value for key, value in self.run.items() if key in _RUN_FACTS_TO_HAND_ON}
         encoders = {role: facts | {"origin": None} for role, facts in self.encoders.items()}
         return dataclasses.replace(self, run=run, encoders=encoders, answers_only=True)
@@ -124,7 +124,7 @@ class Manifest(HeadMetadata):
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Manifest":
-        """Before format 4, only other fields told the kind."""
+        """Builds it from stored JSON. Before format 4, the kind follows from other fields."""
         has_tags = fields.get("tags", fields["task"] == "transfer")
         signs = {
             "defects": fields.get("framing"),

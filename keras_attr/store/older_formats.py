@@ -45,7 +45,7 @@ def stages(version: Path, manifest: Manifest) -> list[bytes]:
 
 
 def answerer(version: Path, manifest: Manifest) -> Callable[[np.ndarray], Outputs]:
-    """For `CpuRuntime`, from the LiteRT stages."""
+    """Returns the function that `CpuRuntime` needs, made of the LiteRT stages."""
     from keras_attr.litert.graph import Graph
 
     graphs = [Graph(stage) for stage in stages(version, manifest)]
@@ -69,7 +69,7 @@ def answerer(version: Path, manifest: Manifest) -> Callable[[np.ndarray], Output
 def read_classes(version: Path, manifest: Manifest) -> Classes:
     if manifest.tags:
         raise UsageError(
-            f"{version} is a model of tags from an earlier release, whose tags are out of reach. "
+            f"{version} is a model of tags from an earlier release, whose tags cannot be read. "
             "`keras-attr export RUN_FOLDER` writes a version that can be taught and explained."
         )
     table, anchors = _table(version, manifest)
@@ -109,7 +109,7 @@ def read_record(folder: Path, classes: list[str]) -> Record:
 def of_run(
     embedder: Embedder, head: Head, task: str, folder: Path | None, gallery: Gallery
 ) -> FittedState:
-    """What a run's `model.keras` gave, with the record in `folder`."""
+    """Builds the state from what a run's `model.keras` gave, and the record in `folder`."""
     record = read_record(folder, head.names) if folder else Record(SupportSet(), {}, [])
     show_in(gallery, record.support.images.digests.tolist(), record.examples)
     if isinstance(head, Classes):
@@ -126,7 +126,7 @@ def show_in(gallery: Gallery, digests: Sequence[str], examples: list[Example]) -
 
 
 def write_classes(version: Path, copy: Path, head: Classes) -> None:
-    """Over those of a copy. The graph stays as it is, so it is neither loaded nor traced."""
+    """Overwrites the classes in a copy's variables, without loading or tracing its graph."""
     import tensorflow as tf
 
     values, answers = _variables(version, lambda key: True), head.answers()
@@ -154,7 +154,7 @@ def guessed_owners(anchors: np.ndarray, names: Sequence[str], task: str) -> list
 
 
 def _owners(version: Path, manifest: Manifest) -> list[str]:
-    """Anchors had no owners, and each lesson only added more. Those of removed classes stayed."""
+    """Guesses each anchor's class, which these formats did not store."""
     anchors = _table(version, manifest)[1].vectors
     shown = [name for name, how in manifest.taught.items() if how != "attributes"]
     added = [name for name, how in manifest.taught.items() if how != "more examples"]

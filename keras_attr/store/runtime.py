@@ -24,7 +24,7 @@ ALARMS = ("review", "unknown", "unknown_score")
 
 
 def signatures(kind: Kind) -> dict[str, tuple[str, ...]]:
-    """Each gives those of its outputs that the model has, and `valid`."""
+    """Returns each signature's output names. It gives those that the model has, and `valid`."""
     answer = (*kind.outputs, *ALARMS)
     found = {"serving_default": answer, "scores": (*answer, "scores")}
     found["encode"] = ("code", "embedding", "summary")
@@ -56,7 +56,7 @@ class Runtime(Protocol):
 
 
 class CpuRuntime:
-    """`answer` takes one image's pixels, and gives all outputs but the labels, as a batch."""
+    """Answers without TensorFlow. `answer` maps one image's pixels to a batch of outputs."""
 
     def __init__(self, manifest: Manifest, answer: Callable[[np.ndarray], Outputs]) -> None:
         self._manifest, self._answer = manifest, answer

@@ -25,7 +25,7 @@ _BATCH_SIZE = 16
 
 @contextlib.contextmanager
 def at_plain_path(version: Path) -> Iterator[Path]:
-    """TensorFlow reads a checkpoint's path as a pattern, so `photos[v2]` matches nothing."""
+    """Yields a path without `[]*?`, since TensorFlow reads a checkpoint's path as a pattern."""
     if not set("[]*?\\") & set(version.resolve().as_posix()):
         yield version.resolve()
         return

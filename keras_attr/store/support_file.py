@@ -51,7 +51,7 @@ def read_support_set(version: Path) -> SupportSet:
 
 
 def _packed(prefix: str, views: Views) -> dict[str, np.ndarray]:
-    """A byte a number, from each column's least to its greatest. The summary stays as it is."""
+    """Quantises each view but the summary to bytes, over each column's range."""
     arrays = {}
     for name, values in views.items():
         if name != "summary" and len(values):

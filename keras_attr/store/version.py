@@ -30,7 +30,7 @@ def graph_name(role: str) -> str:
 
 
 def write_state(folder: Path, state: FittedState, manifest: Manifest) -> None:
-    """The files that a version shares with no other. A run folder holds the same."""
+    """Writes the files that a version shares with no other. A run folder holds the same."""
     content = fitted_file.encoded(state, manifest.pixel_levels)
     atomic.write_bytes(folder / fitted_file.FITTED, content)
     write_support_set(folder, state.support)
@@ -57,7 +57,7 @@ class Version:
             )
 
     def engine(self, asked: str) -> str:
-        """What runs it, if `asked` is one of `ENGINES`."""
+        """Returns the engine that will run it, and refuses one that cannot."""
         if asked not in ENGINES:
             raise UsageError(f"engine is one of {', '.join(ENGINES)}. Received: {asked!r}")
         on_cpu = "litert" if self.manifest.litert_stages else None if self.is_older else "onnx"
@@ -122,7 +122,7 @@ class Version:
 
     @functools.cached_property
     def state(self) -> FittedState:
-        """An older format's embedder is out of reach, and only its runtime can embed an image."""
+        """The fitted state. An older format's has an empty embedder, so use its runtime."""
         if not self.is_older:
             embedder, answers = self.inference_graph
             return FittedState(embedder, self.manifest.head(answers), self.support)
@@ -131,7 +131,7 @@ class Version:
         return FittedState(Embedder(), head, self.support)
 
     def gallery(self, cache_dir: Path) -> Gallery:
-        """With the thumbnails that an older format holds itself."""
+        """Opens the gallery, and adds any thumbnails that an older format holds itself."""
         gallery = Gallery(cache_dir, self.manifest.identity)
         if (self.path / older_formats.EXAMPLES).exists():
             digests = self.support.images.digests.tolist()

@@ -26,7 +26,7 @@ class Survey(NamedTuple):
 
 
 def versions(folder: Path) -> list[Path]:
-    """Oldest first, sound or not. A numbered folder that holds no part of a model is none."""
+    """Lists the versions, oldest first, damaged ones included."""
     return [
         path
         for path in _numbered(folder)
@@ -39,7 +39,7 @@ def is_version(path: Path) -> bool:
 
 
 def survey(path: Path, with_backbone: bool = True) -> Survey:
-    """Of a model's folder, or of one version. It logs nothing."""
+    """Finds the newest sound version in a model's folder, or checks one. It logs nothing."""
     damaged: dict[Path, str] = {}
     for version in [path] if is_version(path) else reversed(versions(path)):
         try:
@@ -62,7 +62,7 @@ def resolve(path: Path) -> Path:
 
 
 def number(version: Path) -> int | None:
-    """None for a version's folder that was renamed."""
+    """Returns the version's number, or None if its folder was renamed."""
     name = version.resolve().name
     return int(name) if name.isdecimal() else None
 
@@ -70,7 +70,7 @@ def number(version: Path) -> int | None:
 def model_folder(version: Path) -> Path:
     if number(version) is None:
         raise UsageError(
-            f"{version} is one version under a name of its own, so no model's folder holds it. "
+            f"{version} is a version that was renamed, so its model's folder is not known. "
             "Say where the new version goes with --export-dir."
         )
     return version.resolve().parent
@@ -126,7 +126,7 @@ def prune(folder: Path, keep: int, check: Callable[[Path], object]) -> list[Path
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """Either way the target is a whole file of its own, which outlives the source."""
+    """Makes a hard link, or else a copy. Either outlives the source."""
     try:
         os.link(source, target)
     except OSError:  # Another disk, or one without hard links.

@@ -37,7 +37,7 @@ class RunContext(Generic[RecipeKind]):
     folder: RunFolder
     board: Board
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
-    # What takes long to build, by all that decides it. Runs that share a shelf build each once.
+    # A cache of what is slow to build, keyed by its settings. Several runs may share it.
     shelf: dict[object, Any] = dataclasses.field(default_factory=dict)
 
     served: Version | None = None  # The version of this data that the run is to replace.

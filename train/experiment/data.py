@@ -42,7 +42,7 @@ class Data:
 
 
 def no_images(request: Request, fewest_names: int) -> Data:
-    """For a run that has only words."""
+    """Returns an empty data set, for a run that has only names."""
     if len(request.described) < fewest_names:
         raise InputError(f"Give at least {fewest_names} different names, or a DATASET.")
     nothing, names = np.zeros(0, object), tuple(request.described)
@@ -56,7 +56,7 @@ def class_table(images: ImageSet) -> dict[str, dict[str, Cell]]:
 
 
 def cautiously_grouped(images: ImageSet) -> ImageSet:
-    """Training by gradient is too slow to try both ways, so a doubtful group counts as one."""
+    """Adopts any doubtful groups, for training that is too slow to try both ways."""
     doubtful = images.doubtful_groups
     if doubtful is None:
         return images
@@ -78,7 +78,7 @@ def log_data(request: Request, data: Data) -> None:
 
 
 def open_target(request: Request, keep_splits: bool = True) -> ImageSet:
-    """With its tables applied. A split of the user's own is always kept."""
+    """Opens the data set and applies its tables. A user's split is always kept."""
     images = _open(request, request.dataset, is_target=True)
     if request.splits:
         return apply_split_table(images, request.splits, request.allow_missing)
@@ -146,7 +146,7 @@ def _open(request: Request, name: str, is_target: bool) -> ImageSet:
 
 
 def _index(request: Request, name: str, options: ReadOptions) -> FolderIndex:
-    """Choosing the task may have made it already."""
+    """Returns the folder's index, reusing the one from choosing the task if it suits."""
     index = request.indexes.get(name)
     if index and index.labels.kind == options.kind:
         return dataclasses.replace(index, options=options)

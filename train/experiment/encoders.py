@@ -17,7 +17,7 @@ def is_named(recipe: Recipe) -> bool:
 
 
 def engine_of(recipe: Recipe) -> str:
-    """On one device."""
+    """Returns the engine that the recipe uses on one device."""
     is_pretrained = not recipe.starts_at_random
     on_onnx = recipe.is_frozen and uses_onnx(recipe.engine, recipe.precision, is_pretrained)
     return "onnx" if on_onnx else "tensorflow"
@@ -41,7 +41,7 @@ def open_encoder(recipe: Recipe, seed: int, cache_dir: Path, engine: str | None 
 
 
 def new_backbone(recipe: Recipe, seed: int, dtype: str) -> "Backbone":
-    """With the same starting weights every time."""
+    """Builds the Keras backbone, with starting weights that the seed decides."""
     import keras
 
     from keras_attr.backbones import load_backbone

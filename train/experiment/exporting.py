@@ -42,7 +42,7 @@ def origin_of(request: Request) -> list[str]:
 
 
 def model_folder(request: Request, data: Data) -> Path:
-    """By default one that holds no model of other data."""
+    """Returns the folder to export to. The default never holds a model of other data."""
     return request.export_dir or release.folder_for(
         request.usual_export_folder, _origin(request, data)
     )
@@ -69,7 +69,7 @@ def manifest_of(run: Path, model: Model, results: Results) -> Manifest:
 
 
 def export_once(run: Path, model: Model, results: Results, request: Request, data: Data) -> Results:
-    """What the results say of the export. A run that was killed just after it finds it again."""
+    """Exports the model unless this run already has, and returns the results' entries."""
     folder = model_folder(request, data)
     found = _version_of_run(run, folder, request.force)
     manifest = manifest_of(run, model, results)
@@ -77,7 +77,7 @@ def export_once(run: Path, model: Model, results: Results, request: Request, dat
 
 
 def restore_export(request: Request, data: Data, folder: RunFolder, results: Results) -> bool:
-    """Sees that a finished run's export is where it was asked for. False if that needs the data."""
+    """Writes a finished run's export again if it is gone. False if that needs the data."""
     run, earlier = folder.path, _recorded_version(folder.path, results)
     place = model_folder(request, data)
     if results["export"] and Path(results["export"]).parent.is_dir() and not request.export_dir:
@@ -144,7 +144,7 @@ def _token(run: Path) -> str:
 
 
 def _was_written_by(run: Path, version: Path) -> bool:
-    """A version that a lesson wrote is not, though one that took lessons over is."""
+    """Whether this run exported the version, and no later `teach` wrote it."""
     try:
         manifest = Version(version).manifest
     except UsageError:

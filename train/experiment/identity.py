@@ -91,7 +91,7 @@ def has_every_setting(stored: Mapping[str, Any]) -> bool:
 
 
 def _asks_for_its_backbone(request: Request, recipe: Recipe, stored: Mapping[str, Any]) -> bool:
-    """By name, or by leaving the choice to the recipe as that run did."""
+    """Whether the command names the stored run's backbone, or both leave it to the recipe."""
     earlier = stored["settings"]["backbone"]
     # A run that does not say dates from when every recipe but `paper` chose the default.
     was_named = stored.get("backbone_was_named", earlier != DEFAULT_BACKBONE)
@@ -110,7 +110,7 @@ def _what_was_asked(request: Request) -> Config:
 
 
 def _digest_of_files(*names: str) -> list[str]:
-    """Of those names that are local weights, so that changing them makes a new run."""
+    """Hashes any local weights among the names, so that changing them makes a new run."""
     digests = []
     # Built-in names win, as in `load_backbone`: `--out resnet18` holds no weights.
     for path in (Path(name) for name in names if name not in (*BUILT_IN, "pretrained", "random")):

@@ -68,7 +68,7 @@ def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Ou
 def _with_thumbnails_kept(
     context: RunContext[Recipe], identity: str, data: Data, model: Model
 ) -> Model:
-    """They go to the cache, where `--explain` finds them. The model keeps their light and focus."""
+    """Caches thumbnails for `--explain`, and returns the model with their light and focus."""
     support, gallery = model.state.support, Gallery(context.request.cache, identity)
     thumbnails: dict[str, bytes] = {}
     shown = thinned(support.images.digests, max(context.recipe.kept_examples, 1))

@@ -23,7 +23,7 @@ from train.recipes.fields import Recipe
 
 
 class Reader:
-    """It is a `second` backbone, unless the run's own is a frozen SigLIP."""
+    """Encodes names and images. It is a `second` backbone, unless the run's is a SigLIP."""
 
     def __init__(self, context: RunContext[Recipe]) -> None:
         recipe, request = context.recipe, context.request
@@ -56,7 +56,7 @@ class Reader:
         return Texts(names, vectors, self._text_fusion(vectors), sources)
 
     def described(self, images: ImageSet) -> Texts:
-        """For zero-shot, where each class needs a row of attributes."""
+        """Returns the texts for zero-shot, and refuses a name without a row of attributes."""
         if strays := self._with_given(images.classes)[len(images.classes) :]:
             raise InputError(f"The table of attributes has no row for {first_few(strays)}.")
         return self.classes(images.classes)
@@ -88,7 +88,7 @@ class Reader:
 
 
 def _refuse_twins(names: Sequence[str], texts: np.ndarray) -> None:
-    """Of classes that have only words."""
+    """Refuses two classes that have only words, and whose text vectors are equal."""
     alike = np.argwhere(np.triu(texts @ texts.T > 1 - 1e-6, 1))
     if len(alike):
         raise InputError(

@@ -64,7 +64,7 @@ class RunFolder:
             yield
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """Returns the file's bytes, or None if there is no such file."""
         path = self.path / name
         # The first byte tells an empty file from none.
         found = self.cluster.from_chief(lambda: b"+" + path.read_bytes() if path.exists() else b"")
@@ -81,7 +81,7 @@ class RunFolder:
             atomic.write_bytes(self.path / name, content)
 
     def read_json(self, name: str) -> Any:
-        """None if there is no such file."""
+        """Returns the parsed file, or None if there is no such file."""
         content = self.read(name)
         try:
             return None if content is None else json.loads(content)
@@ -136,7 +136,7 @@ class RunFolder:
             self.write_json("config.json", {"format": FORMAT, **config})
 
     def _delete(self, path: Path) -> None:
-        """Spares whatever someone else has put into one of the run's folders."""
+        """Deletes what a run wrote under `path`, and spares all other files."""
         name = path.relative_to(self.path).as_posix()
         if path.is_dir():
             for child in list(path.iterdir()):
@@ -164,7 +164,7 @@ def _parsed_config(path: Path) -> dict[str, Any] | None:
 
 
 def _has_damaged_config(path: Path) -> bool:
-    """Every run writes this table next, under this header."""
+    """Whether other files show that a run wrote the folder, despite its `config.json`."""
     splits = path / "splits.csv"
     wrote_splits = splits.is_file() and splits.read_bytes().startswith(b"image,split,group\n")
     return wrote_splits and (path / "checkpoints").is_dir()

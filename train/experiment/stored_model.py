@@ -20,7 +20,7 @@ _REBUILD = "Delete results.json in {}, and repeat the run's own command, which r
 def stored_model(
     run: Path, task: str, identity: str, export: Path | None, cache_dir: Path
 ) -> Model:
-    """`export` is the version that the run wrote, if that is still there."""
+    """Loads a run's model. `export` is the version that it wrote, if that still exists."""
     if (run / RECORD / EXTRA).exists():
         try:
             stored = Version(run / RECORD)

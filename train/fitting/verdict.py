@@ -21,7 +21,7 @@ _NEIGHBOURS = 3
 
 @dataclasses.dataclass(frozen=True)
 class Answers:
-    """What one model says."""
+    """One model's answers on both domains."""
 
     target: np.ndarray  # Probabilities `[N, classes]` for some of the target's training images.
     right_on_source: np.ndarray  # For each of the source's validation images.
@@ -29,7 +29,7 @@ class Answers:
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """Each is a percentage."""
+    """Signs that adapting did harm, each as a percentage."""
 
     separation: float  # How far apart the domains lie: 0 if mixed, 100 if wholly apart.
     variety: float  # The effective number of classes guessed, against the source-only model's.
@@ -134,7 +134,7 @@ def _mended(before: np.ndarray, after: np.ndarray, features: np.ndarray) -> floa
 
 
 def _surer_half(probabilities: np.ndarray) -> np.ndarray:
-    """Of each class's guesses, so that a class in which the model is never sure counts too."""
+    """Marks the more confident half of each class's guesses."""
     guesses, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     medians = np.zeros(probabilities.shape[1])
     for label in np.unique(guesses):

@@ -29,7 +29,7 @@ _IMAGES_AT_ONCE = 64
 
 
 def images_to_score(images: ImageSet, split: str | None) -> ImageSet:
-    """By default the test split, if there is one."""
+    """Returns the split that was asked for. The default is the test split, or else all."""
     if split is None and images.rows(TEST).size:
         split = TEST
         _LOG.info("%s: only the test split is scored; --split all scores the rest.", images.name)
@@ -43,7 +43,7 @@ def images_to_score(images: ImageSet, split: str | None) -> ImageSet:
 
 
 def without_training_images(images: ImageSet, trained_on: frozenset[str]) -> ImageSet:
-    """They would flatter the model. If there are no others, they are what was asked about."""
+    """Leaves out the images that were trained on, unless there are no others."""
     is_new = np.array([digest not in trained_on for digest in images.digests])
     if is_new.all() or not is_new.any():
         return images

@@ -79,7 +79,7 @@ def metric_name(key: str) -> str:
 
 
 def metric_value(key: str, value: float) -> str:
-    """With its unit."""
+    """Formats a value with its unit."""
     if key in _OF_KINDS and not _OF_KINDS[key].is_percent:
         return rounded(value)
     if key in _PLAIN:

@@ -61,7 +61,7 @@ class Adaptation(Task[AdaptationRecipe]):
 
 
 def _with_shared_classes(images: ImageSet) -> ImageSet:
-    """A split by class, as zero-shot data sets have, is of no use here."""
+    """Clears a split by class, as zero-shot data sets have, which is of no use here."""
     by_class = len(splits.novel_classes(images, TEST)) > 0
     return splits.cleared(images) if by_class and not images.has_user_split else images
 
@@ -78,7 +78,10 @@ def _sampled(images: ImageSet, count: int, seed: int) -> ImageSet:
 def _relabelled(target: ImageSet, source: ImageSet) -> ImageSet:
     index = {name_key(name): label for label, name in enumerate(source.classes)}
     if strangers := [name for name in target.classes if name_key(name) not in index]:
-        _LOG.warning("No class of the source, so taken as unlabelled: %s.", first_few(strangers))
+        _LOG.warning(
+            "The source lacks the classes %s, so their images count as unlabelled.",
+            first_few(strangers),
+        )
     # The last entry is where UNKNOWN, being −1, lands.
     mapping = np.array([*(index.get(name_key(name), UNKNOWN) for name in target.classes), UNKNOWN])
     return dataclasses.replace(target, labels=mapping[target.labels], classes=source.classes)

@@ -103,7 +103,7 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
 
 def _with_source(request: Request) -> tuple[_Use, str, _Use | None]:
     if request.method or request.attributes or len(request.source) > 1:
-        return _TAGS, "only it takes --method, --attributes or several sources", None
+        return _TAGS, "no other task takes --method, --attributes or several sources", None
     source = _contents(request, request.source[0], is_target=False)
     if not source.has_classes:
         return _TAGS, "the source has tags", None

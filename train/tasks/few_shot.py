@@ -91,7 +91,7 @@ def _in_closed_form(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
 
 
 def _suggest_words(findings: Findings, names: Sequence[str]) -> None:
-    """Where there is something to gain, and most names hold a word that no other does."""
+    """Suggests `--recipe accurate` if the score has room and most names hold real words."""
     words = [frozenset(re.findall(r"[a-z]{3,}", in_plain_words(name))) for name in names]
     are_telling = 2 * len(set(words) - {frozenset()}) > len(names)
     if are_telling and (not findings.expected or findings.expected.value < _GOOD_ENOUGH):

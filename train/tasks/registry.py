@@ -24,7 +24,7 @@ ENTRY_POINT = "keras_attr.tasks"
 
 
 def tasks() -> dict[str, Task[Any]]:
-    """Our own, and those that other packages list under an entry point."""
+    """Returns the tasks by name, with those that other packages list under an entry point."""
     plug_ins = [entry.load() for entry in importlib.metadata.entry_points(group=ENTRY_POINT)]
     classes: list[type[Task[Any]]] = [ZeroShot, FewShot, Adaptation, Transfer, Columns, Defects]
     found = {task.name: task() for task in (*classes, *plug_ins)}

@@ -113,7 +113,7 @@ class Transfer(Task[TransferRecipe]):
 
 
 def _in_closed_form(target: ImageSet, request: Request, recipe: TransferRecipe) -> bool:
-    """The methods that transfer are trained by gradient."""
+    """Whether the run is fitted in closed form. The methods that transfer never are."""
     if not recipe.fits_in_closed_form(len(target)) or request.method != DEFAULT_ALONE:
         return False
     if len(set(target.groups[target.splits != TEST])) < _FEWEST_IMAGES:

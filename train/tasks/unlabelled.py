@@ -16,7 +16,7 @@ _LOG = logging.getLogger(__name__)
 
 
 def with_unlabelled(images: ImageSet, request: Request, most: int) -> Data:
-    """The folder's own, and those of `--unlabelled`. A labelled file is never among them."""
+    """Adds the folder's unlabelled images and those of `--unlabelled`, less labelled files."""
     piles, in_folder = [], images.unlabelled
     if in_folder:
         # The user's test split is left for testing, labelled or not.

@@ -86,5 +86,5 @@ def _check_class_vectors(images: ImageSet, recipe: ZeroShotRecipe) -> None:
     if problem := exported.dead_classes(table):
         raise InputError(f"{problem} Add an attribute that tells the classes apart.")
     if problem := scored.dead_classes(table):
-        _LOG.warning("%s This lowers the scores, but not the export, which sees more.", problem)
+        _LOG.warning("%s This lowers the scores, but does not affect the exported model.", problem)
     _LOG.info("Class vectors: %s.", scored.describe())

@@ -80,7 +80,7 @@ class Candidate(NamedTuple):
 
 
 class FewShotFit(Fit[OutOfFoldPredictions]):
-    """Each fold weighs the views on its own training images.
+    """Fits the nearest class mean. Each fold weighs the views on its own training images.
 
     Args:
         embedder: what gave the `views`.
@@ -220,7 +220,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         return self.blender.weights(rows, self._labels[rows], self.groups[rows])
 
     def _with_guesses(self, rows: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and their labels."""
+        """Returns `rows` and the unlabelled rows whose class is clear, with their labels."""
         graph = self._graphs.under(weights)
         return graph.with_guesses((rows, self._labels[rows]), self._unlabelled)
 
@@ -234,7 +234,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         return NearestMean.fit(self.blender, weights, rows, labels, classes, self._unit, by_image)
 
     def _visual_sets(self, fold: Fold, candidates: Sequence[Candidate]) -> list[ValidationSet]:
-        """Each candidate's exam before the photographs alone."""
+        """Returns each candidate's validation set for the fold, without any words."""
         weights = self._weights(fold.train)
         labels = self._labels[fold.held_out]
         validation_sets = {}
@@ -315,7 +315,7 @@ def _without(items: list, index: int) -> list:
 
 
 def _clear_winner(right: list[np.ndarray]) -> int:
-    """The first row, unless another leads it by two standard errors (McNemar's test)."""
+    """Returns candidate 0, unless another leads it by two standard errors (McNemar's test)."""
     predictions = np.hstack(right).astype(int) if right else np.zeros((1, 1), int)
     leads = (predictions - predictions[0]).sum(axis=1)
     disagreements = (predictions != predictions[0]).sum(axis=1)

@@ -171,7 +171,7 @@ class Classes:
 def reasons_for(
     predicted: np.ndarray, winner: np.ndarray, rival: np.ndarray, transform: ClassVectorTransform
 ) -> list[tuple[str, float, bool]]:
-    """From an image's predicted attributes and two class vectors."""
+    """Returns the attributes that most raised the winner above its rival."""
     names = transform.attribute_names
     # Unstretched, each vector is its class's attributes less the usual, times an unknown length.
     vectors = np.stack([winner, rival], axis=1)[: len(names)]

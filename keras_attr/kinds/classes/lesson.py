@@ -61,7 +61,7 @@ def teach_classes(
 
 
 def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str]) -> Taught:
-    """`edited` gives the classes and their words, and the support set all else."""
+    """Fits the model again on its support set, with the classes and words of `edited`."""
     texts = (
         Texts(edited.names, edited.visual_and_text_vectors()[1], edited.text_fusion)
         if edited.text_fusion
@@ -80,7 +80,7 @@ def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str
 
 
 def _change_on_support(before: FittedState, after: FittedState) -> Change | None:
-    """Nothing can be held out of an edit. It is tried on the sample that was kept before it."""
+    """Compares both models on the stored sample, since an edit has no held-out images."""
     images, embedder = before.support.images, before.embedder
     images = images.take(np.flatnonzero(np.isin(images.digests, after.support.images.digests)))
     if not (len(images) and embedder.projections and set(embedder.viewed) <= images.views.keys()):
@@ -95,7 +95,7 @@ def _change_on_support(before: FittedState, after: FittedState) -> Change | None
 
 
 def _with_examples(support: SupportSet, name: str, more: SupportImages) -> SupportSet:
-    """An image that was known under another class moves to this one."""
+    """Adds images to a class. One that was known under another class moves to this one."""
     images = support.images.take(np.flatnonzero(~np.isin(support.images.digests, more.digests)))
     if support.summary_shares and (emptied := set(support.images.labels) - {name, *images.labels}):
         raise UsageError(
@@ -118,7 +118,7 @@ def _without_class(support: SupportSet, name: str) -> SupportSet:
 
 
 def _without_its_unlabelled(support: SupportSet, head: Classes, name: str) -> SupportSet:
-    """The images that were taken for a removed class would pull another class towards it."""
+    """Drops the unlabelled images nearest to a removed class, which would distort another."""
     if support.unlabelled is None:
         return support
     summaries = support.unlabelled["summary"].astype(np.float32)

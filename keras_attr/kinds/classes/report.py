@@ -35,9 +35,9 @@ def add_review(
     state: FittedState,
     trained_on: Dataset | None = None,
 ) -> None:
-    """The predictions' labels index `names`, and `summaries` takes rows of `dataset`.
+    """Adds scores by class, and mistakes. `summaries` takes rows of `dataset`.
 
-    The exported model learned from those images too, unless it was `trained_on` others.
+    The predictions' labels index `names`. Similar images come from `trained_on`, or else `dataset`.
     """
     predictions, rows = evaluation.predictions, evaluation.held_out.rows
     findings.metrics |= predictions.confidence_metrics() | _for_grades(predictions, names)
@@ -70,7 +70,7 @@ def add_review(
 
 
 def surest_mistakes(predictions: OutOfFoldPredictions, rows: np.ndarray) -> np.ndarray:
-    """Those are the likeliest to be wrong labels."""
+    """Returns the indices of the most confident mistakes, which are often wrong labels."""
     wrong = np.flatnonzero(predictions.labels != predictions.predicted)
     wrong = wrong[np.argsort(-predictions.probabilities[wrong], kind="stable")]
     # Zero-shot's cross-validation scores an image twice: with its class seen, and unseen.
@@ -78,7 +78,7 @@ def surest_mistakes(predictions: OutOfFoldPredictions, rows: np.ndarray) -> np.n
 
 
 def _for_grades(predictions: OutOfFoldPredictions, names: Sequence[str]) -> dict[str, float]:
-    """Classes that are named by whole numbers have an order."""
+    """Returns the share within one step, if the classes are named by whole numbers."""
     if len(names) < 3 or not all(name.isdecimal() for name in names):
         return {}
     steps = numbered(np.array(list(map(float, names))))
@@ -95,7 +95,7 @@ def _recalls(predictions: OutOfFoldPredictions) -> dict[int, float]:
 
 
 def _confusion(predictions: OutOfFoldPredictions, names: Sequence[str]) -> Confusion:
-    """Among many classes, of those with the lowest recall and what they are taken for most."""
+    """Returns the confusion matrix of the classes with the lowest recall."""
     recalls = _recalls(predictions)
     truths = sorted(sorted(recalls, key=recalls.__getitem__)[:_MOST_CHARTED_CLASSES])
     guessed = predictions.predicted[

@@ -31,7 +31,7 @@ class GzslScores:
 
     @classmethod
     def joined(cls, gzsl_folds: Sequence["GzslScores"]) -> "GzslScores":
-        """Of contests that number their classes alike, such as the folds of a cross-validation."""
+        """Concatenates scores that number their classes alike, as folds do."""
         columns = zip(*(vars(gzsl_scores).values() for gzsl_scores in gzsl_folds), strict=True)
         return cls(*map(np.concatenate, columns))
 

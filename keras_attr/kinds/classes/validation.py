@@ -115,7 +115,7 @@ class OutOfFoldPredictions:
 def predict_out_of_fold(
     validation_sets: Sequence[ValidationSet], training_scale: float
 ) -> tuple[Calibration, OutOfFoldPredictions | None]:
-    """Calibrates on every fold, and marks each under a calibration from the other folds alone."""
+    """Returns a calibration from all folds, and predictions calibrated on the other folds."""
     predictions = []
     for validation_set in validation_sets:
         others = [other for other in validation_sets if other is not validation_set]
@@ -133,7 +133,7 @@ def calibrate(
     cautious: bool = False,
     penalty_tolerance: float = 0.0,
 ) -> Calibration:
-    """Without labelled images, the scale stays what it was in training.
+    """Fits the scale, penalty and threshold. Without labels, the scale is `training_scale`.
 
     `cautious` is for zero-shot on a few classes, where the held-out ones are a poor guide. The
     penalty then spares the seen classes, and the unknown threshold spares the unseen ones.
@@ -181,7 +181,7 @@ def predictions_for(
 
 
 def gzsl_scores_of(validation_sets: Sequence[ValidationSet]) -> GzslScores | None:
-    """Seen against unseen classes, if these are zero-shot exams."""
+    """Returns the seen and unseen scores, or None unless the sets are zero-shot."""
     gzsl_folds = [
         GzslScores.of(fold.table, fold.embeddings, fold.labels, fold.seen)
         for fold in validation_sets
@@ -287,7 +287,7 @@ def imprecise_classes(predictions: OutOfFoldPredictions) -> dict[int, float]:
 
 
 def _on_unequal_classes(predictions: OutOfFoldPredictions, names: Sequence[str]) -> str:
-    """An average over classes hides a large class's mistakes, which can swamp a small class."""
+    """Returns a remark on unequal classes, whose average hides a large class's mistakes."""
     sizes = np.unique(predictions.labels, return_counts=True)[1]
     if sizes.max() < _UNEQUAL * sizes.min():
         return ""

@@ -39,7 +39,7 @@ class Words:
     text_fusion: TextFusion
 
     def weight(self, train: np.ndarray, factor: float) -> Weight:
-        """SigLIP has not learned from these images, so they test the words as they are."""
+        """Fits the words' weight on `train`, which is fair since SigLIP never learned from it."""
         import scipy.optimize  # Slow to import.
         import scipy.special
 
@@ -83,7 +83,7 @@ class Words:
 
 
 def named_bias_of(visual: list[ValidationSet]) -> float:
-    """From held-out images before the photographs alone."""
+    """Returns the bias of a class with only words, from held-out images' visual scores."""
     cosines = [np.sum(fold.embeddings * fold.table.vectors[fold.labels], axis=1) for fold in visual]
     return (
         float(_NAMED_SHARE * np.concatenate(cosines).mean()) if cosines else _UNMEASURED_NAMED_BIAS

@@ -38,7 +38,7 @@ class Column(NamedTuple):
 
 
 class ColumnScore(NamedTuple):
-    """`places` are those of the marked images among all that were held out."""
+    """One column's predictions. `places` index its images among all that were held out."""
 
     column: Column
     predictions: OutOfFoldPredictions
@@ -47,7 +47,7 @@ class ColumnScore(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ColumnPredictions:
-    """A column has no score if none of its labels could be held out."""
+    """The held-out predictions of each column that has labels to hold out."""
 
     scores: list[ColumnScore]
     unknown: np.ndarray
@@ -71,7 +71,7 @@ class ColumnPredictions:
 
 
 class ColumnFit(Fit[ColumnPredictions]):
-    """`columns` has each tag's. The other arguments are as for `FewShotFit`.
+    """Fits each column. `columns` names each tag's; the rest is as for `FewShotFit`.
 
     An `embedder` that scales the views already keeps doing so, for the columns that it has.
     """
@@ -139,7 +139,7 @@ class ColumnFit(Fit[ColumnPredictions]):
         return ColumnPredictions(scores, familiar < (self._unknown_below or -np.inf), familiar)
 
     def expected(self, predictions: ColumnPredictions, held_out: HeldOut) -> Expected | None:
-        """The mean over the columns."""
+        """Returns the mean of the columns' expected scores."""
         if not predictions.scores:
             return None
         each = list(self.each_expected(predictions, held_out).values())
@@ -177,7 +177,7 @@ class ColumnFit(Fit[ColumnPredictions]):
         return float(np.mean(list(self.plain_scores.values())))
 
     def fitted(self, rows: np.ndarray) -> tuple[Embedder, Tags]:
-        """A value that none of the `rows` has is left out."""
+        """Joins the columns' heads into one. A value that no row has is left out."""
         heads = []
         for column in self.columns:
             labelled = rows[column.labels[rows] >= 0]

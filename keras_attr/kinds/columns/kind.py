@@ -73,7 +73,7 @@ class ColumnKind(TagKind):
     def score(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]
     ) -> Scored:
-        """A value that the model lacks is a mistake, and a column that it lacks is left out."""
+        """Scores each column that the model has. A value that it lacks counts as a mistake."""
         graded = self.grade(metadata, labels, predictions)
         right = np.ones(len(predictions), bool)
         rows = []

@@ -33,9 +33,10 @@ class Placed(NamedTuple):
 
 
 def find_foreground(patches: np.ndarray, channels: int) -> Dense | None:
-    """From `[N, H, H, C]`, whose last `channels` are the last layer's. None without a background.
+    """Fits a mask of the part to patches `[N, H, H, C]`. None if there is no background.
 
     Patches differ most in whether they show the part, so their first principal axis parts them.
+    The last `channels` of C are the last layer's, and only those are used.
     """
     last, side = patches[..., -channels:], patches.shape[1]
     sample = thinned(last.reshape(-1, channels), _SAMPLED_PATCHES)
@@ -56,9 +57,9 @@ def find_foreground(patches: np.ndarray, channels: int) -> Dense | None:
 
 
 def empty_bank(patches: np.ndarray, foreground: Dense | None, last: int = 0) -> PatchBank:
-    """Its space has the main axes of these patches, halfway whitened, so that fine ones count.
+    """Returns a bank without patches, whose space is their half-whitened principal axes.
 
-    With `last`, it is just so many of their last channels, as they are.
+    With `last`, the space is just that many of their last channels, unchanged.
     """
     width = patches.shape[-1]
     foreground = foreground or Dense(np.zeros((width, 1), np.float32), np.ones(1, np.float32))
@@ -83,7 +84,7 @@ def _main_axes(patches: np.ndarray) -> Dense:
 def filled(
     bank: PatchBank, upright: list[Placed], more: list[Placed]
 ) -> tuple[PatchBank, np.ndarray]:
-    """The bank of all these pictures, and each upright one's score without its own group.
+    """Returns the bank of all pictures, and each upright one's score without its group.
 
     On a part, a patch's tolerance is fitted: some places differ between any two good parts. On a
     surface that would excuse the faults that look like its edges.
@@ -114,7 +115,7 @@ def filled(
 
 
 def with_more(bank: PatchBank, points: np.ndarray, least_distance: float) -> PatchBank:
-    """With those of `points` that are this far from it, in place of its most redundant patches."""
+    """Adds the `points` that are this far from the bank, in place of redundant patches."""
     far = points[bank.distances(points[None])[0] > least_distance]
     far = far[spread_out(far, _capacity(bank) // 2)]
     staying = bank.patches[spread_out(bank.patches, _capacity(bank) - len(far))]
@@ -122,7 +123,7 @@ def with_more(bank: PatchBank, points: np.ndarray, least_distance: float) -> Pat
 
 
 def spread_out(points: np.ndarray, most: int) -> np.ndarray:
-    """The rows of at most `most`. Each round draws those that lie far from the earlier rounds'."""
+    """Picks at most `most` rows. Each round draws those that lie far from earlier picks."""
     if len(points) <= most:
         return np.arange(len(points))
     rng, gaps, rounds = np.random.default_rng(0), np.full(len(points), 1e9), list[np.ndarray]()

@@ -35,7 +35,7 @@ _OUTPUTS = ("defect", "defect_score", "heat_map", "unknown")
 
 
 class DefectPredictions(NamedTuple):
-    """Of test images. `good_scores` are theirs, or without any good one, the training images'."""
+    """Answers for test images. Without a good one, `good_scores` are the training images'."""
 
     is_defect: np.ndarray
     answers: Answer
@@ -149,7 +149,7 @@ def inspected(model: Model, dataset: Dataset) -> Answer:
 def _each_views(
     pipeline: FeaturePipeline, pictures: Iterable[np.ndarray], count: int
 ) -> Iterator[Views]:
-    """One picture's views at a time."""
+    """Yields one picture's views at a time."""
     assert pipeline.framing
     remaining, at_once = iter(pictures), max(_PASSES_AT_ONCE // pipeline.framing.tiles**2, 1)
     with progress_bar("inspect", count, "image", delay=SECONDS_UNSHOWN) as bar:
@@ -163,7 +163,7 @@ def _each_views(
 def _placed(
     pipeline: FeaturePipeline, bank: PatchBank, pictures: Iterable[np.ndarray], groups: np.ndarray
 ) -> tuple[list[Placed], np.ndarray]:
-    """And the pictures' summaries."""
+    """Returns each picture's patches in the bank's space, and its summary."""
     placed, summaries = [], []
     for views, group in zip(
         _each_views(pipeline, pictures, len(groups)), groups.tolist(), strict=True
@@ -175,7 +175,7 @@ def _placed(
 
 
 def _turns(rows: np.ndarray, most: int) -> tuple[np.ndarray, list[float]]:
-    """Rows and angles, the coarser first. Where there is no time for all, images take turns."""
+    """Picks at most `most` pairs of a row and an angle to rotate it by, coarser angles first."""
     pairs = [
         (place, angles[(place + 3 * step) % len(angles)])
         for angles in (_TURNS, _BETWEEN_TURNS)

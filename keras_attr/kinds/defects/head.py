@@ -30,7 +30,8 @@ _STEEPNESS = 12.0  # Of the two labels' probabilities, which only order them.
 @stored_as("PatchBank")
 @dataclasses.dataclass(frozen=True)
 class PatchBank:
-    """
+    """Patches of good images, and the space in which others are compared with them.
+
     Attributes:
         space: takes a patch to where distances are measured.
         foreground: is positive for the patches of the part. The others do not count.
@@ -118,7 +119,7 @@ class DefectAnswers:
 
 @dataclasses.dataclass(frozen=True)
 class Defects:
-    """Its anchors are good images' summaries."""
+    """The head of a model of defects. Its anchors are good images' summaries."""
 
     finder: DefectAnswers
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -160,7 +161,7 @@ def inside(patches: Tensor, foreground: Dense, ops: Ops = np) -> Tensor:
 
 
 def heat_of(distances: Tensor, counts: Tensor, ops: Ops = np) -> Tensor:
-    """`[N, H, H]`, smoothed."""
+    """Returns the distances as a smoothed map `[N, H, H]`, which is 0 off the part."""
     side = counts.shape[1]
     blur = np.exp(-0.5 * (_offsets(side) / _BLUR) ** 2).astype(np.float32)
     counted = ops.where(counts, ops.reshape(distances, (-1, side, side)), 0.0)

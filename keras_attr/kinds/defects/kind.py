@@ -63,7 +63,7 @@ class DefectKind(Kind):
     }
 
     def encode(self, dataset: Dataset, recipe: FitRecipe) -> Training:
-        """The fit encodes, once it has chosen how."""
+        """Encodes nothing yet, since the fit first chooses the window and the tiles."""
         return Training(dataset, recipe, PATCHES, {})
 
     def make_fit(self, training: Training) -> DefectFit:

@@ -18,7 +18,7 @@ _IMAGES_AT_ONCE = 4
 
 
 def teach_defects(state: FittedState, lesson: Lesson, embed: Embed) -> Taught:
-    """The threshold stays, since images that are picked for their false alarms would inflate it."""
+    """Adds good images. The threshold stays, since picked false alarms would inflate it."""
     head = state.head
     assert isinstance(head, Defects)
     support, finder = state.support, head.finder

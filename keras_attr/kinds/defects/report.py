@@ -20,7 +20,7 @@ _BINS = 24
 
 
 def defect_metrics(is_defect: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    """In percent, as far as there are images for each."""
+    """Returns the rates and the AUROC in percent, as far as there are images for each."""
     metrics = {
         name: float(100 * np.mean(scores[rows] > 1))
         for name, rows in (("false_alarms", ~is_defect), ("defects_found", is_defect))
@@ -36,7 +36,7 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
 
 
 def pixel_auroc(test: Dataset, heat_maps: np.ndarray) -> float | None:
-    """Over the good images and those with a mask, each shrunk to one size."""
+    """Returns the AUROC by pixel, over the good images and those with a mask."""
     size, truths, scores = (_MASK_SIDE, _MASK_SIDE), [], []
     rows = np.array(
         [row for row in range(len(test)) if row in test.masks or not test.labels.values[row]]
@@ -128,7 +128,7 @@ def _shown(
 
 
 def _counts(good: np.ndarray, defective: np.ndarray) -> dict[str, list[float]]:
-    """Of the scores between `edges`, one of which is the threshold. The last bin takes the rest."""
+    """Returns histograms of the scores. One edge is the threshold; the end bins take the rest."""
     edges = np.geomspace(1 / 3, 9, _BINS + 1)
     counts = {
         name: np.histogram(scores.clip(edges[0], edges[-1]), edges)[0].tolist()

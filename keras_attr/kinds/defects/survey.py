@@ -1,4 +1,4 @@
-"""Looks at a few good images, and decides how all are to be seen: the window, tiles and turns."""
+"""Chooses the window, the tiles and the rotations from a few good images."""
 
 import dataclasses
 import math
@@ -30,7 +30,7 @@ class Survey(NamedTuple):
 
 
 def survey(pipeline: FeaturePipeline, contents: Sequence[bytes]) -> Survey:
-    """`contents` are the files of at most `SURVEYED_IMAGES`, each of another part."""
+    """Chooses the framing from at most `SURVEYED_IMAGES` files, each of another part."""
     size = pipeline.backbone.image_size
     whole = dataclasses.replace(pipeline, framing=Framing(size))
     pictures = [whole.pixels(content) for content in contents]
@@ -73,7 +73,7 @@ def _lie_at_any_angle(
 
 
 def _window(patches: np.ndarray, foreground: Dense) -> Window:
-    """Around every place where a part lay, with room for it to move half as far again."""
+    """Returns a box around every place where a part lay, with room for it to move further."""
     along = inside(patches, foreground)
     # The foreground has a halo, which would leave little to cut off.
     core = along >= _CORE_SHARE * along.max(axis=(1, 2), keepdims=True)

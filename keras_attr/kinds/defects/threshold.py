@@ -18,7 +18,8 @@ _ENOUGH_ALARMS = 3  # With this many expected among the good images, their own t
 
 @dataclasses.dataclass(frozen=True)
 class Threshold:
-    """
+    """The score above which an image is a defect, and how sure its rate of alarms is.
+
     Attributes:
         false_alarms: the percentage of new good images that it is meant to flag.
         low, high: where that percentage likely lies, given how few `images` set it.

@@ -51,7 +51,8 @@ class Regression(NamedTuple):
 
 
 class NumberFit(Fit[NumberPredictions]):
-    """
+    """Fits the regression, and the width of its interval.
+
     Attributes:
         shares: by view, its weight in what `fitted` gave last.
     """
@@ -191,7 +192,7 @@ def ridge(features: np.ndarray, targets: np.ndarray, noise: float, weights: np.n
 
 
 def _linear_blend(views: Views) -> LinearBlend:
-    """Under which each view of these images is centred, and as long as the others on average."""
+    """Returns a blend that centres each view, and gives all the same length on average."""
     scalings = []
     for view, centre, factors in Blender(views).unweighed.scalings:
         length = np.sqrt(np.square((views[view] - centre) * factors).sum(axis=1).mean())
@@ -221,7 +222,7 @@ def _likeliest(kernels: np.ndarray, scale: Scale, numbers: np.ndarray) -> tuple[
 
 
 def _reach(residuals: np.ndarray) -> float:
-    """What a new image's residual stays under, in the share `COVERAGE` of cases."""
+    """Returns the bound that a new image's residual stays under in `COVERAGE` of cases."""
     import scipy.special  # Slow to import.
 
     shown = len(residuals) / (len(residuals) + 1)

@@ -60,7 +60,7 @@ class PowerScale:
         return (np.sign(shifted) * abs(shifted) ** self.power)[:, None]
 
     def log_slope(self, numbers: np.ndarray) -> float:
-        """The mean, by which likelihoods under different powers can be compared."""
+        """Returns the mean log Jacobian, which makes different powers' likelihoods comparable."""
         shifted = abs(numbers + self.offset) / self.unit + 1e-12
         return float(np.mean(np.log(self.power / self.unit) + (self.power - 1) * np.log(shifted)))
 
@@ -137,7 +137,7 @@ class NumberAnswers:
 
 @dataclasses.dataclass(frozen=True)
 class Numbers:
-    """Its one name says what the numbers measure. A `period` of 0 is none."""
+    """The head of a model of numbers. Its one name says what they measure."""
 
     names: list[str]
     estimator: NumberAnswers
@@ -163,14 +163,14 @@ class Numbers:
         return HeadMetadata.of_head(self, settings={"period": self.period})
 
     def explain(self, outputs: Outputs) -> tuple[Explanation, np.ndarray]:
-        """Its lead is whatever sets the answer apart from that for the mean image."""
+        """The direction is what sets this answer apart from that for the mean image."""
         kernel = self.estimator.regression.kernel
         lead = kernel @ (outputs["embedding"] @ kernel)
         return Explanation(rounded(float(outputs["value"]))), lead
 
 
 def errors(numbers: np.ndarray, estimates: np.ndarray, period: float) -> np.ndarray:
-    """On a circle, the shorter way round."""
+    """Returns absolute errors. With a period they take the shorter way round the circle."""
     apart = abs(numbers - estimates)
     return np.minimum(apart % period, -apart % period) if period else apart
 

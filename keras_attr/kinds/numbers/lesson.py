@@ -62,7 +62,7 @@ def number_in(name: str) -> float:
 
 
 def _corrected(state: FittedState, head: Numbers, support: SupportSet) -> FittedState:
-    """A model of many images keeps only a sample. It stays, and its errors on those are fitted."""
+    """Adds a fit of the residuals on the stored sample, for a model that lacks all images."""
     images, answers = support.images, head.estimator
     embeddings = state.embedder.embed(images.wide_views())
     left_over = answers.scale.targets(images.labels) - answers.targets(embeddings)

@@ -137,7 +137,7 @@ def _short(value: float) -> str:
 
 
 def _standard_error(values: np.ndarray, held_out: HeldOut) -> float:
-    """Of their mean. A group's values add up first."""
+    """Returns the standard error of the mean, clustered by group."""
     by_group = np.bincount(numbered(held_out.groups), values - values.mean())
     correction = len(by_group) / max(len(by_group) - 1, 1) / held_out.worth
     return float(np.sqrt(correction * np.square(by_group).sum()) / len(values))

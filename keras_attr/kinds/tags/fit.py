@@ -49,7 +49,7 @@ class TagPredictions:
         return Verdicts(confidence, right, self.unknown, self.familiarity).take(whole), whole
 
     def losses(self, names: Sequence[str]) -> Losses:
-        """Lacking a tag is an answer of its own."""
+        """Returns a loss for each known label. Lacking a tag counts as a class of its own."""
         places, tags = np.nonzero(self.labels >= 0)
         answers = np.array([[f"not {name}", name] for name in names[: self.labels.shape[1]]])
         truth = self.labels[places, tags]
@@ -83,7 +83,7 @@ class _Calibration(NamedTuple):
 
 
 class TagFit(Fit[TagPredictions]):
-    """`embedder` gave the `views`, and embeds them. `plain_summaries` are the first backbone's.
+    """Fits all tags. `embedder` gave the `views`; `plain_summaries` are the first backbone's.
 
     Attributes:
         shares: for each tag of what `fitted` gave last, the weight of each view.
@@ -207,7 +207,7 @@ def predict_tags(
 
 
 def calibrated(head: Tags, train: np.ndarray, held_out: np.ndarray, labels: np.ndarray) -> Tags:
-    """For a head that was trained by gradient on the features `train`. Its decisions stay.
+    """Calibrates a head that was trained by gradient on `train`, and keeps its decisions.
 
     Training weighs rare tags up, which makes their probabilities too high.
     """
@@ -259,7 +259,7 @@ def platt(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def expected_f1(
     predictions: TagPredictions, held_out: HeldOut, plain: float | None = None
 ) -> Expected | None:
-    """None without a positive label."""
+    """Returns the F-measure with a bootstrap interval, or None without a positive label."""
     if not (predictions.labels == 1).any():
         return None
     value, trivial = _f_and_trivial(predictions.labels, predictions.present)

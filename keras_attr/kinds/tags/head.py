@@ -68,7 +68,7 @@ class TagAnswers:
 
 
 def column_marks(columns: Sequence[str]) -> np.ndarray:
-    """From each tag's column, `[columns, tags]` with a 1 for each of a column's own."""
+    """Returns a mask `[columns, tags]`, given each tag's column."""
     return (np.array(list(dict.fromkeys(columns)))[:, None] == np.array(columns)).astype("f")
 
 
@@ -109,7 +109,7 @@ class Tags:
         return HeadMetadata.of_head(self, tags=True, columns=dict(self.columns))
 
     def explain(self, outputs: Outputs) -> tuple[Explanation, np.ndarray]:
-        """Tags are no rivals, and the values of one column are."""
+        """The runner-up is another value of the winner's column, or else the next tag."""
         winner, *others = (self.names[tag] for tag in ranking(outputs))
         vectors = dict(zip(self.names, self.kernel.mean(axis=0).T, strict=True))
         rivals = [
@@ -133,7 +133,7 @@ class Tags:
         return self._with(list(names), [array[..., columns] for array in self._arrays()])
 
     def joined(self, more: "Tags") -> "Tags":
-        """With the tags of `more`, which has one member, after its own."""
+        """Appends the tags of `more`, which has one member."""
         arrays = [
             np.concatenate([old, np.broadcast_to(new, (*old.shape[:-1], new.shape[-1]))], -1)
             for old, new in zip(self._arrays(), more._arrays(), strict=True)

@@ -26,7 +26,7 @@ from keras_attr.words.text_encoder import TextEncoder
 def teach_tags(
     kind: Kind, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path
 ) -> Taught:
-    """What the lesson names is fitted again, and the other tags or columns stay as they are.
+    """Fits again the tags or columns that the lesson names, and leaves the others.
 
     A promise is about all of them, so a model that has one is fitted again whole, if it can be.
     """
@@ -97,7 +97,7 @@ def teach_tags(
 
 
 def _changes(head: Tags, lesson: Lesson) -> tuple[list[str], dict[str, str]]:
-    """In words, and as the head's `taught`."""
+    """Returns the lesson's changes in words, and the head's new `taught`."""
     changes, taught = [f"removed {name}" for name in lesson.remove], dict(head.taught)
     for name in dict.fromkeys([*lesson.examples, *lesson.absent, *lesson.described]):
         absent = () if head.columns else lesson.absent.get(name, ())

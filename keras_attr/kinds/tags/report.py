@@ -77,7 +77,7 @@ def add_tag_mistakes(
 
 
 def score_tags(metadata: HeadMetadata, labels: Labels, answers: Sequence[Prediction]) -> Scored:
-    """A tag that the model lacks is left out."""
+    """Scores the tags that the model has, and leaves out any others."""
     spelling = {name_key(name): name for name in metadata.classes}
     is_known = [name_key(name) in spelling for name in labels.names]
     names = [spelling[name_key(name)] for name in itertools.compress(labels.names, is_known)]

@@ -25,7 +25,7 @@ VOCABULARY = tuple(
 
 @dataclasses.dataclass(frozen=True)
 class TagWords:
-    """The readings are the last columns of the features.
+    """The tags' text directions. The features must end in SigLIP's image vector.
 
     Attributes:
         directions: `[tags, D]`, from each tag's own words.
@@ -36,7 +36,7 @@ class TagWords:
     sources: np.ndarray | None = None
 
     def kernel(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """From centred features and labels. Words that the labels contradict get no weight."""
+        """Returns a prior kernel for centred data. Words that labels contradict get no weight."""
         width = self.directions.shape[1]
         image_vectors, directions = features[:, -width:], self.directions
         if self.sources is not None:

@@ -26,7 +26,7 @@ class Alignment(NamedTuple):
 def align(
     codes: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, trained: Sequence[np.ndarray]
 ) -> Alignment:
-    """`labels` index `class_vectors`, and use them all. `trained` is V's kernel and bias."""
+    """Refits V's last layer, given as `trained`. `labels` index all of `class_vectors`."""
     mapping = AttributeMapping.fit(codes, labels, class_vectors)
     regressed = mapping.whitening @ mapping.to_attributes
     # The regression spans only the seen classes, so the trained V keeps half the say.

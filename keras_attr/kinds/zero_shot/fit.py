@@ -81,7 +81,7 @@ class DescribedClasses:
 
 
 class Names(NamedTuple):
-    """The classes' `texts`, and a way to get the unit readings of some rows."""
+    """The classes' text vectors, and a function that gives rows' SigLIP image vectors."""
 
     texts: np.ndarray
     image_vectors: Callable[[np.ndarray], np.ndarray]
@@ -89,7 +89,7 @@ class Names(NamedTuple):
 
 
 class NameMixer:
-    """A class's score gains `weight` times the cosine of its text with the image's reading.
+    """Adds to a class's score `weight` times the cosine of its text with the image.
 
     Without `names` it changes nothing.
     """
@@ -103,7 +103,7 @@ class NameMixer:
         rows: Sequence[np.ndarray],
         rivals: np.ndarray | None = None,
     ) -> list[ValidationSet]:
-        """Takes the weight with the best H on these validation exams, and gives them mixed."""
+        """Picks the weight with the best H on these validation sets, and returns them mixed."""
         if not (self._names and validation_sets):
             return list(validation_sets)
         image_vectors = [self._names.image_vectors(held_out) for held_out in rows]
@@ -267,14 +267,14 @@ class ZeroShotFit(Fit[OutOfFoldPredictions]):
         )
 
     def _barred(self, validation_set: ValidationSet) -> ValidationSet:
-        """Barred classes keep their numbers, and score below any other."""
+        """Lowers the barred classes' scores below all others, so that the numbering stays."""
         return dataclasses.replace(validation_set, table=validation_set.table.shifted(self._bars))
 
 
 def expected_h(
     predictions: OutOfFoldPredictions, held_out: HeldOut, classes: int, others: int
 ) -> Expected | None:
-    """`others` is how many classes the unseen ones stand in for. None without both kinds."""
+    """Returns H and its interval, if it was measured. `others` counts the unseen classes."""
     if not predictions.gzsl_scores or "h" not in predictions.zero_shot_scores:
         return None
     groups, worth = held_out.groups, held_out.worth
@@ -295,7 +295,7 @@ def h_interval(
     worth: float,
     other_classes: int = 0,
 ) -> Interval:
-    """`other_classes` is how many classes the contest's unseen ones stand in for, if any."""
+    """Returns H's interval. The held-out classes stand in for `other_classes`, if any."""
     scores = gzsl_scores.scores_of(predictions)
     seen = gzsl_scores.is_seen
     labels = gzsl_scores.labels

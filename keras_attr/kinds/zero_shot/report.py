@@ -36,7 +36,7 @@ def add_gzsl_scores(
 
 
 def warn_if_penalty_ruins(findings: Findings, trained_on: ValidationSet, penalty: float) -> None:
-    """`trained_on` are training images before the exported model, among all its classes."""
+    """Warns if the seen penalty makes the exported model fail on its training images."""
     assert trained_on.seen is not None
     gzsl_scores = GzslScores.of(
         trained_on.table, trained_on.embeddings, trained_on.labels, trained_on.seen
