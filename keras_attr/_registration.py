@@ -23,10 +23,12 @@ SAVED_CLASSES = {
         "PartEncoder",
         "SemanticHead",
         "SharedEmbedding",
+        "TransferClassifier",
         "ViewBlend",
         "ViewsHead",
         "WordsHead",
     ],
+    "keras_attr.losses": ["ClassScoreLoss", "MaskedMultilabelLoss"],
     "keras_attr.models.classifier": ["Classifier"],
     "keras_attr.models.fitted_model": ["DefectFinder"],
     "keras_attr.models": [
@@ -34,6 +36,7 @@ SAVED_CLASSES = {
         "AttributePredictor",
         "DomainConfusion",
         "LDVA",
+        "SelfTraining",
         "TargetOnly",
     ],
 }

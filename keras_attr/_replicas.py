@@ -24,3 +24,18 @@ def share_of_mean(values: Tensor, weights: Tensor | None = None) -> Tensor:
     weights = tf.ones_like(values) if weights is None else weights
     total = sum_over_replicas(tf.stop_gradient(tf.reduce_sum(weights)))
     return tf.math.divide_no_nan(tf.reduce_sum(values * weights), total)
+
+
+def mean_for_add_loss(values: Tensor) -> Tensor:
+    """The mean over the global batch, in the form that `Layer.add_loss` needs.
+
+    Replicas take turns, and share one list of a layer's losses, which each clears as it starts.
+    The sum over replicas here lets all start before any adds. Each then adds its own gradient,
+    which Keras divides by their number, and only the first adds the value.
+    """
+    share = share_of_mean(values)
+    if replica_count() == 1:
+        return share
+    fixed = tf.stop_gradient(share)
+    value = sum_over_replicas(fixed) * tf.cast(tf.equal(replica_id(), 0), share.dtype)
+    return replica_count() * (share - fixed) + value

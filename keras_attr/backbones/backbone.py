@@ -29,6 +29,11 @@ class Backbone(keras.layers.Layer):
     `maps` is `[N, H, W, C]`. `summary` describes the whole image: a transformer's class token,
     the network's second output if it has one, or else the mean of the maps.
 
+    >>> pixels = keras.Input((16, 16, 3))
+    >>> backbone = Backbone(keras.Model(pixels, keras.layers.Conv2D(8, 3)(pixels)), 16)
+    >>> backbone(np.zeros((2, 16, 16, 3)))["maps"].shape
+    TensorShape([2, 14, 14, 8])
+
     Args:
         network: gives maps, `[maps, summary]`, or tokens with the class token first.
         image_size: the side of the input in pixels.
@@ -66,6 +71,8 @@ class Backbone(keras.layers.Layer):
         self.origin = origin
         self.turns = turns
         self.built = True
+        if not self.trainable:
+            network.trainable = False
         self.family.freeze_constants(network)
 
     @property

@@ -26,6 +26,9 @@ def load_backbone(
 ) -> Backbone:
     """Builds a `Backbone`, downloading its weights if need be.
 
+    >>> load_backbone("convnet", 16)(np.zeros((2, 16, 16, 3)))["summary"].shape
+    TensorShape([2, 128])
+
     Args:
         name: `dinov2-small`, `dinov2-base`, `resnet18`, `resnet34`, `resnet50`, `siglip-base`,
             `convnet`, `alexnet`, or a ResNet, DINOv2 or SigLIP given as Hugging Face's

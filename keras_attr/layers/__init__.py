@@ -12,6 +12,7 @@ from keras_attr.layers.part_autoencoder import PartAutoencoder
 from keras_attr.layers.part_encoder import PartEncoder
 from keras_attr.layers.semantic_head import SemanticHead
 from keras_attr.layers.shared_embedding import SharedEmbedding
+from keras_attr.layers.transfer_classifier import TransferClassifier
 from keras_attr.layers.views import ImageDetails, ViewBlend, ViewsHead
 from keras_attr.layers.words_head import WordsHead
 
@@ -29,6 +30,7 @@ __all__ = [
     "PartEncoder",
     "SemanticHead",
     "SharedEmbedding",
+    "TransferClassifier",
     "ViewBlend",
     "ViewsHead",
     "WordsHead",

@@ -16,6 +16,9 @@ class ChannelGrouping(keras.layers.Layer):
     A fully connected layer on the pooled map. Its bias is one vector a part, which
     `LDVA.adapt` sets by clustering; its kernel starts at zero and learns what varies by image.
     With `by_image=False` there is no kernel, whose size is parts · C².
+
+    >>> ChannelGrouping(parts=4)(np.ones((2, 7, 7, 8))).shape
+    TensorShape([2, 4, 8])
     """
 
     def __init__(self, parts: int = 4, by_image: bool = True, **kwargs: Any) -> None:
@@ -24,6 +27,7 @@ class ChannelGrouping(keras.layers.Layer):
             raise ValueError(f"parts must be at least 1. Received: {parts}")
         self.parts = parts
         self.by_image = by_image
+        self.input_spec = keras.InputSpec(ndim=4)
 
     def build(self, maps_shape: Shape) -> None:
         channels = maps_shape[-1]

@@ -9,13 +9,30 @@ from keras import ops
 
 from keras_attr._types import Config, Tensor
 from keras_attr.heads.class_table import ClassTable, similarity
+from keras_attr.losses import ClassScoreLoss
+
+
+def as_views(encoded: Any) -> dict[str, Any]:
+    """A plain tensor, or its shape, serves as both the `code` and the `summary`."""
+    return encoded if isinstance(encoded, dict) else {"code": encoded, "summary": encoded}
 
 
 class ClassHead(keras.layers.Layer):
-    """The task predictor V: a `PartEncoder`'s dict to class scores `[N, classes]`.
+    """The task predictor V: a `PartEncoder`'s dict, or a code `[N, D]`, to scores `[N, classes]`.
 
     A head embeds the code and compares it with one vector a class, so classes can be added to an
     exported model without training. Subclasses give `embed`, `class_table` and `metric`.
+    Scores are float32, and are logits only once they are multiplied by `scale`. So compile a model
+    with `loss=head.loss()`.
+
+    >>> class Axes(ClassHead):
+    ...     def embed(self, encoded):
+    ...         return encoded["code"]
+    ...
+    ...     def class_table(self):
+    ...         return np.eye(2), np.zeros(2)
+    >>> Axes()(np.array([[1.0, 0.0]])).numpy().tolist()
+    [[1.0, 0.0]]
 
     Args:
         scale: what the scores are multiplied by in the cross-entropy.
@@ -50,14 +67,17 @@ class ClassHead(keras.layers.Layer):
         raise NotImplementedError
 
     def call(self, encoded: dict[str, Tensor]) -> Tensor:
-        vectors, bias = self.class_table()
-        return similarity(self.embed(encoded), vectors, self.metric, ops) + bias
+        embedding = ops.cast(self.embed(as_views(encoded)), "float32")
+        vectors, bias = (ops.cast(array, "float32") for array in self.class_table())
+        return similarity(embedding, vectors, self.metric, ops) + bias
+
+    def loss(self) -> keras.losses.Loss:
+        """Cross-entropy (Eq. 10) on the scaled scores, for integer labels."""
+        return ClassScoreLoss(self.scale)
 
     def task_loss(self, labels: Tensor, scores: Tensor) -> Tensor:
-        """Cross-entropy (Eq. 10) for integer `labels` `[N]`; gives `[N]`."""
-        truth = ops.one_hot(ops.cast(labels, "int32"), scores.shape[-1])
-        logits = ops.cast(scores, "float32") * self.scale
-        return -ops.sum(truth * ops.log_softmax(logits, axis=-1), axis=-1)
+        """`loss` for each image: integer `labels` `[N]` give `[N]`."""
+        return self.loss().call(labels, scores)
 
     def get_config(self) -> Config:
         return super().get_config() | {"scale": self.scale, "class_names": self.class_names}

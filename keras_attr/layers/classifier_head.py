@@ -9,12 +9,19 @@ from keras import ops
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.layers._norms import unit_length
-from keras_attr.layers.class_head import ClassHead
+from keras_attr.layers._sublayers import inherited
+from keras_attr.layers.class_head import ClassHead, as_views
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
 class ClassifierHead(ClassHead):
     """V of Eq. 10–11: one learned vector a class.
+
+    >>> head = ClassifierHead(3)
+    >>> model = keras.Sequential([PartEncoder(), head])
+    >>> model.compile("adam", head.loss())
+    >>> model(np.ones((2, 7, 7, 8))).shape
+    TensorShape([2, 3])
 
     Args:
         classes: how many classes there are.
@@ -33,12 +40,13 @@ class ClassifierHead(ClassHead):
         self.cosine = cosine
         self.metric = "cosine" if cosine else "dot"
         if hidden_units:
-            self.hidden = keras.layers.Dense(hidden_units, "relu", dtype=self.dtype_policy)
+            self.hidden = keras.layers.Dense(hidden_units, "relu", **inherited(self))
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:
+        code_shape = as_views(encoded_shape)["code"]
         if self.hidden_units:
-            self.hidden.build(encoded_shape["code"])
-        width = self.hidden_units or encoded_shape["code"][-1]
+            self.hidden.build(code_shape)
+        width = self.hidden_units or code_shape[-1]
         self.class_vectors = self.add_weight((self.classes, width), "glorot_uniform")
         self.class_bias = self.add_weight((self.classes,), "zeros", trainable=not self.cosine)
 

@@ -19,6 +19,10 @@ class CosineReluAttention(keras.layers.Layer):
 
     Call it with target classifiers `[M, K]` and source classifiers `[M, L]`; it gives `[K, L]`.
     A target that resembles no source, for which the equation divides by zero, weights all alike.
+    Both inputs are weights, so call it inside a layer or a model, as `TransferClassifier` does.
+
+    >>> CosineReluAttention()(np.array([[1.0], [0.0]]), np.eye(2)).numpy().tolist()
+    [[1.0, 0.0]]
 
     Args:
         own_columns: for each target, its own column among the sources, or −1. It gets no weight.
@@ -41,15 +45,15 @@ class CosineReluAttention(keras.layers.Layer):
                 f"own_columns must give each of {targets} targets one of {sources} sources, and "
                 f"leave it another. Received: {self.own_columns}"
             )
-        even = ops.convert_to_tensor(allowed / allowed.sum(axis=1, keepdims=True), target.dtype)
+        even = ops.convert_to_tensor(allowed / allowed.sum(axis=1, keepdims=True), "float32")
         if self.uniform:
-            return even
+            return ops.cast(even, target.dtype)
         cosine = ops.matmul(ops.transpose(unit_length(target, 0)), unit_length(source, 0))
+        cosine = ops.cast(cosine, "float32")
         weights = ops.relu(cosine) * ops.convert_to_tensor(allowed * 1.0, cosine.dtype)
         total = ops.sum(weights, axis=1, keepdims=True)
-        return ops.where(
-            total > _SMALLEST_TOTAL, weights / ops.maximum(total, _SMALLEST_TOTAL), even
-        )
+        shares = weights / ops.maximum(total, _SMALLEST_TOTAL)
+        return ops.cast(ops.where(total > _SMALLEST_TOTAL, shares, even), target.dtype)
 
     def get_config(self) -> Config:
         return super().get_config() | {"own_columns": self.own_columns, "uniform": self.uniform}

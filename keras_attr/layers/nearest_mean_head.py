@@ -5,18 +5,27 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.whitening import within_class_whitening
 from keras_attr.layers._norms import unit_length
-from keras_attr.layers.class_head import ClassHead
+from keras_attr.layers.class_head import ClassHead, as_views
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
 class NearestMeanHead(ClassHead):
     """Scores each class by nearness to the mean embedding of its examples, held in `class_means`.
+
+    `adapt` sets its weights, and gradients do not.
+
+    >>> head = NearestMeanHead(2)
+    >>> codes = np.eye(2, dtype="float32")
+    >>> head.adapt(codes, labels=np.array([1, 0]))
+    >>> np.argmax(head(codes), axis=1).tolist()
+    [1, 0]
 
     Args:
         classes: how many classes there are.
@@ -41,18 +50,31 @@ class NearestMeanHead(ClassHead):
         self.summary_share = summary_share
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:
-        widths = [encoded_shape[name][-1] for name in self.shares()]
+        widths = [as_views(encoded_shape)[name][-1] for name in self.shares()]
         self.class_means = self.add_weight((self.classes, sum(widths)), "zeros", trainable=False)
         self.centres = [self.add_weight((w,), "zeros", trainable=False) for w in widths]
         self.whitenings = [self.add_weight((w, w), "identity", trainable=False) for w in widths]
 
     def adapt(self, encoded: dict[str, np.ndarray], labels: np.ndarray) -> None:
-        """Learns from labelled images to centre its inputs, and to whiten them within classes."""
+        """Learns from labelled images to centre its inputs, and to whiten them within classes.
+
+        If the labels are this head's classes, numbered from 0, it takes their means too.
+        """
+        encoded = as_views(encoded)
         if not self.built:
             self.build({name: value.shape for name, value in encoded.items()})
         for index, name in enumerate(self.shares()):
             self.centres[index].assign(encoded[name].mean(axis=0))
             self.whitenings[index].assign(within_class_whitening(encoded[name], labels))
+        if np.array_equal(np.unique(labels), np.arange(self.classes)):
+            embeddings = np.asarray(self.embed(encoded), np.float32)
+            self.class_means.assign(ClassTable.of_means(embeddings, labels, self.metric).vectors)
+
+    def call(self, encoded: dict[str, Tensor], training: bool | None = None) -> Tensor:
+        if training:
+            message = "NearestMeanHead has no class means to train against. Call adapt first."
+            tf.debugging.Assert(ops.any(ops.not_equal(self.class_means, 0)), [message])
+        return super().call(encoded)
 
     def embed(self, encoded: dict[str, Tensor]) -> Tensor:
         pieces = []

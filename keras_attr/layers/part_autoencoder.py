@@ -13,7 +13,11 @@ class PartAutoencoder(keras.layers.Layer):
     """Eq. 6–7: π_m = P_m·z_m, and z_m ≈ D_mᵀ·π_m.
 
     `part_features` `[N, parts, C]` gives `code` `[N, parts, prototypes]` and `reconstruction`
-    `[N, parts, C]`.
+    `[N, parts, C]`. Only a loss on the reconstruction trains D, and `PartEncoder` adds that one.
+
+    >>> code, reconstruction = PartAutoencoder(prototypes=16)(np.ones((2, 4, 8)))
+    >>> code.shape, reconstruction.shape
+    (TensorShape([2, 4, 16]), TensorShape([2, 4, 8]))
 
     Args:
         prototypes: K.
@@ -30,6 +34,7 @@ class PartAutoencoder(keras.layers.Layer):
         self.prototypes = prototypes
         self.softmax = softmax
         self.l2 = l2
+        self.input_spec = keras.InputSpec(ndim=3)
 
     def build(self, part_features_shape: Shape) -> None:
         _, parts, channels = part_features_shape

@@ -9,13 +9,18 @@ import numpy as np
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.layers._norms import unit_length
-from keras_attr.layers.class_head import ClassHead
-from keras_attr.losses import margin_loss
+from keras_attr.layers._sublayers import inherited
+from keras_attr.layers.class_head import ClassHead, as_views
+from keras_attr.losses import ClassScoreLoss
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
 class SemanticHead(ClassHead):
     """Predicts attributes V(π) and scores each class by their cosine with its vector σ_y.
+
+    >>> head = SemanticHead(np.array([[1, 0, 1], [0, 1, 1]]))
+    >>> head(np.ones((5, 8))).shape
+    TensorShape([5, 2])
 
     Args:
         class_attributes: `[classes, attributes]`. In training, give the seen classes only.
@@ -44,13 +49,13 @@ class SemanticHead(ClassHead):
         self.class_attributes.assign(np.asarray(class_attributes, np.float32))
         self.class_bias = self.add_weight(shape[:1], "zeros", trainable=False)
         self.projection = [
-            keras.layers.Dense(units, activation, dtype=self.dtype_policy)
+            keras.layers.Dense(units, activation, **inherited(self))
             for units, activation in ((hidden_units, "relu"), (shape[1], None))
             if units
         ]
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:
-        shape = encoded_shape[self.reads]
+        shape = as_views(encoded_shape)[self.reads]
         for layer in self.projection:
             layer.build(shape)
             shape = layer.compute_output_shape(shape)
@@ -64,10 +69,8 @@ class SemanticHead(ClassHead):
     def class_table(self) -> tuple[Tensor, Tensor]:
         return unit_length(self.class_attributes), self.class_bias
 
-    def task_loss(self, labels: Tensor, scores: Tensor) -> Tensor:
-        if self.margin is None:
-            return super().task_loss(labels, scores)
-        return margin_loss(labels, keras.ops.cast(scores, "float32"), self.margin)
+    def loss(self) -> keras.losses.Loss:
+        return ClassScoreLoss(self.scale, self.margin)
 
     def with_classes(
         self,

@@ -10,7 +10,11 @@ from keras_attr._types import Config, Shape, Tensor
 
 @keras.saving.register_keras_serializable(package="keras_attr")
 class SharedEmbedding(keras.layers.Layer):
-    """Eq. 1 of attribute transfer: X′ = X·W_shared + b, from `[N, D]` to `[N, units]`."""
+    """Eq. 1 of attribute transfer: X′ = X·W_shared + b, from `[N, D]` to `[N, units]`.
+
+    >>> SharedEmbedding(8)(np.ones((2, 5))).shape
+    TensorShape([2, 8])
+    """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -18,10 +18,16 @@ from keras_attr.layers.class_head import ClassHead
 class ImageDetails(keras.layers.Layer):
     """An image's `contents`, `texture`, `layout` and `colour`, and the `late_maps` for its parts.
 
-        details = ImageDetails()(backbone.with_earlier_maps(pixels), pixels)
+    It has no weights, and always computes in float32. Pixels lie in 0–255.
 
-    It has no weights. Pixels lie in 0–255.
+    >>> pixels = np.zeros((2, 16, 16, 3))
+    >>> features = load_backbone("convnet", 16).with_earlier_maps(pixels)
+    >>> ImageDetails()(features, pixels)["colour"].shape
+    TensorShape([2, 512])
     """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"dtype": "float32"})
 
     def call(self, features: dict[str, Tensor], pixels: Tensor) -> dict[str, Tensor]:
         return details_of(features, ops.cast(pixels, "float32"), ops)
@@ -31,6 +37,13 @@ class ImageDetails(keras.layers.Layer):
 class ViewBlend(keras.layers.Layer):
     """A dict of views to one vector `[N, D]`: each centred and at unit length, side by side.
 
+    Its weights are fitted in closed form, and start as those that change nothing. It always
+    computes in float32.
+
+    >>> views = {"code": np.ones((2, 6)), "summary": np.ones((2, 4))}
+    >>> ViewBlend({"code": 6, "summary": 4})(views).shape
+    TensorShape([2, 10])
+
     Args:
         widths: of each view, in their order.
         axes: if not 0, the views are then weighed, whitened along this many axes, and brought to
@@ -38,13 +51,17 @@ class ViewBlend(keras.layers.Layer):
     """
 
     def __init__(self, widths: Mapping[str, int], axes: int = 0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**kwargs | {"dtype": "float32"})
         self.widths = dict(widths)
         self.axes = axes
         self.width = sum(widths.values())
-        shapes: list[tuple[int, ...]] = [(width,) for width in widths.values() for _ in range(2)]
-        shapes += [(self.width,), (self.width,), (self.width, axes), (axes,)] if axes else []
-        self.arrays = [self.add_weight(shape, "zeros", trainable=False) for shape in shapes]
+        starts: list[tuple[tuple[int, ...], str]] = []
+        for width in widths.values():
+            starts += [((width,), "zeros"), ((width,), "ones")]
+        if axes:
+            starts += [((self.width,), "ones"), ((self.width,), "zeros")]
+            starts += [((self.width, axes), "zeros"), ((axes,), "ones")]
+        self.arrays = [self.add_weight(shape, start, trainable=False) for shape, start in starts]
         self.built = True
 
     @classmethod
@@ -70,13 +87,19 @@ class ViewBlend(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable(package="keras_attr")
 class ViewsHead(ClassHead):
-    """Scores each of `classes` by the cosine of its vector with the `blend` of an image's views."""
+    """Scores each of `classes` by the cosine of its vector with the `blend` of an image's views.
+
+    Training by gradient may take the vectors off unit length, and the scores are then products.
+
+    >>> ViewsHead(ViewBlend({"code": 6}), classes=3)({"code": np.ones((2, 6))}).shape
+    TensorShape([2, 3])
+    """
 
     def __init__(self, blend: ViewBlend, classes: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.blend = blend
         self.reads_details = "texture" in blend.widths
-        self.class_vectors = self.add_weight((classes, blend.width), "zeros", trainable=False)
+        self.class_vectors = self.add_weight((classes, blend.width), "glorot_uniform")
         self.class_bias = self.add_weight((classes,), "zeros", trainable=False)
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:

@@ -9,7 +9,7 @@ from keras import ops
 from keras_attr._types import Config, Shape, Tensor
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.layers._norms import unit_length
-from keras_attr.layers.class_head import ClassHead
+from keras_attr.layers.class_head import ClassHead, as_views
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
@@ -17,6 +17,10 @@ class WordsHead(ClassHead):
     """Embeds as `looks` does, and appends SigLIP's summary of the image at unit length.
 
     That summary is the `reading` where a `Classifier` has a `reader`, and else the `summary`.
+
+    >>> head = WordsHead(SemanticHead(np.eye(3)), table_shape=(5, 3 + 4))
+    >>> head({"code": np.ones((2, 6)), "summary": np.ones((2, 4))}).shape
+    TensorShape([2, 5])
 
     Args:
         looks: a built head that scores by cosine. Its own classes are not used.
@@ -27,12 +31,12 @@ class WordsHead(ClassHead):
         super().__init__(**kwargs)
         self.looks = looks
         self.reads_details = looks.reads_details
-        self.class_vectors = self.add_weight(tuple(table_shape), "zeros", trainable=False)
+        self.class_vectors = self.add_weight(tuple(table_shape), "glorot_uniform")
         self.class_bias = self.add_weight(tuple(table_shape[:1]), "zeros", trainable=False)
 
     def build(self, encoded_shape: dict[str, Shape]) -> None:
         if not self.looks.built:
-            self.looks.build(encoded_shape)
+            self.looks.build(as_views(encoded_shape))
 
     def embed(self, encoded: dict[str, Tensor]) -> Tensor:
         reading = encoded["reading"] if "reading" in encoded else encoded["summary"]

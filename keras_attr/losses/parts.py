@@ -15,6 +15,9 @@ def compactness_loss(attention: Tensor, normalize: bool = True) -> Tensor:
     """L_dis (Eq. 4), summed over parts: attention times its squared distance from the peak.
 
     Coordinates run from 0 to 1 when normalised, and count cells otherwise.
+
+    >>> float(compactness_loss(np.array([[[[0.75, 0.25]]]]))[0])
+    0.25
     """
     height, width = attention.shape[2:]
     maps = _flat(attention, normalize)
@@ -32,6 +35,10 @@ def diversity_loss(attention: Tensor, margin: float = 0.02, normalize: bool = Tr
     """L_div (Eq. 5), summed over parts: attention times the strongest other part, less ζ.
 
     When normalised, the other parts' maps are scaled to a peak of 1.
+
+    >>> apart = np.array([[[[1.0, 0.0]], [[0.0, 1.0]]]])
+    >>> float(diversity_loss(apart, margin=0)[0])
+    0.0
     """
     maps = rivals = _flat(attention, normalize)
     if normalize:
@@ -44,7 +51,11 @@ def diversity_loss(attention: Tensor, margin: float = 0.02, normalize: bool = Tr
 def part_loss(
     attention: Tensor, diversity_weight: float = 1.0, margin: float = 0.02, normalize: bool = True
 ) -> Tensor:
-    """ℓ_part (Eq. 3): L_dis + λ·L_div, with `diversity_weight` as λ and `margin` as ζ."""
+    """ℓ_part (Eq. 3): L_dis + λ·L_div, with `diversity_weight` as λ and `margin` as ζ.
+
+    >>> part_loss(np.ones((2, 4, 7, 7))).shape
+    TensorShape([2])
+    """
     return compactness_loss(attention, normalize) + diversity_weight * diversity_loss(
         attention, margin, normalize
     )
@@ -52,5 +63,5 @@ def part_loss(
 
 def _flat(attention: Tensor, normalize: bool) -> Tensor:
     _, parts, height, width = attention.shape
-    maps = ops.reshape(attention, (-1, parts, height * width))
+    maps = ops.reshape(ops.cast(attention, "float32"), (-1, parts, height * width))
     return maps / (ops.sum(maps, axis=-1, keepdims=True) + _EPSILON) if normalize else maps

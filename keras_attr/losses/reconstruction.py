@@ -10,6 +10,10 @@ def reconstruction_loss(part_features: Tensor, reconstruction: Tensor) -> Tensor
 
     Dividing by C makes the weight independent of the backbone's width. The target is held fixed,
     or a trainable backbone could lower the loss by forgetting the image.
+
+    >>> float(reconstruction_loss(np.ones((1, 4, 8)), np.zeros((1, 4, 8)))[0])
+    4.0
     """
-    error = ops.square(ops.stop_gradient(part_features) - reconstruction)
+    target = ops.stop_gradient(ops.cast(part_features, "float32"))
+    error = ops.square(target - ops.cast(reconstruction, "float32"))
     return ops.sum(ops.mean(error, axis=-1), axis=-1)

@@ -7,6 +7,7 @@ import keras
 
 from keras_attr._types import Config, Tensor
 from keras_attr.layers import AttributeClassifiers, CombinedClassifier, CosineReluAttention
+from keras_attr.layers._sublayers import inherited
 from keras_attr.losses import masked_multilabel_loss
 from keras_attr.models.attribute_model import AttributeModel
 
@@ -17,6 +18,14 @@ class AttentionTransfer(AttributeModel):
 
     Trains on Eq. 5: the combined classifier's loss, plus `side_weight` times the losses of the
     source and of the target classifiers. `AttributeModel` describes inputs and batches.
+    Inside another model it has no source labels, so use `TransferClassifier` there for Eq. 5.
+
+    >>> model = AttentionTransfer(target_attributes=3, source_attributes=6)
+    >>> model.compile("sgd")
+    >>> features = np.ones((4, 5))
+    >>> inputs = {"target": features, "source": features, "source_labels": np.ones((4, 6))}
+    >>> sorted(model.train_on_batch(inputs, np.ones((4, 3)), return_dict=True))
+    ['combined', 'loss', 'source', 'target']
 
     Args:
         target_attributes: K.
@@ -39,9 +48,9 @@ class AttentionTransfer(AttributeModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(("combined", "source", "target"), target_attributes, units, l2, **kwargs)
-        self.source = AttributeClassifiers(source_attributes)
-        self.attention = CosineReluAttention(own_columns, uniform)
-        self.combined = CombinedClassifier()
+        self.source = AttributeClassifiers(source_attributes, **inherited(self))
+        self.attention = CosineReluAttention(own_columns, uniform, **inherited(self))
+        self.combined = CombinedClassifier(**inherited(self))
         self.side_weight = side_weight
 
     def attention_weights(self) -> Tensor:
@@ -53,12 +62,12 @@ class AttentionTransfer(AttributeModel):
 
     def _terms(self, data: dict[str, Tensor]) -> dict[str, Tensor]:
         target = self.embedding(data["target"])
-        source = self.embedding(data["source"])
-        terms = {
-            "combined": self._target_loss(data, self._classify(target)),
-            "source": masked_multilabel_loss(data["source_labels"], self.source(source)),
-            "target": self._target_loss(data, self.target(target)),
-        }
+        logits = self._classify(target)
+        terms = {"combined": self._target_loss(data, logits), "source": 0.0, "logits": logits}
+        if "source" in data:
+            source = self.source(self.embedding(data["source"]))
+            terms["source"] = masked_multilabel_loss(data["source_labels"], source)
+        terms["target"] = self._target_loss(data, self.target(target))
         sides = terms["source"] + terms["target"]
         return terms | {"loss": terms["combined"] + self.side_weight * sides}
 

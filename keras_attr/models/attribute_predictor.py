@@ -18,19 +18,20 @@ from keras_attr.heads.novelty import NoveltyScorer
 from keras_attr.kinds.tags.head import TagAnswers, column_marks
 from keras_attr.layers import PartEncoder, ViewBlend
 from keras_attr.layers._norms import unit_length
-from keras_attr.losses import masked_multilabel_loss
+from keras_attr.losses.multilabel import cell_weights, masked_multilabel_loss
+from keras_attr.models.multilabel import MultilabelModel, VariableL2
 from keras_attr.models.reading import detailed, feature_shapes, read
-from keras_attr.models.tracked import TrackedModel
+from keras_attr.models.tracked import apply_gradients
 
 
 @keras.saving.register_keras_serializable(package="keras_attr")
-class AttributePredictor(TrackedModel):
+class AttributePredictor(MultilabelModel):
     """Pixels to attribute probabilities `[N, K]`: a backbone and one matrix.
 
     With several `members` it averages their probabilities. Fitting it on (pixels, labels) or
     (pixels, labels, weights) fine-tunes the backbone with the masked loss; batch norm keeps its
     statistics, because scarce labels make small batches. `l2` is a variable that weights a penalty
-    on the matrix.
+    on the matrix. A `loss` and metrics from `compile` see the probabilities.
 
     For tags from words, `reader` is a SigLIP whose summary is joined to the backbone's. If the
     backbone is a SigLIP itself, `unit_summary` makes the matrix give cosines.
@@ -41,6 +42,10 @@ class AttributePredictor(TrackedModel):
     With an `encoder` for the parts and a `blend`, the matrix meets all of an image's views, and
     `unit_summary` appends the reading. `columns` has each attribute's label column, if an image has
     just one attribute of each.
+
+    >>> model = AttributePredictor(load_backbone("convnet", 16), ["red", "striped"])
+    >>> model(np.zeros((1, 16, 16, 3))).numpy().tolist()
+    [[0.5, 0.5]]
     """
 
     def __init__(
@@ -72,13 +77,16 @@ class AttributePredictor(TrackedModel):
             encoder.build(shapes)
         reading = shapes["reading" if reader else "summary"][-1] or 0
         embedded = blend.width + reading * unit_summary if blend else width
-        self.kernel = self.add_weight((members, embedded, len(attribute_names)), "zeros")
-        self.bias = self.add_weight((members, len(attribute_names)), "zeros")
+        self.kernel = self.add_weight(
+            (members, embedded, len(attribute_names)), "zeros", autocast=False
+        )
+        self.bias = self.add_weight((members, len(attribute_names)), "zeros", autocast=False)
         self.l2 = self.add_weight((), "zeros", trainable=False)
+        self.kernel.regularizer = VariableL2(self.l2)
         self.anchors = anchors
         by_tag = [(len(attribute_names),)] * 3
         self.finish = [
-            self.add_weight(shape, "zeros", trainable=False)
+            self.add_weight(shape, "zeros", trainable=False, autocast=False)
             for shape in ([*by_tag, (anchors, width), (1,)] if anchors else [])
         ]
         self.built = True
@@ -95,7 +103,7 @@ class AttributePredictor(TrackedModel):
         """From pixels or a dict of features: `code`, `scores` and `probabilities`, and with
         anchors `present`, `unknown` and `unknown_score`.
         """
-        code, summary = self._embedded(inputs)
+        code, summary = (ops.cast(vector, "float32") for vector in self._embedded(inputs))
         if self.anchors:
             slopes, offsets, thresholds, anchors, least = (w.value for w in self.finish)
             by_tag = self.kernel.value, self.bias[:, None], slopes, offsets, thresholds
@@ -132,27 +140,38 @@ class AttributePredictor(TrackedModel):
         if not (self.blend and self.encoder):
             return unit_length(summary) if self.unit_summary else summary, summary
         views = detail_views(features, ops) | {
-            "code": self.encoder(features)["code"],
+            "code": self.encoder(features, add_losses=False)["code"],
             "summary": summary,
         }
         pieces = [self.blend({view: views[view] for view in self.blend.widths})]
         return ops.concatenate(pieces + [unit_length(reading)] * self.unit_summary, -1), summary
 
     def train_step(self, data: tuple[Tensor, ...]) -> dict[str, Tensor]:
-        pixels, *by_label = data
-        labels, *weights = (ops.repeat(x[:, None], self.members, axis=1) for x in by_label)
         with tf.GradientTape() as tape:
-            logits = self.member_logits(self.answer(pixels)["code"])
-            loss = masked_multilabel_loss(labels, logits, *weights)
-            loss += self.l2 * ops.sum(ops.square(self.kernel)) / replica_count()
+            loss = self._loss(data) + sum(self.losses) / replica_count()
         variables = self.trainable_weights
-        gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
-        self.optimizer.apply(gradients, variables)
-        return self._report({"loss": loss})
+        gradients = self._gradients(tape, loss, variables, unconnected_gradients="zero")
+        apply_gradients(self.optimizer, gradients, variables)
+        return self._report({"loss": loss}, data[1])
+
+    def test_step(self, data: tuple[Tensor, ...]) -> dict[str, Tensor]:
+        return self._report({"loss": self._loss(data)}, data[1])
+
+    def _loss(self, data: tuple[Tensor, ...]) -> Tensor:
+        """This replica's share. It updates the metrics too."""
+        pixels, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        if labels is None:
+            raise ValueError("AttributePredictor trains on (pixels, labels). Received no labels.")
+        answer = self.answer(pixels)
+        self.compute_metrics(pixels, labels, answer["probabilities"], weights)
+        if self.loss is not None:
+            return self._compiled_loss(labels, answer["probabilities"], weights)
+        weights = cell_weights(labels, weights)[:, None]
+        labels = ops.repeat(labels[:, None], self.members, axis=1)
+        return masked_multilabel_loss(labels, self.member_logits(answer["code"]), weights)
 
     def get_config(self) -> Config:
-        return {
-            "name": self.name,
+        return super().get_config() | {
             "backbone": keras.saving.serialize_keras_object(self.backbone),
             "attribute_names": self.attribute_names,
             "members": self.members,

@@ -31,9 +31,10 @@ class Classifier(LDVA):
     Calling it gives class scores `[N, classes]`, less the seen penalty. `answer` gives
     probabilities = softmax(scale · those scores), and tells which images are unknown.
 
-        model = keras.saving.load_model("runs/my-run/model.keras")
-        answer = model.answer(pixels)
-        best = [model.classes[index] for index in np.argmax(answer["probabilities"], axis=1)]
+    >>> head = ClassifierHead(2, class_names=["cat", "dog"])
+    >>> model = Classifier(PartEncoder(), head, load_backbone("convnet", 16))
+    >>> model.answer(np.zeros((1, 16, 16, 3)))["probabilities"].shape
+    TensorShape([1, 2])
 
     Args:
         encoder: turns the backbone's features into a code; `None` uses its summary as it is.
@@ -123,7 +124,9 @@ class Classifier(LDVA):
             Dense(floats(self.scene)[:-1, None], floats(self.scene)[-1:]) if self.scene else None
         )
         novelty = NoveltyScorer(self.anchors.value, least, share, scene)
-        return novelty(encoded["summary"], ops, scores - self.head.class_table()[1]) | {
+        return novelty(
+            ops.cast(encoded["summary"], "float32"), ops, scores - self.head.class_table()[1]
+        ) | {
             "scores": scores,
             "probabilities": ops.softmax(calibration.scale * (scores - self.penalties())),
         }

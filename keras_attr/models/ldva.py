@@ -14,8 +14,9 @@ from keras_attr.backbones import Backbone
 from keras_attr.backbones.backbone import turned_views
 from keras_attr.heads.embedding import no_attention
 from keras_attr.layers import ClassHead, PartEncoder
+from keras_attr.layers.part_encoder import LOSS_SETTINGS
 from keras_attr.losses import compactness_loss, diversity_loss, reconstruction_loss
-from keras_attr.models.tracked import Optimized, TrackedModel
+from keras_attr.models.tracked import Optimized, TrackedModel, apply_gradients
 from keras_attr.presets import SMALLEST_BATCH
 
 _TERMS = ("task", "compactness", "diversity", "reconstruction", "accuracy")
@@ -26,11 +27,15 @@ class LDVA(TrackedModel):
     """Class scores from attended parts, trained on Eq. 12: ℓ_part + ℓ_prob + ℓ_task.
 
     Inputs are pixels in 0–255, or a backbone's `{"maps", "summary"}`. Labels are integers.
+    A `loss` from `compile` replaces ℓ_task, and like the metrics it sees the unscaled scores.
+    Inside another model, it adds ℓ_part and ℓ_prob to that model's loss.
 
-        model = LDVA(PartEncoder(), SemanticHead(class_attributes), load_backbone("resnet18"))
-        model.adapt(dataset)
-        model.compile("adam")
-        model.fit(dataset)
+    >>> model = LDVA(PartEncoder(), SemanticHead(np.eye(3)), load_backbone("convnet", 16))
+    >>> pixels = np.random.default_rng(0).uniform(0, 255, (6, 16, 16, 3))
+    >>> model.adapt(pixels)
+    >>> model.compile("adam", metrics=["sparse_top_k_categorical_accuracy"])
+    >>> model.predict(pixels, verbose=0).shape
+    (6, 3)
 
     Args:
         encoder: turns features into the code π. With `None`, the code is the backbone's summary.
@@ -64,6 +69,11 @@ class LDVA(TrackedModel):
         self.diversity_margin = diversity_margin
         self.reconstruction_weight = reconstruction_weight
         self.alternate = alternate
+        for name, default in LOSS_SETTINGS.items():
+            if getattr(encoder, name, default) not in (default, getattr(self, name)):
+                raise ValueError(f"LDVA uses its own {name}. Give it here, and not to the encoder.")
+        if not self.trainable:
+            self.trainable = False  # The setter reaches the layers.
 
     def build(self, input_shape: Any) -> None:
         if not isinstance(input_shape, dict):
@@ -72,7 +82,10 @@ class LDVA(TrackedModel):
         self.call({name: ops.zeros((1, *shape[1:])) for name, shape in input_shape.items()})
 
     def adapt(self, dataset: Iterable[Any], images: int = 256, seed: int = 0) -> None:
-        """Finds the parts' starting point in the first `images` of a batched, shuffled data set."""
+        """Finds the parts' starting point in the first `images` of shuffled batches or arrays."""
+        if isinstance(dataset, np.ndarray | tf.Tensor | dict):
+            first = keras.tree.map_structure(lambda x: x[:images], dataset)
+            dataset = tf.data.Dataset.from_tensor_slices(first).batch(32)
         batches: list[dict[str, np.ndarray]] = []
         for batch in dataset:
             inputs = keras.utils.unpack_x_y_sample_weight(batch)[0]
@@ -93,18 +106,34 @@ class LDVA(TrackedModel):
         return self._encoded(self._features(inputs, training), training)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        return self.head(self.encode(inputs, training))
+        encoded = self.encode(inputs, training)
+        if self.encoder:
+            self.encoder.add_part_losses(encoded, self)
+        return self.head(encoded)
 
     def compile(
         self, optimizer: Any = "adam", grouping_optimizer: Any = None, **kwargs: Any
     ) -> None:
         """`grouping_optimizer` moves G and `optimizer` all else; by default they are alike."""
-        super().compile(optimizer=optimizer, auto_scale_loss=False, **kwargs)
+        super().compile(optimizer=optimizer, **kwargs)
         self.grouping_optimizer = keras.optimizers.get(
             grouping_optimizer or keras.optimizers.serialize(self.optimizer)
         )
+        scaling = keras.optimizers.LossScaleOptimizer
+        if isinstance(self.optimizer, scaling) and not isinstance(self.grouping_optimizer, scaling):
+            self.grouping_optimizer = scaling(self.grouping_optimizer)
         if self.built:
             self._build_optimizers()
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        # Under tf.distribute, Keras would build one optimiser for the weights of both.
+        inputs = x.element_spec[0] if isinstance(getattr(x, "element_spec", 0), tuple) else x
+        with self.distribute_strategy.scope():
+            if all(hasattr(array, "shape") for array in keras.tree.flatten(inputs)):
+                self._build_for(inputs)
+            if self.built and self.compiled:
+                self._build_optimizers()
+        return super().fit(x, y, *args, **kwargs)
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         return self.step(*keras.utils.unpack_x_y_sample_weight(data))
@@ -113,26 +142,29 @@ class LDVA(TrackedModel):
         self, inputs: Any, labels: Tensor, weights: Tensor | None, offsets: Tensor = 0.0
     ) -> dict[str, Tensor]:
         """One training step. `offsets` `[N, classes]` are added to the scores in the loss alone."""
+        self._prepare(inputs, labels)
         if self.alternate:
             return self._step_b(inputs, labels, weights, after_step_a=True, offsets=offsets)
         with tf.GradientTape() as tape:
             terms = self._terms(self.encode(inputs, training=True), labels, weights, offsets)
         grouping, others = self._variable_groups()
-        for_grouping, for_others = tape.gradient(terms["loss"], (grouping, others))
-        _apply(self.grouping_optimizer, for_grouping, grouping)
-        _apply(self.optimizer, for_others, others)
-        return self._report(terms)
+        for_grouping, for_others = self._gradients(tape, terms["loss"], (grouping, others))
+        # In float16, each optimiser expects a loss scale of its own.
+        rescale = self.grouping_optimizer.scale_loss(1.0) / self.optimizer.scale_loss(1.0)
+        apply_gradients(self.grouping_optimizer, [rescale * g for g in for_grouping], grouping)
+        apply_gradients(self.optimizer, for_others, others)
+        return self._report(terms, labels)
 
     def step_a(self, inputs: Any) -> None:
         """Moves G alone, to lower ℓ_part."""
-        if not (self.encoder and self.encoder.parts):
+        if not (self.encoder and self.encoder.parts and self.encoder.trainable):
             return
         maps = ops.stop_gradient(self._features(inputs)["maps"])
         with tf.GradientTape() as tape:
             attention, _ = self.encoder.attend(maps)
-            loss = self._part_terms(attention)["loss"]
+            loss = self.grouping_optimizer.scale_loss(self._part_terms(attention)["loss"])
         grouping, _ = self._variable_groups()
-        _apply(self.grouping_optimizer, tape.gradient(loss, grouping), grouping)
+        apply_gradients(self.grouping_optimizer, tape.gradient(loss, grouping), grouping)
 
     def step_b(self, inputs: Any, labels: Tensor) -> dict[str, Tensor]:
         """Moves everything but G, to lower Eq. 12."""
@@ -140,7 +172,18 @@ class LDVA(TrackedModel):
 
     def test_step(self, data: Any) -> dict[str, Tensor]:
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-        return self._report(self._terms(self.encode(inputs), labels, weights))
+        self._prepare(inputs, labels)
+        terms = self._terms(self.encode(inputs), labels, weights, training=False)
+        return self._report(terms, labels)
+
+    def _prepare(self, inputs: Any, labels: Tensor | None) -> None:
+        if labels is None:
+            raise ValueError("LDVA trains on (inputs, labels). Received no labels.")
+        self._build_for(inputs)
+
+    def _build_for(self, inputs: Any) -> None:
+        if not self.built:
+            self.build(keras.tree.map_structure(lambda x: (None, *x.shape[1:]), inputs))
 
     def _step_b(
         self,
@@ -158,8 +201,8 @@ class LDVA(TrackedModel):
                     self.step_a(features)
             terms = self._terms(self._encoded(features, training=True), labels, weights, offsets)
         _, others = self._variable_groups()
-        _apply(self.optimizer, tape.gradient(terms["loss"], others), others)
-        return self._report(terms)
+        apply_gradients(self.optimizer, self._gradients(tape, terms["loss"], others), others)
+        return self._report(terms, labels)
 
     def _features(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
         if isinstance(inputs, dict):
@@ -181,7 +224,7 @@ class LDVA(TrackedModel):
 
     def _one_view(self, features: dict[str, Tensor], training: bool | None) -> dict[str, Tensor]:
         if self.encoder:
-            return self.encoder(features, training=training)
+            return self.encoder(features, training=training, add_losses=False)
         summary = features["summary"]
         return {
             "code": summary,
@@ -207,15 +250,24 @@ class LDVA(TrackedModel):
         labels: Tensor,
         weights: Tensor | None,
         offsets: Tensor = 0.0,
+        training: bool = True,
     ) -> dict[str, Tensor]:
-        scores = self.head(encoded)
-        labels = ops.cast(ops.reshape(labels, (-1,)), "int32")
-        weights = 1.0 if weights is None else ops.cast(weights, "float32")
+        """This replica's share of the loss and of each of its terms. It updates the metrics too."""
+        scores = self.head(encoded, training=training)
+        if self.loss is None:
+            losses = self.head.task_loss(labels, scores + offsets)
+            by_image = 1.0 if weights is None else ops.cast(ops.reshape(weights, (-1,)), "float32")
+            task = share_of_mean(losses * by_image)
+        else:
+            task = self._compiled_loss(labels, scores + offsets, weights)
+        self.compute_metrics(None, labels, scores, weights)
+        one_hot = ops.ndim(labels) == 2 and labels.shape[1] > 1
+        truth = ops.argmax(labels, -1) if one_hot else ops.cast(ops.reshape(labels, (-1,)), "int32")
         error = reconstruction_loss(encoded["part_features"], encoded["reconstruction"])
         terms = self._part_terms(encoded["attention"]) | {
-            "task": share_of_mean(self.head.task_loss(labels, scores + offsets) * weights),
-            "reconstruction": share_of_mean(ops.cast(error, "float32")),
-            "accuracy": share_of_mean(ops.cast(ops.argmax(scores, -1) == labels, "float32")),
+            "task": task,
+            "reconstruction": share_of_mean(error),
+            "accuracy": share_of_mean(ops.cast(ops.argmax(scores, -1) == truth, "float32")),
         }
         penalties = sum(self.losses) / replica_count()
         terms["loss"] += (
@@ -244,36 +296,23 @@ class LDVA(TrackedModel):
     def get_compile_config(self) -> Config | None:
         if not self.compiled:
             return None
-        return {
-            name: keras.optimizers.serialize(getattr(self, name))
-            for name in ("optimizer", "grouping_optimizer")
-        }
+        grouping_optimizer = keras.optimizers.serialize(self.grouping_optimizer)
+        return super().get_compile_config() | {"grouping_optimizer": grouping_optimizer}
 
     def compile_from_config(self, config: Config) -> None:
-        self.compile(**config)
+        self.compile(**keras.saving.deserialize_keras_object(config))
 
     def get_config(self) -> Config:
         parts = {
             name: keras.saving.serialize_keras_object(getattr(self, name))
             for name in ("encoder", "head", "backbone")
         }
-        return parts | {"name": self.name} | self.objective()
+        return parts | super().get_config() | self.objective()
 
     def objective(self) -> Config:
         """The constructor's arguments that shape the loss."""
-        return {
-            "compactness_weight": self.compactness_weight,
-            "diversity_weight": self.diversity_weight,
-            "diversity_margin": self.diversity_margin,
-            "reconstruction_weight": self.reconstruction_weight,
-            "alternate": self.alternate,
-        }
+        return {name: getattr(self, name) for name in (*LOSS_SETTINGS, "alternate")}
 
     @classmethod
     def from_config(cls, config: Config) -> "LDVA":
         return cls(**keras.saving.deserialize_keras_object(config))
-
-
-def _apply(optimizer: Any, gradients: list[Tensor], variables: list[keras.Variable]) -> None:
-    if variables:
-        optimizer.apply(gradients, variables)

@@ -29,4 +29,4 @@ class PooledClassifier(TrackedModel):
             loss = share_of_mean(keras.ops.sparse_categorical_crossentropy(labels, logits, True))
         variables = self.trainable_weights
         self.optimizer.apply(tape.gradient(loss, variables), variables)
-        return self._report({"loss": loss})
+        return self._report({"loss": loss}, labels)

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_attr._replicas import share_of_mean, sum_over_replicas
-from keras_attr._types import Tensor
+from keras_attr._types import Config, Tensor
 from keras_attr.layers._norms import unit_length
 from keras_attr.models.ldva import LDVA
 from keras_attr.models.tracked import Optimized, TrackedModel
@@ -21,11 +21,22 @@ _NEAREST_VOTERS = 3
 _VOTE_POWER = 4
 
 
+@keras.saving.register_keras_serializable(package="keras_attr")
 class SelfTraining(TrackedModel):
-    """Trains a compiled `LDVA` on Eq. 11: source labels, and its own guesses on the target.
+    """Trains an `LDVA` on Eq. 11: source labels, and its own guesses on the target.
 
-    A batch is a dict: `source` and its `labels`; `target`, which is labelled by the model; and
-    `distorted_target`, the same images as they are trained on. Save `model`, not this wrapper.
+    A batch is a dict: `source` and its `labels`; `target`, which is labelled by the model; and any
+    `distorted_target`, the same images as they are trained on. The source's labels and sample
+    weights may also follow the dict, as usual. Validation takes labelled images of either domain.
+
+    >>> features = {"maps": np.ones((4, 3, 3, 8), "f"), "summary": np.ones((4, 8), "f")}
+    >>> model = LDVA(PartEncoder(), ClassifierHead(2))
+    >>> model.adapt(features)
+    >>> student = SelfTraining(model)
+    >>> student.compile("adam", run_eagerly=True)
+    >>> batch = {"source": features, "labels": np.arange(4) % 2, "target": features}
+    >>> student.train_on_batch(batch, return_dict=True)["confident"]
+    1.0
 
     Args:
         model: trained on the source.
@@ -59,6 +70,8 @@ class SelfTraining(TrackedModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(("confident",), **kwargs)
+        if not model.head.built:
+            raise ValueError("SelfTraining needs a model that was trained on the source.")
         self.model = model
         self.threshold = threshold
         self.protection = protection
@@ -104,15 +117,52 @@ class SelfTraining(TrackedModel):
     def optimized(self) -> dict[str, Optimized]:
         return self.model.optimized()
 
-    def call(self, inputs: Any) -> Tensor:
-        return self.model(inputs)
+    def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
+        """Takes the arguments of `LDVA.compile`. Without an optimiser, the model keeps its own."""
+        model = self.model
+        if optimizer is None and model.compiled:
+            optimizer = model.optimizer
+            kwargs.setdefault("grouping_optimizer", model.grouping_optimizer)
+            kwargs.setdefault("loss", model.loss)
+        model.compile(optimizer or "adam", **kwargs)
+        self._run_as_the_model_does()
 
-    def train_step(self, data: dict[str, Any]) -> dict[str, Tensor]:
+    def _run_as_the_model_does(self) -> None:
+        names = ("run_eagerly", "steps_per_execution", "jit_compile")
+        options = {name: getattr(self.model, name) for name in names}
+        super().compile(self.model.optimizer, auto_scale_loss=False, **options)
+
+    def compile_from_config(self, config: Config) -> None:
+        if self.model.compiled:
+            self._run_as_the_model_does()
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        if training and self.trainable:
+            raise ValueError(
+                "SelfTraining needs both domains, so it cannot train inside another model. "
+                "Fit it by itself, and use its `model` there."
+            )
+        return self.model(_source_of(inputs))
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        inputs, labels, weights = _unpacked(data)
+        images = _source_of(inputs)
+        logs = self.model.test_step((images, labels, weights))
+        target = images if images is inputs else inputs["target"]
+        logits = self.model.head(self.model.encode(target)) * self.model.head.scale
+        confident = ops.cast(ops.max(ops.softmax(logits), axis=-1) >= self.threshold, "float32")
+        return self._report({"confident": share_of_mean(confident)}, labels) | logs
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        data, source_labels, source_weights = _unpacked(data)
+        if source_labels is None or _source_of(data) is data or "target" not in data:
+            raise ValueError('SelfTraining trains on a dict of "source", "labels" and "target".')
+        source_labels = ops.cast(ops.reshape(source_labels, (-1,)), "int32")
         averaged = list(zip(self._moving(), self.averages, strict=True))
         with keras.StatelessScope([(weight, average.value) for weight, average in averaged]):
             encoded = self.model.encode(data["target"])
             logits = self.model.head(encoded) * self.model.head.scale
-            embeddings = self.model.head.embed(encoded)
+            embeddings = ops.cast(self.model.head.embed(encoded), "float32")
         shortfall = ops.relu(ops.log((self.floors + 1e-6) / (self.shares + 1e-6)))
         probabilities = ops.softmax(logits + self.protection * shortfall)
         totals = sum_over_replicas(ops.sum(ops.softmax(logits), axis=0))
@@ -127,20 +177,22 @@ class SelfTraining(TrackedModel):
         inputs = keras.tree.map_structure(
             lambda *domains: ops.concatenate([ops.cast(x, "float32") for x in domains]),
             data["source"],
-            data["distorted_target"],
+            data.get("distorted_target", data["target"]),
         )
-        labels = ops.concatenate([ops.cast(data["labels"], "int32"), guesses])
+        labels = ops.concatenate([source_labels, guesses])
         share = self.target_share
         of_source, of_target = (1.0, 1.0) if share is None else (1 - share, share)
+        if source_weights is not None:
+            of_source *= ops.cast(ops.reshape(source_weights, (-1,)), "float32")
         # Doubled, since the model averages over both halves of the batch together.
         weights = 2 * ops.concatenate(
-            [of_source * ops.ones_like(data["labels"], "float32"), of_target * confident]
+            [of_source * ops.ones_like(source_labels, "float32"), of_target * confident]
         )
-        offsets = self._offsets(data["labels"], guesses, confident) if self.debias else 0.0
+        offsets = self._offsets(source_labels, guesses, confident) if self.debias else 0.0
         logs = self.model.step(inputs, labels, weights, offsets)
         for weight, average in averaged:
             average.assign(weight + self.teacher_momentum * (average - weight))
-        return self._report({"confident": share_of_mean(confident)}) | logs
+        return self._report({"confident": share_of_mean(confident)}, source_labels) | logs
 
     def _vote(self, embeddings: Tensor) -> Tensor:
         similarities = ops.matmul(embeddings, ops.transpose(self.voter_embeddings))
@@ -165,3 +217,24 @@ class SelfTraining(TrackedModel):
         layers = [self.model.backbone, self.model.encoder, self.model.head]
         moving = [w for layer in layers if layer and layer.trainable for w in layer.weights]
         return moving if self.teacher_momentum else []
+
+    def get_config(self) -> Config:
+        names = ("threshold", "protection", "teacher_momentum", "debias", "voters", "target_share")
+        settings = {name: getattr(self, name) for name in names}
+        model = keras.saving.serialize_keras_object(self.model)
+        return super().get_config() | settings | {"model": model}
+
+    @classmethod
+    def from_config(cls, config: Config) -> "SelfTraining":
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+
+def _unpacked(data: Any) -> tuple[Any, Tensor | None, Tensor | None]:
+    inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+    if labels is None and isinstance(inputs, dict):
+        labels = inputs.get("labels")
+    return inputs, labels, weights
+
+
+def _source_of(inputs: Any) -> Any:
+    return inputs["source"] if isinstance(inputs, dict) and "source" in inputs else inputs

@@ -66,3 +66,14 @@ def test_the_domain_loss_moves_its_classifier_and_confusion_moves_the_embedding(
     watched = [model.domain_kernel, model.embedding.kernel]
     assert [g is None for g in tape.gradient(terms["domain"], watched)] == [False, True]
     assert [g is None for g in tape.gradient(terms["confusion"], watched)] == [True, False]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_fit_builds_the_model_and_validates_on_the_target_alone(name):
+    model = MODELS[name]()
+    model.compile("sgd", metrics=[keras.metrics.BinaryAccuracy(threshold=0)])
+    validation = TARGET, BATCH["target_labels"]
+    batches = tf.data.Dataset.from_tensors(BATCH)
+    history = model.fit(batches, validation_data=validation, shuffle=False, verbose=0).history
+    accuracy = np.mean((model(TARGET) > 0) == BATCH["target_labels"].astype(bool))
+    assert history["val_binary_accuracy"] == [pytest.approx(accuracy)]

@@ -205,3 +205,11 @@ def test_attention_rows_are_distributions(seed, targets, sources):
 def test_combined_classifier_mixes_the_source_columns():
     logits = layers.CombinedClassifier()(array([[1, 10]]), array([[0.5, 0.5, 0, 0]]), SOURCES)
     assert logits[0, 0] == 2 + 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_transfer_layer_starts_with_attention_on_every_source(seed):
+    keras.utils.set_random_seed(seed)
+    layer = layers.TransferClassifier(3, 2)
+    layer(noise(1, 4))
+    assert layer.attention_weights().numpy().min() > 0

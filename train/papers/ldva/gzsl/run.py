@@ -66,7 +66,7 @@ def run(context: TrainingContext[ZeroShotRecipe], data: Data) -> Outcome:
     every_class = np.arange(len(images.classes))
     reader = Reader(context) if recipe.words else None
     mixer = NameMixer(reader.of_described(images) if reader else None)
-    validation = _validation_exam(training, recipe, mixer)
+    validation = _held_out_classes(training, recipe, mixer)
 
     rows = images.rows(TRAIN, VALIDATION)
     trained = _fit(training, recipe, "train", rows)
@@ -177,7 +177,7 @@ def _validation_set(
     )
 
 
-def _validation_exam(
+def _held_out_classes(
     training: LdvaTraining, recipe: ZeroShotRecipe, mixer: NameMixer
 ) -> ValidationSet:
     """The test classes take no part, not even as rivals."""
