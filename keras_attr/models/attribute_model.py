@@ -108,7 +108,7 @@ class AttributeModel(MultilabelModel):
                 f"Received: {tuple(batch)}"
             )
         if not self.built:
-            self.build(tuple(batch["target"].shape))
+            self(batch["target"])
         return batch
 
     def _classify(self, embedding: Tensor) -> Tensor:

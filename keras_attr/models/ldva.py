@@ -183,7 +183,12 @@ class LDVA(TrackedModel):
 
     def _build_for(self, inputs: Any) -> None:
         if not self.built:
-            self.build(keras.tree.map_structure(lambda x: (None, *x.shape[1:]), inputs))
+            # By a call, without which Keras refuses to export.
+            self(
+                keras.tree.map_structure(
+                    lambda x: ops.zeros((SMALLEST_BATCH, *x.shape[1:])), inputs
+                )
+            )
 
     def _step_b(
         self,

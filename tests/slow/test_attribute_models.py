@@ -75,5 +75,7 @@ def test_fit_builds_the_model_and_validates_on_the_target_alone(name):
     validation = TARGET, BATCH["target_labels"]
     batches = tf.data.Dataset.from_tensors(BATCH)
     history = model.fit(batches, validation_data=validation, shuffle=False, verbose=0).history
-    accuracy = np.mean((model(TARGET) > 0) == BATCH["target_labels"].astype(bool))
+    model.export("saved", verbose=False)
+    saved = tf.saved_model.load("saved")
+    accuracy = np.mean((saved.serve(TARGET) > 0) == BATCH["target_labels"].astype(bool))
     assert history["val_binary_accuracy"] == [pytest.approx(accuracy)]
