@@ -26,8 +26,8 @@ class ImageDetails(keras.layers.Layer):
     TensorShape([2, 512])
     """
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"dtype": "float32"})
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"dtype": "float32"})
 
     def call(self, features: dict[str, Tensor], pixels: Tensor) -> dict[str, Tensor]:
         return details_of(features, ops.cast(pixels, "float32"), ops)

@@ -72,7 +72,7 @@ class LDVA(TrackedModel):
         for name, default in LOSS_SETTINGS.items():
             if getattr(encoder, name, default) not in (default, getattr(self, name)):
                 raise ValueError(f"LDVA uses its own {name}. Give it here, and not to the encoder.")
-        if not self.trainable:
+        if not kwargs.get("trainable", True):
             self.trainable = False  # The setter reaches the layers.
 
     def build(self, input_shape: Any) -> None:
