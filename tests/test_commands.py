@@ -77,6 +77,7 @@ def test_names_are_printed_as_utf_8_whatever_the_locale():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other CPUs keep TensorFlow's choice")
+@pytest.mark.slow
 def test_onednn_is_on_even_for_an_older_cpu(monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     program = (

@@ -180,6 +180,7 @@ def test_tags_and_columns_are_guessed_scored_and_run(images, dinov2):
         assert (expected["metric"], expected["method"]) == (metric, "a test split")
 
 
+@pytest.mark.slow
 def test_an_export_gives_the_score_the_report_and_the_model(images, dinov2):
     shutil.copy(f"pile/{images[0]}", "pile/100.png")
     with workbench(dinov2) as bench, serving(bench) as address:

@@ -8,6 +8,7 @@ from tests.support import CLOSED, QUICK, read_csv
 from train import api, run
 
 
+@pytest.mark.slow
 def test_seeds_run_side_by_side_and_the_first_is_exported(zoo, capsys):
     settings = [f"{key}={value}" for key, value in CLOSED.items()]
     command = [str(zoo), "--task", "fsl", "--set", *settings, "--seeds", "3", "1", "3"]
@@ -23,6 +24,7 @@ def test_seeds_run_side_by_side_and_the_first_is_exported(zoo, capsys):
     assert {"": "all_classes", "This model": cell} in read_csv(folder / "scores.csv")
 
 
+@pytest.mark.slow
 def test_the_plain_baseline_has_no_parts_and_as_wide_a_code(zoo):
     overrides = QUICK["gzsl"] | {"epochs": 1, "prototypes": 8}
     result = api.train("gzsl", zoo, overrides=overrides, with_plain=True, export=False, out="out")

@@ -146,6 +146,7 @@ def test_tags_need_no_source_and_each_has_its_own_threshold(zoo, tmp_path):
     assert real["f1"] == pytest.approx(expected["value"], abs=7)
 
 
+@pytest.mark.slow
 def test_departures_from_the_paper_are_listed_only_where_one_would_compare(zoo, tmp_path, logged):
     quick("fsl", zoo, tmp_path / "own")
     assert "Departures" not in logged()
@@ -153,6 +154,7 @@ def test_departures_from_the_paper_are_listed_only_where_one_would_compare(zoo, 
     assert "Departures from the paper: attention is normalised, backbone=convnet" in logged()
 
 
+@pytest.mark.slow
 def test_a_run_that_began_under_earlier_defaults_keeps_them_with_its_out(zoo, tmp_path, logged):
     first = quick("fsl", zoo, tmp_path)
     config = json.loads((first.out / "config.json").read_text("utf-8"))

@@ -1,5 +1,7 @@
 """What the tests' own setup promises."""
 
+import pytest
+
 from tests.support import ROOT, python
 
 _LATE_IMPORT = """
@@ -14,6 +16,7 @@ print(len(tf.config.list_logical_devices()))
 """
 
 
+@pytest.mark.slow
 def test_tensorflow_is_not_imported_until_needed_and_then_has_two_devices():
     done = python("-c", _LATE_IMPORT)
     assert done.stdout.split() == ["False", "2"], done.stderr
