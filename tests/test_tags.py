@@ -17,7 +17,7 @@ def tagged(zoo, tmp_path_factory):
     return closed("transfer", zoo, tmp_path_factory.mktemp("tags"), export=True)
 
 
-@pytest.mark.parametrize("fit", ["closed_form", "gradient"])
+@pytest.mark.parametrize("fit", ["closed_form", pytest.param("gradient", marks=pytest.mark.slow)])
 def test_a_stranger_is_flagged_and_probabilities_are_as_often_true_as_they_say(fit, tagged, zoo):
     result = tagged if fit == "closed_form" else quick("transfer", zoo, ".", True, epochs=20)
     model, photos = keras_attr.load(result.export), sorted(zoo.glob("images/*/*.png"))
