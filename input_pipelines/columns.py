@@ -33,7 +33,7 @@ def by_column(images: ImageSet, asked: Sequence[str] = (), known: Collection[str
     if columns_of(labels, asked) is None:
         raise InputError(
             f"{images.name} gives an image several values of one column, among "
-            f"{first_few(labels.names)}. --task transfer learns those as tags."
+            f"{first_few(labels.names)}. --task tags learns those as tags."
         )
     return dataclasses.replace(images, attribute_names=labels.names, attributes=labels.values)
 

@@ -37,7 +37,7 @@ def run(dinov2):
 @pytest.fixture(autouse=True)
 def no_keras_file(monkeypatch):
     """A backbone from a folder would go into it through TensorFlow."""
-    monkeypatch.setattr("train.experiment.publishing.write_keras_file", lambda *_: None)
+    monkeypatch.setattr("train.experiment.finishing.write_keras_file", lambda *_: None)
 
 
 def policy():

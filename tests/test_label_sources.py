@@ -101,7 +101,7 @@ def test_columns_of_words_are_classes_alone_and_tags_together():
 )
 def test_a_table_of_two_meanings_is_refused_with_the_flag_for_each(table, classes, tags):
     build(LOOSE, **{"labels.csv": table})
-    with pytest.raises(InputError, match="--task transfer"):
+    with pytest.raises(InputError, match="--task tags"):
         read()
     assert [found for _, found in sorted(labels(read(kind="tags")).items())] == tags
     if classes:

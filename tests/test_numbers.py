@@ -104,7 +104,7 @@ def write_bars(folder, count, first=0, number=lambda share: round(100 * share, 1
 
 @pytest.fixture
 def run(dinov2, untraced, monkeypatch):
-    monkeypatch.setattr("train.experiment.publishing.write_keras_file", lambda *_: None)
+    monkeypatch.setattr("train.experiment.finishing.write_keras_file", lambda *_: None)
     settings = {"backbone": dinov2, "overrides": {"image_size": 28}, "export_dir": "model"}
     return lambda *arguments, **flags: api.train(*arguments, **settings, **flags)
 

@@ -73,7 +73,7 @@ def test_advice_follows_the_mistakes_to_the_small_class():
 
 
 def test_a_whole_photograph_is_unknown_to_a_model_of_its_boxes(dinov2, untraced, monkeypatch):
-    monkeypatch.setattr("train.experiment.publishing.write_keras_file", lambda *_: None)
+    monkeypatch.setattr("train.experiment.finishing.write_keras_file", lambda *_: None)
     for folder in ("images", "labels"):
         Path("slides", folder).mkdir(parents=True)
     Path("slides/classes.txt").write_text("ant\nbee\n")

@@ -17,7 +17,7 @@ from train.curation.spot_checks import why_no_score
 from train.experiment import exporting, identity
 from train.experiment.context import RunContext
 from train.experiment.data import Data, log_data
-from train.experiment.publishing import publish
+from train.experiment.finishing import finish
 from train.experiment.request import Request
 from train.experiment.run_folder import RunFolder, stored_config
 from train.experiment.workers import Workers
@@ -64,7 +64,7 @@ def execute(
         if unfair := why_no_score(data.target, request.dataset, request.read_options):
             outcome.findings.withhold_scores(unfair)
         if workers.is_chief:
-            publish(context, config, data, outcome)
+            finish(context, config, data, outcome)
         return folder.read_json("results.json"), folder.path
 
 

@@ -130,7 +130,7 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     if index.options.kind == "classes":
         raise InputError(
             f"{index.folder / index.paths[several]} has several labels, and this task needs one "
-            "class an image. --task transfer learns them as tags."
+            "class an image. --task tags learns them as tags."
         )
     return index
 
@@ -225,7 +225,7 @@ def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     with_empty = tuple(names[row] for cut, row in zip(cuts, rows, strict=True) if cut.has_empty_box)
     _LOG.info(
         "%s: each of the %s boxes of %s photographs is one example, cut out with a margin. The "
-        "model names such crops, and does not find them in a photograph. --task transfer learns "
+        "model names such crops, and does not find them in a photograph. --task tags learns "
         "tags for whole photographs instead.",
         *(index.folder, f"{len(pieces):,}", f"{len(rows):,}"),
     )

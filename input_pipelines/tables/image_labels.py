@@ -185,7 +185,7 @@ def _without_repeats(
                     f"{table.where(entry)}: {table.keys[entry]!r} is "
                     f"{labels.names[values[entry]]!r} here, and {labels.names[values[earlier]]!r} "
                     f"in row {table.lines[earlier]}. Keep one of the rows or, "
-                    "if an image may have several tags, use --task transfer."
+                    "if an image may have several tags, use --task tags."
                 )
             values[earlier] = max(values[earlier], values[entry])
         else:

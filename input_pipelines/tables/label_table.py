@@ -110,15 +110,15 @@ def _classes_if_one_each(table: Table, tags: Labels, kind: LabelType | None) -> 
         raise InputError(
             f"{table.where(row)}: {table.keys[row]!r} has several labels ({both}), and this task "
             "needs one class an image. Choose one column with --label-column, or learn tags with "
-            "--task transfer."
+            "--task tags."
         )
     if kind == "tags" or len(several) or not marks.any():
         return Labels(names, values, tags.from_words)
     if kind is None and len(none):
         raise InputError(
             f"{table.where(none[0])}: {table.keys[none[0]]!r} has no label, and no image has two. "
-            f"--task fsl reads these as classes, and leaves out the {len(none):,} without one. "
-            "--task transfer reads them as tags, of which an image may have none."
+            f"--task classes reads these as classes, and leaves out the {len(none):,} without one. "
+            "--task tags reads them as tags, of which an image may have none."
         )
     chosen = [names[best] if n else None for best, n in zip(values.argmax(1), marks, strict=True)]
     if unused := [name for name in names if name not in set(chosen)]:
@@ -177,7 +177,7 @@ def _as_lists(
     if kind is None:
         raise InputError(
             f"{table.path}, column {name!r}: is {combined[0]!r} one class, or several tags? "
-            "--task fsl reads each cell as one class, and --task transfer each word as a tag."
+            "--task classes reads each cell as one class, and --task tags each word as a tag."
         )
     return lists
 

@@ -37,7 +37,7 @@ _MOST_NAMED = 200
 _FROM_CONFIG = ("identity", "task", "dataset", "source", "method", "recipe", "overrides", "seed")
 
 
-def publish(context: RunContext[Recipe], config: Config, data: Data, outcome: Outcome) -> None:
+def finish(context: RunContext[Recipe], config: Config, data: Data, outcome: Outcome) -> None:
     request, folder = context.request, context.folder
     model, findings = outcome.model, outcome.findings
     if findings.record and not len(model.state.support.record):
