@@ -212,7 +212,9 @@ def test_no_public_layer_or_model_is_left_out():
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_docstring_has_an_example_that_runs(name):
+def test_the_docstring_has_an_example_that_runs(name, request):
+    tf.config.run_functions_eagerly(True)  # Tracing would take most of the time.
+    request.addfinalizer(lambda: tf.config.run_functions_eagerly(False))
     names = PUBLIC | {"keras": keras, "np": np}
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
@@ -229,7 +231,8 @@ def test_a_part_trains_in_a_functional_model_on_arrays(name, saved):
     arrays = keras.tree.flatten(arguments)
     history = fit(model, arrays, CLASSES, sample_weight=WEIGHTS, validation_data=(arrays, CLASSES))
     assert history.keys() == {"loss", "accuracy", "val_loss", "val_accuracy"}
-    keep(model, arrays, saved, f"{name}-inside")
+    if name not in WHOLES or name == "LDVA":  # The other models are reloaded by themselves.
+        keep(model, arrays, saved, f"{name}-inside")
 
 
 def test_the_parts_train_in_a_subclassed_model_on_two_devices_in_mixed_precision():
@@ -326,7 +329,7 @@ def test_the_encoder_adds_what_ldva_trains_on_and_counts_it_once_on_two_devices(
             model = models.LDVA(*parts) if whole else keras.Sequential(parts)
             inputs = {"maps": MAPS} if whole else MAPS
             model(inputs)
-            model.compile("sgd", loss=None if whole else parts[1].loss())
+            model.compile("sgd", loss=None if whole else parts[1].loss(), run_eagerly=whole)
         results.append((fit(model, batches(inputs, CLASSES))["loss"], model.get_weights()))
     for got, expected in zip(*map(keras.tree.flatten, results), strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-4)
