@@ -66,6 +66,17 @@ def test_it_finds_the_view_and_its_interval_holds_with_groups_apart(to_number):
     assert 0.85 < np.mean(held) < 0.96
 
 
+@pytest.mark.parametrize("typed", [2500, 250_000, -9999])
+def test_one_mistyped_number_does_not_spoil_the_model(typed):
+    sound, mistyped, new = (linear(50, seed, lambda h: 100 + 200 * h) for seed in (0, 0, 99))
+    mistyped.labels.values[0] = typed
+    sound_error, error = (
+        abs(fitted(dataset).state.answer(new.views)["value"] - new.labels.values).mean()
+        for dataset in (sound, mistyped)
+    )
+    assert error < 1.1 * sound_error
+
+
 def test_on_a_circle_the_ends_meet():
     new = linear(400, 99, lambda hidden: 10 * hidden)
     value = fitted(linear(50, 0, lambda hidden: 10 * hidden), 10).state.answer(new.views)["value"]

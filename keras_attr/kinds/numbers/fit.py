@@ -35,6 +35,7 @@ FEWEST_GROUPS = 4
 COVERAGE = 0.9
 USUAL_NOISE = 0.1
 _FOLDS = 10
+_FEWEST_FOR_OUTLIERS, _OUTLIER_SPANS = 12, 4
 _POWERS = (1.0, 0.5, 0.05)  # The last is as good as a logarithm.
 
 
@@ -133,6 +134,7 @@ class NumberFit(Fit[NumberPredictions]):
         return embedder, Numbers(list(self._training.dataset.labels.names), answers, self._period)
 
     def _regression(self, rows: np.ndarray) -> Regression:
+        rows = rows[~is_outlier(self._numbers[rows])]
         # Images of one thing agree in every view, which would pass for a view that explains all.
         firsts = rows[np.sort(np.unique(self._groups[rows], return_index=True)[1])]
         compared, blocks = thinned(firsts, MOST_WEIGHED_ROWS), self._unweighed.blocks().values()
@@ -176,6 +178,20 @@ class NumberFit(Fit[NumberPredictions]):
         """The one answer for all images with the least error: the median, or that on a circle."""
         numbers = thinned(self._numbers[rows], MOST_WEIGHED_ROWS)
         return numbers[errors(numbers[:, None], numbers, self._period).mean(axis=0).argmin()]
+
+
+def is_outlier(numbers: np.ndarray) -> np.ndarray:
+    """Marks numbers like a slipped decimal point or -999, one of which would ruin least squares."""
+    distinct = np.unique(numbers)
+    if len(distinct) < _FEWEST_FOR_OUTLIERS:
+        return np.zeros(len(numbers), bool)
+    low, high = np.quantile(distinct, [0.1, 0.9], method="nearest")
+    margin = _OUTLIER_SPANS * (high - low)
+    most = high + margin
+    if low >= 0:  # Counts and sizes have long tails, so it must be far in ratio too.
+        offset = 0.1 * np.median(distinct)
+        most = max(most, high * (high + offset) / (low + offset))
+    return (numbers < low - margin) | (numbers > most)
 
 
 def ridge(features: np.ndarray, targets: np.ndarray, noise: float, weights: np.ndarray) -> Dense:

@@ -19,9 +19,9 @@ from keras_attr.core.model import FittedState
 from keras_attr.core.report import MOST_MISTAKES, add_evidence, similar_rows
 from keras_attr.core.support_set import SupportSet
 from keras_attr.core.training import FitRecipe, Training
-from keras_attr.errors import UsageError
+from keras_attr.errors import UsageError, first_few
 from keras_attr.heads.evidence import named_shares
-from keras_attr.kinds.numbers.fit import FEWEST_GROUPS, NumberFit
+from keras_attr.kinds.numbers.fit import FEWEST_GROUPS, NumberFit, is_outlier
 from keras_attr.kinds.numbers.head import NumberAnswers, Numbers
 from keras_attr.kinds.numbers.lesson import number_in, teach_numbers
 from keras_attr.kinds.numbers.scores import ExpectedError, MeanError, NumberPredictions
@@ -87,6 +87,12 @@ class NumberKind(Kind):
         assert result.reported
         dataset, predictions = result.dataset, result.reported.predictions
         findings.metrics |= predictions.metrics()
+        outliers = result.rows[is_outlier(dataset.labels.values[result.rows])]
+        if len(outliers):
+            findings.notes.append(
+                f"The numbers of {first_few(dataset.file_names[outliers])} lie far from all others. They count in the "
+                "score, but were not learned from. Check them for a typing mistake."
+            )
         findings.details["views"] = named_shares(result.fit.shares)
         findings.pictures["The estimate against the truth"] = _plot(
             predictions, dataset.labels.names[0]
