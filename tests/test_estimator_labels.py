@@ -86,6 +86,7 @@ def test_images_come_as_a_frame_or_a_grey_stack_but_not_flattened(paths, small):
 
 def test_numpy_integers_are_parameters(paths, dinov2, untraced):
     model = ImageClassifier(dinov2, np.int64(28), parts=np.int64(2), random_state=np.int64(1))
+    model.set_params(miss_cost={np.int64(1): np.int64(3)})
     assert model.fit(paths, LABELS).save("model").classes == ["0", "1", "2"]
 
 
