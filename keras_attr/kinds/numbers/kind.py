@@ -90,8 +90,9 @@ class NumberKind(Kind):
         outliers = result.rows[is_outlier(dataset.labels.values[result.rows])]
         if len(outliers):
             findings.notes.append(
-                f"The numbers of {first_few(dataset.file_names[outliers])} lie far from all others. They count in the "
-                "score, but were not learned from. Check them for a typing mistake."
+                f"The numbers of {first_few(dataset.file_names[outliers])} lie far from all "
+                "others. They count in the score, but were not learned from. Check them for a "
+                "typing mistake."
             )
         findings.details["views"] = named_shares(result.fit.shares)
         findings.pictures["The estimate against the truth"] = _plot(
