@@ -60,6 +60,7 @@ scores: textures
 	$(BIN)/python -m train.run --task gzsl --dataset cub --set words=true --no-export
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
+	$(BIN)/python -m benchmarks.corrections runs/served-cub
 
 # The transfer paper's eleven methods on textures, at its share of labels and at a fifth of that.
 STUDY = $(BIN)/python -m train.study --domains "$(DOMAINS)"/* --targets textures --backbone resnet18 \

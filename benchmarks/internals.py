@@ -26,9 +26,11 @@ from keras_attr.curate.searching import likeness_to
 from keras_attr.drift import Reference
 from keras_attr.evaluation.folds import Fold
 from keras_attr.evaluation.gate import Change
+from keras_attr.exported_model import ExportedModel
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.encoder import Encoder
 from keras_attr.heads.blending import VIEWS, Blender
+from keras_attr.heads.corrections import AttributeTable
 from keras_attr.heads.embedding import Embedder, Views, take
 from keras_attr.heads.novelty import familiarity
 from keras_attr.heads.spreading import LabelledRows
@@ -43,7 +45,7 @@ from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
 from keras_attr.presets import DEFAULT_BACKBONE, READER
 from keras_attr.reporting.pictures import new_figure
 from keras_attr.rows import unit_rows
-from keras_attr.store.manifest import FORMAT
+from keras_attr.store.manifest import FORMAT, Manifest
 from keras_attr.words.text_encoder import TextEncoder
 from train.curation.encoding import EmbeddedViews, PileEncoder
 from train.experiment.data import open_target
@@ -58,6 +60,12 @@ Tagging = tuple[np.ndarray, np.ndarray]
 
 def built_in(task: str, dataset: str, sources: tuple[str, ...] = ()) -> ImageSet:
     return open_target(prepare(Request(task, dataset, sources)))
+
+
+def attribute_table(model: ExportedModel) -> AttributeTable:
+    table = AttributeTable.of(Manifest.read(model.path).transform, model.classes)
+    assert table
+    return table
 
 
 def backbone(size: int = 224, precision: str = "auto") -> Callable[[np.ndarray], Views]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from keras_attr.gallery import Example
+from keras_attr.heads.corrections import AttributeTable, Observed
 
 # A signature's outputs for one image.
 Outputs = dict[str, np.ndarray]
@@ -20,7 +21,9 @@ class Prediction:
     None for a model of classes. `answers` has one value for each label column, for a model of
     several. `review` says that a person should look. A model of defects gives `defect`, and a
     `defect_score` for which 1 is the threshold. A model of numbers has no labels, and gives a
-    `value` with its 90% interval from `low` to `high`.
+    `value` with its 90% interval from `low` to `high`. A zero-shot model gives `attributes`, each
+    from 0 to 1 as its likely classes have it, and in `ask_about` the one that would best settle the
+    answer.
     """
 
     labels: list[str]
@@ -36,6 +39,8 @@ class Prediction:
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    attributes: dict[str, float] | None = None
+    ask_about: str | None = None
 
     @classmethod
     def of(
@@ -59,6 +64,18 @@ class Prediction:
             probabilities=outputs["probabilities"][order][:top_k].tolist(),
             present=None if present is None else labels[present[order]].tolist(),
             answers={str(column): str(value) for column, value in by_column} or None,
+        )
+
+    @classmethod
+    def with_attributes(
+        cls, outputs: Outputs, top_k: int | None, table: AttributeTable, observed: Observed
+    ) -> "Prediction":
+        """From the outputs of `scores` for a readable image, and what a person has `observed`."""
+        probabilities = table.corrected(outputs["probabilities"], observed)
+        return dataclasses.replace(
+            cls.of(outputs | {"probabilities": probabilities}, None, top_k),
+            attributes=table.estimates(probabilities, observed),
+            ask_about=table.best_question(probabilities, observed),
         )
 
 

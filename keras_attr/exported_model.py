@@ -23,6 +23,7 @@ from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.stored import joined
 from keras_attr.gallery import Example
 from keras_attr.heads.class_vectors import Row
+from keras_attr.heads.corrections import AttributeTable, Corrections, observed_in
 from keras_attr.heads.embedding import Views
 from keras_attr.heads.evidence import evidence_for
 from keras_attr.kinds import KINDS
@@ -115,11 +116,13 @@ class ExportedModel:
         unknown_threshold: float | None = None,
         progress: bool = True,
         watch: DriftWatch | None = None,
+        correct: Corrections | None = None,
     ) -> list[Prediction]:
         """One prediction an image: by default its best five classes, or all tags.
 
         `progress` shows a bar on standard error, once the job has taken a few seconds. A `watch`,
-        from `drift_watch`, is shown the images.
+        from `drift_watch`, is shown the images. For a zero-shot model, `correct` says what a person
+        knows of these images, as in `{"stripes": True}`.
         """
         if top_k is not None and top_k < 1:
             raise UsageError(f"top_k must be at least 1. Received: {top_k}")
@@ -128,9 +131,14 @@ class ExportedModel:
         if self.warning and not self._has_warned:
             self._has_warned = True
             _LOG.warning("%s", self.warning)
+        table, top_k = self._attribute_table, top_k or self._kind.top_k
+        observed = observed_in(table, correct or {})
         given, predictions = listed(images), []
         for image, reply in zip(given, self._run("scores", given, progress), strict=True):
-            found = Prediction.of(reply.outputs, reply.error, top_k or self._kind.top_k)
+            if table and not reply.error:
+                found = Prediction.with_attributes(reply.outputs, top_k, table, observed)
+            else:
+                found = Prediction.of(reply.outputs, reply.error, top_k)
             if watch:
                 watch.observe(image, reply.summary)
             if unknown_threshold is not None and not found.error:
@@ -266,6 +274,10 @@ class ExportedModel:
             )
         support = state.support.with_light(dict(zip(digests, thumbnails, strict=True)))
         return dataclasses.replace(state, support=support)
+
+    @functools.cached_property
+    def _attribute_table(self) -> AttributeTable | None:
+        return AttributeTable.of(self._manifest.transform, self._manifest.classes)
 
     @functools.cached_property
     def _runtime(self) -> Runtime:

@@ -9,6 +9,7 @@ import io
 import json
 import logging
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from keras_attr.core.kind import Kind
 from keras_attr.drift import LEAST_IMAGES
 from keras_attr.errors import InputError
 from keras_attr.exported_model import ExportedModel
+from keras_attr.heads.corrections import parse_corrections
 from keras_attr.heads.evidence import in_words
 from keras_attr.kinds import KINDS
 from keras_attr.names import printable
@@ -63,6 +65,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="X",
         help="flag images whose unknown score is higher; default: the model's own",
     )
+    add(
+        "--correct",
+        action="append",
+        default=[],
+        metavar="ATTRIBUTE=VALUE",
+        help="for a zero-shot model: what you know of the images, as in stripes=yes; repeatable",
+    )
     add("--sort-into", type=Path, metavar="DIR", help="copy each image to a folder for its class")
     add("--link", action="store_true", help="with --sort-into: make links, and no copies")
     add_engine_flag(parser)
@@ -79,6 +88,9 @@ def _predict(flags: argparse.Namespace) -> None:
         raise InputError(f"--every must be at least {_SHORTEST_STEP}. Received: {flags.every}")
     if (flags.sort_into or flags.explain) and any(map(holds_images, flags.images)):
         raise InputError("--sort-into and --explain need image files, and no clip or archive.")
+    if flags.correct and flags.explain:
+        raise InputError("--explain shows what the image alone says, so it takes no --correct.")
+    corrections = parse_corrections(flags.correct)
     files_only = bool(flags.sort_into or flags.explain)
     shots = [shot for path in flags.images for shot in shots_in(path, flags.every, files_only)]
     paths = [shot.path for shot in shots]
@@ -94,7 +106,7 @@ def _predict(flags: argparse.Namespace) -> None:
     options = {"unknown_threshold": flags.unknown_threshold, "watch": watch}
     predictions = []
     for batch in batches_of(shots):
-        predictions += model.predict(batch, flags.top_k, **options)
+        predictions += model.predict(batch, flags.top_k, correct=corrections, **options)
     if watch and watch.verdict().state == "drifted":
         _LOG.warning("%s", watch.verdict().message)
     answers = []
@@ -172,6 +184,9 @@ def _print_table(answers: list[Answer], descriptions: list[list[str]]) -> None:
         print(printable(answer["image"]) + remark)
         for line in lines:
             print(printable(f"  {line}"))
+        if answer["ask_about"]:
+            flag = shlex.quote(f"{answer['ask_about']}=yes")
+            print(printable(f"  To settle it, add --correct {flag}, or the same with no."))
         if answer.get("views"):
             print(f"  It went {in_words(answer['views'])}.")
         if reasons := _reasons(answer):

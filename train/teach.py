@@ -64,7 +64,8 @@ def _teach(flags: argparse.Namespace) -> None:
     if flags.attributes:
         transform = manifest.transform
         words, flag_columns = (transform.categories, transform.flags) if transform else ({}, [])
-        attributes = read_class_attributes(flags.attributes, (), words, flag_columns)
+        count = len(transform.columns) if transform else 0
+        attributes = read_class_attributes(flags.attributes, (), words, flag_columns, count)
     examples, absent, groups = _examples(flags, manifest) if flags.examples else ({}, {}, {})
     descriptions = read_descriptions(flags.descriptions) if flags.descriptions else {}
     folder = flags.export_dir or versions.model_folder(version)

@@ -24,8 +24,12 @@ def read_class_attributes(
     classes: Collection[str] = (),
     word_columns: Collection[str] = (),
     flag_columns: Collection[str] = (),
+    column_count: int = 0,
 ) -> dict[str, dict[str, Cell]]:
-    """Reads each class's attributes. `classes` help to find the column of names."""
+    """Reads each class's attributes. `classes` help to find the column of names.
+
+    A table with fewer columns than `column_count` only changes cells, so its rows may be alike.
+    """
     known = {name_key(name) for name in classes}
     table = without_notes_and_ids(read_table(path, "class", lambda name: name_key(name) in known))
     table.refuse_repeats([name_key(name) for name in table.keys])
@@ -33,10 +37,11 @@ def read_class_attributes(
         raise InputError(f"{path} has no attribute column.")
     cells = _without_code_for_unknown(path, read_cells(table, word_columns, flag_columns))
     rows = [{column: cells[column][row] for column in cells} for row in range(len(table.keys))]
-    table.refuse_repeats(
-        [tuple(name_key(c) if isinstance(c, str) else c for c in row.values()) for row in rows],
-        "has the same attributes as",
-    )
+    if len(table.columns) >= column_count:
+        table.refuse_repeats(
+            [tuple(name_key(c) if isinstance(c, str) else c for c in row.values()) for row in rows],
+            "has the same attributes as",
+        )
     for number, row in enumerate(rows):
         if all(cell is None for cell in row.values()):
             raise InputError(f"{table.where(number)}: {table.keys[number]!r} has no attributes.")

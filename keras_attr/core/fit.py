@@ -58,7 +58,7 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
 @on_one_blas_thread
 def teach(state: FittedState, kind: Kind, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
     """Applies a lesson. A model that has stored all its images' views is fitted again."""
-    lesson = kind.spelled(lesson, state.head)
+    lesson = kind.resolve(lesson, state.head)
     state = lesson.noted_in(state)
     return kind.teach(state, lesson, embed, cache_dir)
 

@@ -176,8 +176,8 @@ class Kind(abc.ABC):
         self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path
     ) -> Taught: ...
 
-    def spelled(self, lesson: Lesson, head: Any) -> Lesson:
-        """Returns the lesson with each known name spelled as the head spells it."""
+    def resolve(self, lesson: Lesson, head: Any) -> Lesson:
+        """Returns the lesson in the head's terms, with each known name spelled as it spells it."""
         spelling = {name_key(name): name for name in head.names}
         return lesson.renamed(lambda name: spelling.setdefault(name_key(name), name))
 

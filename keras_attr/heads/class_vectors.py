@@ -23,6 +23,7 @@ _TREATMENTS = {
 }
 # With this many columns, a rare attribute is likelier than another unit.
 _MANY_COLUMNS = 16
+_MOST_STORED_CELLS = 500_000
 # In a table of one row, "yes" is read as 1 even where its column also has "partly".
 _WORDS_FOR = {1.0: ("yes", "true", "y", "t", "x"), 0.0: ("no", "false", "n", "f")}
 
@@ -37,6 +38,9 @@ class ClassVectorTransform:
     Scaled numbers beyond `limits` are drawn in, so that one of them cannot swamp all the others.
     `words` has every category of the training table, where `categories` has the seen classes'.
     Exports of version 0.1 store neither.
+
+    `rows` has each class's cells, in the order of `columns`. They shape no vector. Exports before
+    format 4 lack them, as does a model of a very large table.
     """
 
     kind: str
@@ -48,6 +52,7 @@ class ClassVectorTransform:
     emphasis: list[list[float]] = dataclasses.field(default_factory=list)
     limits: list[float] | None = None
     words: dict[str, list[str]] | None = None
+    rows: dict[str, list[float | str | None]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -76,7 +81,47 @@ class ClassVectorTransform:
         mean = np.ma.masked_invalid(raw._encode(seen)).mean(axis=0).filled(0)
         # Numbers in one unit are compared as they are, up to twice the largest that was seen.
         limits = [0.0, 1.0] if kind == "mixed" else [-2.0, 2.0]
-        return dataclasses.replace(raw, mean=mean.tolist(), limits=limits, words=words)
+        fitted = dataclasses.replace(raw, mean=mean.tolist(), limits=limits, words=words)
+        return fitted.with_rows(table or seen)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.numbers, *self.categories]
+
+    @property
+    def table(self) -> dict[str, Row]:
+        return {
+            name: dict(zip(self.columns, cells, strict=True)) for name, cells in self.rows.items()
+        }
+
+    def with_rows(self, table: Mapping[str, Row]) -> "ClassVectorTransform":
+        columns = self.columns
+        if len(table) * len(columns) > _MOST_STORED_CELLS:
+            return dataclasses.replace(self, rows={})
+        ordered = {name: _by_column(name, row, columns) for name, row in table.items()}
+        rows = {
+            name: [_as_json(row[column]) for column in columns] for name, row in ordered.items()
+        }
+        return dataclasses.replace(self, rows=rows)
+
+    def completed(self, name: str, row: Row) -> Row:
+        """Returns a known class's whole row, from one that has only the cells that change."""
+        column_of = {name_key(column): column for column in self.columns}
+        if column_of.keys() <= set(map(name_key, row)):
+            return row
+        for column in row:
+            if name_key(column) not in column_of:
+                hint = did_you_mean(column, self.columns)
+                raise UsageError(f"Class {name!r}: the model has no attribute {column!r}.{hint}")
+        changed = {column_of[name_key(c)]: cell for c, cell in row.items() if cell is not None}
+        if name not in self.rows:
+            lacking = [c for key, c in column_of.items() if key not in set(map(name_key, row))]
+            raise UsageError(
+                f"Class {name!r} lacks the attribute {lacking[0]!r}. The model holds no row for "
+                f"this class, so it needs all {len(column_of)} columns. Cells may be blank."
+            )
+        self.check_units({name: dict.fromkeys(self.columns) | changed})
+        return dict(zip(self.columns, self.rows[name], strict=True)) | changed
 
     @property
     def attribute_names(self) -> list[str]:
@@ -124,7 +169,7 @@ class ClassVectorTransform:
     def check_words(self, table: Mapping[str, Row]) -> None:
         """Catches a misspelled category, which would count as none of the known ones."""
         for name, given in table.items():
-            row = _by_column(name, given, [*self.numbers, *self.categories])
+            row = _by_column(name, given, self.columns)
             for column, choices in (self.words or self.categories).items():
                 if row[column] is None or (word := _word(row[column], choices)) in choices:
                     continue
@@ -156,7 +201,7 @@ class ClassVectorTransform:
         """NaN stands for unknown."""
         encoded = []
         for name, given in table.items():
-            row = _by_column(name, given, [*self.numbers, *self.categories])
+            row = _by_column(name, given, self.columns)
             values = np.array([_number(name, column, row[column]) for column in self.numbers])
             values = (values - self.low) / self.span
             if self.kind == "shares":
@@ -174,6 +219,10 @@ class ClassVectorTransform:
             ]
             encoded.append([*values, *one_hot])
         return np.array(encoded, float)
+
+
+def _as_json(cell: Any) -> float | str | None:
+    return cell if cell is None or isinstance(cell, str) else float(cell)
 
 
 def _words(cells: Iterable[float | str | None]) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from keras_attr.answers import Outputs
 from keras_attr.drift import DriftWatch
 from keras_attr.errors import first_line
+from keras_attr.heads.corrections import AttributeTable
 from keras_attr.kinds import KINDS
 from keras_attr.names import content_digest
 from keras_attr.store import versions
@@ -40,6 +41,10 @@ class OpenVersion:
     blanks: dict[str, Outputs]
     drift: DriftWatch
     tally: Tally = dataclasses.field(default_factory=Tally)
+
+    @functools.cached_property
+    def attribute_table(self) -> AttributeTable | None:
+        return AttributeTable.of(self.manifest.transform, self.manifest.classes)
 
 
 class ServedModel:

@@ -11,6 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from keras_attr.answers import Prediction
+from keras_attr.heads.corrections import Corrections, observed_in, parse_corrections
+from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.files import SUFFIXES
 from keras_attr.store.runtime import Reply
 from train.web import hosting, tf_serving
@@ -129,10 +131,11 @@ class _Handlers:
     async def upload(self, request: Request) -> Response:
         def answer() -> Response:
             version = self._model.newest
-            replies = self._run(version, "serving_default", images)
+            corrections = parse_corrections(request.query_params.getlist("correct"))
+            results = self._predictions(version, images, corrections)
             predictions = [
                 {"image": name, **dataclasses.asdict(result), "review": needs_review(result)}
-                for name, result in zip(names, map(_prediction, replies), strict=True)
+                for name, result in zip(names, results, strict=True)
             ]
             return json_response(self._identity(version) | {"predictions": predictions})
 
@@ -150,6 +153,27 @@ class _Handlers:
             files = [field for _, field in form.multi_items() if isinstance(field, UploadFile)]
             self._check_count(len(files))
             return [file.filename for file in files], [await file.read() for file in files]
+
+    def _predictions(
+        self, version: OpenVersion, images: Sequence[bytes], corrections: Corrections
+    ) -> list[Prediction]:
+        table = version.attribute_table
+        observed = observed_in(table, corrections)
+        if not table:
+            return list(map(_prediction, self._run(version, "serving_default", images)))
+        # An image that comes back with a correction has been counted already.
+        replies = (
+            version.runtime.run("scores", images)
+            if observed
+            else self._run(version, "scores", images)
+        )
+        top_k = KINDS[version.manifest.kind].top_k
+        return [
+            _prediction(reply)
+            if reply.error
+            else Prediction.with_attributes(reply.outputs, top_k, table, observed)
+            for reply in replies
+        ]
 
     def _run(self, version: OpenVersion, signature: str, images: Sequence[bytes]) -> list[Reply]:
         """Answers, updates the statistics and drift, and records the images that go to review."""

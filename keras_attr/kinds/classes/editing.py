@@ -28,6 +28,7 @@ class ClassEditor:
         self._taught, self._seen = dict(head.taught), list(head.seen)
         self._evidence = dict(head.evidence)
         self._scene = head.scene
+        self._rows = head.transform.table if head.transform else {}
         self.changes: list[str] = []
 
     def has_visual_vector(self, name: str) -> bool:
@@ -36,6 +37,7 @@ class ClassEditor:
     def remove(self, name: str) -> None:
         del self._vectors[name], self._biases[name]
         self._taught.pop(name, None)
+        self._rows.pop(name, None)
         self._evidence.pop(name, None)
         self._anchors = self._anchors.without([name])
         self.changes.append(f"removed {name}")
@@ -46,6 +48,7 @@ class ClassEditor:
         assert transform
         transform.check_units(attributes)
         transform.check_words(attributes)
+        self._rows |= attributes
         for name, described in zip(attributes, transform(attributes), strict=True):
             if not described.any():
                 raise UsageError(f"Class {name!r} has no attribute that sets it apart.")
@@ -120,6 +123,7 @@ class ClassEditor:
             evidence=self._evidence,
             taught=self._taught,
             scene=self._scene,
+            transform=self._head.transform and self._head.transform.with_rows(self._rows),
         )
 
     def _on_sphere(self, mean: np.ndarray) -> np.ndarray:

@@ -144,9 +144,9 @@ class ClassKind(Kind):
     def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
         return teach_classes(self, state, lesson, embed, cache_dir)
 
-    def spelled(self, lesson: Lesson, head: Classes) -> Lesson:
+    def resolve(self, lesson: Lesson, head: Classes) -> Lesson:
         # A seen class that was removed keeps its spelling, and with that its penalty.
-        return super().spelled(lesson, dataclasses.replace(head, names=[*head.seen, *head.names]))
+        return super().resolve(lesson, dataclasses.replace(head, names=[*head.seen, *head.names]))
 
     def photographed(self, head: Classes) -> list[str]:
         vectors = head.visual_and_text_vectors()[0]

@@ -104,13 +104,13 @@ class ColumnKind(TagKind):
         for name in lesson.examples:
             column_of(name, head)
 
-    def spelled(self, lesson: Lesson, head: Tags) -> Lesson:
+    def resolve(self, lesson: Lesson, head: Tags) -> Lesson:
         def with_its_column(name: str) -> str:
             column = column_of(name, head)
             return f"{column}{BETWEEN}{name.split(':', column.count(':') + 1)[-1].strip()}"
 
         # One value rules out the rest, so nothing need be said to be absent.
-        return super().spelled(
+        return super().resolve(
             dataclasses.replace(lesson, absent={}).renamed(with_its_column), head
         )
 

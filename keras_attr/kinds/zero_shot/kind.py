@@ -7,6 +7,7 @@ import numpy as np
 from keras_attr.core.cross_validation import FitResult
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import HeadMetadata
+from keras_attr.core.lesson import Lesson
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import add_parts, add_suspects
 from keras_attr.core.support_set import SupportImages, SupportSet
@@ -88,6 +89,12 @@ class ZeroShotKind(ClassKind):
         add_limits(findings, dataset, head)
         trained_on = result.fit.validation_set(Fold(result.rows, result.rows))
         warn_if_penalty_ruins(findings, trained_on, head.calibration.seen_penalty)
+
+    def resolve(self, lesson: Lesson, head: Classes) -> Lesson:
+        lesson, transform = super().resolve(lesson, head), head.transform
+        assert transform
+        rows = {name: transform.completed(name, row) for name, row in lesson.attributes.items()}
+        return dataclasses.replace(lesson, attributes=rows)
 
     def why_no_drift(self, metadata: HeadMetadata, images: SupportImages) -> str | None:
         if set(metadata.classes) <= set(images.labels):

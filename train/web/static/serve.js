@@ -21,9 +21,11 @@ async function look(known) {
 async function answerFor(image, { most_bytes }) {
   const { file } = image;
   if (file.size > most_bytes) return failed(`This file is larger than ${most_bytes / 2 ** 20} MiB.`);
+  const corrections = (image.corrections ?? []).map(([name, value]) => ["correct", `${name}=${value}`]);
+  const path = corrections.length ? `predict?${new URLSearchParams(corrections)}` : "predict";
   try {
     for (let tries = 1; ; tries++) {
-      const response = await fetch("predict", { method: "POST", body: file });
+      const response = await fetch(path, { method: "POST", body: file });
       const { predictions, error, ...model } = await response.json();
       if (response.ok) return { prediction: predictions[0], model, mayWorkLater: false };
       const isBusy = response.status === 503;

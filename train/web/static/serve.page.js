@@ -16,6 +16,7 @@ const NO_LINKS =
 // A batch has `images`, each with a `status`: waiting, asking, done or stopped. One that is done
 // has a `prediction`, and the `model` that gave it, or else is marked `mayWorkLater`. Once it
 // is asked where its defect is, it has `heat`: a `picture`, a `problem`, or neither while it waits.
+// Its `corrections` are pairs of an attribute and a person's yes or no.
 const state = { model: null, stats: null, isOffline: false, refused: "", batches: [] };
 const byId = (id) => document.getElementById(id);
 let source;
@@ -30,6 +31,7 @@ const actions = {
   again(batch) {
     for (const image of batch.images.filter((one) => isToRedo(one, state.model))) {
       Object.assign(image, { status: "waiting", prediction: null, model: null, heat: null });
+      image.corrections = [];
     }
     askNext();
   },
@@ -37,6 +39,13 @@ const actions = {
     const heat = (image.heat = {});
     const found = await source.heatMapOf(image);
     if (image.heat === heat) image.heat = found;
+    redraw();
+  },
+  // The card keeps its last answer meanwhile, so that its buttons stay under the pointer.
+  async correct({ image, corrections }) {
+    image.corrections = corrections;
+    const answer = await answerFor(image);
+    if (image.corrections === corrections) Object.assign(image, answer);
     redraw();
   },
   more: (batch) => (batch.shown += CARDS_A_PAGE),

@@ -161,6 +161,12 @@ function newCard(image, act) {
   picture.src = URL.createObjectURL(file);
   card.querySelector(".file").textContent = path;
   card.querySelector(".where").addEventListener("click", () => act("where", image));
+  card.querySelector(".question").addEventListener("click", ({ target }) => {
+    if (!target.matches("button")) return;
+    const name = card.querySelector(".question select").value;
+    const others = (image.corrections ?? []).filter(([other]) => other !== name);
+    act("correct", { image, corrections: target.value ? [...others, [name, target.value]] : [] });
+  });
   return card;
 }
 
@@ -183,6 +189,20 @@ function drawCard(card, image, model) {
   const source = image.model ? `${image.model.name}, version ${image.model.version}` : "";
   say(part(".source"), source + (isOutdated(image, model) ? " (no longer served)" : ""));
   drawHeat(card, image);
+  drawQuestion(card.querySelector(".question"), image);
+}
+
+function drawQuestion(question, { prediction, corrections = [] }) {
+  question.hidden = !prediction?.attributes;
+  if (question.hidden) return;
+  const names = Object.keys(prediction.attributes);
+  const select = question.querySelector("select");
+  select.replaceChildren(...names.map((name) => new Option(name, name)));
+  const isOpen = (name) => !corrections.some(([other]) => other === name);
+  select.value = prediction.ask_about ?? names.find(isOpen) ?? names[0];
+  const told = corrections.map(([name, value]) => `${name}: ${value}`).join("; ");
+  say(question.querySelector(".told"), told && `You said ${told}.`);
+  question.querySelector(".forget").disabled = !told;
 }
 
 function drawHeat(card, { prediction, heat }) {
