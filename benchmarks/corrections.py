@@ -2,8 +2,8 @@
 
 python -m benchmarks.corrections RUN_FOLDER
 
-The class's own row stands in for the person. It says yes where the class is in the upper half of the
-attribute's range, and a tenth of its answers are then turned around.
+The class's own row stands in for the person. It says yes where the class is in the upper half of
+the attribute's range, and a tenth of its answers are then turned around.
 """
 
 import json

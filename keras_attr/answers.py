@@ -86,7 +86,8 @@ class Explanation:
     Their pictures are in the cache of the machine that made the model. Elsewhere it is empty.
 
     For a zero-shot model, `reasons` gives the attributes that most raised the winner above the
-    runner-up, each with what it added to the lead and whether the image seems to have it.
+    runner-up, each with what it added to the lead and whether the image seems to have it. `places`
+    has a map `[H, W]` for every attribute, which peaks at 1 where that lies.
 
     For a model that weighs views, `views` has each one's share in the winner's lead, the largest
     first, and `evidence` `[H, W]` shows where that lay, from 0 to 1. A model of defects gives a
@@ -101,6 +102,14 @@ class Explanation:
     views: dict[str, float] = dataclasses.field(default_factory=dict)
     evidence: np.ndarray | None = None
     heat_map: np.ndarray | None = None
+    places: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def place_of(self, attribute: str) -> tuple[float, float] | None:
+        """Returns the (x, y) of an attribute's peak, as shares of the image's width and height."""
+        if (strength := self.places.get(attribute)) is None:
+            return None
+        row, column = np.unravel_index(strength.argmax(), strength.shape)
+        return float((column + 0.5) / strength.shape[1]), float((row + 0.5) / len(strength))
 
 
 def ranking(outputs: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -171,12 +171,15 @@ class ExportedModel:
             return explanation
         if "attention" in outputs:
             explanation = dataclasses.replace(explanation, attention=outputs["attention"])
+        if places := self._manifest.places:
+            maps = self._version.pipeline(self._version.pipeline.pixels(file))["maps"][0]
+            explanation = dataclasses.replace(explanation, places=places(maps))
         if not state.embedder.details:
             return explanation
         pixels = self._version.pipeline.pixels(file)
         features = self._version.pipeline(pixels, details=True)
-        views, places = evidence_for(state.embedder, lead, features, pixels)
-        return dataclasses.replace(explanation, views=views, evidence=places)
+        views, evidence = evidence_for(state.embedder, lead, features, pixels)
+        return dataclasses.replace(explanation, views=views, evidence=evidence)
 
     def trained_on(self, images: Images) -> list[bool]:
         """Whether each file, byte for byte, was trained on or taught from."""

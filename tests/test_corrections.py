@@ -1,4 +1,4 @@
-"""A zero-shot model takes what a person knows of an image, and single changed cells of its table."""
+"""A zero-shot model takes what a person knows of an image, and single cells of its table."""
 
 import json
 import shutil

@@ -155,7 +155,8 @@ def _explained(model: ExportedModel, path: Path, picture: Path) -> Answer:
     draw_explanation(path, explanation).save(drawn, "PNG")
     picture = atomic.write_without_replacing(picture, drawn.getvalue())
     reasons = [
-        dict(zip(("attribute", "lead", "present"), r, strict=True)) for r in explanation.reasons
+        {"attribute": name, "lead": lead, "present": present, "place": explanation.place_of(name)}
+        for name, lead, present in explanation.reasons
     ]
     return {
         "picture": str(picture),

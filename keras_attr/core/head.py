@@ -9,6 +9,7 @@ import numpy as np
 from keras_attr._types import Answer, Ops
 from keras_attr.answers import Explanation, Outputs
 from keras_attr.evaluation.policy import Policy
+from keras_attr.heads.attribute_places import AttributePlaces
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.embedding import Embedder, Views
 from keras_attr.heads.novelty import Anchors, NoveltyScorer
@@ -82,6 +83,7 @@ class HeadMetadata:
     taught: dict[str, str] = dataclasses.field(default_factory=dict)
     asked: dict[str, Any] = dataclasses.field(default_factory=dict)  # A `Policy`.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # The kind's own.
+    attribute_places: dict[str, Any] | None = None
 
     # The manual shows these at the top level of a manifest.
     tags: bool = False
@@ -117,6 +119,10 @@ class HeadMetadata:
     def transform(self) -> ClassVectorTransform | None:
         fields = self.class_vector_transform
         return ClassVectorTransform(**fields) if fields else None
+
+    @property
+    def places(self) -> AttributePlaces | None:
+        return AttributePlaces(**self.attribute_places) if self.attribute_places else None
 
     @property
     def text_fusion(self) -> TextFusion | None:

@@ -14,15 +14,19 @@ from keras_attr.core.suspects import LEAD_OF_WRONG, wrong_labels
 from keras_attr.core.training import Training
 from keras_attr.errors import first_few
 from keras_attr.evaluation.policy import TradeOff
+from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.embedding import Views
 from keras_attr.heads.evidence import evidence_for, in_words
+from keras_attr.metrics.parts import part_centroids
 from keras_attr.names import counted
 from keras_attr.preprocessing.files import load_image
 from keras_attr.reporting import pictures
+from keras_attr.reporting.atlas import ATLAS_IMAGES, IMAGE_SIDE, atlas_of
 from keras_attr.reporting.findings import Findings, Shown, SuspectLabel
 from keras_attr.rows import floats, thinned, unit_rows
 
 MOST_MISTAKES, NEAREST = 24, 3
+_MAPS_AT_ONCE = 32
 _EVIDENCE_IMAGES, _CURVE_POINTS, _MOST_SUSPECTS = 4, 60, 12
 
 
@@ -36,6 +40,7 @@ def findings_of(result: FitResult, kind: Kind) -> Findings:
         if curve := result.fit.curve(reported, result.dataset.groups):
             findings.details["learning_curve"] = [point._asdict() for point in curve]
     kind.report(result, findings)
+    _add_atlas_of(findings, result.training)
     return findings
 
 
@@ -47,6 +52,36 @@ def add_parts(findings: Findings, training: Training) -> None:
     if attention.size:
         pixels = [load_image(dataset.read(row), pictures.TILE, dataset.levels) for row in rows]
         findings.pictures["The parts that were found"] = pictures.part_sheet(pixels, attention)
+
+
+def add_atlas(
+    findings: Findings, dataset: Dataset, rows: np.ndarray, codes: np.ndarray, centres: np.ndarray
+) -> None:
+    """`codes` and `centres` are of `rows`, as `atlas_of` takes them."""
+    labels, by_label, by_attribute = dataset.labels.take(rows), {}, {}
+    if labels.kind != "numbers":
+        by_label = dict(zip(labels.names, labels.as_tags().values.T == 1, strict=True))
+    if (table := dataset.class_attributes) and labels.kind == "classes" and labels.known.all():
+        transform = ClassVectorTransform.fit(table)
+        vectors = transform({name: table[name] for name in labels.names})[labels.values]
+        by_attribute = dict(zip(transform.attribute_names, vectors.T, strict=True))
+
+    def pixels(place: int) -> np.ndarray:
+        return load_image(dataset.read(rows[place]), IMAGE_SIDE, dataset.levels)
+
+    findings.atlas = atlas_of(codes, centres, pixels, by_label, by_attribute)
+
+
+def _add_atlas_of(findings: Findings, training: Training) -> None:
+    parts, rows = training.embedder.parts, thinned(training.dataset.train, ATLAS_IMAGES)
+    if not (parts and parts.vectors is not None and training.encoded):
+        return
+    codes, centres = [], []
+    for some in np.array_split(rows, -(-len(rows) // _MAPS_AT_ONCE)):
+        views = training.embedder.views(training.encoded.read(some))
+        codes.append(views["code"].reshape(len(some), len(parts.vectors), -1))
+        centres.append(part_centroids(views["attention"]))
+    add_atlas(findings, training.dataset, rows, np.concatenate(codes), np.concatenate(centres))
 
 
 def add_evidence(findings: Findings, result: FitResult) -> None:

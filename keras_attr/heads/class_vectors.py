@@ -41,6 +41,8 @@ class ClassVectorTransform:
 
     `rows` has each class's cells, in the order of `columns`. They shape no vector. Exports before
     format 4 lack them, as does a model of a very large table.
+
+    `hubness` weighs `unseen_bias`.
     """
 
     kind: str
@@ -53,6 +55,7 @@ class ClassVectorTransform:
     limits: list[float] | None = None
     words: dict[str, list[str]] | None = None
     rows: dict[str, list[float | str | None]] = dataclasses.field(default_factory=dict)
+    hubness: float = 0.0
 
     @classmethod
     def fit(
@@ -149,6 +152,12 @@ class ClassVectorTransform:
             encoded = within + (encoded - within) / (1 + abs(encoded - within))
         vectors = np.nan_to_num(encoded - self.mean) @ self.stretch()
         return unit_rows(vectors).astype("float32")
+
+    def unseen_bias(self, vectors: np.ndarray, seen_vectors: np.ndarray) -> np.ndarray:
+        """An unseen class that is like a seen one would take its images, so it scores less."""
+        if not (self.hubness and len(seen_vectors)):
+            return np.zeros(len(vectors), np.float32)
+        return -self.hubness * (vectors @ seen_vectors.T).max(axis=1)
 
     def stretch(self) -> np.ndarray:
         """I + F·Fᵀ."""

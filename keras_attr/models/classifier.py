@@ -92,7 +92,7 @@ class Classifier(LDVA):
             features = detailed(self.backbone, inputs)
             encoded = self._encoded(features, training) | detail_views(features, ops)
         else:
-            features = self._features(inputs, training)
+            features = self.features(inputs, training)
             encoded = self._encoded(features, training)
         if not self.reader:
             return encoded

@@ -89,7 +89,7 @@ class LDVA(TrackedModel):
         batches: list[dict[str, np.ndarray]] = []
         for batch in dataset:
             inputs = keras.utils.unpack_x_y_sample_weight(batch)[0]
-            batches.append({name: np.asarray(x) for name, x in self._features(inputs).items()})
+            batches.append({name: np.asarray(x) for name, x in self.features(inputs).items()})
             if sum(len(batch["maps"]) for batch in batches) >= images:
                 break
         if not batches:
@@ -103,7 +103,7 @@ class LDVA(TrackedModel):
 
     def encode(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
         """The `PartEncoder`'s dict, with `code` and `attention`."""
-        return self._encoded(self._features(inputs, training), training)
+        return self._encoded(self.features(inputs, training), training)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         encoded = self.encode(inputs, training)
@@ -159,7 +159,7 @@ class LDVA(TrackedModel):
         """Moves G alone, to lower ℓ_part."""
         if not (self.encoder and self.encoder.parts and self.encoder.trainable):
             return
-        maps = ops.stop_gradient(self._features(inputs)["maps"])
+        maps = ops.stop_gradient(self.features(inputs)["maps"])
         with tf.GradientTape() as tape:
             attention, _ = self.encoder.attend(maps)
             loss = self.grouping_optimizer.scale_loss(self._part_terms(attention)["loss"])
@@ -199,7 +199,7 @@ class LDVA(TrackedModel):
         offsets: Tensor = 0.0,
     ) -> dict[str, Tensor]:
         with tf.GradientTape() as tape:
-            features = self._features(inputs, training=True)
+            features = self.features(inputs, training=True)
             if after_step_a:
                 # Step A leaves the backbone as it is, so one pass serves both steps.
                 with tape.stop_recording():
@@ -209,7 +209,8 @@ class LDVA(TrackedModel):
         apply_gradients(self.optimizer, self._gradients(tape, terms["loss"], others), others)
         return self._report(terms, labels)
 
-    def _features(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
+    def features(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
+        """The backbone's dict, in float32."""
         if isinstance(inputs, dict):
             return {name: ops.cast(value, "float32") for name, value in inputs.items()}
         backbone = self._backbone()

@@ -10,6 +10,7 @@ import numpy as np
 from keras_attr.evaluation.expected import Expected, wilson
 from keras_attr.evaluation.gate import Record
 from keras_attr.gallery import Example
+from keras_attr.reporting.atlas import Prototype
 
 _CONFUSIONS = 20
 _SCORES = (
@@ -77,6 +78,7 @@ class Findings:
     headline: str = ""  # Where there is nothing to expect in the usual form.
     galleries: dict[str, list[Shown]] = dataclasses.field(default_factory=dict)  # By caption.
     evidence: list[Shown] = dataclasses.field(default_factory=list)
+    atlas: list[list[Prototype]] = dataclasses.field(default_factory=list)  # By part.
 
     record: Record | None = None  # For the gate, of a model that was trained by gradient.
 

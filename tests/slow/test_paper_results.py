@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_attr.metrics.closeness import class_spread, domain_gap
+from keras_attr.reporting.atlas import crop
 from tests.support import QUICK, board_tags, quick, read_csv
 from train import tables
-from train.papers.ldva import code_pictures
 
 SEEDS = st.integers(0, 1000)
 
@@ -79,7 +79,7 @@ def test_tables_that_cannot_be_made_are_refused(flags, message, capsys):
 def test_a_zero_shot_run_shows_its_prototypes_and_a_mixture(zero_shot):
     shown = " ".join(board_tags(zero_shot.out)["results"])
     page = (zero_shot.out / "report.html").read_text("utf-8")
-    for words in ("most varied prototypes", "strongest attributes"):
+    for words in ("strongest attributes",):
         assert words in shown and words in page
     assert 0 < zero_shot.metrics["class_spread_codes"] < 100
 
@@ -88,7 +88,7 @@ def test_a_zero_shot_run_shows_its_prototypes_and_a_mixture(zero_shot):
 def test_a_crop_is_taken_where_its_part_is(centre, colour):
     pixels = np.zeros((50, 50, 3), np.uint8)
     pixels[25:, :25] = 255
-    assert (np.asarray(code_pictures.crop(pixels, np.array(centre))) == colour).all()
+    assert (crop(pixels, np.array(centre)) == colour).all()
 
 
 @given(SEEDS)

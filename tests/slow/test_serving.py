@@ -151,7 +151,7 @@ def test_explain_draws_the_parts_and_gives_attributes_that_tell_the_two_apart(
         == 0
     )
     (answer,) = json.loads(capsys.readouterr().out)
-    assert Image.open(answer["picture"]).size == (1024, 752)
+    assert Image.open(answer["picture"]).size == (1024, 1020)
     table = {row["class"]: row for row in read_csv(zoo / "classes.csv")}
     winner, rival = table[answer["labels"][0]], table[answer["runner_up"]]
     best = answer["reasons"][0]

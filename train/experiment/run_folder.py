@@ -31,7 +31,7 @@ _WRITTEN = (
 )
 _STAGES = "train|refit|calibrate|source|adapt|target-only|uniform|attention|confusion|finetune"
 _WRITTEN_WITHIN = re.compile(
-    rf"checkpoints/(export_token|(pre|refit-)?({_STAGES})(-settle)?(\.npz|-trials\.json))"
+    rf"checkpoints/(export_token|(pre|refit-)?({_STAGES}|last_stage)(-settle)?(\.npz|-trials\.json))"
     r"|tensorboard/(.+/events\.out\.tfevents\..+|codes(_metadata)?\.tsv|projector_config\.pbtxt)"
     rf"|{RECORD}/(assets/fitted\.safetensors|(assets\.extra/)?"
     r"((manifest|checksums)\.json|(memory|examples)\.npz|trained_on\.txt))"

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from input_pipelines import loaders
 from input_pipelines.image_set import ImageSet
 from keras_attr.features.cache import FeatureCache, features_folder
+from keras_attr.features.encoder import Encoder
 from keras_attr.features.stored import (
     MAPS_AND_SUMMARY,
     SUMMARY,
@@ -56,52 +57,62 @@ def pixel_inputs(context: TrainingContext[TrainingRecipe], images: ImageSet) -> 
 
 def feature_inputs(context: TrainingContext[TrainingRecipe], images: ImageSet) -> Inputs:
     """A frozen backbone's features, computed once; pixels if there is no room for them."""
-    if cache := _filled_cache(context, images, MAPS_AND_SUMMARY):
-        return Inputs(loaders.cached(images, cache), False)
+    if context.recipe.cache_features:
+        with context.timed("encode"):
+            stored = stored_inputs(context, images, context.backbones.encoder())
+        if stored:
+            return stored
     context.backbones.engine = "tensorflow"  # The training step runs the backbone itself.
     return Inputs(decoded(context, images), True)
 
 
+def stored_inputs(
+    context: TrainingContext[TrainingRecipe],
+    images: ImageSet,
+    encoder: Encoder,
+    stream: Stream | None = None,
+) -> Inputs | None:
+    """The encoder's features, if there is room. A `stream` gives the same ones more quickly."""
+    cache = encoder.cache(MAPS_AND_SUMMARY, images.levels)
+    stream = stream or _encoding(context, images, encoder, MAPS_AND_SUMMARY)
+    fits = _fill(context, cache, images, stream)
+    return Inputs(loaders.cached(images, cache), False) if fits else None
+
+
 def summaries(context: TrainingContext[TrainingRecipe], images: ImageSet) -> np.ndarray:
     """Every image's backbone summary, in float16."""
-    if cache := _filled_cache(context, images, SUMMARY):
-        return cache.read(images.digests)["summary"]
     with context.timed("encode"):
-        return joined(list(_encode(context, images, np.arange(len(images)), SUMMARY)))["summary"]
+        encoder = context.backbones.encoder()
+        stream = _encoding(context, images, encoder, SUMMARY)
+        if context.recipe.cache_features:
+            cache = encoder.cache(SUMMARY, images.levels)
+            if _fill(context, cache, images, stream):
+                return cache.read(images.digests)["summary"]
+        return joined(list(stream(np.arange(len(images)))))["summary"]
 
 
 def decoded(context: TrainingContext[TrainingRecipe], images: ImageSet) -> loaders.Loader:
     return loaders.decoding(images, decode, resize, context.recipe.image_size)
 
 
-def _filled_cache(
-    context: TrainingContext[TrainingRecipe], images: ImageSet, keep: tuple[str, ...]
-) -> FeatureCache | None:
-    if not context.recipe.cache_features:
-        return None
-    with context.timed("encode"):
-        cache = context.backbones.encoder().cache(keep, images.levels)
-        fits = _fill(context, cache, images, lambda rows: _encode(context, images, rows, keep))
-    return cache if fits else None
-
-
-def _encode(
+def _encoding(
     context: TrainingContext[TrainingRecipe],
     images: ImageSet,
-    rows: np.ndarray,
+    encoder: Encoder,
     keep: tuple[str, ...],
-) -> Iterator[Arrays]:
-    cluster = context.cluster
-    encoder = context.backbones.encoder()
-    if cluster.replicas == 1 or not encoder.tensorflow:
-        size, levels = encoder.image_size, images.levels
-        return encoder.stream(
-            lambda row: load_image(images.read(row), size, levels), rows.tolist(), keep
-        )
-    with cluster.strategy.scope():
-        forward = encoder.tensorflow.forward_pass()
-    mapper = Mapper(cluster, forward, decoded(context, images), encoder.tensorflow.batch_size)
-    return ({name: batch[name] for name in keep} for batch in mapper.stream(rows))
+) -> Stream:
+    def stream(rows: np.ndarray) -> Iterator[Arrays]:
+        cluster, size = context.cluster, encoder.image_size
+        if cluster.replicas == 1 or not encoder.tensorflow:
+            return encoder.stream(
+                lambda row: load_image(images.read(row), size, images.levels), rows.tolist(), keep
+            )
+        with cluster.strategy.scope():
+            forward = encoder.tensorflow.forward_pass()
+        mapper = Mapper(cluster, forward, decoded(context, images), encoder.tensorflow.batch_size)
+        return ({name: batch[name] for name in keep} for batch in mapper.stream(rows))
+
+    return stream
 
 
 def _fill(

@@ -109,6 +109,25 @@ class ZeroShotRecipe(LdvaRecipe, DescriptionSettings):
     start_scale: float = within(1.0, 1e-6)
     align: bool = True
     penalty_tolerance: float = within(0.0, 0, 0.5)
+    hubness: float = within(0.0, 0, 1)
+    last_stage_epochs: int = within(0, 0, 100_000)
+    last_stage_learning_rate: float = within(2e-4, 0)
+    last_stage_batch_size: int = within(32, 1, 65_536)
+    last_stage_crop: float = within(0.57, 0.1, 1)
+
+    def implied_by(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """A recipe's own training of the last stage gives way to the other settings."""
+        implied = super().implied_by(overrides)
+        without = dataclasses.replace(self, **{**implied, **overrides, "last_stage_epochs": 0})
+        return implied if without.is_frozen else implied | {"last_stage_epochs": 0}
+
+    def check(self) -> None:
+        super().check()
+        if self.last_stage_epochs and not self.is_frozen:
+            raise InputError(
+                "last_stage_epochs trains from stored features, so it cannot go with "
+                "fine_tune=true or cache_features=false."
+            )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 import importlib.resources
 import io
+import textwrap
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from keras_attr.answers import Explanation
 from keras_attr.heads.evidence import in_words
@@ -20,6 +21,7 @@ _LINE = 26
 _MARGIN = 12
 _CELL = 2 * _PANEL // 4
 _MOST_LETTERS = 28
+_PLACE, _PLACE_LETTERS = 190, 22
 
 
 def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
@@ -32,6 +34,8 @@ def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
     panels, legends = _panels(path, explanation), 2 + (explanation.evidence is not None)
     height = panels.height + legends * _LINE + 2 * _MARGIN
     height += SIDE + 2 * _LINE if explanation.nearest else 0
+    reasons = [reason for reason in explanation.reasons if reason[0] in explanation.places]
+    height += _PLACE + 3 * _LINE if reasons else 0
     sheet = Image.new("RGB", (max(2 * _PANEL, panels.width), height), "white")
     sheet.paste(panels, ((sheet.width - panels.width) // 2, 0))
     font = importlib.resources.files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"
@@ -47,6 +51,20 @@ def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
             (_MARGIN, top), f"{reason}The second picture is bright where the evidence lay.", "black"
         )
     _legend(pen, top + _LINE, len(explanation.attention))
+    if reasons:
+        pen.text((_MARGIN, top + 2 * _LINE), "Where the deciding attributes lie:", "black")
+        picture = Image.fromarray(decode(path, _PLACE))
+        pixels = np.asarray(ImageOps.contain(picture, (_PLACE, _PLACE)))
+        for index, (name, _, is_present) in enumerate(reasons):
+            left, lit = (
+                _MARGIN + index * (_PLACE + _MARGIN),
+                spotlight(pixels, explanation.places[name]),
+            )
+            sheet.paste(Image.fromarray(lit), (left, top + 3 * _LINE))
+            words = ("" if is_present else "not ") + printable(name).replace("_", " ")
+            lines = textwrap.wrap(words, _PLACE_LETTERS, max_lines=2, placeholder="…")
+            pen.text((left, top + 3 * _LINE + len(pixels) + 4), "\n".join(lines), "black")
+        top += _PLACE + 3 * _LINE
     if explanation.nearest:
         pen.text((_MARGIN, top + 2 * _LINE), "The most similar training images:", "black")
     for index, example in enumerate(explanation.nearest):

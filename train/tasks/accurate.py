@@ -19,19 +19,21 @@ _COARSE_BACKBONES = ("resnet18", "resnet34", "resnet50")
 
 def zero_shot(situation: Situation) -> ZeroShotRecipe:
     recipe = _with_finer_maps(tuned.zero_shot(situation))
-    if recipe.two_stages and not situation.is_folder:
-        # Many small parts pick up the patches of colour that attributes describe. All is chosen
-        # on CUB's validation classes, where training G gained nothing.
-        recipe = replace(
-            recipe,
-            parts=16,
-            prototypes=160,
-            attention_threshold=3.5,
-            even_channels=True,
-            grouping_by_image=False,
-            grouping_learning_rate=0.0,
-            epochs=3,
-        )
+    if situation.is_folder or recipe.fine_tune:
+        return recipe
+    # Many small parts pick up the patches of colour that attributes describe. All is chosen on
+    # CUB's validation classes, where training G gained nothing.
+    recipe = replace(
+        recipe,
+        parts=16,
+        attention_threshold=3.5,
+        grouping_by_image=False,
+        grouping_learning_rate=0.0,
+        epochs=6,
+        hubness=0.25,
+    )
+    if recipe.two_stages:
+        return replace(recipe, prototypes=160, even_channels=True, epochs=3, last_stage_epochs=3)
     return recipe
 
 

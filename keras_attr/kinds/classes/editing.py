@@ -49,6 +49,7 @@ class ClassEditor:
         transform.check_units(attributes)
         transform.check_words(attributes)
         self._rows |= attributes
+        seen_vectors = np.array([self._vectors[n] for n in self._seen if n in self._vectors])
         for name, described in zip(attributes, transform(attributes), strict=True):
             if not described.any():
                 raise UsageError(f"Class {name!r} has no attribute that sets it apart.")
@@ -61,7 +62,10 @@ class ClassEditor:
                     vector = np.concatenate([described * np.linalg.norm(old[:count]), old[count:]])
                 else:
                     self._seen.remove(name)
-            self._put(name, vector, 0.0, "attributes", "its attributes")
+            bias = (
+                0.0 if name in self._seen else transform.unseen_bias(vector[None], seen_vectors)[0]
+            )
+            self._put(name, vector, float(bias), "attributes", "its attributes")
 
     def show(self, name: str, views: Views, append: bool) -> None:
         """Adds a class from examples, replaces it, or with `append` adds them to what it has."""

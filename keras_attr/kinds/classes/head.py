@@ -9,6 +9,7 @@ from keras_attr._types import Answer, Ops, Tensor
 from keras_attr.answers import Explanation, Outputs, ranking
 from keras_attr.core.head import HeadMetadata
 from keras_attr.evaluation.policy import Policy, ReviewRule
+from keras_attr.heads.attribute_places import AttributePlaces
 from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable, similarity
 from keras_attr.heads.class_vectors import ClassVectorTransform
@@ -63,6 +64,7 @@ class Classes:
         transform: how a zero-shot model turns a row of attributes into a class vector.
         evidence: by class, how many images its vector stands for.
         scene: see `NoveltyScorer`.
+        places: where a zero-shot model's attributes lie.
     """
 
     names: list[str]
@@ -76,6 +78,7 @@ class Classes:
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy: Policy = dataclasses.field(default_factory=Policy)
     scene: Dense | None = None
+    places: AttributePlaces | None = None
 
     @classmethod
     def of(
@@ -100,6 +103,7 @@ class Classes:
             metadata.taught,
             metadata.policy,
             scene,
+            metadata.places,
         )
 
     @property
@@ -152,6 +156,7 @@ class Classes:
             attribute_names=self.transform.attribute_names if self.transform else [],
             class_vector_transform=dataclasses.asdict(self.transform) if self.transform else None,
             evidence=dict(self.evidence),
+            attribute_places=dataclasses.asdict(self.places) if self.places else None,
         )
 
     def explain(self, outputs: Outputs) -> tuple[Explanation, np.ndarray]:

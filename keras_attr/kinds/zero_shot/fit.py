@@ -13,6 +13,7 @@ import numpy as np
 from keras_attr.core.cross_validation import Fit
 from keras_attr.evaluation.expected import Expected, HeldOut, Interval, effective_images, wilson
 from keras_attr.evaluation.folds import Fold, deal_folds
+from keras_attr.heads.attribute_places import AttributePlaces
 from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.class_vectors import ClassVectorTransform, Row
@@ -54,12 +55,15 @@ class DescribedClasses:
     vectors: np.ndarray
 
     @classmethod
-    def fit(cls, table: Table, labels: np.ndarray, kind: str) -> "DescribedClasses":
+    def fit(
+        cls, table: Table, labels: np.ndarray, kind: str, hubness: float = 0.0
+    ) -> "DescribedClasses":
         seen = np.isin(np.arange(len(table)), labels)
         seen_rows = {
             name: table[name] for name, is_seen in zip(table, seen, strict=True) if is_seen
         }
         transform = ClassVectorTransform.fit(seen_rows, kind, table)
+        transform = dataclasses.replace(transform, hubness=hubness)
         return cls(table, seen, transform, transform(table))
 
     def emphasised(self, emphasis: np.ndarray) -> "DescribedClasses":
@@ -70,7 +74,19 @@ class DescribedClasses:
         return (np.cumsum(self.seen) - 1)[labels]
 
     def table(self, among: np.ndarray | slice = slice(None)) -> ClassTable:
-        return ClassTable(self.vectors[among], np.zeros(len(self.vectors[among]), np.float32))
+        bias = self.transform.unseen_bias(self.vectors, self.vectors[self.seen]) * ~self.seen
+        return ClassTable(self.vectors[among], bias[among])
+
+    def places(
+        self,
+        maps_of: Callable[[np.ndarray], np.ndarray],
+        rows: np.ndarray,
+        labels: np.ndarray,
+        seed: int,
+    ) -> AttributePlaces:
+        vectors = dataclasses.replace(self.transform, emphasis=[])(self.rows)
+        names = self.transform.attribute_names
+        return AttributePlaces.fit(maps_of, rows, labels, vectors, names, seed)
 
     def head(self, anchors: Anchors, calibration: Calibration, labels: np.ndarray) -> Classes:
         names, evidence = list(self.rows), evidence_of(labels, list(self.rows))

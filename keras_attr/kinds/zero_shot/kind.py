@@ -18,7 +18,7 @@ from keras_attr.heads.part_discovery import fit_parts
 from keras_attr.kinds.classes.head import Classes
 from keras_attr.kinds.classes.kind import ClassKind
 from keras_attr.kinds.classes.report import add_review
-from keras_attr.kinds.zero_shot.fit import Names, ZeroShotFit
+from keras_attr.kinds.zero_shot.fit import DescribedClasses, Names, ZeroShotFit
 from keras_attr.kinds.zero_shot.report import add_gzsl_scores, add_limits, warn_if_penalty_ruins
 from keras_attr.reporting.findings import Findings
 from keras_attr.rows import unit_rows
@@ -66,7 +66,13 @@ class ZeroShotKind(ClassKind):
         dataset, summaries = training.dataset, training.views["summary"][rows]
         labels = np.array(dataset.labels.names)[dataset.labels.values[rows]]
         support = SupportSet.of_classes(dataset.digests[rows], labels, summaries.__getitem__)
-        return FittedState(*fit.fitted(rows), support)
+        state, encoded = FittedState(*fit.fitted(rows), support), training.encoded
+        assert encoded
+        table, labels = dataset.class_attributes, dataset.labels.values
+        classes = DescribedClasses.fit(table, labels[rows], training.recipe.settings.class_vectors)
+        seed = training.recipe.parts_seed
+        places = classes.places(lambda some: encoded.read(some)["maps"], rows, labels, seed)
+        return state.with_head(places=places)
 
     def report(self, result: FitResult, findings: Findings) -> None:
         dataset, validation, reported = result.dataset, result.validation, result.reported

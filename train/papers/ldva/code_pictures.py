@@ -5,43 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from keras_attr.reporting.pictures import PART_COLOURS, new_figure, render
-
-CROPS_OF_EACH = 4
-_CROP = 64
-_CROPPED_SHARE = 0.4
-_FRAME = 4
 
 
 class Attribute(NamedTuple):
     name: str
     of_class: float
     predicted: float
-
-
-def crop(pixels: np.ndarray, centre: np.ndarray) -> Image.Image:
-    """A square around `centre`, which is (x, y) in 0–1, moved to lie within the image."""
-    corner = np.clip(centre - _CROPPED_SHARE / 2, 0, 1 - _CROPPED_SHARE)
-    box = np.concatenate([corner, corner + _CROPPED_SHARE]) * np.tile(pixels.shape[1::-1], 2)
-    return Image.fromarray(pixels).crop(tuple(box.round())).resize((_CROP, _CROP))
-
-
-def prototype_sheet(parts: Sequence[Mapping[int, Sequence[Image.Image]]]) -> np.ndarray:
-    """A row for each part, framed in its colour. In it, four crops for each numbered prototype."""
-    side = 2 * _CROP + 3 * _FRAME
-    sheet = Image.new("RGB", (side * len(parts[0]), side * len(parts)), "white")
-    for row, (prototypes, colour) in enumerate(zip(parts, PART_COLOURS, strict=False)):
-        for column, (number, crops) in enumerate(prototypes.items()):
-            tile = Image.new("RGB", (side - _FRAME,) * 2, tuple(colour))
-            for index, piece in enumerate(crops):
-                tile.paste(piece, (_FRAME + index % 2 * _CROP, _FRAME + index // 2 * _CROP))
-            ImageDraw.Draw(tile).text(
-                (7, 4), str(number + 1), "white", font_size=14, stroke_width=2, stroke_fill="black"
-            )
-            sheet.paste(tile, (column * side, row * side))
-    return np.asarray(sheet)
 
 
 def mixture(

@@ -6,6 +6,7 @@ import numpy as np
 
 from input_pipelines.image_set import ImageSet
 from keras_attr._types import Tensor
+from keras_attr.backbones.last_stage import LastStage
 from keras_attr.core.support_set import SupportSet
 from keras_attr.features import hardware
 from keras_attr.features.stored import Arrays, joined
@@ -54,6 +55,9 @@ class Inference:
         large = inputs.needs_backbone and context.recipe.image_size > 64
         xla = use_xla(context.recipe, model)
         self._mapper = Mapper(context.cluster, encode, inputs.load, 16 if large else 64, xla)
+        self._maps = Mapper(
+            context.cluster, lambda batch: {"maps": model.features(batch)["maps"]}, inputs.load, 8
+        )
         self._image_size = context.recipe.image_size
 
     def encode(self, rows: np.ndarray) -> Encoded:
@@ -91,12 +95,17 @@ class Inference:
             images.digests[rows], labels, lambda chosen: self.summaries(rows[chosen])
         )
 
+    def maps(self, rows: np.ndarray) -> np.ndarray:
+        return self._maps(rows)["maps"]
+
     def attention(self, rows: np.ndarray) -> np.ndarray:
         return self._mapper(rows)["attention"]
 
 
 def use_xla(recipe: LdvaRecipe, model: LDVA) -> bool:
-    return hardware.use_xla(recipe.xla, bool(model.backbone and model.backbone.is_transformer))
+    backbone = model.backbone
+    only_multiplies = isinstance(backbone, LastStage) or (backbone and backbone.is_transformer)
+    return hardware.use_xla(recipe.xla, bool(only_multiplies))
 
 
 def _summarised(batch: Arrays) -> Arrays:

@@ -1,11 +1,16 @@
 """What the three LDVA tasks report alike."""
 
+import dataclasses
 import logging
 
 import numpy as np
 
+from input_pipelines.for_fitting import dataset_of
+from keras_attr.core.report import add_atlas
 from keras_attr.metrics.closeness import class_spread
+from keras_attr.reporting.atlas import ATLAS_IMAGES
 from keras_attr.reporting.findings import Findings
+from keras_attr.rows import thinned
 from train.papers.ldva.inference import Encoded, Inference
 
 _LOG = logging.getLogger(__name__)
@@ -29,6 +34,17 @@ def add_parts(
     findings.metrics |= {"part_overlap": overlap, "attention_peak": peak}
     if len(shown):
         findings.pictures[caption] = inference.overlays(shown)
+        _add_atlas(findings, inference, thinned(shown, ATLAS_IMAGES))
+
+
+def _add_atlas(findings: Findings, inference: Inference, rows: np.ndarray) -> None:
+    encoded, images, encoder = inference.encode(rows), inference.images, inference.model.encoder
+    assert encoder
+    codes = encoded.code.reshape(len(rows), -1, encoder.autoencoder.prototypes)[:, : encoder.parts]
+    dataset = dataclasses.replace(
+        dataset_of(images), class_attributes=images.class_attributes or {}
+    )
+    add_atlas(findings, dataset, rows, codes, encoded.centroids)
 
 
 def add_spread(findings: Findings, encoded: Encoded, labels: np.ndarray) -> None:

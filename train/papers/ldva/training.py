@@ -15,7 +15,7 @@ from keras_attr.layers import ClassHead, ClassifierHead, PartEncoder
 from keras_attr.models import LDVA
 from train.papers.callbacks import Measure
 from train.papers.context import TrainingContext
-from train.papers.inputs import feature_inputs, pixel_inputs
+from train.papers.inputs import Inputs, feature_inputs, pixel_inputs
 from train.papers.ldva.inference import Inference, use_xla
 from train.papers.loop import Plan, Trainer
 from train.papers.settings import Distortion, LdvaRecipe
@@ -26,11 +26,13 @@ _STARTING_IMAGES = 256
 class LdvaTraining:
     """Trains LDVA models on rows of one set of images."""
 
-    def __init__(self, context: TrainingContext[LdvaRecipe], images: ImageSet) -> None:
+    def __init__(
+        self, context: TrainingContext[LdvaRecipe], images: ImageSet, inputs: Inputs | None = None
+    ) -> None:
         self.context = context
         self.images = images
         make_inputs = pixel_inputs if context.recipe.fine_tune else feature_inputs
-        self.inputs = make_inputs(context, images)
+        self.inputs = inputs or make_inputs(context, images)
 
     def new_backbone(self) -> Backbone | None:
         """None where the inputs are features already."""
@@ -139,12 +141,16 @@ def distorted(inputs: Any, seed: Any, augment: Distortion) -> Any:
 
 
 def new_optimizer(rate: float, schedule: str, steps: int, weight_decay: float = 0.0) -> Any:
+    learning_rate = learning_rate_of(rate, schedule, steps)
+    return keras.optimizers.Adam(learning_rate, weight_decay=weight_decay or None)
+
+
+def learning_rate_of(rate: float, schedule: str, steps: int) -> Any:
     warmup = max(round(0.25 * steps), 1)
     one_cycle = keras.optimizers.schedules.CosineDecay(
         rate / 25, max(steps - warmup, 1), warmup_target=rate, warmup_steps=warmup
     )
-    learning_rate = one_cycle if schedule == "one_cycle" else rate
-    return keras.optimizers.Adam(learning_rate, weight_decay=weight_decay or None)
+    return one_cycle if schedule == "one_cycle" else rate
 
 
 def new_encoder(recipe: LdvaRecipe) -> PartEncoder:

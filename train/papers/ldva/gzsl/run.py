@@ -6,12 +6,13 @@
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from input_pipelines.for_fitting import dataset_of, labels_of
-from input_pipelines.image_set import TEST, TRAIN, VALIDATION
+from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.core.cross_validation import Evaluation
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import add_suspects
@@ -42,8 +43,9 @@ from train.experiment.data import Data, class_table
 from train.experiment.outcome import Outcome
 from train.experiment.reader import Reader
 from train.papers.context import TrainingContext
-from train.papers.ldva.gzsl.prototypes import add_prototypes
+from train.papers.ldva.gzsl.mixture import add_mixture
 from train.papers.ldva.inference import Encoded, Inference
+from train.papers.ldva.last_stage import train_last_stage
 from train.papers.ldva.scoring import add_parts, add_spread
 from train.papers.ldva.training import LdvaTraining
 from train.papers.settings import ZeroShotRecipe
@@ -62,7 +64,15 @@ class _Trained:
 
 def run(context: TrainingContext[ZeroShotRecipe], data: Data) -> Outcome:
     images, recipe = data.target, context.recipe
-    training = LdvaTraining(context, images)
+    backbone, inputs = None, None
+    if recipe.last_stage_epochs:
+        # The validation classes stay unseen, since they choose the penalty.
+        rows = images.rows(TRAIN)
+        classes = _described(images, recipe, rows)
+        new_head = functools.partial(_new_head, recipe, classes)
+        labels = classes.among_seen(images.labels)
+        backbone, inputs = train_last_stage(context, images, new_head, rows, labels)
+    training = LdvaTraining(context, images, inputs)
     every_class = np.arange(len(images.classes))
     reader = Reader(context) if recipe.words else None
     mixer = NameMixer(reader.of_described(images) if reader else None)
@@ -98,6 +108,9 @@ def run(context: TrainingContext[ZeroShotRecipe], data: Data) -> Outcome:
     warn_if_penalty_ruins(findings, mixer.mix(trained_images, few), calibration.seen_penalty)
     inference = trained.inference
     head = classes.head(trained.anchors, calibration, images.labels[rows])
+    with context.timed("train"):
+        places = classes.places(inference.maps, rows, images.labels, context.seed("places"))
+    head = dataclasses.replace(head, places=places)
     embedder, head = mixer.finish(inference.embedder(), head)
     state = FittedState(embedder, head, inference.support(images, rows))
     if predictions:
@@ -117,7 +130,8 @@ def run(context: TrainingContext[ZeroShotRecipe], data: Data) -> Outcome:
         )
     add_limits(findings, dataset_of(images), head)
     second = reader.second if reader else None
-    return context.outcome(inference.model.backbone, state, findings, images.levels, second)
+    backbone = backbone or inference.model.backbone
+    return context.outcome(backbone, state, findings, images.levels, second)
 
 
 def _fit(
@@ -128,15 +142,9 @@ def _fit(
     validate: Callable[[Inference], Mapping[str, float]] | None = None,
 ) -> _Trained:
     images = training.images
-    classes = DescribedClasses.fit(class_table(images), images.labels[rows], recipe.class_vectors)
+    classes = _described(images, recipe, rows)
     seen_vectors = classes.vectors[classes.seen]
-    margin = recipe.margin if recipe.loss == "hinge" else None
-
-    def new_head() -> SemanticHead:
-        head = SemanticHead(seen_vectors, recipe.hidden_units, margin, scale=recipe.scale)
-        head.projection[-1].kernel_initializer.scale *= recipe.start_scale**2  # A variance.
-        return head
-
+    new_head = functools.partial(_new_head, recipe, classes)
     among_seen = classes.among_seen(images.labels)
     inference = training.fit(stage, new_head, rows, among_seen, validate)
     head = inference.model.head
@@ -148,6 +156,19 @@ def _fit(
         few = few_of_each(rows, images.labels)
         anchors = Anchors.of_classes(inference.summaries(few), images.labels[few], images.classes)
     return _Trained(inference, classes, anchors)
+
+
+def _described(images: ImageSet, recipe: ZeroShotRecipe, rows: np.ndarray) -> DescribedClasses:
+    table, labels = class_table(images), images.labels[rows]
+    return DescribedClasses.fit(table, labels, recipe.class_vectors, recipe.hubness)
+
+
+def _new_head(recipe: ZeroShotRecipe, classes: DescribedClasses) -> SemanticHead:
+    margin = recipe.margin if recipe.loss == "hinge" else None
+    seen_vectors = classes.vectors[classes.seen]
+    head = SemanticHead(seen_vectors, recipe.hidden_units, margin, scale=recipe.scale)
+    head.projection[-1].kernel_initializer.scale *= recipe.start_scale**2  # A variance.
+    return head
 
 
 def _align(
@@ -185,9 +206,7 @@ def _held_out_classes(
     train = images.rows(TRAIN)
     validation = images.rows(VALIDATION)
     present = images.classes_in(images.rows(TRAIN, VALIDATION))
-    unaligned = DescribedClasses.fit(
-        class_table(images), images.labels[train], recipe.class_vectors
-    )
+    unaligned = _described(images, recipe, train)
     labels = np.searchsorted(present, images.labels[validation])
 
     def validate(inference: Inference) -> dict[str, float]:
@@ -229,6 +248,6 @@ def _findings(
     shown = np.flatnonzero(unseen) if unseen.any() else np.arange(len(rows))
     add_parts(findings, trained.inference, encoded, "Parts on test images", rows[shown])
     of_shown = encoded.take(shown)
-    add_prototypes(findings, trained.inference, trained.classes, rows[shown], of_shown)
+    add_mixture(findings, trained.inference, trained.classes, rows[shown], of_shown)
     add_spread(findings, of_shown, test.labels[shown])
     return findings

@@ -1,7 +1,6 @@
-"""The paper's Figure 2: what the prototypes look like, and one image as a mixture of them."""
+"""The paper's Figure 2: one image as a mixture of prototypes, beside its attributes."""
 
 import numpy as np
-from PIL import Image
 
 from keras_attr.kinds.zero_shot.fit import DescribedClasses
 from keras_attr.reporting import pictures
@@ -9,12 +8,11 @@ from keras_attr.reporting.findings import Findings
 from train.papers.ldva import code_pictures
 from train.papers.ldva.inference import Encoded, Inference
 
-_SHOWN_PROTOTYPES = 6
 _SHOWN_ATTRIBUTES = 12
 _SIDE = 224
 
 
-def add_prototypes(
+def add_mixture(
     findings: Findings,
     inference: Inference,
     classes: DescribedClasses,
@@ -27,23 +25,6 @@ def add_prototypes(
         return
     parts = min(encoder.parts, len(pictures.PART_COLOURS))
     codes = encoded.code.reshape(len(rows), -1, encoder.autoencoder.prototypes)[:, :parts]
-
-    def crops(part: int, prototype: int) -> list[Image.Image]:
-        """One image a class, to show what different classes share."""
-        order = np.argsort(-codes[:, part, prototype], kind="stable")
-        firsts = np.sort(np.unique(images.labels[rows[order]], return_index=True)[1])
-        strongest = list(dict.fromkeys([*order[firsts], *order]))[: code_pictures.CROPS_OF_EACH]
-        return [
-            code_pictures.crop(inference.pixels(rows[index], _SIDE), encoded.centroids[index, part])
-            for index in strongest
-        ]
-
-    varied = np.sort(np.argsort(-codes.std(axis=0), axis=1)[:, :_SHOWN_PROTOTYPES])
-    findings.pictures["Each part's most varied prototypes, where they are strongest"] = (
-        code_pictures.prototype_sheet(
-            [{k: crops(part, k) for k in prototypes} for part, prototypes in enumerate(varied)]
-        )
-    )
 
     # The median fit, so that the example is neither the best nor the worst.
     wanted = classes.vectors[images.labels[rows]]
