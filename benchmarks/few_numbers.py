@@ -20,7 +20,7 @@ def one_draw(name: str, seed: int) -> harness.Scores:
     groups = np.random.default_rng(seed).permutation(np.unique(images.groups))
     chosen = groups[: int(len(groups) * min(_LABELS / len(found), _MOST_SHARE))]
     train, test = harness.split_off(images, np.flatnonzero(np.isin(images.groups, chosen)))
-    model = ImageRegressor(period=period, random_state=seed)
+    model = ImageRegressor(recipe="fast", period=period, random_state=seed)
     model.fit(images.files(train), images.labels[train], images.groups[train])
 
     def errors(estimates: np.ndarray) -> np.ndarray:

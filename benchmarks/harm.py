@@ -152,7 +152,9 @@ def report(data: Path, name: str) -> None:
         target = write(_FOLDER / name, digits(data), digit_shifts(data)[name])
     # A refit comes after scoring, so it would change no figure.
     settings = {"refit": False}
-    run = api.train("da", target, source=source, overrides=settings, data_dir=data, export=False)
+    run = api.train(
+        "da", target, source=source, recipe="fast", overrides=settings, data_dir=data, export=False
+    )
     scores = "{source_only:.1f} -> {adapted:.1f}, exported {exported:.1f}".format(**run.metrics)
     print(f"{name}: {scores}. {run.results['adaptation']['reason']}", flush=True)
 

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,11 @@ def report(flags: argparse.Namespace, one_draw: Callable[[str, int], Scores]) ->
             mean = np.mean([scores[measure] for scores in draws if measure in scores])
             table.setdefault(measure, {})[name] = float(mean)
             print(f"{name}, {measure}: {mean:.2f}", flush=True)
+    print_means(table)
+
+
+def print_means(table: Mapping[str, Scores]) -> None:
+    """`table` is by measure, and then by set."""
     print("\n| Measure | Mean of the sets that chose no setting | Mean of all |")
     for measure, by_set in table.items():
         unused = [score for name, score in by_set.items() if name not in CHOSE_SETTINGS]
@@ -62,7 +67,7 @@ def draw(images: Images, rows: np.ndarray, shots: int, rng: np.random.Generator)
 
 
 def fitted(images: Images, rows: np.ndarray, seed: int, **parameters: Any) -> ImageClassifier:
-    model = ImageClassifier(random_state=seed, **parameters)
+    model = ImageClassifier(recipe="fast", random_state=seed, **parameters)
     return model.fit(images.files(rows), images.labels[rows], groups=images.groups[rows])
 
 

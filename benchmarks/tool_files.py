@@ -37,7 +37,9 @@ def scores() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = write(Path(scratch, "data"), writer(photos))
             images = read_folder(folder)
-            result = api.train(dataset=folder, out=Path(scratch, "out"), export=False)
+            result = api.train(
+                dataset=folder, recipe="fast", out=Path(scratch, "out"), export=False
+            )
             counts = f"{len(images)} | {len(images.classes)} | {len(set(images.groups))}"
             print(f"| {name} | {counts} | {result.results['expected']['value']:.2f} |", flush=True)
 

@@ -14,6 +14,10 @@ class UnreadableImage(UsageError):
     row: int | None = None  # Which of many images it was, where that is known.
 
 
+class NoNetwork(UsageError):
+    """Weights that are not on this machine, and cannot be downloaded."""
+
+
 class NotConvertible(UsageError):
     """A model uses an operation that ONNX or LiteRT lacks."""
 

@@ -69,6 +69,9 @@ class Gallery:
             pixels = [load_image(contents[digest], size, levels) for digest in batch]
             cache.add(batch, {"pixels": np.stack(pixels)})
 
+    def has_pixels(self, digests: Sequence[str], size: int, levels: Levels | None) -> bool:
+        return not self._pixels(size, levels).lacks(digests).any()
+
     def pixels(self, digests: Sequence[str], size: int, levels: Levels | None) -> np.ndarray | None:
         """Returns the stored pixels, or None if any image's are missing."""
         cache = self._pixels(size, levels)

@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_attr.errors import UsageError, first_line
+from keras_attr.errors import NoNetwork, UsageError, first_line
+from keras_attr.hub_pieces import HubPieces
 
 # The mean and deviation of red, green and blue, for pixels in 0–255.
 PIXEL_NORMS = {
@@ -21,6 +22,7 @@ class Preset(NamedTuple):
     revision: str  # A commit, so that a new upload cannot change anybody's results.
     image_size: int = DEFAULT_IMAGE_SIZE
     pixel_norm: str = "imagenet"
+    in_pieces: bool = False  # Its image tower is downloaded by itself.
 
 
 # The fewest images that TensorFlow is given at once. On some CPUs, oneDNN's convolution of one
@@ -38,13 +40,19 @@ PRESETS = {
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         pixel_norm="signed",
     ),
+    "siglip2-base": Preset(
+        "google/siglip2-base-patch16-224",
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        pixel_norm="signed",
+        in_pieces=True,
+    ),
 }
 DEFAULT_BACKBONE = "dinov2-small"
-READER = "siglip-base"  # It reads words.
+READER = "siglip2-base"  # It reads words.
 BUILT_IN = (*PRESETS, "convnet", "alexnet")
 CHOICES = f"Backbones: {', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset."
 
-MODEL_FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model"]
+MODEL_FILES = ["*.json", "*.safetensors", "*.weights.h5", "spiece.model", "tokenizer.model"]
 _WEIGHT_FILES = ("model.safetensors", "model.weights.h5")
 
 
@@ -57,6 +65,7 @@ class Source(NamedTuple):
     location: str  # What KerasHub's `from_preset` takes.
     origin: str  # What a run records: for Hugging Face, the repository and its commit.
     pixel_norm: str | None = None  # A preset's. Otherwise the network's family decides.
+    pieces: HubPieces | None = None  # The rest of the weights, if `location` has only some.
 
     @property
     def config(self) -> dict[str, Any]:
@@ -90,16 +99,28 @@ def locate(name: str, with_weights: bool) -> Source:
     revision = revision or (preset.revision if preset else "main")
     folder = _downloaded(repository, revision)
     has_weights = any((folder / file).exists() for file in _WEIGHT_FILES)
+    if preset and preset.in_pieces and revision == preset.revision and not has_weights:
+        assets = os.environ.get("HF_ASSETS_CACHE", _hub_home() / "assets")
+        pieces = HubPieces(repository, revision, Path(assets, "keras-attr", repository, revision))
+        if with_weights:
+            folder = pieces.tensors("images", lambda name: name.startswith("vision_model."))
+        else:
+            folder = pieces.file("config.json").parent
+        return Source(str(folder), f"hf://{repository}@{revision}", preset.pixel_norm, pieces)
     if not (folder / "config.json").exists() or (with_weights and not has_weights):
         folder = _download(repository, revision, MODEL_FILES if with_weights else ["config.json"])
     origin = f"hf://{repository}@{folder.name}"
     return Source(str(folder), origin, preset.pixel_norm if preset else None)
 
 
+def _hub_home() -> Path:
+    user_cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+    return Path(os.environ.get("HF_HOME", Path(user_cache, "huggingface"))).expanduser()
+
+
 def _downloaded(repository: str, revision: str) -> Path:
     """Finds the folder in Hugging Face's cache without their client, which is slow."""
-    user_cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
-    home = os.environ.get("HF_HOME", Path(user_cache, "huggingface"))
+    home = _hub_home()
     hub = os.environ.get("HF_HUB_CACHE", os.environ.get("HUGGINGFACE_HUB_CACHE", Path(home, "hub")))
     repository_dir = Path(hub).expanduser() / f"models--{repository.replace('/', '--')}"
     branch = repository_dir / "refs" / revision
@@ -122,7 +143,7 @@ def _download(repository: str, revision: str, patterns: list[str]) -> Path:
             f"Cannot get {repository!r} from Hugging Face: {first_line(error)}\n{CHOICES}"
         ) from error
     except LocalEntryNotFoundError as error:
-        raise UsageError(
+        raise NoNetwork(
             f"The weights of {repository} are not on this machine, and Hugging Face cannot be "
             f"reached ({first_line(error.__cause__ or error)}). Run once with a network, or give "
             "a folder that holds them as the backbone."

@@ -68,8 +68,15 @@ def parts_of_lessons(current: Version, pipeline: FeaturePipeline, count: int) ->
     embedder = current.state.embedder
     parts = embedder.parts
     found = 0 if not parts or parts.vectors is None else len(parts.vectors)
-    same_encoders = current.manifest.encodes_like(Manifest.of("", pipeline, current.state.head, {}))
-    return parts if parts and same_encoders and embedder.details and found == count else count
+    is_same = current.manifest.encoders["backbone"]["fingerprint"] == pipeline.backbone.fingerprint
+    return parts if parts and is_same and embedder.details and found == count else count
+
+
+def can_teach_again(current: Version, cache_dir: Path) -> bool:
+    """Whether the cache has its lessons' examples, which a model with other backbones needs."""
+    images, manifest = current.support.images, current.manifest
+    digests = images.digests[images.taught].tolist()
+    return Gallery(cache_dir).has_pixels(digests, manifest.image_size, manifest.pixel_levels)
 
 
 def _warn_of_lost_lessons(folder: Path, current: Version | None) -> None:

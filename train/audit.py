@@ -17,12 +17,12 @@ from input_pipelines.folders.unpacking import root_of_names
 from input_pipelines.grouping import copies_in
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.writing import to_csv
-from keras_attr import atomic
+from keras_attr import atomic, recipes
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.names import printable
 from train.commands import console
 from train.commands.console import not_a_formula
-from train.commands.flags import add_backbone_flag, add_data_flags, add_label_flags
+from train.commands.flags import add_backbone_flag, add_data_flags, add_label_flags, add_recipe_flag
 from train.curation.auditing import Finding, findings_of, why_unreadable
 from train.curation.encoding import PileEncoder
 from train.experiment.data import open_built_in
@@ -49,10 +49,12 @@ def audit(
     data_dir: PathLike | None = None,
     cache_dir: PathLike | None = None,
     allow_missing: bool = False,
+    recipe: str = "tuned",
 ) -> list[Finding]:
     """Does what `keras-attr audit` does. Each kind of finding comes worst first."""
     name = dataset if isinstance(dataset, str) else os.path.abspath(dataset)
     check_data_name(name)
+    recipes.checked(recipe)
     cache = SPOOL.cache = Path(cache_dir or default_cache_dir())
     options = ReadOptions(
         Path(labels) if labels else None,
@@ -75,8 +77,7 @@ def audit(
             "--labels-from-names says where they are."
         )
     console.quieten_tensorflow()
-    encoder = PileEncoder(backbone, cache)
-    views = encoder.embed(images.digests, images.read, levels=images.levels).views
+    views = PileEncoder(backbone, cache).views_for_labels(images, recipe)
     found = findings_of(
         images,
         views,
@@ -103,6 +104,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--out", type=Path, metavar="DIR", help="write audit.html, with the pictures, and audit.csv"
     )
     add_label_flags(parser)
+    add_recipe_flag(parser, "fast never tries a second backbone; default: tuned")
     add_backbone_flag(parser)
     add_data_flags(parser)
     flags = vars(parser.parse_args(argv))

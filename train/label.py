@@ -18,11 +18,12 @@ from input_pipelines.folders import ReadOptions, index_folder
 from input_pipelines.folders.unpacking import answers_file
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.writing import to_csv
+from keras_attr import recipes
 from keras_attr.errors import InputError
 from keras_attr.names import counted, printable
 from train.commands import console
 from train.commands.console import not_a_formula, require_serve_extra
-from train.commands.flags import add_backbone_flag, add_cache_flag
+from train.commands.flags import add_backbone_flag, add_cache_flag, add_recipe_flag
 from train.curation.advice import Advice
 from train.curation.answers import Answers, Change
 from train.curation.encoding import PileEncoder
@@ -75,6 +76,7 @@ def label(
     label_column: str | Sequence[str] = (),
     backbone: str | None = None,
     cache_dir: PathLike | None = None,
+    recipe: str = "tuned",
 ) -> None:
     """Does what `keras-attr label` does, until the process is interrupted."""
     require_serve_extra()
@@ -89,6 +91,7 @@ def label(
         if labels_from_folders:
             _take_class_folders(pile.folder, answers)
         options = {"backbone": backbone, "cache_dir": os.fspath(cache_dir) if cache_dir else None}
+        options["recipe"] = recipes.checked(recipe)
         encoder, address = _encoder(backbone, cache_dir, False), hosting.address_of(listener)
         with Workbench(pile, answers, encoder, ExportJob(pile.folder, options)) as bench:
             purpose = f"label {counted(len(pile.names), 'image')}" if pile.names else "add images"
@@ -163,6 +166,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="NAME",
         help="the columns of your own labels.csv that hold labels",
     )
+    add_recipe_flag(parser, "of the model that Export makes; default: tuned")
     add_backbone_flag(parser)
     add_cache_flag(parser)
     flags = parser.parse_args(argv)
@@ -173,7 +177,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     def command() -> None:
         if flags.suggest is None:
             return label(
-                flags.folder, flags.port, labels_from_folders=flags.labels_from_folders, **shared
+                flags.folder,
+                flags.port,
+                labels_from_folders=flags.labels_from_folders,
+                recipe=flags.recipe,
+                **shared,
             )
         cards = suggest(flags.folder, flags.suggest, **shared)
         rows = [(not_a_formula(card.image), card.suggested or "") for card in cards]

@@ -88,7 +88,7 @@ class Backbone(keras.layers.Layer):
         return not (self.trainable or self.is_bfloat16)
 
     def call(self, pixels: Tensor, training: bool | None = None) -> dict[str, Tensor]:
-        images = self._normalized(ops.cast(pixels, "float32"))
+        images = self.normalized(ops.cast(pixels, "float32"))
         features = self._features(images, training)
         for degrees in _TURNS if self.turns else ():
             images = ops.flip(ops.transpose(images, (0, 2, 1, 3)), axis=1)
@@ -97,7 +97,7 @@ class Backbone(keras.layers.Layer):
 
     def with_earlier_maps(self, pixels: Tensor) -> dict[str, Tensor]:
         """At test time: the features, and for DINOv2 also `middle_maps` and `late_maps`."""
-        images = self._normalized(ops.cast(pixels, "float32"))
+        images = self.normalized(ops.cast(pixels, "float32"))
         tapped = not self.turns and self.family.outputs_and_earlier(self.network, images)
         if not tapped:
             return self(pixels, training=False)
@@ -124,7 +124,7 @@ class Backbone(keras.layers.Layer):
             turns=self.turns,
         )
 
-    def _normalized(self, pixels: Tensor) -> Tensor:
+    def normalized(self, pixels: Tensor) -> Tensor:
         if self.pixel_norm in _GREYS:
             return _GREYS[self.pixel_norm](pixels)
         mean, deviation = PIXEL_NORMS[self.pixel_norm]

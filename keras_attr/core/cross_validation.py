@@ -12,6 +12,7 @@ import threadpoolctl
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import Fitted
 from keras_attr.core.model import FeaturePipeline, FittedState, Model
+from keras_attr.core.steps import StepResult, picked_by_row
 from keras_attr.core.training import Training
 from keras_attr.evaluation.expected import Expected, HeldOut
 from keras_attr.evaluation.folds import Fold, enough_of, held_out_of
@@ -93,6 +94,10 @@ class Fit(abc.ABC, Generic[Predictions]):
     def fitted(self, rows: np.ndarray) -> Fitted:
         """Returns the embedder and head for `rows`, fitted just as each fold's were."""
 
+    def merged(self, options: Sequence[Predictions], choices: np.ndarray) -> Predictions:
+        """Takes each held-out image's prediction from the option that `choices` names for it."""
+        return picked_by_row(options, choices)
+
     def curve(self, evaluation: Evaluation[Predictions], groups: np.ndarray) -> list[CurvePoint]:
         """Returns the learning curve: the held-out score for growing training sets."""
         return []
@@ -144,6 +149,7 @@ class FitResult:
         rows: those that the model learned from.
         validation: by cross-validation, which chose and calibrated all that needed it.
         reported: on the test rows if they can give the score, and otherwise `validation`.
+        steps: what each of the recipe's steps bought.
     """
 
     training: Training
@@ -153,6 +159,7 @@ class FitResult:
     validation: Evaluation[Any] | None
     reported: Evaluation[Any] | None
     notes: list[str]
+    steps: Sequence[StepResult] = ()
 
     @property
     def dataset(self) -> Dataset:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_attr.core.climbing import Attempt, climb
 from keras_attr.core.cross_validation import (
     Evaluation,
     Fit,
@@ -32,7 +33,8 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
         method = kind.make_fit(training)
         validation, groups = _cross_validated(method, dataset, recipe.seed, notes)
         regrouped = dataclasses.replace(dataset, groups=groups)
-        training = dataclasses.replace(training, dataset=regrouped)
+        first = Attempt(dataclasses.replace(training, dataset=regrouped), method, validation)
+        (training, method, validation), steps = climb(first, kind, notes)
 
     reported = validation
     if len(dataset.test):
@@ -52,7 +54,7 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
     state = state.with_head(policy=state.head.policy.renewed(verdicts, their_groups))
     if scored := validation or reported:
         state = state.with_support(record=scored.record(dataset.digests, dataset.labels.names))
-    return FitResult(training, method, state, rows, validation, reported, notes)
+    return FitResult(training, method, state, rows, validation, reported, notes, steps)
 
 
 @on_one_blas_thread

@@ -23,6 +23,7 @@ from keras_attr.evaluation.gate import ACCURACY, Metric
 from keras_attr.heads.embedding import Views
 from keras_attr.names import name_key, rounded
 from keras_attr.reporting.findings import Findings
+from keras_attr.words.text_encoder import TextEncoder
 
 # The forms in which a folder's labels can be read.
 LabelForm = Literal["classes", "tags", "columns", "good_or_defect", "numbers"]
@@ -79,6 +80,7 @@ class Kind(abc.ABC):
         outputs: of an answer, beside `review`, `unknown` and `unknown_score`.
         keras_output: the one that calling its `model.keras` gives.
         top_k: how many labels an answer lists by default. None lists all, in a fixed order.
+        climbs: whether the recipes `tuned` and `accurate` may add their steps to its fit.
         wording: for an answer without labels, a title and a sentence, with outputs in braces.
         metric_names: by key of its results.
     """
@@ -97,6 +99,7 @@ class Kind(abc.ABC):
     top_k: int | None = 5
     shows_attention = True
     takes_policy = False
+    climbs = True
     wording: tuple[str, ...] = ()
     metric_names: ClassVar[Mapping[str, MetricName]] = {}
 
@@ -108,6 +111,14 @@ class Kind(abc.ABC):
 
     def encode(self, dataset: Dataset, recipe: FitRecipe) -> Training:
         return Training.on_all_views(dataset, recipe)
+
+    def text_vectors(self, encoder: TextEncoder, names: Sequence[str]) -> np.ndarray | None:
+        """Returns a vector for each name, if its fit can use the names' words."""
+        return None
+
+    def targets(self, dataset: Dataset, settings: Any) -> np.ndarray:
+        """Returns the labels as `[N, K]`, for tuning a backbone on."""
+        return dataset.labels.as_tags().values
 
     @abc.abstractmethod
     def make_fit(self, training: Training) -> Fit[Any]: ...

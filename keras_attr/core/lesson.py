@@ -86,7 +86,7 @@ class Lesson:
         if self.described and not head.text_fusion:
             raise UsageError(
                 "This model does not read words. One that was trained on a folder with "
-                "--recipe accurate does, and so does one from `run --names`."
+                "--set words=true or --recipe accurate does, and so does one from `run --names`."
             )
         if self.attributes and not takes_attributes:
             raise UsageError("Only a zero-shot model learns from attributes. Give examples.")

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from keras_attr import parallel
-from keras_attr.core.cross_validation import Evaluation, FitResult, on_one_blas_thread
+from keras_attr.core.cross_validation import CurvePoint, Evaluation, FitResult, on_one_blas_thread
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.kind import Kind
+from keras_attr.core.steps import StepResult
 from keras_attr.core.suspects import LEAD_OF_WRONG, wrong_labels
 from keras_attr.core.training import Training
 from keras_attr.errors import first_few
+from keras_attr.evaluation.expected import Expected
 from keras_attr.evaluation.policy import TradeOff
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.embedding import Views
@@ -27,6 +29,7 @@ from keras_attr.rows import floats, thinned, unit_rows
 
 MOST_MISTAKES, NEAREST = 24, 3
 _MAPS_AT_ONCE = 32
+_USUAL_POWER = 0.35
 _EVIDENCE_IMAGES, _CURVE_POINTS, _MOST_SUSPECTS = 4, 60, 12
 
 
@@ -34,14 +37,35 @@ _EVIDENCE_IMAGES, _CURVE_POINTS, _MOST_SUSPECTS = 4, 60, 12
 def findings_of(result: FitResult, kind: Kind) -> Findings:
     """Gathers what a run reports. `fit` does not, since the plain baseline is slow."""
     findings, reported = Findings(notes=list(result.notes)), result.reported
+    add_steps(findings, result.steps)
     if reported and reported.expected:
         plain = result.fit.plain(reported.folds)
         findings.expected = dataclasses.replace(reported.expected, plain=plain)
         if curve := result.fit.curve(reported, result.dataset.groups):
             findings.details["learning_curve"] = [point._asdict() for point in curve]
+        if gain := gain_from_twice_the_labels(reported.expected, curve):
+            findings.details["twice_the_labels"] = gain
     kind.report(result, findings)
-    _add_atlas_of(findings, result.training)
+    add_atlas_of(findings, result.training)
     return findings
+
+
+def add_steps(findings: Findings, steps: Sequence[StepResult]) -> None:
+    findings.details["steps"] = [
+        dataclasses.asdict(step) | {"sentence": step.sentence()} for step in steps
+    ]
+
+
+def gain_from_twice_the_labels(expected: Expected, curve: Sequence[CurvePoint]) -> float | None:
+    """Mistakes fall about as a power of the images. The curve's own power is noisy by itself."""
+    if expected.metric != "class_average" or expected.is_no_better_than_trivial:
+        return None
+    power = _USUAL_POWER
+    if len(curve) > 1:
+        images, scores = np.transpose(curve[-3:])
+        slope = np.polyfit(np.log(images), np.log(101 - scores), 1)[0]
+        power = (power + float(np.clip(-slope, 0, 1))) / 2
+    return (100 - expected.value) * (1 - 2**-power)
 
 
 def add_parts(findings: Findings, training: Training) -> None:
@@ -72,7 +96,7 @@ def add_atlas(
     findings.atlas = atlas_of(codes, centres, pixels, by_label, by_attribute)
 
 
-def _add_atlas_of(findings: Findings, training: Training) -> None:
+def add_atlas_of(findings: Findings, training: Training) -> None:
     parts, rows = training.embedder.parts, thinned(training.dataset.train, ATLAS_IMAGES)
     if not (parts and parts.vectors is not None and training.encoded):
         return

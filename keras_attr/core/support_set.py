@@ -95,9 +95,10 @@ class SupportImages:
             return Labels(tuple(names), self.labels)
         return Labels.of_classes(self.labels.tolist(), names)
 
-    @property
-    def numbers_an_image(self) -> int:
-        return sum(values.shape[1] for values in self.views.values())
+    def most_within(self, numbers: int) -> int:
+        """How many images there is room for. Beside a second backbone, megabytes hardly count."""
+        room = 4 * numbers if "backbone" in self.views else numbers
+        return room // sum(values.shape[1] for values in self.views.values())
 
     def wide_views(self) -> Views:
         return {name: values.astype(np.float32) for name, values in self.views.items()}
@@ -157,7 +158,7 @@ class SupportSet:
     ) -> "SupportSet":
         """Keeps all that a new fit needs, if that is small enough, and otherwise a sample."""
         trained_on = dict(zip(images.digests.tolist(), map(str, images.labels), strict=True))
-        most = _MOST_CLASS_NUMBERS // images.numbers_an_image
+        most = images.most_within(_MOST_CLASS_NUMBERS)
         if len(images) + (len(unlabelled["summary"]) if unlabelled else 0) > most:
             return cls(trained_on, images.take(_sample(images.labels, min(most, _SAMPLED_IMAGES))))
         pile = unlabelled and {name: view.astype(np.float16) for name, view in unlabelled.items()}
@@ -170,7 +171,7 @@ class SupportSet:
         rarest = np.where(present, present.sum(axis=0), len(images)).min(axis=1)
         draws = np.random.default_rng(0).random(len(images))
         first = np.argsort(draws * np.minimum(rarest, _RARE_BELOW), kind="stable")
-        rows = np.sort(first[: _MOST_TAG_NUMBERS // images.numbers_an_image])
+        rows = np.sort(first[: images.most_within(_MOST_TAG_NUMBERS)])
         return cls(dict.fromkeys(images.digests.tolist(), ""), images.take(rows))
 
     def with_light(self, thumbnails: Mapping[str, bytes]) -> "SupportSet":

@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.model import Encoded, FeaturePipeline
+from keras_attr.core.steps import Step
 from keras_attr.evaluation.policy import Policy
+from keras_attr.features.encoder import Encoder
 from keras_attr.heads.embedding import Embedder, Parts, Views
 from keras_attr.heads.part_discovery import SAMPLE_IMAGES, fit_parts
 from keras_attr.heads.text_fusion import TextFusion
@@ -37,6 +39,10 @@ class FitRecipe:
         refit: the model learns from the test images too, once they have been scored.
         centred_on: the rows on which the views are centred, if not the training rows.
         timed: is entered with the name of each stage.
+        steps: what the fit may add to this recipe.
+        held_out: if the backbone was tuned, rows with a backbone that was tuned without them.
+        untuned: the pipeline before that.
+        log: takes a stage's name, its losses and the step, while a backbone is tuned.
     """
 
     pipeline: FeaturePipeline | None = None
@@ -51,6 +57,10 @@ class FitRecipe:
     cache: bool = True
     centred_on: np.ndarray | None = None
     timed: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+    steps: Sequence[Step] = ()
+    held_out: Sequence[tuple[np.ndarray, Encoder]] = ()
+    untuned: FeaturePipeline | None = None
+    log: Callable[[str, Mapping[str, float], int], None] = lambda *_: None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +79,16 @@ class Training:
             return cls(dataset, recipe, recipe.embedder, dataset.views)
         encoded = encode(dataset, recipe, details=True)
         embedder = embedder_for(encoded, dataset.train, recipe.parts_seed, recipe.parts)
-        return cls(dataset, recipe, embedder, encoded.views(embedder), encoded)
+        training = cls(dataset, recipe, embedder, encoded.views(embedder), encoded)
+        for rows, backbone in recipe.held_out:
+            assert recipe.pipeline
+            pipeline = dataclasses.replace(recipe.pipeline, backbone=backbone)
+            some = encode(
+                dataset.take(rows), dataclasses.replace(recipe, pipeline=pipeline), details=True
+            )
+            for name, values in some.views(embedder).items():
+                training.views[name][rows] = values
+        return training
 
     @property
     def pool(self) -> np.ndarray:
@@ -78,8 +97,15 @@ class Training:
 
     @property
     def plain_summaries(self) -> np.ndarray:
-        """The first backbone's summaries, for the plain baseline."""
-        return self.encoded.summaries if self.encoded else self.views["summary"]
+        """The frozen backbones' summaries side by side, for the plain baseline."""
+        encoded, untuned = self.encoded, self.recipe.untuned
+        if not encoded:
+            return self.views["summary"]
+        if untuned:
+            encoded = encode(self.dataset, dataclasses.replace(self.recipe, pipeline=untuned))
+        if encoded.image_vectors is None:
+            return encoded.summaries
+        return np.hstack([encoded.summaries, encoded.image_vectors])
 
     def views_of(self, other: Dataset) -> Views:
         return other.views or encode(other, self.recipe, details=True).views(self.embedder)

@@ -35,6 +35,7 @@ from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import ImageLike, check_not_blank, shared_levels
 from keras_attr.preprocessing.sources import Images, listed
 from keras_attr.publishing import publish
+from keras_attr.recipes import RECIPES, steps_of
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version
@@ -48,10 +49,12 @@ class ImageEstimator(BaseEstimator):
 
     Attributes:
         expected_: the score on held-out images, with its interval. None if there can be none.
+        steps_: in words, what the recipe tried, and what each step bought.
     """
 
     backbone: str
     image_size: int
+    recipe: str
     engine: str
     cache_dir: str | os.PathLike[str] | None
     model_: Model
@@ -72,6 +75,8 @@ class ImageEstimator(BaseEstimator):
         estimator = cls()
         settings = {"backbone": manifest.run.get("backbone", estimator.backbone)}
         settings["image_size"] = version.pipeline.backbone.image_size
+        if manifest.run.get("recipe") in RECIPES:
+            settings["recipe"] = manifest.run["recipe"]
         estimator.set_params(**settings | manifest.run.get("options", {}))
         estimator.model_ = Model(version.pipeline, version.state)
         estimator._parent = version.path.absolute()
@@ -89,6 +94,7 @@ class ImageEstimator(BaseEstimator):
         warning = self.expected_ and self.expected_.warning()
         run = {
             "backbone": os.fspath(self.backbone),
+            "recipe": self.recipe,
             "precision": pipeline.backbone.precision,
             "expected": self.expected_ and dataclasses.asdict(self.expected_),
             "warnings": [warning] if warning else [],
@@ -168,6 +174,7 @@ class ImageEstimator(BaseEstimator):
 
     def _fit(self, dataset: Dataset, kind: Kind, **options: Any) -> FitResult:
         """`options` are fields of a `FitRecipe`."""
+        steps = steps_of(self.recipe, kind, os.fspath(self.backbone), int(self.image_size))
         encoder = Encoder.named(
             os.fspath(self.backbone),
             int(self.image_size),
@@ -176,7 +183,8 @@ class ImageEstimator(BaseEstimator):
         )
         check_not_blank(map(dataset.read, range(len(dataset))), dataset.levels)
         pipeline = FeaturePipeline(encoder, levels=dataset.levels)
-        result = fit(dataset, kind, FitRecipe(pipeline, **options))
+        result = fit(dataset, kind, FitRecipe(pipeline, steps=steps, **options))
+        self.steps_ = [*(step.sentence() for step in result.steps), *result.notes]
         self._parent = None
         self._keep(result.model, dataset, result.expected)
         return result

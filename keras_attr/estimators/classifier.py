@@ -43,6 +43,8 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
     Args:
         backbone: a name that `load_backbone` takes.
         image_size: the side in pixels.
+        recipe: `"fast"` fits on the one frozen backbone. `"tuned"` adds a second one and the names
+            where that helps, and `"accurate"` also tunes the first.
         parts: how many parts it looks for.
         min_accuracy, miss_cost: as `--min-accuracy` and `--miss-cost`.
         engine, cache_dir: as for `FeatureExtractor`.
@@ -62,6 +64,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         backbone: str = presets.DEFAULT_BACKBONE,
         image_size: int = presets.DEFAULT_IMAGE_SIZE,
         *,
+        recipe: str = "tuned",
         parts: int = 4,
         min_accuracy: float | None = None,
         miss_cost: Mapping[Any, float] | None = None,
@@ -71,6 +74,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
     ) -> None:
         self.backbone = backbone
         self.image_size = image_size
+        self.recipe = recipe
         self.parts = parts
         self.min_accuracy = min_accuracy
         self.miss_cost = miss_cost

@@ -33,6 +33,7 @@ class DefectDetector(ImageEstimator):
 
     Args:
         false_alarms: the percentage of new good images that are to be flagged.
+        recipe: all three fit the same model of defects.
         backbone, image_size, engine, cache_dir: as for `ImageClassifier`. The size is a tile's.
 
     Attributes:
@@ -46,12 +47,14 @@ class DefectDetector(ImageEstimator):
         backbone: str = presets.DEFAULT_BACKBONE,
         image_size: int = USUAL_SIZE,
         *,
+        recipe: str = "tuned",
         false_alarms: float = USUAL_FALSE_ALARMS,
         engine: str = "auto",
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self.backbone = backbone
         self.image_size = image_size
+        self.recipe = recipe
         self.false_alarms = false_alarms
         self.engine = engine
         self.cache_dir = cache_dir

@@ -28,7 +28,8 @@ class ImageRegressor(RegressorMixin, ImageEstimator):
 
     Args:
         period: the numbers go round a circle of this length, as a dial's or an angle's do.
-        backbone, image_size, parts, engine, cache_dir, random_state: as for `ImageClassifier`.
+        backbone, image_size, recipe, parts, engine, cache_dir, random_state: as for
+            `ImageClassifier`.
 
     Attributes:
         expected_: the mean absolute error by cross-validation, with its interval.
@@ -41,6 +42,7 @@ class ImageRegressor(RegressorMixin, ImageEstimator):
         backbone: str = presets.DEFAULT_BACKBONE,
         image_size: int = presets.DEFAULT_IMAGE_SIZE,
         *,
+        recipe: str = "tuned",
         period: float | None = None,
         parts: int = 4,
         engine: str = "auto",
@@ -49,6 +51,7 @@ class ImageRegressor(RegressorMixin, ImageEstimator):
     ) -> None:
         self.backbone = backbone
         self.image_size = image_size
+        self.recipe = recipe
         self.period = period
         self.parts = parts
         self.engine = engine

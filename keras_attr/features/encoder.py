@@ -14,6 +14,7 @@ from keras_attr import presets
 from keras_attr.errors import UnreadableImage, UsageError
 from keras_attr.features import hardware
 from keras_attr.features.cache import (
+    CachedFolder,
     FeatureCache,
     Layout,
     checksum,
@@ -70,6 +71,7 @@ class Encoder:
         # Engines cannot be pickled, so an encoder is pickled as the call that makes it.
         self._remake: Callable[[], Encoder]
         self.pinned: dict[str, Any] | None = None
+        self._weights: CachedFolder | None = None
 
     @classmethod
     def named(
@@ -147,6 +149,18 @@ class Encoder:
         arguments = (Path(graph_file).absolute(), fingerprint, precision, origin, cache_dir)
         encoder = cls(*arguments)
         encoder._remake = functools.partial(cls.stored, *arguments)
+        return encoder
+
+    def like(self, name: str) -> "Encoder":
+        """Opens another backbone at this one's size, and on its engine."""
+        engine = "tensorflow" if self.tensorflow else "onnx"
+        options: dict[str, Any] = {"engine": engine, "precision": self.precision}
+        return Encoder.named(name, self.image_size, **options, cache_dir=self.cache_dir)
+
+    def with_weights_in(self, folder: CachedFolder) -> "Encoder":
+        """Opens the backbone in a folder of the cache, which stays for as long as it does."""
+        encoder = self.like(str(folder.path))
+        encoder._weights = folder
         return encoder
 
     def __reduce__(self) -> tuple[Any, ...]:

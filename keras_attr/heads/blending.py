@@ -25,6 +25,8 @@ _USUAL_WEIGHTS = {
     "colour": 0.02,
 }
 VIEWS = tuple(_USUAL_WEIGHTS)
+# These are weighed apart, in the place of a summary that joins them.
+_BOTH_BACKBONES = {"backbone": 0.5, "reading": 0.5}
 _USUAL_NOISE = 0.1
 _PULL = 0.3  # The precision of the prior on the weights' logarithms.
 _MOST_STEPS, _SETTLED = 15, 0.05
@@ -61,8 +63,9 @@ class Blender:
         scaled_as: Blend | None = None,
     ) -> None:
         rows = np.arange(len(views["summary"])) if pool is None else pool
+        names = (*_BOTH_BACKBONES, *VIEWS[1:]) if "backbone" in views else VIEWS
         self.unweighed = scaled_as or Blend(
-            tuple(_scaling(n, views[n][rows]) for n in VIEWS if n in views)
+            tuple(_scaling(n, views[n][rows]) for n in names if n in views)
         )
         self.scaled = self.unweighed.scaled(views).astype(np.float32)
         self.blocks = self.unweighed.blocks()
@@ -71,16 +74,18 @@ class Blender:
 
     def weights(self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Weights:
         """Fits the views' weights. `labels` and `groups` have an entry for each of `rows`."""
-        usual = np.array([*(_USUAL_WEIGHTS[name] for name in self.blocks), _USUAL_NOISE])
+        by_view = _USUAL_WEIGHTS | _BOTH_BACKBONES
+        usual = np.array([*(by_view[name] for name in self.blocks), _USUAL_NOISE])
         if len(compared := _comparable(labels, groups)):
             pieces = [self.scaled[rows[compared], block] for block in self.blocks.values()]
             kernels = np.array([piece @ piece.T for piece in pieces], np.float64)
             classes = numbered(labels[compared])
             usual = likeliest_weights(kernels, np.eye(classes.max() + 1)[classes], usual)
         shares, noise = usual[:-1] / usual[:-1].sum(), usual[-1] / usual[:-1].sum()
-        if len(shares) > 1:
-            shares[0] = np.clip(shares[0], *self._bounds)
-            shares[1:] *= (1 - shares[0]) / shares[1:].sum()
+        summaries, others = np.split(shares, [2 if "backbone" in self.blocks else 1])
+        if len(others):
+            summaries *= np.clip(summaries.sum(), *self._bounds) / summaries.sum()
+            others *= max(1 - summaries.sum(), 0) / others.sum()
         return Weights(shares, float(noise))
 
     def blend(

@@ -16,7 +16,8 @@ from keras_attr.heads.whitening import Whitening
 from keras_attr.rows import unit_rows
 
 # By name, one vector an image: the parts' `code`, the backbone's pooled `summary`, SigLIP's image
-# vector (`reading`), and the `contents`, `texture`, `layout` and `colour`.
+# vector (`reading`), and the `contents`, `texture`, `layout` and `colour`. Where the summary joins
+# two backbones', the first one's is also there by itself, as `backbone`.
 Views = dict[str, Tensor]
 
 # A part lights what lies this many deviations above the mean, with an edge this sharp.
@@ -207,6 +208,7 @@ class Embedder:
         views = {"reading": features.get("reading", summary), "summary": summary}
         if self.joins_reading:
             views["summary"] = joint_summary(summary, features["reading"], ops)
+            views["backbone"] = summary
         views["code"] = views["summary"]
         if self.patches:
             layers = [unit_rows(features[name], ops) for name in LAYERS if name in features]

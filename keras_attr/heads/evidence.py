@@ -12,6 +12,8 @@ from keras_attr.heads.embedding import Blend, Embedder, Views, standardized
 # By a view's inner name: its name in results, and in a sentence.
 _NAMES = {
     "summary": ("summary", "the overall look"),
+    "backbone": ("summary", "the overall look"),
+    "reading": ("second_backbone", "what SigLIP sees"),
     "code": ("parts", "the look of the parts"),
     "contents": ("contents", "the things in view"),
     "texture": ("texture", "texture"),
@@ -64,8 +66,11 @@ def evidence_for(
     attention = views["attention"][0] if views["attention"].size else np.ones((1, 1, 1))
     by_part = terms["code"].reshape(len(attention), -1).sum(axis=1) / attention.sum(axis=(1, 2))
     middle_maps = features["middle_maps" if "middle_maps" in features else "maps"][0]
+    # The second backbone gives no map, so its share lies where the first one's does.
+    first = "backbone" if "backbone" in terms else "summary"
+    overall = terms[first].sum() + np.sum(terms.get("reading", 0))
     grids = [
-        terms["summary"].sum() * _agreeing(features["maps"][0], slopes["summary"]),
+        overall * _agreeing(features["maps"][0], slopes[first]),
         terms["contents"].sum() * _agreeing(features["maps"][0], slopes["contents"]),
         terms["texture"].sum() * _agreeing(middle_maps, slopes["texture"]),
         np.tensordot(by_part, attention, 1),

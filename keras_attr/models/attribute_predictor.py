@@ -142,6 +142,8 @@ class AttributePredictor(MultilabelModel):
         views = detail_views(features, ops) | {
             "code": self.encoder(features, add_losses=False)["code"],
             "summary": summary,
+            "backbone": features["summary"],
+            "reading": reading,
         }
         pieces = [self.blend({view: views[view] for view in self.blend.widths})]
         return ops.concatenate(pieces + [unit_length(reading)] * self.unit_summary, -1), summary

@@ -16,6 +16,7 @@ from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.details import detail_views
 from keras_attr.heads.embedding import Dense, joint_summary
+from keras_attr.heads.kernel_scores import KernelScores
 from keras_attr.heads.novelty import NoveltyScorer
 from keras_attr.heads.text_fusion import TextFusion
 from keras_attr.layers import ClassHead, PartEncoder
@@ -47,6 +48,7 @@ class Classifier(LDVA):
         reader: a SigLIP beside the backbone, whose summary a `WordsHead` compares with text.
         trust: how a model with a `WordsHead` weighs words. Teaching needs it.
         scene: a kernel's numbers and then a bias, which tell whole photographs from cut-out boxes.
+        kernel_scores: what a fit in closed form adds to the scores of classes with several looks.
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class Classifier(LDVA):
         reader: Backbone | None = None,
         trust: TextFusion | None = None,
         scene: Sequence[float] | None = None,
+        kernel_scores: KernelScores | None = None,
         **kwargs: Any,
     ) -> None:
         if head.class_names is None:
@@ -80,12 +83,17 @@ class Classifier(LDVA):
             anchors = np.zeros((1, sum(shapes[name][-1] or 0 for name in joined)))
         self.anchors = self.add_weight(anchors.shape, "zeros", trainable=False, name="anchors")
         self.anchors.assign(anchors)
+        self.kernel_arrays = []
+        for array in vars(kernel_scores).values() if kernel_scores else ():
+            weight = self.add_weight(array.shape, "zeros", trainable=False, autocast=False)
+            weight.assign(array)
+            self.kernel_arrays.append(weight)
         self.build(shapes)
 
     @property
     def joins_summaries(self) -> bool:
         """Whether the reading is a part of the summary, and does not only meet the text."""
-        return bool(self.reader and self.trust and self.trust.reading_share)
+        return bool(self.reader and (not self.trust or self.trust.reading_share))
 
     def encode(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
         if self.head.reads_details:
@@ -98,9 +106,9 @@ class Classifier(LDVA):
             return encoded
         if not isinstance(inputs, dict):
             features = features | read(self.reader, inputs)
-        summary, reading = features["summary"], features["reading"]
-        summary = joint_summary(summary, reading, ops) if self.joins_summaries else summary
-        return encoded | {"summary": summary, "reading": reading}
+        first, reading = features["summary"], features["reading"]
+        summary = joint_summary(first, reading, ops) if self.joins_summaries else first
+        return encoded | {"summary": summary, "backbone": first, "reading": reading}
 
     @property
     def classes(self) -> list[str]:
@@ -111,12 +119,22 @@ class Classifier(LDVA):
         return np.float32(self.calibration.seen_penalty) * np.isin(self.classes, self.seen)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        return super().call(inputs, training) - self.penalties()
+        if not self.kernel_arrays:
+            return super().call(inputs, training) - self.penalties()
+        encoded = self.encode(inputs, training)
+        return self.head(encoded) + self._by_kernel(encoded) - self.penalties()
+
+    def _by_kernel(self, encoded: dict[str, Tensor]) -> Tensor:
+        if not self.kernel_arrays:
+            return 0.0
+        kernel_scores = KernelScores(*(weight.value for weight in self.kernel_arrays))
+        return kernel_scores(ops.cast(self.head.embed(encoded), "float32"), ops)
 
     def answer(self, inputs: Any) -> dict[str, Tensor]:
         """`scores` and `probabilities` `[N, classes]`; `unknown` and `unknown_score` `[N]`."""
         encoded = self.encode(inputs)
-        scores = self.head(encoded)
+        by_head = self.head(encoded)
+        scores = by_head + self._by_kernel(encoded)
         calibration = self.calibration
         least = calibration.least_familiarity
         share = calibration.looks_share or None
@@ -125,7 +143,7 @@ class Classifier(LDVA):
         )
         novelty = NoveltyScorer(self.anchors.value, least, share, scene)
         return novelty(
-            ops.cast(encoded["summary"], "float32"), ops, scores - self.head.class_table()[1]
+            ops.cast(encoded["summary"], "float32"), ops, by_head - self.head.class_table()[1]
         ) | {
             "scores": scores,
             "probabilities": ops.softmax(calibration.scale * (scores - self.penalties())),
@@ -145,6 +163,8 @@ class Classifier(LDVA):
                 f"Received: {len(names)}, {len(vectors)} and {len(bias)}"
             )
         table = ClassTable(np.asarray(vectors, "float32"), np.asarray(bias, "float32"))
+        arrays = [weight.numpy() for weight in self.kernel_arrays]
+        kernel_scores = KernelScores(*arrays).for_classes(self.classes, names) if arrays else None
         return Classifier(
             self.encoder,
             self.head.with_table(table, names),
@@ -156,6 +176,7 @@ class Classifier(LDVA):
             reader=self.reader,
             trust=self.trust,
             scene=self.scene,
+            kernel_scores=kernel_scores,
             **self.objective(),
         )
 
@@ -169,6 +190,7 @@ class Classifier(LDVA):
             "reader": keras.saving.serialize_keras_object(self.reader),
             "trust": self.trust and dataclasses.asdict(self.trust),
             "scene": self.scene and list(self.scene),
+            "kernel_shapes": [list(weight.shape) for weight in self.kernel_arrays],
         }
 
     @classmethod
@@ -177,6 +199,8 @@ class Classifier(LDVA):
         config["calibration"] = Calibration(**config["calibration"])
         # The anchors themselves are stored with the weights.
         config["anchors"] = np.zeros(config.pop("anchors_shape"))
+        if shapes := config.pop("kernel_shapes", None):
+            config["kernel_scores"] = KernelScores(*map(np.zeros, shapes))
         if config["transform"]:
             config["transform"] = ClassVectorTransform(**json.loads(config["transform"]))
         if config.get("trust"):

@@ -18,6 +18,7 @@ from keras_attr.heads.embedding import (
     Projection,
     tag_embedder,
 )
+from keras_attr.heads.kernel_scores import KernelScores
 from keras_attr.heads.novelty import Anchors
 from keras_attr.heads.whitening import Whitening
 from keras_attr.kinds.classes.head import Classes
@@ -89,6 +90,7 @@ def from_keras(model: LDVA | AttributePredictor) -> Fitted:
     if not isinstance(model, Classifier):
         model = Classifier(model.encoder, model.head, model.backbone)
     parts, anchors = model.encoder and parts_of(model.encoder), model.anchors.numpy()
+    arrays = [weight.numpy() for weight in model.kernel_arrays]
     head = Classes(
         model.classes,
         model.head.table(),
@@ -97,6 +99,7 @@ def from_keras(model: LDVA | AttributePredictor) -> Fitted:
         model.seen,
         model.transform,
         model.trust,
+        kernel_scores=KernelScores(*arrays) if arrays else None,
     )
     return Embedder(parts, projections_of(model.head), model.joins_summaries), head
 
@@ -111,7 +114,7 @@ def to_keras(
     if isinstance(head, Tags):
         return _predictor(embedder, head, backbone, reader)
     if not isinstance(head, Classes):
-        return FittedModel.of(backbone, framing, state)
+        return FittedModel.of(backbone, framing, state, reader)
     return Classifier(
         _encoder(embedder.parts, backbone) if embedder.parts else None,
         _head(embedder, head),
@@ -123,6 +126,7 @@ def to_keras(
         reader=reader,
         trust=head.text_fusion,
         scene=head.scene and [*head.scene.kernel[:, 0].tolist(), float(head.scene.bias[0])],
+        kernel_scores=head.kernel_scores,
     )
 
 

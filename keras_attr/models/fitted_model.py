@@ -13,7 +13,7 @@ from keras_attr.core.model import FittedState
 from keras_attr.heads import structure
 from keras_attr.heads.embedding import PATCHES
 from keras_attr.kinds import KINDS
-from keras_attr.models.reading import detailed
+from keras_attr.models.reading import detailed, read
 from keras_attr.preprocessing.framing import Framing
 
 
@@ -32,12 +32,14 @@ class FittedModel(keras.Model):
         tree: str,
         shapes: str,
         output: str = "defect_score",
+        reader: Backbone | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         # As text, so that the order of the arrays survives.
         self._framing, self._tree, self._shapes, self._output = framing, tree, shapes, output
         self.backbone = backbone
+        self.reader = reader
         self.arrays = [
             self.add_weight(tuple(shape), "zeros", trainable=False)
             for shape in json.loads(shapes).values()
@@ -46,11 +48,19 @@ class FittedModel(keras.Model):
         self.built = True
 
     @classmethod
-    def of(cls, backbone: Backbone, framing: Framing | None, state: FittedState) -> "FittedModel":
+    def of(
+        cls,
+        backbone: Backbone,
+        framing: Framing | None,
+        state: FittedState,
+        reader: Backbone | None = None,
+    ) -> "FittedModel":
         tree, arrays = structure.split(state.inference_graph)
         shapes = {name: array.shape for name, array in arrays.items()}
         output = KINDS[state.head.kind].keras_output
-        model = cls(backbone, json.dumps(framing), json.dumps(tree), json.dumps(shapes), output)
+        model = cls(
+            backbone, json.dumps(framing), json.dumps(tree), json.dumps(shapes), output, reader
+        )
         for weight, value in zip(model.arrays, arrays.values(), strict=True):
             weight.assign(value)
         return model
@@ -65,20 +75,20 @@ class FittedModel(keras.Model):
             tiles = framing.cut(ops.cast(pixels, "float32"), self.backbone.image_size, ops)
             features = framing.joined(self.backbone.with_earlier_maps(tiles), ops)
         else:
-            features = detailed(self.backbone, pixels)
+            features = detailed(self.backbone, pixels) | read(self.reader, pixels)
         return answers(embedder(features, ops), ops)
 
     def call(self, pixels: Tensor) -> Tensor:
         return self.answer(pixels)[self._output]
 
     def get_config(self) -> Config:
-        return {
-            "name": self.name,
+        return super().get_config() | {
             "backbone": keras.saving.serialize_keras_object(self.backbone),
             "framing": self._framing,
             "tree": self._tree,
             "shapes": self._shapes,
             "output": self._output,
+            "reader": keras.saving.serialize_keras_object(self.reader),
         }
 
     @classmethod

@@ -30,11 +30,10 @@ def image_graph(source: Source, size: int, int8: bool) -> bytes:
 
 
 def text_graph(folder: Path) -> bytes:
-    """From `tokens`, padded to their full length, to `vector`. It is in float32."""
+    """From the `embeddings` of tokens, padded to full length, to `vector`. It is in float32."""
     sizes, graph = TowerSizes.read(folder, "text"), Graph(int8=False)
-    tokens = graph.input("tokens", "int32", (sizes.max_position_embeddings,))
+    x = graph.input("embeddings", "float32", (sizes.max_position_embeddings, sizes.hidden_size))
     with transformer.tensors_in(folder) as tensors:
-        x = graph.op("Gather", tensors["text_model.embeddings.token_embedding.weight"], tokens)
         layers = _encoded(graph, x, tensors, "text_model", sizes)
         last = graph.op("Gather", layers[-1], np.array(-1), axis=1)
         last = transformer.layer_norm(graph, last, tensors.layer("text_model.final_layer_norm"))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
 
 from keras_attr import parallel, presets
 from keras_attr.errors import UsageError
@@ -15,6 +16,9 @@ from keras_attr.features.cache import FeatureCache, features_folder
 from keras_attr.features.encoder import identity_of
 from keras_attr.features.onnx_engine import GRAPH, OnnxEngine, cached_graph
 from keras_attr.features.stored import store
+from keras_attr.heads.embedding import READING_LENGTH
+from keras_attr.heads.text_fusion import TextFusion
+from keras_attr.hub_pieces import WEIGHTS
 from keras_attr.names import content_digest, name_key
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.rows import unit_rows
@@ -23,22 +27,33 @@ from keras_attr.words.prompts import Descriptions, prompts_of
 
 _LOG = logging.getLogger(__name__)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_FIRST_TOKENIZER, _SECOND_TOKENIZER = "spiece.model", "tokenizer.model"
+_VOCABULARY = "text_model.embeddings.token_embedding.weight"
 
 
 class TextEncoder:
     """`name` is a SigLIP's, as `--backbone` takes it. Each text is encoded once."""
 
     def __init__(self, name: str, cache_dir: Path) -> None:
-        source = presets.locate(name, with_weights=True)
+        source = presets.locate(name, with_weights=False)
         if not source.is_siglip:
             if not Path(source.location).exists():
                 raise UsageError(f"The SigLIP that reads the words is not at {name}.")
-            raise UsageError(f"{name} cannot read words: that needs a SigLIP, such as siglip-base.")
-        self._folder, self._cache_dir = Path(source.location), cache_dir
-        self._sizes = TowerSizes.read(self._folder, "text")
+            raise UsageError(
+                f"{name} cannot read words: that needs a SigLIP, such as siglip2-base."
+            )
+        self._name, self._pieces, self._cache_dir = name, source.pieces, cache_dir
+        self._sizes = TowerSizes.read(Path(source.location), "text")
         self._key = content_digest(identity_of(source).encode())
         layout = {"vector": ((self._sizes.hidden_size,), "float32")}
         self._cache = FeatureCache(features_folder(cache_dir, "text", self._key), layout)
+
+    def fusion(self, is_second: bool) -> TextFusion:
+        """How a model meets these texts. `is_second` if the SigLIP is not its only backbone."""
+        is_folder = self._name not in presets.PRESETS and Path(self._name).exists()
+        name = str(Path(self._name).resolve()) if is_folder else self._name
+        share = READING_LENGTH / np.hypot(1, READING_LENGTH) if is_second else 1.0
+        return TextFusion(name, self._sizes.hidden_size, reading_share=float(share))
 
     def class_vectors(self, names: Sequence[str], descriptions: Descriptions) -> np.ndarray:
         """For each class, the mean of its prompts' vectors, at unit length."""
@@ -71,35 +86,64 @@ class TextEncoder:
 
     def _add(self, texts: dict[str, str]) -> None:
         new = np.array(list(texts))[self._cache.lacks(list(texts))]
-        tower, tokens = self._tower, (np.array(self.tokens(texts[key]), np.int32) for key in new)
-        vectors = parallel.in_order(lambda ids: tower(ids)["vector"], tokens, tower.workers)
+        # The tower is large and seldom needed, so it is not kept open.
+        tower, inputs = self._open_tower(), (self._embeddings(texts[key]) for key in new)
+        vectors = parallel.in_order(lambda tokens: tower(tokens)["vector"], inputs, tower.workers)
         with progress_bar("read", len(new), "text", delay=SECONDS_UNSHOWN) as bar:
             store(self._cache, new, ({"vector": vector[None]} for vector in vectors), bar)
 
     def tokens(self, text: str) -> list[int]:
-        """Tokenises as SigLIP was trained: in lower case, without punctuation, and padded."""
-        plain = " ".join(text.lower().translate(_NO_PUNCTUATION).split())
-        pieces, length = self._tokenizer.encode(plain), self._sizes.max_position_embeddings
-        if self._tokenizer.unk_id() in pieces:
+        """Tokenises as the model was trained: in lower case, and padded.
+
+        The first SigLIP also drops punctuation, and pads with the token that ends a text.
+        """
+        tokenizer, length = self._tokenizer, self._sizes.max_position_embeddings
+        is_first = self._tokenizer_file.name == _FIRST_TOKENIZER
+        plain = text.lower().translate(_NO_PUNCTUATION if is_first else {})
+        pieces = tokenizer.encode(" ".join(plain.split()))
+        if tokenizer.unk_id() in pieces:
             _LOG.warning("SigLIP reads English, and does not know some letters of %r.", text)
         if len(pieces) >= length:
             _LOG.warning(
                 "Only the first %d word pieces of %r are read.", length - 1, text[:40] + "…"
             )
-        return (pieces[: length - 1] + [self._tokenizer.eos_id()] * length)[:length]
+        padding = tokenizer.eos_id() if is_first else tokenizer.pad_id()
+        return [*pieces[: length - 1], tokenizer.eos_id(), *[padding] * length][:length]
+
+    def _embeddings(self, text: str) -> np.ndarray:
+        tokens = self.tokens(text)
+        if self._pieces:
+            return self._pieces.rows(_VOCABULARY, tokens)
+        with safetensors.safe_open(self._folder / WEIGHTS, "np") as file:
+            table = file.get_slice(_VOCABULARY)
+            return np.concatenate([table[token : token + 1] for token in tokens], dtype=np.float32)
+
+    @functools.cached_property
+    def _folder(self) -> Path:
+        if self._pieces:
+            return self._pieces.tensors(
+                "text", lambda name: name.startswith("text_model.") and name != _VOCABULARY
+            )
+        return Path(presets.locate(self._name, with_weights=True).location)
+
+    @functools.cached_property
+    def _tokenizer_file(self) -> Path:
+        if self._pieces:
+            return self._pieces.file(_SECOND_TOKENIZER)
+        first = self._folder / _FIRST_TOKENIZER
+        return first if first.exists() else self._folder / _SECOND_TOKENIZER
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
         import sentencepiece
 
-        return sentencepiece.SentencePieceProcessor(model_file=str(self._folder / "spiece.model"))
+        return sentencepiece.SentencePieceProcessor(model_file=str(self._tokenizer_file))
 
-    @functools.cached_property
-    def _tower(self) -> OnnxEngine:
+    def _open_tower(self) -> OnnxEngine:
         def write() -> bytes:
             from keras_attr.onnx_graphs.siglip import text_graph
 
             return text_graph(self._folder)
 
-        graph = cached_graph(self._cache_dir, f"text {self._key}", write)
+        graph = cached_graph(self._cache_dir, f"text from embeddings {self._key}", write)
         return OnnxEngine(graph.path / GRAPH)

@@ -41,7 +41,7 @@ def test_only_a_resnet_has_a_last_stage():
 
 
 def test_a_run_trains_only_the_last_stage_and_teaches_with_the_same_bias(zoo, tmp_path):
-    settings = {"image_size": 96, "last_stage_epochs": 1, "hubness": 0.25, "xla": "off"}
+    settings = {"image_size": 96, "last_stage_epochs": 1, "hubness": 0.25}
     run = quick(
         "gzsl", zoo, tmp_path, True, backbone="resnet34", last_stage_batch_size=4, **settings
     )

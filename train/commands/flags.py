@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from keras_attr import recipes
 from keras_attr.presets import BUILT_IN
 from train.commands.exports import add_engine_flag
 from train.experiment.request import STRATEGIES
@@ -25,6 +26,10 @@ def training_arguments(flags: argparse.Namespace) -> dict[str, Any]:
     """The values of `add_training_flags`, but for the settings, as arguments of a `Request`."""
     names = ("recipe", "backbone", "data_dir", "cache_dir", "allow_missing", "strategy")
     return {name: getattr(flags, name) for name in names}
+
+
+def add_recipe_flag(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--recipe", choices=recipes.RECIPES, default="tuned", help=help)
 
 
 def add_force_flag(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,8 @@
 """Encodes images and words for `label`, `search` and `audit`."""
 
+import dataclasses
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -8,18 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_attr import presets
+from input_pipelines.for_fitting import dataset_of
+from input_pipelines.image_set import ImageSet
+from keras_attr import presets, recipes
+from keras_attr.core.fit import fit
 from keras_attr.core.model import FeaturePipeline
-from keras_attr.core.training import embedder_for
+from keras_attr.core.training import FitRecipe, embedder_for
 from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.encoder import Encoder
 from keras_attr.heads.embedding import Embedder, Views
+from keras_attr.kinds import KINDS
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Levels
-from keras_attr.rows import unit_rows
+from keras_attr.rows import floats, unit_rows
 from keras_attr.words.text_encoder import TextEncoder
 
+_LOG = logging.getLogger(__name__)
 _GENERIC_PROMPT_WEIGHT = 0.5
+_FEWEST_LABELS = 8
 
 Read = Callable[[int], bytes]
 
@@ -59,6 +67,28 @@ class PileEncoder:
         encoded = pipeline.encode(digests, read, details=True, progress=self._progress)
         embedder = embedder or embedder_for(encoded, np.arange(len(digests)), seed=0)
         return EmbeddedViews(embedder, encoded.views(embedder))
+
+    def views_for_labels(self, images: ImageSet, recipe: str) -> Views:
+        """Returns the views that explain the labels best. `summary` is the first backbone's."""
+        embedder, views = self.embed(images.digests, images.read, levels=images.levels)
+        dataset = dataset_of(images, "classes" if images.classes else "tags")
+        labels, kind = dataset.labels, KINDS[dataset.labels.kind]
+        steps = recipes.steps_of(recipe, kind, self._backbone, presets.DEFAULT_IMAGE_SIZE)[:1]
+        rows = np.flatnonzero(labels.known) if len(labels.names) > 1 else np.zeros(0, int)
+        if not (steps and steps[0].name == recipes.SECOND_BACKBONE and len(rows) >= _FEWEST_LABELS):
+            return views
+        pipeline = FeaturePipeline(self._encoder(self._backbone), levels=images.levels)
+        dataset = dataclasses.replace(dataset, train=np.arange(len(dataset)), test=rows[:0])
+        assert embedder.parts
+        result = fit(
+            dataset.take(rows), kind, FitRecipe(pipeline, parts=embedder.parts, steps=steps)
+        )
+        for step in result.steps:
+            _LOG.info("%s", dataclasses.replace(step, cost="").sentence().rstrip())
+        if not (reader := result.model.pipeline.reader):
+            return views
+        encoded = reader.encode(images.digests, images.read, levels=images.levels)
+        return views | {"backbone": views["summary"], "reading": floats(encoded.summaries())}
 
     def views_of(self, content: bytes, embedder: Embedder) -> Views:
         """Returns the views of one image from outside the pile, without caching them."""

@@ -15,7 +15,7 @@ from keras_attr.errors import InputError
 from train.curation.sheet import TAGS, YES, Sheet
 
 STEPS = ("Reading the images", "Looking at them", "Learning and scoring", "Writing the model")
-_STEP_OF_STAGE = {"encode": 1, "train": 2, "score": 2, "export": 3}
+_STEP_OF_STAGE = {"encode": 1, "train": 2, "tune": 2, "score": 2, "export": 3}
 
 
 @dataclasses.dataclass(frozen=True)

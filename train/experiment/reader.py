@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from input_pipelines.image_set import ImageSet
 from keras_attr import presets
 from keras_attr.core.training import Texts
 from keras_attr.errors import InputError, first_few
-from keras_attr.heads.embedding import READING_LENGTH
-from keras_attr.heads.text_fusion import TextFusion
 from keras_attr.kinds.tags.words import VOCABULARY
 from keras_attr.kinds.zero_shot.fit import Names
 from keras_attr.names import name_key
@@ -45,7 +42,7 @@ class Reader:
         with self._context.timed("encode"):
             vectors = self._texts.class_vectors(names, self._context.request.described)
         _refuse_twins(names[len(labelled) :], vectors[len(labelled) :])
-        return Texts(names, vectors, self._text_fusion(vectors))
+        return Texts(names, vectors, self._texts.fusion(bool(self.second)))
 
     def tags(self, labelled: Sequence[str], by_attention: bool = False) -> Texts:
         names = self._with_given(labelled)
@@ -53,7 +50,7 @@ class Reader:
             vectors = self._texts.tag_directions(names, self._context.request.described)
             others = self._texts.tag_directions(VOCABULARY, {}) if by_attention else None
         sources = None if others is None else np.concatenate([vectors, others])
-        return Texts(names, vectors, self._text_fusion(vectors), sources)
+        return Texts(names, vectors, self._texts.fusion(bool(self.second)), sources)
 
     def described(self, images: ImageSet) -> Texts:
         """Returns the texts for zero-shot, and refuses a name without a row of attributes."""
@@ -79,12 +76,6 @@ class Reader:
         """`names`, and then those of `--names` and `--descriptions` that are not among them."""
         known, given = set(map(name_key, names)), self._context.request.described
         return [*names, *(name for name in given if name_key(name) not in known)]
-
-    def _text_fusion(self, texts: np.ndarray) -> TextFusion:
-        is_folder = self._name not in presets.PRESETS and Path(self._name).exists()
-        share = READING_LENGTH / np.hypot(1, READING_LENGTH) if self.second else 1.0
-        name = str(Path(self._name).resolve()) if is_folder else self._name
-        return TextFusion(name, texts.shape[1], reading_share=float(share))
 
 
 def _refuse_twins(names: Sequence[str], texts: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit
 from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.core.model import FittedState, Model
-from keras_attr.core.report import add_parts, add_suspects
+from keras_attr.core.report import add_atlas_of, add_parts, add_steps, add_suspects
 from keras_attr.core.support_set import SupportSet
 from keras_attr.core.training import FitRecipe, Training
 from keras_attr.evaluation.folds import Fold
@@ -30,6 +30,7 @@ from keras_attr.heads.spreading import LabelledRows
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.classes.adapting import with_target_guesses
 from keras_attr.kinds.classes.report import add_review
+from keras_attr.recipes import SECOND_BACKBONE
 from keras_attr.reporting.findings import Findings
 from keras_attr.rows import thinned
 from train.experiment.context import RunContext
@@ -96,6 +97,7 @@ def run(context: RunContext[AdaptationSettings], data: Data) -> Outcome:
     recipe = closed_form.fit_recipe(context, KINDS["classes"], images.levels)
     with context.timed("train"):
         dataset = dataclasses.replace(dataset_of(images), train=labelled)
+        recipe = _with_second_backbone(findings, source, recipe)
         training = Training.on_all_views(dataset, recipe)
         recipe = dataclasses.replace(recipe, embedder=training.embedder)
         domains = _Domains(data, images, recipe, training.views)
@@ -123,8 +125,22 @@ def run(context: RunContext[AdaptationSettings], data: Data) -> Outcome:
     with context.timed("score"):
         _add_scores(findings, domains, source_only, adapted, scored, state)
         add_parts(findings, training)
+        add_atlas_of(findings, training)
         add_suspects(findings, dataset_of(source), take(domains.views, np.arange(len(source))))
     return Outcome(Model(exported.model.pipeline, state), findings)
+
+
+def _with_second_backbone(findings: Findings, source: ImageSet, recipe: FitRecipe) -> FitRecipe:
+    """Lets the source's labels decide on it. The other steps would fit the source alone."""
+    steps = [step for step in recipe.steps if step.name == SECOND_BACKBONE]
+    recipe = dataclasses.replace(recipe, steps=())
+    if not steps:
+        return recipe
+    labelled = dataset_of(source.take(source.rows(TRAIN)))
+    result = fit(labelled, KINDS["classes"], dataclasses.replace(recipe, steps=steps))
+    add_steps(findings, result.steps)
+    findings.notes += result.notes
+    return dataclasses.replace(recipe, pipeline=result.model.pipeline)
 
 
 def _add_scores(

@@ -3,14 +3,16 @@
 import dataclasses
 import logging
 
+from keras_attr import recipes
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit
 from keras_attr.core.kind import Kind
 from keras_attr.core.model import FeaturePipeline
 from keras_attr.core.report import findings_of
+from keras_attr.core.steps import Step
 from keras_attr.core.training import USUAL_PARTS, FitRecipe, Texts
 from keras_attr.preprocessing.contrast import Levels
-from keras_attr.publishing import parts_of_lessons
+from keras_attr.publishing import can_teach_again, parts_of_lessons
 from train.experiment.context import RunContext
 from train.experiment.encoders import open_encoder
 from train.experiment.outcome import Outcome
@@ -62,4 +64,25 @@ def fit_recipe(
         refit=recipe.refit,
         cache=recipe.cache_features,
         timed=context.timed,
+        steps=_steps(context, kind, has_words=reader is not None),
+        log=context.board.scalars,
     )
+
+
+def _steps(context: RunContext[Recipe], kind: Kind, has_words: bool) -> list[Step]:
+    """The recipe's steps, but for those that would lose the served version's lessons."""
+    recipe, served = context.recipe, context.served
+    reader = recipe.reader if recipe.second_backbone and not has_words else None
+    steps = list(recipes.steps_for(kind, reader, recipe.adapter_epochs))
+    if "words" in context.request.overrides:
+        steps = [step for step in steps if step.name != recipes.NAMES]
+    if not (served and (served.manifest.taught or served.support.descriptions)):
+        return steps
+    needed = {recipes.SECOND_BACKBONE: "reader" in served.manifest.encoders}
+    needed[recipes.NAMES] = bool(served.manifest.words)
+    is_free = can_teach_again(served, context.request.cache)
+    return [
+        step._replace(is_required=needed.get(step.name, False))
+        for step in steps
+        if is_free or needed.get(step.name)
+    ]

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
 from keras_attr.errors import InputError
-from keras_attr.presets import READER
 from train.recipes.values import checked, within
 
 
@@ -31,7 +30,9 @@ class Recipe:
     refit: bool = False
     closed_form_below: int = within(0, 0)
     words: bool = False
-    reader: str = READER
+    reader: str = "siglip-base"
+    second_backbone: bool = False
+    adapter_epochs: int = within(0, 0, 1000)
     kept_examples: int = within(500, 0, 100_000)
 
     def __post_init__(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from input_pipelines.datasets import is_built_in
 from keras_attr.errors import first_few
 from keras_attr.heads.evidence import in_words
+from keras_attr.names import counted
 from train.reporting.wording import ON_METHOD
 
 Results = Mapping[str, Any]
@@ -37,6 +38,7 @@ def _what_to_expect(results: Results) -> Iterator[str]:
         yield results["headline"]
     if (share := results["metrics"].get("within_one_step")) is not None:
         yield f"If these are grades, {share:.0f}% of the answers are right or one step off."
+    yield from (step["sentence"] for step in results.get("steps", ()))
     if views := results.get("views"):
         yield f"It judges images {in_words(views)}."
     for column in results.get("columns", ()):
@@ -46,8 +48,12 @@ def _what_to_expect(results: Results) -> Iterator[str]:
 
 
 def _next_steps(results: Results) -> Iterator[str]:
+    gain = round(results.get("twice_the_labels", 0))
+    worth = f" Twice the labels would probably add about {counted(gain, 'point')}." if gain else ""
     if weak := [row["name"] for row in results.get("needs_images", ())]:
-        yield f"add images of {first_few(weak, 3)}, and run again."
+        yield f"add images of {first_few(weak, 3)}, and run again.{worth}"
+    elif gain:
+        yield f"add images of every class, and run again.{worth}"
     if results.get("mistakes") or results.get("missed") or results.get("flagged_good"):
         yield "look at its mistakes in the report. Wrong labels turn up there."
     if results["export"]:

@@ -88,7 +88,7 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
     if index and not request.described and (only := shows_one_class(index)):
         return _DEFECTS, f"every training image is of one class, {only}", None
     # Only the task of tags reads words, and trains by gradient.
-    is_plain = request.recipe == "tuned" and not request.described
+    is_plain = request.recipe != "paper" and not request.described
     if contents.has_columns and is_plain and set(request.overrides) <= _CLOSED_FORM_KEYS:
         return _COLUMNS, f"each column of {contents.origin} has one value an image", _TAGS
     if contents.has_tags:

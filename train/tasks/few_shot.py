@@ -1,16 +1,12 @@
 """The few-shot task and its data."""
 
 import dataclasses
-import re
-from collections.abc import Sequence
 
 from input_pipelines import splits
 from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.errors import InputError, first_few
 from keras_attr.kinds import KINDS
-from keras_attr.reporting.findings import Findings
-from keras_attr.words.prompts import in_plain_words
 from train.experiment.context import RunContext
 from train.experiment.data import Data, cautiously_grouped, no_images, open_target
 from train.experiment.outcome import Outcome
@@ -25,8 +21,6 @@ from train.recipes.fields import ClassSettings
 from train.tasks import accurate, tuned
 from train.tasks.task import Task, needs_closed_form
 from train.tasks.unlabelled import with_unlabelled
-
-_GOOD_ENOUGH = 97.0
 
 
 class FewShot(Task[FewShotRecipe]):
@@ -84,21 +78,7 @@ def _in_closed_form(context: RunContext[FewShotRecipe], data: Data) -> Outcome:
     pile = dataset_of(data.unlabelled) if data.unlabelled else None
     dataset = dataclasses.replace(dataset_of(data.target), unlabelled=pile)
     texts = reader.classes(names) if reader else None
-    outcome = closed_form.run(context, KINDS["classes"], dataset, reader, texts)
-    if not reader and context.request.recipe == "tuned":
-        _suggest_words(outcome.findings, names)
-    return outcome
-
-
-def _suggest_words(findings: Findings, names: Sequence[str]) -> None:
-    """Suggests `--recipe accurate` if the score has room and most names hold real words."""
-    words = [frozenset(re.findall(r"[a-z]{3,}", in_plain_words(name))) for name in names]
-    are_telling = 2 * len(set(words) - {frozenset()}) > len(names)
-    if are_telling and (not findings.expected or findings.expected.value < _GOOD_ENOUGH):
-        findings.notes.append(
-            "--recipe accurate is worth trying: it also reads the class names, which helps most "
-            "with few images. It downloads SigLIP (813 MB), and takes over twice as long."
-        )
+    return closed_form.run(context, KINDS["classes"], dataset, reader, texts)
 
 
 def _with_three_splits(images: ImageSet, request: Request, recipe: FewShotRecipe) -> ImageSet:

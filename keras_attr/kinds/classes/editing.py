@@ -28,6 +28,7 @@ class ClassEditor:
         self._taught, self._seen = dict(head.taught), list(head.seen)
         self._evidence = dict(head.evidence)
         self._scene = head.scene
+        self._replaced = set[str]()
         self._rows = head.transform.table if head.transform else {}
         self.changes: list[str] = []
 
@@ -118,8 +119,12 @@ class ClassEditor:
             vectors = with_texts(vectors, texts, fusion.weight)
         _refuse_twins(dict(zip(self._vectors, vectors, strict=True)), self._taught)
         biases = np.array(list(self._biases.values()), np.float32)
+        unchanged = [None if name in self._replaced else name for name in self._head.names]
+        kernel_scores = self._head.kernel_scores
         return dataclasses.replace(
             self._head,
+            kernel_scores=kernel_scores
+            and kernel_scores.for_classes(unchanged, list(self._vectors)),
             names=list(self._vectors),
             table=ClassTable(vectors, biases, self._head.table.metric),
             anchors=self._anchors,
@@ -143,6 +148,7 @@ class ClassEditor:
             return
         self.changes.append(f"{'replaced' if known else 'added'} {name}, from {detail}")
         self._vectors[name], self._biases[name], self._taught[name] = vector, bias, origin
+        self._replaced.add(name)
 
     def _append(self, name: str, mean: np.ndarray, count: int, share: float) -> None:
         """`share` is the new examples' part in the mean."""

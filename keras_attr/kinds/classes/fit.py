@@ -1,6 +1,6 @@
 """Few-shot recognition in closed form: the nearest class mean of the weighed, whitened views.
 
-The classes' words and a pile of unlabelled images may count too.
+Kernel regression, the classes' words and a pile of unlabelled images may count too.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ from keras_attr.heads.blending import Blender, Weights
 from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.embedding import READING, Blend, Embedder, Views
+from keras_attr.heads.kernel_scores import KernelScores
 from keras_attr.heads.novelty import (
     EMBEDDING_SHARE,
     Anchors,
@@ -32,7 +33,7 @@ from keras_attr.kinds.classes.validation import (
     predict_out_of_fold,
     predictions_for,
 )
-from keras_attr.kinds.classes.words import EXAMPLE_BIAS, Words, named_bias_of
+from keras_attr.kinds.classes.words import EXAMPLE_BIAS, Weight, Words, named_bias_of
 from keras_attr.metrics.accuracy import class_average_accuracy
 from keras_attr.rows import class_means, floats, numbered, unit_rows
 
@@ -135,9 +136,12 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         self.chosen, self._named_bias = self._candidates[0], named_bias_of([])
         self._calibration = Calibration(_UNFITTED_SCALE)
         self.groups, self.shares = np.arange(len(labels)), dict[str, float]()
+        self._has_kernel = False
 
     def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
         self.groups = groups
+        # Decided once, so that the folds calibrate the scores that ship.
+        self._has_kernel = self._unit and KernelScores.suits(self._labels[rows], groups[rows])
         return deal_folds(rows, self._labels, groups, _FOLDS, seed)
 
     def tune(self, folds: list[Fold]) -> OutOfFoldPredictions | None:
@@ -183,6 +187,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
             dataclasses.replace(self._calibration, looks_share=self._embedding_share),
             evidence=evidence_of(labels, self._names, embeddings),
             policy=self._policy,
+            kernel_scores=self._kernel_scores(blend, rows),
         )
         if not self.words:
             embedder = dataclasses.replace(self._embedder, projections=(blend,))
@@ -233,6 +238,13 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         classes, by_image = len(self._names), self._image_weights[rows]
         return NearestMean.fit(self.blender, weights, rows, labels, classes, self._unit, by_image)
 
+    def _kernel_scores(self, blend: Blend, rows: np.ndarray) -> KernelScores | None:
+        if not self._has_kernel:
+            return None
+        labels, groups, by_image = self._labels[rows], self.groups[rows], self._image_weights[rows]
+        weights, classes = _within_classes(by_image, labels)[:, 0], len(self._names)
+        return KernelScores.fit(blend, self.blender.scaled[rows], labels, groups, weights, classes)
+
     def _visual_sets(self, fold: Fold, candidates: Sequence[Candidate]) -> list[ValidationSet]:
         """Returns each candidate's validation set for the fold, without any words."""
         weights = self._weights(fold.train)
@@ -247,7 +259,11 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
                 _, cosines = table.best(embeddings)
                 familiar = combined_familiarity(anchored, cosines, self._embedding_share)
             costs = self._policy.costs(self._names)
-            validation_sets[kind] = ValidationSet(table, embeddings, labels, familiar, costs=costs)
+            kernel_scores = self._kernel_scores(blend, fold.train)
+            offsets = kernel_scores(embeddings) if kernel_scores else None
+            validation_sets[kind] = ValidationSet(
+                table, embeddings, labels, familiar, costs=costs, offsets=offsets
+            )
         return [validation_sets[candidate.with_unlabelled] for candidate in candidates]
 
     def _fused_sets(
@@ -266,15 +282,19 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
     ) -> ValidationSet:
         if not (words := self.words):
             return visual
-        weight = words.weight(fold.train, candidate.text_factor)
+        weight = self._text_weight(words, fold.train, candidate)
         return dataclasses.replace(
             visual,
             table=words.table(visual.table, fold.train, weight, named_bias),
             embeddings=np.hstack([visual.embeddings, words.image_vectors[fold.held_out]]),
         )
 
+    def _text_weight(self, words: Words, rows: np.ndarray, candidate: Candidate) -> Weight:
+        """The kernel's scores double the gaps between classes, so the words count double too."""
+        return words.weight(rows, candidate.text_factor * (2 if self._has_kernel else 1))
+
     def _with_words(self, visual: Classes, words: Words, rows: np.ndarray) -> Classes:
-        weight = words.weight(rows, self.chosen.text_factor)
+        weight = self._text_weight(words, rows, self.chosen)
         fusion = dataclasses.replace(
             words.text_fusion, weight=weight.value, named_bias=self._named_bias
         )
@@ -285,9 +305,12 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
             visual.anchors.vectors.shape[1],
             visual.unknown_below,
         )
+        table = words.table(visual.table, rows, weight, self._named_bias)
         return dataclasses.replace(
             visual,
-            table=words.table(visual.table, rows, weight, self._named_bias),
+            table=table,
+            kernel_scores=visual.kernel_scores
+            and visual.kernel_scores.widened(table.vectors.shape[1]),
             anchors=visual.anchors.joined(named_anchors),
             calibration=dataclasses.replace(visual.calibration, example_bias=EXAMPLE_BIAS),
             text_fusion=fusion,

@@ -14,6 +14,7 @@ from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable, similarity
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.embedding import Dense, Views, softmax
+from keras_attr.heads.kernel_scores import KernelScores
 from keras_attr.heads.novelty import Anchors, NoveltyScorer
 from keras_attr.heads.structure import stored_as
 from keras_attr.heads.text_fusion import TextFusion
@@ -38,11 +39,14 @@ class ClassAnswers:
     novelty: NoveltyScorer
     review_rule: ReviewRule
     stretch: Tensor | None = None
+    kernel_scores: KernelScores | None = None
 
     def __call__(self, views: Views, ops: Ops = np) -> Answer:
         embedding = views["embedding"]
         similarities = similarity(embedding, self.vectors, self.metric, ops)
         scores = similarities + self.bias
+        if self.kernel_scores:
+            scores = scores + self.kernel_scores(embedding, ops)
         probabilities = softmax(self.scale * (scores - self.penalties), ops)
         answer = {"scores": scores, "probabilities": probabilities}
         if self.stretch is not None:
@@ -79,6 +83,7 @@ class Classes:
     policy: Policy = dataclasses.field(default_factory=Policy)
     scene: Dense | None = None
     places: AttributePlaces | None = None
+    kernel_scores: KernelScores | None = None
 
     @classmethod
     def of(
@@ -117,7 +122,10 @@ class Classes:
     def only(self, names: Sequence[str]) -> "Classes":
         rows = [self.names.index(name) for name in names]
         table = ClassTable(self.table.vectors[rows], self.table.bias[rows], self.table.metric)
-        return dataclasses.replace(self, names=list(names), table=table)
+        kernel_scores = self.kernel_scores and self.kernel_scores.for_classes(self.names, names)
+        return dataclasses.replace(
+            self, names=list(names), table=table, kernel_scores=kernel_scores
+        )
 
     def visual_and_text_vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """The two parts of each class's vector. The texts are at unit length, or have no width."""
@@ -142,6 +150,7 @@ class Classes:
             novelty,
             ReviewRule.of(self.policy, self.policy.costs(self.names)),
             floats(self.transform.stretch()) if self.transform else None,
+            self.kernel_scores,
         )
 
     def metadata(self) -> HeadMetadata:

@@ -31,6 +31,7 @@ from keras_attr.metrics.accuracy import class_average_accuracy
 from keras_attr.names import name_key
 from keras_attr.reporting.findings import Findings
 from keras_attr.rows import unit_rows
+from keras_attr.words.text_encoder import TextEncoder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,9 @@ class ClassKind(Kind):
     purpose = "learns the classes from their images alone"
     settings: type[Any] = Settings
     takes_policy = True
+
+    def text_vectors(self, encoder: TextEncoder, names: Sequence[str]) -> np.ndarray | None:
+        return encoder.class_vectors(names, {})
 
     def make_fit(self, training: Training) -> Fit[Any]:
         dataset, recipe, views = training.dataset, training.recipe, training.views
@@ -103,7 +107,7 @@ class ClassKind(Kind):
         findings.details |= {
             "validation": scores,
             "views": views,
-            "summary_share": views["summary"],
+            "summary_share": views["summary"] + views.get("second_backbone", 0),
         }
         if dataset.unlabelled:
             add_unlabelled(findings, len(dataset.unlabelled), len(fit.guessed(result.rows)))
@@ -116,7 +120,8 @@ class ClassKind(Kind):
     def head_from(self, metadata: HeadMetadata, answers: ClassAnswers) -> Classes:
         table = ClassTable(answers.vectors, answers.bias, metadata.metric)
         anchors = metadata.anchors(answers.novelty.anchors)
-        return Classes.of(metadata, table, anchors, answers.novelty.scene)
+        head = Classes.of(metadata, table, anchors, answers.novelty.scene)
+        return dataclasses.replace(head, kernel_scores=answers.kernel_scores)
 
     def score(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]

@@ -1,6 +1,7 @@
 """Teaches a model of classes. Where it keeps all its images' views, that is fitting it again."""
 
 import dataclasses
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,15 @@ from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.core.training import FitRecipe, Texts
-from keras_attr.errors import UsageError
+from keras_attr.errors import NoNetwork, UsageError
 from keras_attr.evaluation.gate import Change, Record
 from keras_attr.heads.embedding import take
 from keras_attr.kinds.classes.editing import ClassEditor
 from keras_attr.kinds.classes.head import Classes
-from keras_attr.rows import floats
+from keras_attr.rows import floats, unit_rows
 from keras_attr.words.text_encoder import TextEncoder
+
+_LOG = logging.getLogger(__name__)
 
 
 def teach_classes(
@@ -46,9 +49,16 @@ def teach_classes(
 
     def texts_of(names: list[str]) -> np.ndarray:
         assert head.text_fusion
-        return TextEncoder(head.text_fusion.reader, cache_dir).class_vectors(
-            names, lesson.described
-        )
+        try:
+            encoder = TextEncoder(head.text_fusion.reader, cache_dir)
+            return encoder.class_vectors(names, lesson.described)
+        except NoNetwork as error:
+            if lesson.described:
+                raise
+            # Examples are enough. The mean text speaks neither for nor against a class.
+            _LOG.info("The new names are not read: %s", error)
+            mean = unit_rows(head.visual_and_text_vectors()[1].mean(axis=0))
+            return np.tile(mean, (len(names), 1))
 
     editor.read(lesson.described, texts_of)
     edited = editor.finish()

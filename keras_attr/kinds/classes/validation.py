@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class ValidationSet:
         stand_ins: classes that can play ones taught from examples, where those need a bias.
         text_width: how many of the last columns are for words, which teaching leaves as they are.
         costs: of missing each class, if they differ.
+        offsets: `[N, classes]`, added to the scores.
     """
 
     table: ClassTable
@@ -46,9 +47,19 @@ class ValidationSet:
     stand_ins: np.ndarray | None = None
     text_width: int = 0
     costs: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+
+    def scores(self, stride: int = 1) -> Iterator[np.ndarray]:
+        """Yields the scores of every `stride`th image, a bounded number at a time."""
+        done = 0
+        for chunk in self.table.chunks(self.embeddings[::stride]):
+            rows = slice(done, done := done + len(chunk))
+            yield chunk if self.offsets is None else chunk + self.offsets[::stride][rows]
 
     def answers(self) -> np.ndarray:
-        return self.table.best(self.embeddings)[0]
+        return np.concatenate(
+            [np.zeros(0, int), *(chunk.argmax(axis=1) for chunk in self.scores())]
+        )
 
     def penalised(self, penalty: float) -> "ValidationSet":
         if self.seen is None:
@@ -163,8 +174,7 @@ def predictions_for(
         return None
     predictions, probabilities = [], []
     for fold in validation_sets:
-        table = fold.penalised(calibration.seen_penalty).table
-        for scores in table.chunks(fold.embeddings):
+        for scores in fold.penalised(calibration.seen_penalty).scores():
             odds = softmax(calibration.scale * scores)
             priorities = scores if fold.costs is None else odds * fold.costs
             predictions.append(priorities.argmax(axis=1))
@@ -211,9 +221,7 @@ def sample_of_scores(validation_sets: Sequence[ValidationSet]) -> tuple[np.ndarr
     """Scores and labels of as many of the images as fit in a bounded array."""
     cells = sum(len(fold.labels) * len(fold.table.vectors) for fold in validation_sets)
     stride = -(-cells // _MOST_CELLS)
-    scores = [
-        chunk for fold in validation_sets for chunk in fold.table.chunks(fold.embeddings[::stride])
-    ]
+    scores = [chunk for fold in validation_sets for chunk in fold.scores(stride)]
     labels = [fold.labels[::stride] for fold in validation_sets]
     return np.concatenate(scores), np.concatenate(labels)
 

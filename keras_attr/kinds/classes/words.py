@@ -10,9 +10,9 @@ from keras_attr.heads.text_fusion import TextFusion, with_texts
 from keras_attr.kinds.classes.validation import ValidationSet
 from keras_attr.rows import class_means
 
-# SigLIP's own inverse temperature is about 100. Words that fit that well get a weight of 10
+# SigLIP's own inverse temperature is about 100. Words that fit that well get a weight of 15
 # beside one photograph a class, and less beside more.
-_USUAL_SHARPNESS, _MOST_SHARPNESS, _USUAL_WEIGHT, _FADING = 100.0, 150.0, 10.0, 0.75
+_USUAL_SHARPNESS, _MOST_SHARPNESS, _USUAL_WEIGHT, _FADING = 100.0, 150.0, 15.0, 0.75
 # The mean of a few images lies further from the class's others than the mean of many.
 _ONE_IMAGES_BIAS = 0.1
 EXAMPLE_BIAS = tuple((count, _ONE_IMAGES_BIAS / count) for count in (1, 2, 3, 5, 10, 100))

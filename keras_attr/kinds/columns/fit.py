@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_attr.core.cross_validation import Fit
+from keras_attr.core.steps import picked_by_row
 from keras_attr.evaluation.expected import Expected, HeldOut, effective_images, wilson
 from keras_attr.evaluation.folds import Fold, deal_folds, held_out_of
 from keras_attr.evaluation.gate import Losses
@@ -137,6 +138,16 @@ class ColumnFit(Fit[ColumnPredictions]):
         ]
         familiar = held_out_familiarity(self._summaries, *fold)
         return ColumnPredictions(scores, familiar < (self._unknown_below or -np.inf), familiar)
+
+    def merged(
+        self, options: Sequence[ColumnPredictions], choices: np.ndarray
+    ) -> ColumnPredictions:
+        scores = []
+        for alike in zip(*(option.scores for option in options), strict=True):
+            column = next(c for c in self.columns if c.name == alike[0].column.name)
+            places, predictions = alike[0].places, [score.predictions for score in alike]
+            scores.append(ColumnScore(column, picked_by_row(predictions, choices[places]), places))
+        return dataclasses.replace(picked_by_row(options, choices), scores=scores)
 
     def expected(self, predictions: ColumnPredictions, held_out: HeldOut) -> Expected | None:
         """Returns the mean of the columns' expected scores."""

@@ -30,6 +30,7 @@ from keras_attr.kinds.tags.lesson import column_of
 from keras_attr.metrics.accuracy import class_average_accuracy
 from keras_attr.names import name_key
 from keras_attr.reporting.findings import Findings, Mistake, class_details
+from keras_attr.words.text_encoder import TextEncoder
 
 
 class ColumnKind(TagKind):
@@ -39,6 +40,9 @@ class ColumnKind(TagKind):
     purpose = "gives one answer for each column"
     labels = "columns"
     outputs = (*TagKind.outputs, "columns", "answers")
+
+    def text_vectors(self, encoder: TextEncoder, names: Sequence[str]) -> None:
+        return None
 
     def make_fit(self, training: Training) -> ColumnFit:
         dataset = training.dataset

@@ -46,6 +46,7 @@ class Settings:
 class DefectKind(Kind):
     id = "defects"
     task = "defects"
+    climbs = False
     title = "Defects"
     purpose = "finds any kind of defect from the good images alone"
     labels = "good_or_defect"

@@ -22,7 +22,7 @@ from keras_attr.core.training import FitRecipe, Training
 from keras_attr.errors import UsageError, first_few
 from keras_attr.heads.evidence import named_shares
 from keras_attr.kinds.numbers.fit import FEWEST_GROUPS, NumberFit, is_outlier
-from keras_attr.kinds.numbers.head import NumberAnswers, Numbers
+from keras_attr.kinds.numbers.head import CircularScale, NumberAnswers, Numbers
 from keras_attr.kinds.numbers.lesson import number_in, teach_numbers
 from keras_attr.kinds.numbers.scores import ExpectedError, MeanError, NumberPredictions
 from keras_attr.names import counted, rounded
@@ -73,6 +73,14 @@ class NumberKind(Kind):
                 f"in a period of {period:g}."
             )
         return super().encode(dataset, recipe)
+
+    def targets(self, dataset: Dataset, settings: Settings) -> np.ndarray:
+        numbers = dataset.labels.values
+        if settings.period:
+            return CircularScale.of(numbers, settings.period).targets(numbers)
+        # By rank, so that one far number cannot wreck the backbone.
+        known = np.sort(numbers[dataset.train])
+        return 3 * (np.searchsorted(known, numbers)[:, None] / len(known) - 0.5)
 
     def make_fit(self, training: Training) -> NumberFit:
         return NumberFit(training)

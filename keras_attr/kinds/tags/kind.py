@@ -28,6 +28,7 @@ from keras_attr.kinds.tags.ridge import RIDGE
 from keras_attr.kinds.tags.words import TagWords, unfitted_tags
 from keras_attr.names import name_key
 from keras_attr.reporting.findings import Findings
+from keras_attr.words.text_encoder import TextEncoder
 
 
 class TagKind(Kind):
@@ -41,6 +42,9 @@ class TagKind(Kind):
     top_k = None
     shows_attention = False
     takes_policy = True
+
+    def text_vectors(self, encoder: TextEncoder, names: Sequence[str]) -> np.ndarray | None:
+        return encoder.tag_directions(names, {})
 
     def make_fit(self, training: Training) -> Fit[Any]:
         labels, texts, embedder = training.dataset.labels, training.recipe.texts, training.embedder

@@ -1,6 +1,7 @@
 """Teaches a model of tags, or of several label columns."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,13 +15,15 @@ from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.core.training import FitRecipe, Texts
-from keras_attr.errors import UsageError, first_few
+from keras_attr.errors import NoNetwork, UsageError, first_few
 from keras_attr.evaluation.gate import Change
 from keras_attr.kinds.tags.fit import FEWEST_IMAGES
 from keras_attr.kinds.tags.head import Tags
 from keras_attr.kinds.tags.words import unfitted_tags
 from keras_attr.names import counted, name_key
 from keras_attr.words.text_encoder import TextEncoder
+
+_LOG = logging.getLogger(__name__)
 
 
 def teach_tags(
@@ -55,9 +58,14 @@ def teach_tags(
 
     def directions(some: list[str]) -> np.ndarray:
         assert head.text_fusion
-        return TextEncoder(head.text_fusion.reader, cache_dir).tag_directions(
-            some, support.descriptions
-        )
+        try:
+            encoder = TextEncoder(head.text_fusion.reader, cache_dir)
+            return encoder.tag_directions(some, support.descriptions)
+        except NoNetwork as error:
+            if lesson.described:
+                raise
+            _LOG.info("The tags' names are not read: %s", error)
+            return np.zeros((len(some), head.text_fusion.width), np.float32)
 
     new = head.only([name for name in staying if name not in (*labelled, *named)])
     new = dataclasses.replace(new, policy=head.policy.withdrawn())

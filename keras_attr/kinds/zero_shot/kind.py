@@ -36,6 +36,7 @@ class ZeroShotKind(ClassKind):
     purpose = "learns classes from their attributes"
     settings = Settings
     takes_policy = False
+    climbs = False
 
     def encode(self, dataset: Dataset, recipe: FitRecipe) -> Training:
         """The parts only show where the model looks, so the views are the summary alone."""

@@ -88,7 +88,7 @@ class _JointTraining(LdvaTraining):
 
 class _TwoRateAdam(keras.optimizers.Adam):
     def __init__(self, learning_rate: Any, slow: list[keras.Variable], share: float) -> None:
-        super().__init__(learning_rate)
+        super().__init__(learning_rate, name="adam")
         self._slow, self._share = {self._var_key(weight) for weight in slow}, share
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:

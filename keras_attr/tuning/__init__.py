@@ -1,0 +1,1 @@
+"""Tunes DINOv2 to a data set, with low-rank adapters."""
