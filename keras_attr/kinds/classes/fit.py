@@ -29,11 +29,13 @@ from keras_attr.kinds.classes.head import Classes
 from keras_attr.kinds.classes.validation import (
     OutOfFoldPredictions,
     ValidationSet,
+    calibrate,
     expected_accuracy,
+    log_losses,
     predict_out_of_fold,
     predictions_for,
 )
-from keras_attr.kinds.classes.words import EXAMPLE_BIAS, Weight, Words, named_bias_of
+from keras_attr.kinds.classes.words import EXAMPLE_BIAS, Words, named_bias_of
 from keras_attr.metrics.accuracy import class_average_accuracy
 from keras_attr.rows import class_means, floats, numbered, unit_rows
 
@@ -78,6 +80,10 @@ class Candidate(NamedTuple):
 
     with_unlabelled: bool = False
     text_factor: float = 1.0  # Multiplies the weight that the words earn on the training images.
+
+    def text_weight(self, has_kernel: bool) -> float:
+        """The kernel's scores double the gaps between classes, so the words count double too."""
+        return self.text_factor * (2 if has_kernel else 1)
 
 
 class FewShotFit(Fit[OutOfFoldPredictions]):
@@ -140,24 +146,35 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
 
     def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
         self.groups = groups
-        # Decided once, so that the folds calibrate the scores that ship.
-        self._has_kernel = self._unit and KernelScores.suits(self._labels[rows], groups[rows])
         return deal_folds(rows, self._labels, groups, _FOLDS, seed)
 
     def tune(self, folds: list[Fold]) -> OutOfFoldPredictions | None:
         """Keeps the first candidate, unless another is clearly more accurate on the folds."""
-        # Both are indexed by fold, and then by candidate.
+        rows = held_out_of(folds)
+        self._has_kernel = self._unit and KernelScores.suits(self._labels[rows], self.groups[rows])
+        # These are indexed by fold, and then by candidate.
         visual = [self._visual_sets(fold, self._candidates) for fold in folds]
-        fused = [self._fused_sets(fold, visual, index) for index, fold in enumerate(folds)]
+        gains = _gains_from_offsets([sets[0] for sets in visual])
+        self._has_kernel = bool(gains.sum() > 0)
+        fused = [
+            self._fused_sets(fold, visual, i, self._has_kernel) for i, fold in enumerate(folds)
+        ]
         right = [np.array([trial.answers() == trial.labels for trial in sets]) for sets in fused]
 
         best = _clear_winner(right)
         self.chosen = self._candidates[best]
         self._named_bias = named_bias_of([sets[best] for sets in visual])
-        # Each fold is scored under the candidate that the other folds prefer.
-        nested = [sets[_clear_winner(_without(right, index))] for index, sets in enumerate(fused)]
-        self._calibration, predictions = predict_out_of_fold(nested, _UNFITTED_SCALE)
-        return predictions
+        self._calibration = calibrate(
+            [sets[best] for sets in fused], _UNFITTED_SCALE, cautious=True
+        )
+        # Each fold is scored under what the other folds prefer.
+        nested = []
+        for index, fold in enumerate(folds):
+            sets = fused[index]
+            if (has_kernel := bool(gains.sum() > gains[index])) != self._has_kernel:
+                sets = self._fused_sets(fold, visual, index, has_kernel)
+            nested.append(sets[_clear_winner(_without(right, index))])
+        return predict_out_of_fold(nested, _UNFITTED_SCALE)[1]
 
     def predict_fold(self, fold: Fold) -> OutOfFoldPredictions:
         visual = self._visual_sets(fold, [self.chosen])[0]
@@ -267,14 +284,16 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         return [validation_sets[candidate.with_unlabelled] for candidate in candidates]
 
     def _fused_sets(
-        self, fold: Fold, visual: list[list[ValidationSet]], index: int
+        self, fold: Fold, visual: list[list[ValidationSet]], index: int, has_kernel: bool
     ) -> list[ValidationSet]:
-        if not self.words:
-            return visual[index]
         validation_sets = []
         for number, candidate in enumerate(self._candidates):
-            named_bias = named_bias_of([other[number] for other in _without(visual, index)])
-            validation_sets.append(self._fused(visual[index][number], fold, candidate, named_bias))
+            found = visual[index][number]
+            found = found if has_kernel else dataclasses.replace(found, offsets=None)
+            if self.words:
+                named_bias = named_bias_of([other[number] for other in _without(visual, index)])
+                found = self._fused(found, fold, candidate, named_bias)
+            validation_sets.append(found)
         return validation_sets
 
     def _fused(
@@ -282,19 +301,15 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
     ) -> ValidationSet:
         if not (words := self.words):
             return visual
-        weight = self._text_weight(words, fold.train, candidate)
+        weight = words.weight(fold.train, candidate.text_weight(visual.offsets is not None))
         return dataclasses.replace(
             visual,
             table=words.table(visual.table, fold.train, weight, named_bias),
             embeddings=np.hstack([visual.embeddings, words.image_vectors[fold.held_out]]),
         )
 
-    def _text_weight(self, words: Words, rows: np.ndarray, candidate: Candidate) -> Weight:
-        """The kernel's scores double the gaps between classes, so the words count double too."""
-        return words.weight(rows, candidate.text_factor * (2 if self._has_kernel else 1))
-
     def _with_words(self, visual: Classes, words: Words, rows: np.ndarray) -> Classes:
-        weight = self._text_weight(words, rows, self.chosen)
+        weight = words.weight(rows, self.chosen.text_weight(self._has_kernel))
         fusion = dataclasses.replace(
             words.text_fusion, weight=weight.value, named_bias=self._named_bias
         )
@@ -331,6 +346,14 @@ def _within_classes(image_weights: np.ndarray, labels: np.ndarray) -> np.ndarray
     """As a column, with a mean of 1 in each class. Every class counts alike, whatever its size."""
     column = floats(image_weights[:, None])
     return column / class_means(column, labels)[numbered(labels)]
+
+
+def _gains_from_offsets(validation_sets: list[ValidationSet]) -> np.ndarray:
+    """By fold, how much likelier the offsets make its labels. That shows sooner than accuracy."""
+    if not validation_sets or validation_sets[0].offsets is None:
+        return np.zeros(len(validation_sets))
+    without = [dataclasses.replace(fold, offsets=None) for fold in validation_sets]
+    return log_losses(without) - log_losses(validation_sets)
 
 
 def _without(items: list, index: int) -> list:

@@ -217,6 +217,18 @@ def fit_scale(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(low)
 
 
+def log_losses(validation_sets: Sequence[ValidationSet]) -> np.ndarray:
+    """Returns each set's share of the class-average log loss, under the scale that suits all."""
+    scale = fit_scale(*sample_of_scores(validation_sets))
+    counts = np.bincount(np.concatenate([fold.labels for fold in validation_sets]))
+    losses = []
+    for fold in validation_sets:
+        odds = np.concatenate([softmax(scale * scores) for scores in fold.scores()])
+        of_truth = odds[np.arange(len(odds)), fold.labels]
+        losses.append(-np.sum(np.log(of_truth + 1e-6) / counts[fold.labels]))
+    return np.array(losses)
+
+
 def sample_of_scores(validation_sets: Sequence[ValidationSet]) -> tuple[np.ndarray, np.ndarray]:
     """Scores and labels of as many of the images as fit in a bounded array."""
     cells = sum(len(fold.labels) * len(fold.table.vectors) for fold in validation_sets)
