@@ -43,6 +43,7 @@ scores: textures
 	$(BIN)/python -m benchmarks.paper_gap
 	$(BIN)/python -m benchmarks.harm
 	$(BIN)/python -m benchmarks.fair_transfer
+	$(BIN)/python -m benchmarks.recipes
 	$(BIN)/python -m benchmarks.few_labels --views
 	$(BIN)/python -m benchmarks.few_labels waste objects steel hand_signs --words --draws 5 --shots 1 10
 	$(BIN)/python -m benchmarks.answering
@@ -57,10 +58,14 @@ scores: textures
 	$(BIN)/python -m benchmarks.closed_form
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.copies
-	$(BIN)/python -m train.run --task gzsl --dataset cub --set words=true --no-export
+	$(BIN)/python -m train.run --task gzsl --dataset cub --set words=true reader=siglip-base --no-export
 	$(BIN)/python -m train.run --task gzsl --dataset cub --out runs/served-cub
 	$(BIN)/python -m benchmarks.teaching runs/served-cub
-	$(BIN)/python -m benchmarks.corrections runs/served-cub
+	$(BIN)/python -m train.run --task gzsl --dataset cub --recipe accurate --out runs/accurate-cub
+	$(BIN)/python -m benchmarks.corrections runs/accurate-cub
+	$(BIN)/python -m benchmarks.places runs/accurate-cub
+	$(BIN)/python -m train.run --task gzsl --dataset cub --recipe accurate --backbone resnet34 --out runs/resnet-cub
+	$(BIN)/python -m benchmarks.paper_causes runs/resnet-cub
 
 # The transfer paper's eleven methods on textures, at its share of labels and at a fifth of that.
 STUDY = $(BIN)/python -m train.study --domains "$(DOMAINS)"/* --targets textures --backbone resnet18 \

@@ -26,9 +26,7 @@ def main(run: Path) -> None:
     names = np.array(cub.classes)[test.labels]
     rows = np.flatnonzero(np.isin(names, results["zsl_classes"]))
     truth = np.array([model.classes.index(name) for name in names[rows]])
-    found = model.predict([test.read(int(row)) for row in rows], top_k=len(model.classes))
-    by_name = [dict(zip(each.labels, each.probabilities, strict=True)) for each in found]
-    priors = np.array([[each[name] for name in model.classes] for each in by_name])
+    priors = internals.probabilities(model, [test.read(int(row)) for row in rows])
     table, rng = internals.attribute_table(model), np.random.default_rng(0)
 
     def answers(prior: np.ndarray, label: int, is_suggested: bool) -> list[int]:

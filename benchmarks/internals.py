@@ -11,13 +11,14 @@ import numpy as np
 from benchmarks.harness import Scores, Split
 from benchmarks.sets import Images
 from input_pipelines.image_set import ImageSet
+from input_pipelines.splits import for_zero_shot
 from keras_attr import ImageClassifier
 from keras_attr.core.copies import find_copies, sketch
 from keras_attr.core.cross_validation import cross_validate
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit as fit_model
 from keras_attr.core.labels import Labels
-from keras_attr.core.model import FeaturePipeline
+from keras_attr.core.model import FeaturePipeline, Model
 from keras_attr.core.support_set import SupportImages
 from keras_attr.core.suspects import find_outliers, review_labels
 from keras_attr.core.training import FitRecipe, Texts, Training
@@ -37,18 +38,20 @@ from keras_attr.heads.spreading import LabelledRows
 from keras_attr.heads.text_fusion import TextFusion
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.classes.fit import FewShotFit
+from keras_attr.kinds.classes.stacking import GzslScores
 from keras_attr.kinds.tags.fit import predict_tags
 from keras_attr.kinds.tags.words import VOCABULARY, unfitted_tags
-from keras_attr.kinds.zero_shot.fit import ZeroShotFit
+from keras_attr.kinds.zero_shot.fit import DescribedClasses, ZeroShotFit
 from keras_attr.parallel import worker_count
 from keras_attr.preprocessing.thumbnails import light_and_focus, thumbnail
 from keras_attr.presets import DEFAULT_BACKBONE, READER
 from keras_attr.reporting.pictures import new_figure
 from keras_attr.rows import unit_rows
 from keras_attr.store.manifest import FORMAT, Manifest
+from keras_attr.store.version import Version
 from keras_attr.words.text_encoder import TextEncoder
 from train.curation.encoding import EmbeddedViews, PileEncoder
-from train.experiment.data import open_target
+from train.experiment.data import class_table, open_target
 from train.experiment.request import Request
 from train.tasks.registry import prepare
 
@@ -66,6 +69,42 @@ def attribute_table(model: ExportedModel) -> AttributeTable:
     table = AttributeTable.of(Manifest.read(model.path).transform, model.classes)
     assert table
     return table
+
+
+def probabilities(model: ExportedModel, files: list[bytes]) -> np.ndarray:
+    """In the order of the model's classes, from cached features."""
+    version = Version(model.path)
+    whole = Model(version.pipeline, version.state)
+    return KINDS[version.manifest.kind].answer(whole, Dataset.of_files(files))["probabilities"]
+
+
+def attribute_places(model: ExportedModel) -> Callable[[np.ndarray], Views]:
+    """From one image's maps to a map for each attribute."""
+    places = Manifest.read(model.path).places
+    assert places
+    return places
+
+
+def zero_shot_split(dataset: str) -> ImageSet:
+    return for_zero_shot(built_in("gzsl", dataset), seed=0)
+
+
+def calibrated_zero_shot(images: ImageSet, embeddings: Callable[..., np.ndarray]) -> list[float]:
+    """Validation H, and then the test's unseen, seen and H under validation's penalty.
+
+    `embeddings` trains on some rows, their labels and those classes' vectors, and embeds all rows.
+    """
+    found = []
+    for known, held_out in ((["train"], "validation"), (["train", "validation"], "test")):
+        rows, scored = images.rows(*known), images.rows(held_out)
+        classes = DescribedClasses.fit(class_table(images), images.labels[rows], "auto")
+        labels = classes.among_seen(images.labels[rows])
+        embedded = embeddings(rows, labels, classes.vectors[classes.seen])[scored]
+        rivals = images.classes_in(np.concatenate([rows, scored]))
+        truth = np.searchsorted(rivals, images.labels[scored])
+        found.append(GzslScores.of(classes.table(rivals), embedded, truth, classes.seen[rivals]))
+    validation, test = (scores.scores(found[0].best_penalty()) for scores in found)
+    return [validation["h"], *test.values()]
 
 
 def backbone(size: int = 224, precision: str = "auto") -> Callable[[np.ndarray], Views]:

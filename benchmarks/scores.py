@@ -10,11 +10,14 @@ from train import run
 
 _CUB = "--task gzsl --dataset cub"
 _RESNET = f"{_CUB} --backbone resnet34 --recipe accurate"
+_FROZEN = f"{_RESNET} --set last_stage_epochs=0 hubness=0"
 RUNS = {
     "gzsl-cub": f"{_CUB} --with-plain",
     "gzsl-cub-parts": f"{_CUB} --set whole_image=false",
-    "gzsl-cub-resnet34": f"{_RESNET} --with-plain",
-    "gzsl-cub-resnet34-plain": f"{_RESNET} --set parts=0 prototypes=1360 epochs=15",
+    "gzsl-cub-accurate": f"{_CUB} --recipe accurate",
+    "gzsl-cub-resnet34": _RESNET,
+    "gzsl-cub-resnet34-frozen": f"{_FROZEN} --with-plain",
+    "gzsl-cub-resnet34-plain": f"{_FROZEN} parts=0 prototypes=1360 epochs=15",
     "fsl-omniglot": "--task fsl --dataset omniglot --with-plain",
     "fsl-omniglot-accurate": "--task fsl --dataset omniglot --recipe accurate",
     "fsl-cub": "--task fsl --dataset cub",

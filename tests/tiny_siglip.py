@@ -7,11 +7,12 @@ import numpy as np
 import safetensors.numpy
 import sentencepiece
 
-WIDTH, SIZE, PATCH, TOKENS = 32, 16, 4, 32
+WIDTH, SIZE, SIDE, TOKENS = 32, 16, 4, 32
 
 
-def write(folder):
+def write(folder, size=SIZE):
     folder.mkdir()
+    patch = size // SIDE
     with (folder / "spiece.model").open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter([" ".join(string.ascii_lowercase + string.digits)]),
@@ -20,7 +21,7 @@ def write(folder):
             minloglevel=2,
         )
     sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_attention_heads": 2}
-    sizes |= {"num_hidden_layers": 1, "image_size": SIZE, "patch_size": PATCH, "vocab_size": 64}
+    sizes |= {"num_hidden_layers": 1, "image_size": size, "patch_size": patch, "vocab_size": 64}
     sizes |= {"max_position_embeddings": TOKENS}
     config = {"model_type": "siglip", "vision_config": sizes, "text_config": sizes}
     (folder / "config.json").write_text(json.dumps(config))
@@ -39,9 +40,9 @@ def write(folder):
     shapes = {f"{name}.weight": (WIDTH, WIDTH) for name in dense} | {
         "text_model.embeddings.token_embedding.weight": (64, WIDTH),
         "text_model.embeddings.position_embedding.weight": (TOKENS, WIDTH),
-        "vision_model.embeddings.patch_embedding.weight": (WIDTH, 3, PATCH, PATCH),
+        "vision_model.embeddings.patch_embedding.weight": (WIDTH, 3, patch, patch),
         "vision_model.embeddings.patch_embedding.bias": (WIDTH,),
-        "vision_model.embeddings.position_embedding.weight": ((SIZE // PATCH) ** 2, WIDTH),
+        "vision_model.embeddings.position_embedding.weight": (SIDE**2, WIDTH),
         "vision_model.head.probe": (1, 1, WIDTH),
         "vision_model.head.attention.in_proj_weight": (3 * WIDTH, WIDTH),
         "vision_model.head.attention.in_proj_bias": (3 * WIDTH,),

@@ -106,7 +106,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("keras-attr search", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="images, in any sub-folders")
-    add("words", nargs="*", metavar="WORDS", help="in English; it downloads SigLIP (813 MB) once")
+    add("words", nargs="*", metavar="WORDS", help="it downloads SigLIP (about 750 MB) once")
     add("--like", type=Path, action="append", default=[], metavar="IMAGE", help="may be repeated")
     add("--top-k", type=int, default=10, metavar="N", help="how many to list; default: 10")
     add("--format", choices=("table", "csv", "json"), default="table")

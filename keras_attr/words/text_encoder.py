@@ -86,8 +86,7 @@ class TextEncoder:
 
     def _add(self, texts: dict[str, str]) -> None:
         new = np.array(list(texts))[self._cache.lacks(list(texts))]
-        # The tower is large and seldom needed, so it is not kept open.
-        tower, inputs = self._open_tower(), (self._embeddings(texts[key]) for key in new)
+        tower, inputs = self._tower, (self._embeddings(texts[key]) for key in new)
         vectors = parallel.in_order(lambda tokens: tower(tokens)["vector"], inputs, tower.workers)
         with progress_bar("read", len(new), "text", delay=SECONDS_UNSHOWN) as bar:
             store(self._cache, new, ({"vector": vector[None]} for vector in vectors), bar)
@@ -139,7 +138,8 @@ class TextEncoder:
 
         return sentencepiece.SentencePieceProcessor(model_file=str(self._tokenizer_file))
 
-    def _open_tower(self) -> OnnxEngine:
+    @functools.cached_property
+    def _tower(self) -> OnnxEngine:
         def write() -> bytes:
             from keras_attr.onnx_graphs.siglip import text_graph
 

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/walkthrough.md, in order, with the real backbone."""
+"""Runs the commands of docs/walkthrough.md, in order, with the real first backbone."""
 
 import contextlib
 import importlib
@@ -11,10 +11,13 @@ from pathlib import Path
 import requests
 from PIL import Image
 
+from keras_attr import presets
+from tests import tiny_siglip
 from tests.support import ROOT, draw_class, listening, write_csv
 
 
-def test_the_walkthrough_goes_from_a_pile_to_a_served_new_class(capsys):
+def test_the_walkthrough_goes_from_a_pile_to_a_served_new_class(capsys, monkeypatch):
+    monkeypatch.setattr(presets, "READER", str(tiny_siglip.write(Path("siglip").absolute(), 224)))
     labels = [("image", "label")]
     for number, name in enumerate(("cat", "dog", "fox")):
         labels += [(p.name, name) for p in draw_class(Path("my_pile"), number, 8, seed=number)[:5]]

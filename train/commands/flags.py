@@ -93,7 +93,7 @@ def add_words_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "words", "Classes or tags that need no photographs."
     ).add_argument
-    add("--names", nargs="+", action="extend", default=[], metavar="NAME", help="in English")
+    add("--names", nargs="+", action="extend", default=[], metavar="NAME")
     add(
         "--descriptions", type=Path, metavar="TABLE", help="class and description; any rows a class"
     )

@@ -163,7 +163,7 @@ function Reading() {
   const searched = state.shelf.read ?? 0;
   if (failure) return html`<p id="reading" class="alert">Words cannot be searched for: ${failure}</p>`;
   if (!of) return html`<p id="reading" class="soft">There are no images to search yet.</p>`;
-  if (!searched) return html`<p id="reading" class="soft">Starting the model that reads words. The first time, it downloads 813 MB.</p>`;
+  if (!searched) return html`<p id="reading" class="soft">Starting the model that reads words. The first time, it downloads about 750 MB.</p>`;
   return searched < of && html`<p id="reading" class="row soft">
     These come from ${searched} of ${counted(of, "image")}. ${done} have been read by now.
     <${Button} disabled=${done === searched} does=${reloadShelf}>Search again<//>
