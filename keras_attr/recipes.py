@@ -44,7 +44,8 @@ def steps_for(kind: Kind, reader: str | None, adapter_epochs: int) -> tuple[Step
     steps = [_second_backbone(reader), _names(kind, reader)] if reader else []
     if adapter_epochs:
         tune = functools.partial(with_tuned_backbone, kind, adapter_epochs)
-        steps.append(Step("tuning the backbone", tune, 1.0, "Answering takes no longer."))
+        # Its folds understate it, since each of their backbones learns from fewer images.
+        steps.append(Step("tuning the backbone", tune, 2.0, "Answering takes no longer."))
     return tuple(steps) if kind.climbs else ()
 
 

@@ -13,7 +13,7 @@ from benchmarks.speed.commands import Bench
 from benchmarks.speed.serving import serving
 from benchmarks.speed.timing import Probe, in_turns, show
 
-_PARTS = ("small", "encoding", "teach", "huge", "predict", "serving")
+_PARTS = ("small", "tuned", "encoding", "teach", "huge", "predict", "serving")
 
 
 def has_vnni() -> bool:
@@ -49,6 +49,7 @@ def main() -> None:
     os.environ["KERAS_ATTR_CACHE"] = str(bench.ours.folder / "cache")
     parts = {
         "small": bench.small_folder,
+        "tuned": bench.tuned,
         "encoding": lambda: encoding(bench, flags.turns + 2),
         "teach": bench.teach,
         "huge": bench.huge_images,

@@ -14,6 +14,8 @@ from benchmarks.speed import inputs
 from benchmarks.speed.timing import ROOT, show
 from train.versions import versions
 
+_DINOV2, _SIGLIP = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -66,13 +68,28 @@ class Bench:
     def small_folder(self) -> None:
         """The backbone's weights and their conversion are on disk, and the features are not."""
         self.small_model(self.ours)
-        script = ("benchmarks.speed.plain", inputs.sixty(self.folder))
+        script = ("benchmarks.speed.plain", inputs.sixty(self.folder), _DINOV2)
         self._plain.command(*script)  # Its first run may download, and compiles what it imports.
         turns = [
             (self._small_run(self.ours, "again"), self._plain.command(*script))
             for _ in range(self._turns)
         ]
         _compare("60 photographs to a scored export", turns, "the plain script")
+        _show_peak("That run's peak memory", turns)
+
+    def tuned(self) -> None:
+        """As `small_folder`, with the default recipe and a script on both backbones."""
+        folder = inputs.hundred(self.folder)
+
+        def turn() -> tuple[Cost, Cost]:
+            shutil.rmtree(self.ours.folder / "cache/features", ignore_errors=True)
+            ours = self.ours.run("tuned", folder)
+            return ours, self._plain.command("benchmarks.speed.plain", folder, _DINOV2, _SIGLIP)
+
+        first = self.ours.run("tuned", folder)
+        print(f"The first run: {first.seconds:.0f} s, {first.gigabytes:.2f} GB")
+        turns = [turn() for _ in range(self._turns)]
+        _compare("102 photographs to a scored export, by tuned", turns, "the plain script")
         _show_peak("That run's peak memory", turns)
 
     def teach(self) -> None:
@@ -111,7 +128,8 @@ class Bench:
 
     def _small_run(self, checkout: Checkout, name: str) -> Cost:
         shutil.rmtree(checkout.folder / "cache/features", ignore_errors=True)
-        return checkout.run(name, "--task", "fsl", "--dataset", inputs.sixty(self.folder))
+        recipe = ("--recipe", "fast") if checkout is self.ours else ()
+        return checkout.run(name, "--task", "fsl", "--dataset", inputs.sixty(self.folder), *recipe)
 
     def _predict(self, *paths: Path) -> list[Cost]:
         return [

@@ -13,11 +13,11 @@ _HUGE_SIZE, _HUGE_IMAGES = (8000, 6000), 8
 
 
 def sixty(place: Path) -> Path:
-    """Ten of each class of `waste`, in class folders."""
-    waste = classified("waste")
-    rows = [np.flatnonzero(waste.labels == label)[:10] for label in range(len(waste.names))]
-    files = ((waste.names[waste.labels[row]], waste.paths[row]) for row in np.concatenate(rows))
-    return _copied(place / "sixty", files)
+    return _waste(place / "sixty", 10)
+
+
+def hundred(place: Path) -> Path:
+    return _waste(place / "hundred", 17)
 
 
 def lesson(place: Path, number: int) -> Path:
@@ -37,6 +37,14 @@ def huge(place: Path) -> list[Path]:
             pixels ^= rng.integers(0, 16, (*pixels.shape[:2], 1), np.uint8)
             Image.fromarray(pixels).save(path, quality=90)
     return paths
+
+
+def _waste(folder: Path, each: int) -> Path:
+    """So many of each class of `waste`, in class folders."""
+    waste = classified("waste")
+    rows = [np.flatnonzero(waste.labels == label)[:each] for label in range(len(waste.names))]
+    files = ((waste.names[waste.labels[row]], waste.paths[row]) for row in np.concatenate(rows))
+    return _copied(folder, files)
 
 
 def _copied(folder: Path, files: Iterable[tuple[str, Path]]) -> Path:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import joblib
+import numpy as np
 import torch
 import transformers
 from PIL import Image
@@ -14,16 +15,23 @@ from benchmarks.speed import timing
 
 
 @torch.inference_mode()
-def main() -> None:
-    paths, side = sorted(Path(sys.argv[1]).glob("*/*")), timing.IMAGE_SIZE
+def summaries(name: str, images: list[Image.Image]) -> np.ndarray:
+    side = timing.IMAGE_SIZE
     dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
-    network = transformers.AutoModel.from_pretrained("facebook/dinov2-small", dtype=dtype)
+    loader = transformers.SiglipVisionModel if "siglip" in name else transformers.AutoModel
+    network = loader.from_pretrained(name, dtype=dtype)
     processor = transformers.AutoImageProcessor.from_pretrained(
-        "facebook/dinov2-small", size={"height": side, "width": side}, do_center_crop=False
+        name, size={"height": side, "width": side}, do_center_crop=False
     )
-    pixels = processor([Image.open(path).convert("RGB") for path in paths], return_tensors="pt")
-    batches = pixels["pixel_values"].to(dtype).split(4)
-    features = torch.cat([network(batch).pooler_output for batch in batches]).float().numpy()
+    batches = processor(images, return_tensors="pt")["pixel_values"].to(dtype).split(4)
+    return torch.cat([network(batch).pooler_output for batch in batches]).float().numpy()
+
+
+def main() -> None:
+    """Takes a folder, and then the backbones' names."""
+    paths = sorted(Path(sys.argv[1]).glob("*/*"))
+    images = [Image.open(path).convert("RGB") for path in paths]
+    features = np.hstack([summaries(name, images) for name in sys.argv[2:]])
     labels, model = [path.parent.name for path in paths], LogisticRegression(max_iter=1000)
     print(cross_val_score(model, features, labels).mean())
     joblib.dump(model.fit(features, labels), "plain.joblib")

@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont
 
 from keras_attr.answers import Explanation
 from keras_attr.heads.evidence import in_words
@@ -21,7 +21,7 @@ _LINE = 26
 _MARGIN = 12
 _CELL = 2 * _PANEL // 4
 _MOST_LETTERS = 28
-_PLACE, _PLACE_LETTERS = 190, 22
+_PLACE, _PLACE_LETTERS, _RING = 190, 22, 16
 
 
 def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
@@ -53,17 +53,12 @@ def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
     _legend(pen, top + _LINE, len(explanation.attention))
     if reasons:
         pen.text((_MARGIN, top + 2 * _LINE), "Where the deciding attributes lie:", "black")
-        picture = Image.fromarray(decode(path, _PLACE))
-        pixels = np.asarray(ImageOps.contain(picture, (_PLACE, _PLACE)))
         for index, (name, _, is_present) in enumerate(reasons):
-            left, lit = (
-                _MARGIN + index * (_PLACE + _MARGIN),
-                spotlight(pixels, explanation.places[name]),
-            )
-            sheet.paste(Image.fromarray(lit), (left, top + 3 * _LINE))
+            left, ringed = _MARGIN + index * (_PLACE + _MARGIN), _ringed(path, explanation, name)
+            sheet.paste(ringed, (left, top + 3 * _LINE))
             words = ("" if is_present else "not ") + printable(name).replace("_", " ")
             lines = textwrap.wrap(words, _PLACE_LETTERS, max_lines=2, placeholder="…")
-            pen.text((left, top + 3 * _LINE + len(pixels) + 4), "\n".join(lines), "black")
+            pen.text((left, top + 3 * _LINE + ringed.height + 4), "\n".join(lines), "black")
         top += _PLACE + 3 * _LINE
     if explanation.nearest:
         pen.text((_MARGIN, top + 2 * _LINE), "The most similar training images:", "black")
@@ -86,6 +81,17 @@ def _panels(path: Path, explanation: Explanation) -> Image.Image:
         panels.append(spotlight(pixels, explanation.evidence))
     panels += [overlay(pixels, explanation.attention)] if len(explanation.attention) else []
     return Image.fromarray(np.hstack(panels))
+
+
+def _ringed(path: Path, explanation: Explanation, attribute: str) -> Image.Image:
+    """The image with a ring around an attribute's place, which shows on any colour."""
+    picture = Image.fromarray(decode(path, _PLACE))
+    size = (max(round(side * _PLACE / max(picture.size)), 1) for side in picture.size)
+    picture = picture.resize(tuple(size))
+    centre = np.multiply(explanation.place_of(attribute) or (0.5, 0.5), picture.size).tolist()
+    for radius, colour, width in ((_RING + 1, "black", 4), (_RING, "white", 2)):
+        ImageDraw.Draw(picture).circle(centre, radius, outline=colour, width=width)
+    return picture
 
 
 def _legend(pen: ImageDraw.ImageDraw, top: int, parts: int) -> None:
