@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipelines.image_set import Omission
-from keras_attr.errors import first_few
 from keras_attr.preprocessing.files import SUFFIXES
 
 _LOG = logging.getLogger(__name__)
@@ -104,14 +103,6 @@ def _is_junction(entry: os.DirEntry[str]) -> bool:
     if sys.platform == "win32":
         return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
     return False
-
-
-def image_files(folder: Path) -> list[Path]:
-    """Lists every image below the folder, and warns of whatever was left out."""
-    listing = list_folder(folder)
-    for omission in listing.left_out:
-        _LOG.warning("%s: left out, %s: %s", folder, omission.reason, first_few(omission.names, 3))
-    return sorted(folder / path for path in listing.images)
 
 
 def as_text(path: str) -> str:

@@ -49,7 +49,9 @@ class HubPieces:
                     spans[-1][1] = end
                 else:
                     spans.append([start, end])
-            _LOG.info(
+            # A program that shows only warnings must hear of so large a download too.
+            _LOG.log(
+                logging.INFO if _LOG.isEnabledFor(logging.INFO) else logging.WARNING,
                 "Downloading the part of %s that reads %s: %.0f MB, once, into %s.",
                 *(self.repository, purpose, size / 1e6, self.folder),
             )

@@ -82,14 +82,21 @@ def test_one_set_of_adaptation_settings_serves_every_direction():
     assert len({resolve("tuned", ("da", *pair), {}) for pair in pairs}) == 1
 
 
+SMALL_PARTS = {"parts": 16, "attention_threshold": 3.5}
+SMALL_PARTS |= {"grouping_by_image": False, "grouping_learning_rate": 0}
+
+
 @pytest.mark.parametrize(
     ("situation", "changes"),
     [
-        (("gzsl", "cub"), {}),
+        (("gzsl", "cub"), SMALL_PARTS | {"epochs": 6, "hubness": 0.25}),
         (("fsl", "cub"), {"backbone": "dinov2-base"}),
         (("fsl", "cub", "", "dinov2-small"), {}),
-        (("fsl", "pets", "", None, True), {"words": True}),
-        (("fsl", "pets", "", "resnet18", True), {"image_size": 448, "two_stages": True}),
+        (("fsl", "pets", "", None, True), {"words": True, "adapter_epochs": 8}),
+        (
+            ("fsl", "pets", "", "resnet18", True),
+            {"image_size": 448, "two_stages": True, "adapter_epochs": 8},
+        ),
         (("fsl", "omniglot"), {"image_size": 36, "scale": 10, "turns": True}),
         (("fsl", "omniglot", "", "dinov2-small"), {}),
         (("transfer", "sun", "awa2", "resnet18"), {}),

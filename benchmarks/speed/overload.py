@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.serving import bodies_of, started
-from input_pipelines.image_files import image_files
+from input_pipelines.image_files import list_folder
 
 _CLIENTS, _STALLED = 256, 64
 _SECONDS, _SECONDS_BETWEEN_PROBES = 30, 0.05
@@ -72,7 +72,12 @@ class Crowd:
 
 def send_crowd(address: str, model: Path, photographs: Path) -> dict[tuple[str, str], int]:
     crowd = Crowd(address, f"/v1/models/{model.name}:predict")
-    bodies = [body.encode() for body in bodies_of(image_files(photographs)[:64])]
+    bodies = [
+        body.encode()
+        for body in bodies_of(
+            [photographs / name for name in sorted(list_folder(photographs).images)[:64]]
+        )
+    ]
     asyncio.run(crowd.gather(bodies))
     return dict(crowd.outcomes)
 

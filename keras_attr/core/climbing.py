@@ -5,7 +5,6 @@ steps that the other folds choose, so that choosing cannot flatter it.
 """
 
 import dataclasses
-import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,6 @@ from keras_attr.evaluation.expected import Expected
 from keras_attr.evaluation.gate import Record
 from keras_attr.rows import floats, numbered
 
-_LOG = logging.getLogger(__name__)
 _TRIAL_IMAGES = 400
 _FEWEST_OF_A_CLASS = 4
 
@@ -73,7 +71,6 @@ def climb(first: Attempt, kind: Kind, notes: list[str]) -> tuple[Attempt, list[S
             if step.is_required:
                 raise
             notes.append(f"It went on without {step.name}: {error}")
-            _LOG.info("%s", notes[-1])
             continue
         if recipe is None:
             continue

@@ -49,7 +49,7 @@ class ImageEstimator(BaseEstimator):
 
     Attributes:
         expected_: the score on held-out images, with its interval. None if there can be none.
-        steps_: in words, what the recipe tried, and what each step bought.
+        steps_: in words, what the recipe tried, and what each step bought. Empty after `load`.
     """
 
     backbone: str
@@ -59,6 +59,7 @@ class ImageEstimator(BaseEstimator):
     cache_dir: str | os.PathLike[str] | None
     model_: Model
     expected_: Expected | None
+    steps_: list[str]
     _kinds: ClassVar[tuple[str, ...]]  # Those that it can load.
     _parent: Path | None = None  # The version that it was loaded from.
 
@@ -79,6 +80,7 @@ class ImageEstimator(BaseEstimator):
             settings["recipe"] = manifest.run["recipe"]
         estimator.set_params(**settings | manifest.run.get("options", {}))
         estimator.model_ = Model(version.pipeline, version.state)
+        estimator.steps_ = []
         estimator._parent = version.path.absolute()
         expected = manifest.run.get("expected")
         estimator.expected_ = expected and KINDS[manifest.kind].expected(**expected)
@@ -184,7 +186,9 @@ class ImageEstimator(BaseEstimator):
         check_not_blank(map(dataset.read, range(len(dataset))), dataset.levels)
         pipeline = FeaturePipeline(encoder, levels=dataset.levels)
         result = fit(dataset, kind, FitRecipe(pipeline, steps=steps, **options))
-        self.steps_ = [*(step.sentence() for step in result.steps), *result.notes]
+        self.steps_ = [step.sentence() for step in result.steps]
+        for note in result.notes:
+            _LOG.warning("%s", note)
         self._parent = None
         self._keep(result.model, dataset, result.expected)
         return result

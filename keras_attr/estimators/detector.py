@@ -22,7 +22,8 @@ from keras_attr.kinds.defects.threshold import (
     check_false_alarms,
 )
 from keras_attr.label_cells import flag_of
-from keras_attr.preprocessing.sources import Images
+from keras_attr.names import content_digest
+from keras_attr.preprocessing.sources import Images, content_of
 
 
 class DefectDetector(ImageEstimator):
@@ -71,9 +72,10 @@ class DefectDetector(ImageEstimator):
             raise UsageError("At least one good image is needed. Received none.")
         dataset = dataclasses.replace(dataset, train=good, test=defective)
         result = self._fit(dataset, kind, settings=kind.settings(float(self.false_alarms)))
-        given = Dataset.of_files(files).digests.tolist()
+        digests = [content_digest(content_of(file)) for file in files]
+        first_row = {digest: row for row, digest in reversed(list(enumerate(digests)))}
         used = result.fit.good.digests[result.fit.bank.rows]
-        rows = np.array([given.index(digest) for digest in used])
+        rows = np.array([first_row[digest] for digest in used])
         self.threshold_ = result.fit.bank.threshold.numbered_as(rows)
         self.expected_ = ExpectedAlarms.of(self.threshold_)
         return self

@@ -84,8 +84,10 @@ class Blender:
         shares, noise = usual[:-1] / usual[:-1].sum(), usual[-1] / usual[:-1].sum()
         summaries, others = np.split(shares, [2 if "backbone" in self.blocks else 1])
         if len(others):
-            summaries *= np.clip(summaries.sum(), *self._bounds) / summaries.sum()
-            others *= max(1 - summaries.sum(), 0) / others.sum()
+            share = np.clip(summaries.sum(), *self._bounds)
+            shares = np.append(
+                summaries / summaries.sum() * share, others / others.sum() * (1 - share)
+            )
         return Weights(shares, float(noise))
 
     def blend(

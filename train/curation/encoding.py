@@ -85,6 +85,8 @@ class PileEncoder:
         )
         for step in result.steps:
             _LOG.info("%s", dataclasses.replace(step, cost="").sentence().rstrip())
+        for note in result.notes:
+            _LOG.info("%s", note)
         if not (reader := result.model.pipeline.reader):
             return views
         encoded = reader.encode(images.digests, images.read, levels=images.levels)
