@@ -10,7 +10,7 @@ from train import run
 
 _CUB = "--task gzsl --dataset cub"
 _RESNET = f"{_CUB} --backbone resnet34 --recipe accurate"
-_FROZEN = f"{_RESNET} --set last_stage_epochs=0 hubness=0"
+_FROZEN = f"{_RESNET} --set last_stage_epochs=0 hubness=0 align_weight=1"
 RUNS = {
     "gzsl-cub": f"{_CUB} --with-plain",
     "gzsl-cub-parts": f"{_CUB} --set whole_image=false",

@@ -108,6 +108,7 @@ class ZeroShotRecipe(LdvaRecipe, DescriptionSettings):
     margin: float = within(0.3, 0)
     start_scale: float = within(1.0, 1e-6)
     align: bool = True
+    align_weight: float = within(1.0, 0)
     penalty_tolerance: float = within(0.0, 0, 0.5)
     hubness: float = within(0.0, 0, 1)
     last_stage_epochs: int = within(0, 0, 100_000)

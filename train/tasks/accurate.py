@@ -33,7 +33,8 @@ def zero_shot(situation: Situation) -> ZeroShotRecipe:
         hubness=0.25,
     )
     if recipe.two_stages:
-        return replace(recipe, prototypes=160, even_channels=True, epochs=3, last_stage_epochs=3)
+        recipe = replace(recipe, last_stage_epochs=3, align_weight=10.0)
+        return replace(recipe, prototypes=160, even_channels=True, epochs=3)
     return recipe
 
 

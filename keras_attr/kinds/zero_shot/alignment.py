@@ -24,14 +24,21 @@ class Alignment(NamedTuple):
 
 
 def align(
-    codes: np.ndarray, labels: np.ndarray, class_vectors: np.ndarray, trained: Sequence[np.ndarray]
+    codes: np.ndarray,
+    labels: np.ndarray,
+    class_vectors: np.ndarray,
+    trained: Sequence[np.ndarray],
+    weight: float = 1.0,
 ) -> Alignment:
-    """Refits V's last layer, given as `trained`. `labels` index all of `class_vectors`."""
+    """Refits V's last layer, given as `trained`. `labels` index all of `class_vectors`.
+
+    `weight` is the regression's, where that of the trained layer is 1.
+    """
     mapping = AttributeMapping.fit(codes, labels, class_vectors)
     regressed = mapping.whitening @ mapping.to_attributes
-    # The regression spans only the seen classes, so the trained V keeps half the say.
-    regressed /= _typical_length((codes - mapping.centre) @ regressed)
-    kernel, bias = (weight / _typical_length(codes @ trained[0] + trained[1]) for weight in trained)
+    # The regression spans only the seen classes, so the trained V keeps a say.
+    regressed *= weight / _typical_length((codes - mapping.centre) @ regressed)
+    kernel, bias = (array / _typical_length(codes @ trained[0] + trained[1]) for array in trained)
     return Alignment(kernel + regressed, bias - mapping.centre @ regressed, mapping.emphasis)
 
 

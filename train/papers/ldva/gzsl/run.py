@@ -151,7 +151,8 @@ def _fit(
     assert isinstance(head, SemanticHead)
     with training.context.timed(stage):
         if recipe.align:
-            emphasis = _align(head, inference.encode(rows).code, among_seen[rows], seen_vectors)
+            codes, weight = inference.encode(rows).code, recipe.align_weight
+            emphasis = _align(head, codes, among_seen[rows], seen_vectors, weight)
             classes = classes.emphasised(emphasis)
         few = few_of_each(rows, images.labels)
         anchors = Anchors.of_classes(inference.summaries(few), images.labels[few], images.classes)
@@ -172,13 +173,13 @@ def _new_head(recipe: ZeroShotRecipe, classes: DescribedClasses) -> SemanticHead
 
 
 def _align(
-    head: SemanticHead, codes: np.ndarray, labels: np.ndarray, vectors: np.ndarray
+    head: SemanticHead, codes: np.ndarray, labels: np.ndarray, vectors: np.ndarray, weight: float
 ) -> np.ndarray:
     """Changes the head's last layer, and gives the emphasis that class vectors then need."""
     *hidden_layers, last = head.projection
     for hidden in hidden_layers:
         codes = np.asarray(hidden(codes))
-    found = align(codes, labels, vectors, last.get_weights())
+    found = align(codes, labels, vectors, last.get_weights(), weight)
     last.set_weights([found.kernel, found.bias])
     return found.emphasis
 
