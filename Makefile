@@ -45,7 +45,7 @@ scores: textures
 	$(BIN)/python -m benchmarks.fair_transfer
 	$(BIN)/python -m benchmarks.recipes
 	$(BIN)/python -m benchmarks.few_labels --views
-	$(BIN)/python -m benchmarks.few_labels waste objects steel hand_signs --words --draws 5 --shots 1 10
+	$(BIN)/python -m benchmarks.few_labels --words --draws 1 --shots 1
 	$(BIN)/python -m benchmarks.answering
 	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.defects

@@ -67,7 +67,7 @@ def main() -> None:
     parser = harness.parser(__doc__, sets.OF_CLASSES, draws=10)
     parser.add_argument("--shots", nargs="+", type=int, default=(1, 2, 5, _MOST_SHOTS))
     parser.add_argument("--views", action="store_true", help="also the whole image and the parts")
-    parser.add_argument("--words", action="store_true", help="also --recipe accurate")
+    parser.add_argument("--words", action="store_true", help="also with SigLIP and the names")
     flags = parser.parse_args()
 
     def one_draw(name: str, seed: int) -> Scores:

@@ -38,6 +38,12 @@ def with_words(images: sets.Images, split: Split, seed: int) -> Scores:
     from benchmarks.internals import tags_by_names, tags_with_words
 
     scores = prefixed("names alone", tag_scores(images.labels, *tags_by_names(images)))
+    model, files = (
+        harness.fitted(images, split.train, seed, recipe="tuned"),
+        images.files(split.test),
+    )
+    answers = model.predict_proba(files), model.predict(files)
+    scores |= prefixed("tuned", tag_scores(images.labels[split.test], *answers))
     for way, tagging in tags_with_words(images, split, seed):
         scores |= prefixed(way, tag_scores(images.labels[split.test], *tagging))
     return scores

@@ -67,7 +67,7 @@ def draw(images: Images, rows: np.ndarray, shots: int, rng: np.random.Generator)
 
 
 def fitted(images: Images, rows: np.ndarray, seed: int, **parameters: Any) -> ImageClassifier:
-    model = ImageClassifier(recipe="fast", random_state=seed, **parameters)
+    model = ImageClassifier(recipe="fast", random_state=seed).set_params(**parameters)
     return model.fit(images.files(rows), images.labels[rows], groups=images.groups[rows])
 
 

@@ -130,7 +130,7 @@ def classes_by_views(images: Images, split: Split, seed: int, names: list[str]) 
 
 
 def classes_with_words(images: Images, split: Split, seed: int, names: list[str]) -> np.ndarray:
-    """The test images' classes, as `--recipe accurate` gives them for classes of these names."""
+    """The test images' classes, as `--set words=true` gives them for classes of these names."""
     return _tested(images, split, seed, "classes", _class_texts(tuple(names))).predicted
 
 
@@ -154,7 +154,7 @@ def tags_with_words(images: Images, split: Split, seed: int) -> Iterator[tuple[s
     directions = _tag_directions(tuple(images.names))
     texts = Texts(images.names, directions, TextFusion(READER, directions.shape[1]))
     sources = np.concatenate([directions, _tag_directions(tuple(VOCABULARY))])
-    ways = {"no words": None, "accurate": texts, "attention": texts._replace(sources=sources)}
+    ways = {"no words": None, "words": texts, "attention": texts._replace(sources=sources)}
     for way, given in ways.items():
         predictions = _tested(images, split, seed, "tags", given)
         yield way, (predictions.probabilities, predictions.present)

@@ -86,11 +86,11 @@ def _panels(path: Path, explanation: Explanation) -> Image.Image:
 def _ringed(path: Path, explanation: Explanation, attribute: str) -> Image.Image:
     """The image with a ring around an attribute's place, which shows on any colour."""
     picture = Image.fromarray(decode(path, _PLACE))
-    size = (max(round(side * _PLACE / max(picture.size)), 1) for side in picture.size)
-    picture = picture.resize(tuple(size))
+    width, height = (max(round(side * _PLACE / max(picture.size)), 1) for side in picture.size)
+    picture = picture.resize((width, height))
     centre = np.multiply(explanation.place_of(attribute) or (0.5, 0.5), picture.size).tolist()
-    for radius, colour, width in ((_RING + 1, "black", 4), (_RING, "white", 2)):
-        ImageDraw.Draw(picture).circle(centre, radius, outline=colour, width=width)
+    for radius, colour, thickness in ((_RING + 1, "black", 4), (_RING, "white", 2)):
+        ImageDraw.Draw(picture).circle(centre, radius, outline=colour, width=thickness)
     return picture
 
 
