@@ -80,9 +80,10 @@ def stored_recipe(
     if stored["settings"].keys() - known or not _asks_for_its_backbone(request, recipe, stored):
         return None
     kept = stored["settings"]
-    return (
-        type(recipe)(**kept) if has_every_setting(stored) else dataclasses.replace(recipe, **kept)
-    )
+    if has_every_setting(stored):
+        return type(recipe)(**kept)
+    # A setting that the run did not know keeps its default, which is what runs did before it.
+    return dataclasses.replace(recipe, **dataclasses.asdict(Recipe()) | kept)
 
 
 def has_every_setting(stored: Mapping[str, Any]) -> bool:
