@@ -7,12 +7,14 @@ import pytest
 
 from keras_attr import ImageClassifier, UsageError
 from keras_attr.core.dataset import Dataset
-from keras_attr.core.fit import fit
+from keras_attr.core.fit import fit, teach
 from keras_attr.core.labels import Labels
+from keras_attr.core.lesson import Lesson
 from keras_attr.core.steps import Step
 from keras_attr.core.training import FitRecipe, Training
 from keras_attr.errors import NoNetwork
 from keras_attr.heads.embedding import Embedder
+from keras_attr.heads.structure import split
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.classes.kind import ClassKind
 from tests.support import requested
@@ -133,3 +135,21 @@ def test_more_images_of_one_class_do_no_harm(seed):
     unequal = (np.arange(400) < 40) | (labels == 0)
     even = accuracy_on_new_images(summaries[:40], labels[:40])
     assert accuracy_on_new_images(summaries[unequal], labels[unequal]) > even - 0.02
+
+
+@pytest.mark.parametrize("has_place", [True, False])
+def test_a_lesson_keeps_the_arrays_that_the_traced_graph_reads(has_place, tmp_path):
+    summaries, labels = with_several_looks(80, 0)
+    dataset = Dataset.of_views({"summary": summaries[:8]}, Labels(("a", "b"), labels[:8]))
+    state = fit(dataset, KINDS["classes"], FitRecipe(embedder=Embedder())).state
+    assert not state.head.kernel_scores.weights.any()
+    state = state if has_place else state.with_head(kernel_scores=None)  # As format 3 stored it.
+
+    def embed(digests):
+        views = {"summary": summaries[list(map(int, digests))]}
+        return views | {"embedding": state.embedder.embed(views)}
+
+    examples = {"ab"[label]: list(map(str, range(8 + label, 80, 2))) for label in (0, 1)}
+    taught = teach(state, KINDS["classes"], Lesson(examples), embed, tmp_path).state
+    assert split(taught.inference_graph)[0] == split(state.inference_graph)[0]
+    assert not has_place or taught.head.kernel_scores.weights.any()

@@ -48,6 +48,12 @@ class KernelScores:
         return are_few and sizes.max(initial=0) >= _FEWEST_GROUPS
 
     @classmethod
+    def none(cls, width: int, classes: int) -> "KernelScores":
+        """Adds nothing, but keeps the place in a traced graph, which a lesson may then fill."""
+        shapes = (width, 1), (1,), (1, 1), (1, classes), (classes,)
+        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
+
+    @classmethod
     def fit(
         cls,
         blend: Blend,

@@ -97,6 +97,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         plain_summaries: the first backbone's, if the views' summary holds two.
         pool: the labelled rows that the views may be centred on. By default all.
         shared: the views, if this is one column of several. The fit is then linear in them.
+        allows_kernel: false for a model whose traced graph has no place for `KernelScores`.
 
     Attributes:
         groups: of the labelled images. Dealing folds sets them.
@@ -116,6 +117,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         policy: Policy | None = None,
         shared: Blender | None = None,
         image_weights: np.ndarray | None = None,
+        allows_kernel: bool = True,
     ) -> None:
         self._embedder, self._labels, self._names, self.words = embedder, labels, names, words
         self.views = views
@@ -142,7 +144,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         self.chosen, self._named_bias = self._candidates[0], named_bias_of([])
         self._calibration = Calibration(_UNFITTED_SCALE)
         self.groups, self.shares = np.arange(len(labels)), dict[str, float]()
-        self._has_kernel = False
+        self._allows_kernel, self._has_kernel = allows_kernel and not shared, False
 
     def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
         self.groups = groups
@@ -151,7 +153,8 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
     def tune(self, folds: list[Fold]) -> OutOfFoldPredictions | None:
         """Keeps the first candidate, unless another is clearly more accurate on the folds."""
         rows = held_out_of(folds)
-        self._has_kernel = self._unit and KernelScores.suits(self._labels[rows], self.groups[rows])
+        suits = KernelScores.suits(self._labels[rows], self.groups[rows])
+        self._has_kernel = self._allows_kernel and suits
         # These are indexed by fold, and then by candidate.
         visual = [self._visual_sets(fold, self._candidates) for fold in folds]
         gains = _gains_from_offsets([sets[0] for sets in visual])
@@ -197,6 +200,9 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         self.shares = dict(zip(self.blender.blocks, weights.shares.tolist(), strict=True))
         blend, table = self._nearest_mean(rows, weights, self.chosen.with_unlabelled)
         embeddings = unit_rows(blend.weighed(self.blender.scaled[rows]))
+        kernel_scores = self._kernel_scores(blend, rows)
+        if self._allows_kernel and not kernel_scores:
+            kernel_scores = KernelScores.none(embeddings.shape[1], len(self._names))
         head = Classes(
             list(self._names),
             table,
@@ -204,7 +210,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
             dataclasses.replace(self._calibration, looks_share=self._embedding_share),
             evidence=evidence_of(labels, self._names, embeddings),
             policy=self._policy,
-            kernel_scores=self._kernel_scores(blend, rows),
+            kernel_scores=kernel_scores,
         )
         if not self.words:
             embedder = dataclasses.replace(self._embedder, projections=(blend,))

@@ -37,6 +37,7 @@ from keras_attr.words.text_encoder import TextEncoder
 @dataclasses.dataclass(frozen=True)
 class Settings:
     summary_shares: tuple[float, ...] = SUMMARY_SHARES
+    allows_kernel: bool = True
 
 
 class ClassKind(Kind):
@@ -68,6 +69,7 @@ class ClassKind(Kind):
             training.pool,
             recipe.policy,
             image_weights=dataset.weights,
+            allows_kernel=recipe.settings.allows_kernel,
         )
 
     def fitted_state(self, training: Training, fit: Any, rows: np.ndarray) -> FittedState:

@@ -77,7 +77,7 @@ def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str
         if edited.text_fusion
         else None
     )
-    settings = kind.settings(summary_shares=tuple(state.support.summary_shares))
+    settings = kind.settings(tuple(state.support.summary_shares), edited.kernel_scores is not None)
     recipe = FitRecipe(
         embedder=state.embedder, policy=edited.policy, texts=texts, settings=settings
     )
