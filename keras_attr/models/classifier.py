@@ -119,9 +119,9 @@ class Classifier(LDVA):
         return np.float32(self.calibration.seen_penalty) * np.isin(self.classes, self.seen)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        if not self.kernel_arrays:
-            return super().call(inputs, training) - self.penalties()
         encoded = self.encode(inputs, training)
+        if self.encoder:
+            self.encoder.add_part_losses(encoded, self)
         return self.head(encoded) + self._by_kernel(encoded) - self.penalties()
 
     def _by_kernel(self, encoded: dict[str, Tensor]) -> Tensor:
