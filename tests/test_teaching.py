@@ -74,7 +74,8 @@ def test_teaching_from_python_leaves_the_teacher_as_it_was(original, zoo, tmp_pa
         ({"remove": ["fox"], "examples": {"Fox": []}}, "only once"),
         ({"examples": {"dodo": []}}, "At least one image"),
         ({"examples": {"dodo": [b"junk"]}}, "not a JPEG"),
-        ({"attributes": {"dodo": {"wings": 1}}}, "lacks the attribute"),
+        ({"attributes": {"dodo": {"wings": 1}}}, "has no attribute 'wings'"),
+        ({"attributes": {"dodo": {ATTRIBUTES[0]: 1}}}, "lacks the attribute"),
         (
             {"attributes": {"dodo": dict(zip(ATTRIBUTES, traits(3), strict=True))}},
             "'fox' and 'dodo' would be",
