@@ -49,7 +49,8 @@ def test_a_run_trains_only_the_last_stage_and_teaches_with_the_same_bias(zoo, tm
     changed = [
         layer.name
         for layer in load_backbone("resnet34", 96).network.layers
-        if not all(
+        if layer.weights
+        and not all(
             map(np.array_equal, layer.get_weights(), trained.get_layer(layer.name).get_weights())
         )
     ]
