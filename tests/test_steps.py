@@ -17,6 +17,7 @@ from keras_attr.heads.embedding import Embedder
 from keras_attr.heads.structure import split
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.classes.kind import ClassKind
+from keras_attr.store.fitted_file import open_shapes
 from tests.support import requested
 
 
@@ -151,5 +152,6 @@ def test_a_lesson_keeps_the_arrays_that_the_traced_graph_reads(has_place, tmp_pa
 
     examples = {"ab"[label]: list(map(str, range(8 + label, 80, 2))) for label in (0, 1)}
     taught = teach(state, KINDS["classes"], Lesson(examples), embed, tmp_path).state
-    assert split(taught.inference_graph)[0] == split(state.inference_graph)[0]
+    before, after = split(state.inference_graph), split(taught.inference_graph)
+    assert after[0] == before[0] and open_shapes(after[1]) == open_shapes(before[1])
     assert not has_place or taught.head.kernel_scores.weights.any()

@@ -26,7 +26,8 @@ def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
         name: list(array.shape) for name, array in arrays.items()
     }
     for name, shape in shapes.items():
-        if name.startswith("/answers") and not name.endswith("/stretch"):
+        is_fixed = name.endswith("/stretch") and "/kernel_scores/" not in name
+        if name.startswith("/answers") and not is_fixed:
             shape[:] = [None] * len(shape)
         elif name.endswith(("/axes", "/whitening/factors")):
             shape[-1] = None
