@@ -136,7 +136,7 @@ def test_any_file_is_explained_and_only_the_table_escapes_its_path(zero_shot, ca
 
     answers = json.loads(printed("json"))
     assert [answer["image"] for answer in answers] == names
-    assert {Image.open(answer["picture"]).size for answer in answers} == {(1024, 304)}
+    assert {Image.open(answer["picture"]).size for answer in answers} == {(1024, 572)}
     rows = csv.DictReader(io.StringIO(printed("csv")))
     assert [row["image"] for row in rows] == [name.replace("=", "./=") for name in names]
     assert "\x1b" not in printed("table")
