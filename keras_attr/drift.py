@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_attr.core.support_set import SupportImages
 from keras_attr.errors import UnreadableImage
+from keras_attr.heads.embedding import first_backbone_views
 from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import ImageLike
@@ -54,7 +55,9 @@ class Reference:
     """A model's training images. `measures` has `light_and_focus` for each, or NaN if unknown."""
 
     def __init__(self, images: SupportImages, measures: np.ndarray) -> None:
-        self._summaries = summaries = unit_rows(images.views["summary"].astype(np.float32))
+        # A second backbone is not asked about every image.
+        summaries = first_backbone_views(images.views)["summary"]
+        self._summaries = summaries = unit_rows(summaries.astype(np.float32))
         members = _memberships(images.labels)
         shares = members / members.sum(axis=0)
         self._centres = shares.T @ summaries

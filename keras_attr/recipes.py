@@ -50,7 +50,7 @@ def steps_for(kind: Kind, reader: str | None, adapter_epochs: int) -> tuple[Step
 
 
 def _second_backbone(reader: str) -> Step:
-    cost = "Answering takes about four times as long as with the recipe fast."
+    cost = "Answering takes up to four times as long as with the recipe fast."
     add = functools.partial(_with_reader, reader)
     return Step(SECOND_BACKBONE, add, 1.0, cost, encodes_again=True)
 

@@ -12,6 +12,7 @@ from keras_attr.evaluation.policy import Policy
 from keras_attr.heads.attribute_places import AttributePlaces
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.embedding import Embedder, Views
+from keras_attr.heads.first_opinion import FirstOpinion
 from keras_attr.heads.novelty import Anchors, NoveltyScorer
 from keras_attr.heads.structure import stored_as
 from keras_attr.heads.text_fusion import TextFusion
@@ -32,6 +33,12 @@ class InferenceGraph(NamedTuple):
 
     embedder: Embedder
     answers: Answers
+
+    @property
+    def first_opinion(self) -> FirstOpinion | None:
+        """What can tell that an answer needs no second backbone."""
+        opinion: FirstOpinion | None = getattr(self.answers, "first_opinion", None)
+        return opinion if opinion and opinion.is_ever_sure else None
 
 
 class Head(Protocol):

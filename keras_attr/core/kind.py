@@ -147,7 +147,18 @@ class Kind(abc.ABC):
         return views | {"embedding": embedder.embed(views)}
 
     def answer(self, model: Model, dataset: Dataset) -> Answer:
-        return model.state.head.answers()(self.views(model, dataset))
+        """Asks any second backbone only about the images that the first is not sure of."""
+        graph, pipeline = model.state.inference_graph, model.pipeline
+        if not graph.first_opinion:
+            return graph.answers(self.views(model, dataset))
+        encoded = dataset.encode(pipeline.without_reader, details=True)
+        blank = pipeline.blank_reading(len(dataset))
+        views = encoded._replace(image_vectors=blank).views(graph.embedder)
+        if len(doubtful := np.flatnonzero(~graph.first_opinion(views).is_sure)):
+            with_both = self.views(model, dataset.take(doubtful))
+            for name in views:
+                views[name][doubtful] = with_both[name]
+        return model.state.answer(views)
 
     def describe(self, prediction: Prediction) -> list[str]:
         """The lines that `predict` prints."""

@@ -74,6 +74,15 @@ class FeaturePipeline:
     def encoders(self) -> dict[str, Encoder]:
         return {"backbone": self.backbone} | ({"reader": self.reader} if self.reader else {})
 
+    @property
+    def without_reader(self) -> "FeaturePipeline":
+        return dataclasses.replace(self, reader=None)
+
+    def blank_reading(self, images: int) -> np.ndarray:
+        """Stands in for the reader's features, in an answer that does not depend on them."""
+        assert self.reader
+        return np.zeros((images, *self.reader.shapes["summary"]), np.float32)
+
     def pixels(self, image: ImageLike) -> np.ndarray:
         return load_image(image, self.side, self.levels)
 

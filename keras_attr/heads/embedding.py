@@ -249,6 +249,12 @@ def take(views: Views, rows: np.ndarray) -> Views:
     return {name: values[rows] for name, values in views.items()}
 
 
+def first_backbone_views(views: Views) -> Views:
+    """Returns the views as a model without the second backbone would have them."""
+    others = {name: view for name, view in views.items() if name not in ("backbone", "reading")}
+    return others | {"summary": views.get("backbone", views["summary"])}
+
+
 def joint_summary(summary: Tensor, image_vector: Tensor, ops: Ops = np) -> Tensor:
     """Two backbones' summaries as one."""
     pieces = [unit_rows(summary, ops), READING_LENGTH * unit_rows(image_vector, ops)]

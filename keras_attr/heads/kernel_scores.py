@@ -17,6 +17,8 @@ from keras_attr.rows import class_means, floats, numbered, thinned, unit_rows
 _SHARPNESS, _RIDGE = 1.5, 0.05
 _MOST_LANDMARKS, _FEWEST_LANDMARKS_A_CLASS = 2000, 4
 _MOST_SAY = 8.0  # Against the nearest mean's, which is noise where the means coincide.
+# A mean stops improving long before the regression does.
+_IMAGES_FOR_MORE_SAY, _MOST_GROWTH = 40, 3
 _FEWEST_GROUPS = 8  # Fewer images show no second look.
 
 
@@ -80,6 +82,7 @@ class KernelScores:
         held_out = targets - _held_out_errors(inverse, solved, groups)
         by_mean = embeddings @ unit_rows(class_means(embeddings, class_of)).T
         say = np.clip(_clarity(held_out, class_of) / _clarity(by_mean, class_of), 1, _MOST_SAY)
+        say *= np.clip(counts.mean() / _IMAGES_FOR_MORE_SAY, 1, _MOST_GROWTH)
         solved, levels = say * solved, say * _own_levels(held_out, class_of)
 
         weights, bias = np.zeros((len(rows), classes)), np.zeros(classes)

@@ -26,8 +26,8 @@ def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
         name: list(array.shape) for name, array in arrays.items()
     }
     for name, shape in shapes.items():
-        is_fixed = name.endswith("/stretch") and "/kernel_scores/" not in name
-        if name.startswith("/answers") and not is_fixed:
+        # The attributes are cut from the embedding by the length of `stretch`.
+        if name.startswith("/answers") and name != "/answers/stretch":
             shape[:] = [None] * len(shape)
         elif name.endswith(("/axes", "/whitening/factors")):
             shape[-1] = None

@@ -9,7 +9,9 @@ import numpy as np
 
 from keras_attr import parallel
 from keras_attr.answers import Outputs
+from keras_attr.core.head import InferenceGraph
 from keras_attr.core.kind import Kind
+from keras_attr.core.model import FeaturePipeline
 from keras_attr.errors import UnreadableImage
 from keras_attr.kinds import KINDS
 from keras_attr.names import column_texts
@@ -17,7 +19,9 @@ from keras_attr.preprocessing.files import ImageLike, load_image
 from keras_attr.store.manifest import Manifest
 
 INPUT = "image_bytes"
+_WATCHED = "watched"
 
+Answerer = Callable[[np.ndarray], Outputs]
 
 # These are true, or 1, for bytes that are no image. All other outputs are blank then.
 ALARMS = ("review", "unknown", "unknown_score")
@@ -41,7 +45,7 @@ def fields_of(kind: Kind) -> list[str]:
 class Reply(NamedTuple):
     """A signature's outputs for one image. With an `error`, they are blank and `valid` is false.
 
-    The CPU engine gives a readable image's `summary` with every signature, to watch for drift.
+    The CPU engine gives the first backbone's `summary` with every signature, to watch for drift.
     """
 
     outputs: Outputs
@@ -56,15 +60,44 @@ class Runtime(Protocol):
 
 
 class CpuRuntime:
-    """Answers without TensorFlow. `answer` maps one image's pixels to a batch of outputs."""
+    """Answers without TensorFlow. `answer` maps one image's pixels to a batch of outputs.
 
-    def __init__(self, manifest: Manifest, answer: Callable[[np.ndarray], Outputs]) -> None:
-        self._manifest, self._answer = manifest, answer
+    `quick_answer` does the same, but need not give the right views and embedding.
+    """
+
+    def __init__(
+        self, manifest: Manifest, answer: Answerer, quick_answer: Answerer | None = None
+    ) -> None:
+        self._manifest, self._answer, self._quick_answer = manifest, answer, quick_answer or answer
         self._kind = KINDS[manifest.kind]
         texts = {"labels": manifest.classes} | column_texts(manifest.classes, manifest.columns)
         self._texts = {name: np.array(values, object) for name, values in texts.items()}
         # However many requests come at once, only this many images are under way.
         self._cores = threading.Semaphore(parallel.worker_count())
+
+    @classmethod
+    def of(
+        cls, manifest: Manifest, pipeline: FeaturePipeline, graph: InferenceGraph
+    ) -> "CpuRuntime":
+        embedder, first_opinion = graph.embedder, graph.first_opinion
+
+        def from_features(features: Outputs) -> Outputs:
+            views = embedder(features)
+            watched = views["backbone" if "backbone" in embedder.viewed else "summary"]
+            return views | graph.answers(views) | {_WATCHED: watched}
+
+        def answer(pixels: np.ndarray) -> Outputs:
+            return from_features(pipeline(pixels, embedder.details))
+
+        def with_reader_if_in_doubt(pixels: np.ndarray) -> Outputs:
+            assert first_opinion and pipeline.reader
+            features = pipeline.without_reader(pixels, embedder.details)
+            features["reading"] = pipeline.blank_reading(1)
+            if not first_opinion(embedder.views(features)).is_sure[0]:
+                features["reading"] = pipeline.reader(pixels)["summary"][None]
+            return from_features(features)
+
+        return cls(manifest, answer, with_reader_if_in_doubt if first_opinion else None)
 
     def run(self, signature: str, images: Sequence[ImageLike]) -> Iterator[Reply]:
         reply = functools.partial(self._reply, signature)
@@ -74,9 +107,10 @@ class CpuRuntime:
 
     def _reply(self, signature: str, image: ImageLike) -> Reply:
         manifest, error = self._manifest, None
+        answer = self._answer if signature == "encode" else self._quick_answer
         try:
             with self._cores:
-                batch = self._answer(load_image(image, manifest.image_size, manifest.pixel_levels))
+                batch = answer(load_image(image, manifest.image_size, manifest.pixel_levels))
         except UnreadableImage as unreadable:
             batch, error = self._blank, str(unreadable)
         values = {name: batch[name][0] for name in batch} | self._texts
@@ -90,7 +124,7 @@ class CpuRuntime:
             best = np.argsort(-ranked, kind="stable")[: self._kind.top_k]
             outputs["probabilities"] = outputs["probabilities"][best]
             outputs["labels"] = np.full(len(best), "", object) if error else values["labels"][best]
-        summary = None if error else values.get("summary")
+        summary = None if error else values.get(_WATCHED)
         return Reply(outputs | {"valid": np.array(error is None)}, error, summary)
 
     @functools.cached_property

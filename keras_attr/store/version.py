@@ -4,10 +4,7 @@ import functools
 import logging
 from pathlib import Path
 
-import numpy as np
-
 from keras_attr import atomic
-from keras_attr.answers import Outputs
 from keras_attr.core.head import InferenceGraph
 from keras_attr.core.model import FeaturePipeline, FittedState
 from keras_attr.core.support_set import SupportSet
@@ -76,13 +73,7 @@ class Version:
         if self.is_older:
             with reporting_damage(self.path):
                 return CpuRuntime(self.manifest, older_formats.answerer(self.path, self.manifest))
-        pipeline, (embedder, answers) = self.pipeline, self.inference_graph
-
-        def answer(pixels: np.ndarray) -> Outputs:
-            views = embedder(pipeline(pixels, embedder.details))
-            return views | answers(views)
-
-        return CpuRuntime(self.manifest, answer)
+        return CpuRuntime.of(self.manifest, self.pipeline, self.inference_graph)
 
     @functools.cached_property
     def pipeline(self) -> FeaturePipeline:

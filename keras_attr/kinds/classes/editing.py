@@ -120,11 +120,14 @@ class ClassEditor:
         _refuse_twins(dict(zip(self._vectors, vectors, strict=True)), self._taught)
         biases = np.array(list(self._biases.values()), np.float32)
         unchanged = [None if name in self._replaced else name for name in self._head.names]
-        kernel_scores = self._head.kernel_scores
+        kernel_scores, first_opinion = self._head.kernel_scores, self._head.first_opinion
+        if first_opinion and self.changes:
+            first_opinion = first_opinion.silenced(list(self._vectors))
         return dataclasses.replace(
             self._head,
             kernel_scores=kernel_scores
             and kernel_scores.for_classes(unchanged, list(self._vectors)),
+            first_opinion=first_opinion,
             names=list(self._vectors),
             table=ClassTable(vectors, biases, self._head.table.metric),
             anchors=self._anchors,

@@ -154,9 +154,9 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         """Keeps the first candidate, unless another is clearly more accurate on the folds."""
         rows = held_out_of(folds)
         suits = KernelScores.suits(self._labels[rows], self.groups[rows])
-        self._has_kernel = self._allows_kernel and suits
+        tries_kernel = self._allows_kernel and suits
         # These are indexed by fold, and then by candidate.
-        visual = [self._visual_sets(fold, self._candidates) for fold in folds]
+        visual = [self._visual_sets(fold, self._candidates, tries_kernel) for fold in folds]
         gains = _gains_from_offsets([sets[0] for sets in visual])
         self._has_kernel = bool(gains.sum() > 0)
         fused = [
@@ -180,7 +180,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         return predict_out_of_fold(nested, _UNFITTED_SCALE)[1]
 
     def predict_fold(self, fold: Fold) -> OutOfFoldPredictions:
-        visual = self._visual_sets(fold, [self.chosen])[0]
+        visual = self._visual_sets(fold, [self.chosen], self._has_kernel)[0]
         fused = self._fused(visual, fold, self.chosen, self._named_bias)
         predictions = predictions_for([fused], self._calibration)
         assert predictions
@@ -200,7 +200,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         self.shares = dict(zip(self.blender.blocks, weights.shares.tolist(), strict=True))
         blend, table = self._nearest_mean(rows, weights, self.chosen.with_unlabelled)
         embeddings = unit_rows(blend.weighed(self.blender.scaled[rows]))
-        kernel_scores = self._kernel_scores(blend, rows)
+        kernel_scores = self._kernel_scores(blend, rows) if self._has_kernel else None
         if self._allows_kernel and not kernel_scores:
             kernel_scores = KernelScores.none(embeddings.shape[1], len(self._names))
         head = Classes(
@@ -261,14 +261,14 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
         classes, by_image = len(self._names), self._image_weights[rows]
         return NearestMean.fit(self.blender, weights, rows, labels, classes, self._unit, by_image)
 
-    def _kernel_scores(self, blend: Blend, rows: np.ndarray) -> KernelScores | None:
-        if not self._has_kernel:
-            return None
+    def _kernel_scores(self, blend: Blend, rows: np.ndarray) -> KernelScores:
         labels, groups, by_image = self._labels[rows], self.groups[rows], self._image_weights[rows]
         weights, classes = _within_classes(by_image, labels)[:, 0], len(self._names)
         return KernelScores.fit(blend, self.blender.scaled[rows], labels, groups, weights, classes)
 
-    def _visual_sets(self, fold: Fold, candidates: Sequence[Candidate]) -> list[ValidationSet]:
+    def _visual_sets(
+        self, fold: Fold, candidates: Sequence[Candidate], with_kernel: bool
+    ) -> list[ValidationSet]:
         """Returns each candidate's validation set for the fold, without any words."""
         weights = self._weights(fold.train)
         labels = self._labels[fold.held_out]
@@ -282,8 +282,7 @@ class FewShotFit(Fit[OutOfFoldPredictions]):
                 _, cosines = table.best(embeddings)
                 familiar = combined_familiarity(anchored, cosines, self._embedding_share)
             costs = self._policy.costs(self._names)
-            kernel_scores = self._kernel_scores(blend, fold.train)
-            offsets = kernel_scores(embeddings) if kernel_scores else None
+            offsets = self._kernel_scores(blend, fold.train)(embeddings) if with_kernel else None
             validation_sets[kind] = ValidationSet(
                 table, embeddings, labels, familiar, costs=costs, offsets=offsets
             )

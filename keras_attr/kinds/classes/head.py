@@ -14,6 +14,7 @@ from keras_attr.heads.calibration import Calibration
 from keras_attr.heads.class_table import ClassTable, similarity
 from keras_attr.heads.class_vectors import ClassVectorTransform
 from keras_attr.heads.embedding import Dense, Views, softmax
+from keras_attr.heads.first_opinion import FirstOpinion
 from keras_attr.heads.kernel_scores import KernelScores
 from keras_attr.heads.novelty import Anchors, NoveltyScorer
 from keras_attr.heads.structure import stored_as
@@ -40,6 +41,7 @@ class ClassAnswers:
     review_rule: ReviewRule
     stretch: Tensor | None = None
     kernel_scores: KernelScores | None = None
+    first_opinion: FirstOpinion | None = None
 
     def __call__(self, views: Views, ops: Ops = np) -> Answer:
         embedding = views["embedding"]
@@ -47,11 +49,16 @@ class ClassAnswers:
         scores = similarities + self.bias
         if self.kernel_scores:
             scores = scores + self.kernel_scores(embedding, ops)
+        answer = self.novelty(views["summary"], ops, similarities)
+        if self.first_opinion:
+            is_sure, logits, unknown_score = self.first_opinion(views, ops)
+            scores = ops.where(is_sure[:, None], logits / self.scale, scores)
+            answer["unknown_score"] = ops.where(is_sure, unknown_score, answer["unknown_score"])
+            answer["unknown"] = 1 - answer["unknown_score"] < self.novelty.least
         probabilities = softmax(self.scale * (scores - self.penalties), ops)
-        answer = {"scores": scores, "probabilities": probabilities}
+        answer |= {"scores": scores, "probabilities": probabilities}
         if self.stretch is not None:
             answer["attributes"] = embedding[:, : self.stretch.shape[0]] @ self.stretch
-        answer |= self.novelty(views["summary"], ops, similarities)
         answer |= self.review_rule.priorities(probabilities)
         ranked = answer.get("priorities", probabilities)
         chosen = ranked >= ops.max(ranked, axis=1, keepdims=True)
@@ -84,6 +91,7 @@ class Classes:
     scene: Dense | None = None
     places: AttributePlaces | None = None
     kernel_scores: KernelScores | None = None
+    first_opinion: FirstOpinion | None = None
 
     @classmethod
     def of(
@@ -151,6 +159,7 @@ class Classes:
             ReviewRule.of(self.policy, self.policy.costs(self.names)),
             floats(self.transform.stretch()) if self.transform else None,
             self.kernel_scores,
+            self.first_opinion,
         )
 
     def metadata(self) -> HeadMetadata:

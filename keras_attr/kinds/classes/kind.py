@@ -22,6 +22,7 @@ from keras_attr.features.stored import joined
 from keras_attr.heads.class_table import ClassTable
 from keras_attr.heads.evidence import named_shares
 from keras_attr.heads.novelty import fit_scene_detector
+from keras_attr.kinds.classes.first_opinion import fit_first_opinion
 from keras_attr.kinds.classes.fit import SUMMARY_SHARES, FewShotFit
 from keras_attr.kinds.classes.head import ClassAnswers, Classes
 from keras_attr.kinds.classes.lesson import teach_classes
@@ -79,6 +80,8 @@ class ClassKind(Kind):
             scenes = training.views_of(dataset.scenes)["summary"]
             detector = fit_scene_detector(training.views["summary"][rows], scenes)
             head = dataclasses.replace(head, scene=detector)
+        if "backbone" in training.views and recipe.settings.allows_kernel:
+            head = dataclasses.replace(head, first_opinion=fit_first_opinion(training, head, rows))
         labels = np.array(dataset.labels.names, str)[dataset.labels.values[rows]]
         images = dataset.support_images(rows, labels, training.needed_views(embedder, rows))
         guessed = fit.guessed(rows)
@@ -123,7 +126,9 @@ class ClassKind(Kind):
         table = ClassTable(answers.vectors, answers.bias, metadata.metric)
         anchors = metadata.anchors(answers.novelty.anchors)
         head = Classes.of(metadata, table, anchors, answers.novelty.scene)
-        return dataclasses.replace(head, kernel_scores=answers.kernel_scores)
+        return dataclasses.replace(
+            head, kernel_scores=answers.kernel_scores, first_opinion=answers.first_opinion
+        )
 
     def score(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]

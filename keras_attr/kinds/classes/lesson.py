@@ -85,6 +85,8 @@ def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str
     record = result.state.support.record
     refitted = dataclasses.replace(result.state, support=state.support)
     refitted = refitted.with_head(taught=edited.taught, scene=edited.scene)
+    if edited.scene:  # Only both backbones together tell a whole photograph from a box.
+        refitted = refitted.with_head(first_opinion=edited.first_opinion)
     change = Change.between(state.support.record, record)
     return Taught(refitted.with_support(record=record), changes, result.expected, change)
 
