@@ -59,6 +59,7 @@ setup(
         "threadpoolctl>=3.5",
         "tifffile>=2025.3.30",
         "tqdm>=4.66",
+        "watchfiles>=1",
         "wrapt>=1.17",
         "xxhash>=3.5",
     ],

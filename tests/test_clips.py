@@ -14,7 +14,7 @@ from PIL import Image
 from input_pipelines.folders import read_folder
 from input_pipelines.folders.indexing import index_pile
 from input_pipelines.packed import clips
-from input_pipelines.shots import batches_of, shots_in
+from input_pipelines.shots import shots_of, sources_in
 from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
 from tests.layouts import build, read
@@ -64,7 +64,8 @@ def test_a_table_may_label_clips_or_their_frames(files):
 @pytest.mark.parametrize("kind", ["mp4", "avi", "matroska"])
 def test_frames_come_with_their_times(kind):
     Path("a").write_bytes(clip([pattern(n // 20) for n in range(61)], rate=2, kind=kind))
-    found = [(frame.seconds, scene_of(frame.jpeg)) for frame in clips.frames_every(Path("a"), 10)]
+    frames = map(clips.Still.as_frame, clips.stills_every(Path("a"), 10))
+    found = [(frame.seconds, scene_of(frame.jpeg)) for frame in frames]
     assert found == [(0, 0), (10, 1), (20, 2), (30, 3)]
 
 
@@ -106,12 +107,12 @@ def test_a_damaged_clip_is_read_or_refused_with_a_message(files, name, at, added
 def test_predict_answers_for_the_clips_in_a_folder_or_names_them(files, logged):
     build("cat/a.png")
     write(DATA, files | {"broken.avi": "x", "more.zip": zipped(files)})
-    names = [shot.path.relative_to(DATA).as_posix() for shot in shots_in(DATA, 1)]
+    names = [Path(shot.name).relative_to(DATA).as_posix() for shot in shots_of(sources_in(DATA), 1)]
     assert names == ["cat/a.png", "cat/b.MOV#t=0.00", "dog/c.webm#t=0.00"]
     assert all(name in logged() for name in ("cat/a.mp4", "broken.avi", "more.zip"))
-    assert len(shots_in(DATA, 1, files_only=True)) == 1 and "cat/b.MOV" in logged()
-    packed = shots_in(DATA / "more.zip", 1)
-    assert [scene_of(frame) for frame in next(batches_of(packed))] == [0, 0, 0, 1, 2, 3]
+    assert len(sources_in(DATA, files_only=True)) == 1 and "cat/b.MOV" in logged()
+    packed = shots_of(sources_in(DATA / "more.zip"), 1)
+    assert [scene_of(shot.image) for shot in packed] == [0, 0, 0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("kind", ["mp4", "avi", "webm"])

@@ -66,7 +66,7 @@ def test_a_model_is_taught_evaluated_and_compared(trained):
 
 
 def test_predict_gives_a_clips_times_and_an_archives_names(trained, photos, capsys, monkeypatch):
-    monkeypatch.setattr(shots, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(shots, "BATCH_BYTES", 1)
     scenes = [Image.open(io.BytesIO(one.content)).resize((96, 96)) for one in photos[:3]]
     film = clip([scene for scene in scenes for _ in range(5)])
     write(HERE, {"a.mp4": film, "b.zip": zipped({"100.png": photos[0].content})})
@@ -82,7 +82,7 @@ def test_predict_gives_a_clips_times_and_an_archives_names(trained, photos, caps
     assert predict.main([*command, "--format", "json"]) == 0
     assert json.loads(capsys.readouterr().out)[1]["seconds"] == 0.5
     assert predict.main([*command, "--sort-into", "sorted"]) == 2
-    assert predict.main([*command, "--every", "0"]) == 2
+    assert predict.main([*command, "--every", "-1"]) == 2
 
 
 def test_audit_says_why_an_archives_member_is_unreadable(photos, dinov2):

@@ -37,6 +37,17 @@ class Frame(NamedTuple):
         return f"t={self.seconds:.2f}"
 
 
+class Still(NamedTuple):
+    """A frame that is upright, and no larger than a model needs."""
+
+    seconds: float
+    picture: Image.Image
+
+    def as_frame(self) -> Frame:
+        self.picture.save(buffer := io.BytesIO(), "JPEG", quality=92)
+        return Frame(self.seconds, buffer.getvalue())
+
+
 def can_read_clips() -> bool:
     return importlib.util.find_spec("av") is not None
 
@@ -46,7 +57,8 @@ def varied_frames(path: Path) -> list[Frame]:
     times = _times(path)
     shares = (np.arange(_CANDIDATES) + 0.5) / _CANDIDATES
     wanted = np.unique(times[(shares * len(times)).astype(int)])
-    frames = list({frame.piece: frame for frame in _frames_at(path, wanted, times[0])}.values())
+    candidates = map(Still.as_frame, _stills_at(path, wanted, times[0]))
+    frames = list({frame.piece: frame for frame in candidates}.values())
     pictures = (Image.open(io.BytesIO(frame.jpeg)) for frame in frames)
     small = [picture.resize(_PREVIEW_SIZE, Image.Resampling.BOX) for picture in pictures]
     previews = np.array(small, float).reshape(len(frames), -1)
@@ -62,10 +74,29 @@ def varied_frames(path: Path) -> list[Frame]:
     return [frames[number] for number in sorted(chosen)]
 
 
-def frames_every(path: Path, seconds: float) -> Iterator[Frame]:
+def stills_every(path: Path, seconds: float) -> Iterator[Still]:
+    """Yields frames that lie so far apart, or with 0 all frames."""
     times = _times(path)
+    if not seconds:
+        return _all_stills(path, times[0])
     steps = np.floor((times - times[0]) / seconds + 1e-6)
-    return _frames_at(path, times[np.unique(steps, return_index=True)[1]], times[0])
+    return _stills_at(path, times[np.unique(steps, return_index=True)[1]], times[0])
+
+
+def check_clip(path: Path) -> None:
+    """Raises unless the clip can be opened."""
+    with _opened(path):
+        pass
+
+
+def picture_of(frame: Any) -> Image.Image:
+    """Converts one of PyAV's frames."""
+    scale = min(_LONGEST_SIDE / max(frame.width, frame.height), 1)
+    width, height = (max(round(scale * side), 1) for side in (frame.width, frame.height))
+    pixels = frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA")
+    picture = Image.fromarray(pixels)
+    # A phone that is held upright records sideways, and notes the turn.
+    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
 
 def _times(path: Path) -> np.ndarray:
@@ -86,7 +117,7 @@ def _times(path: Path) -> np.ndarray:
     return np.sort(times)
 
 
-def _frames_at(path: Path, times: Sequence[float] | np.ndarray, start: float) -> Iterator[Frame]:
+def _stills_at(path: Path, times: Sequence[float] | np.ndarray, start: float) -> Iterator[Still]:
     with _opened(path) as (container, stream):
         decoded, reached, found = container.decode(stream), start - 1e-3, 0
         for time in times:
@@ -99,18 +130,15 @@ def _frames_at(path: Path, times: Sequence[float] | np.ndarray, start: float) ->
             if frame is None:
                 break
             reached, found = frame.time or 0, found + 1
-            yield Frame(max(reached - start, 0), _as_jpeg(frame))
+            yield Still(max(reached - start, 0), picture_of(frame))
         if not found:
             raise InputError(f"{path} has no frames.")
 
 
-def _as_jpeg(frame: Any) -> bytes:
-    scale = min(_LONGEST_SIDE / max(frame.width, frame.height), 1)
-    width, height = (max(round(scale * side), 1) for side in (frame.width, frame.height))
-    picture, buffer = frame.to_image(width=width, height=height, interpolation="AREA"), io.BytesIO()
-    # A phone that is held upright records sideways, and notes the turn.
-    picture.rotate(frame.rotation, expand=True).save(buffer, "JPEG", quality=92)
-    return buffer.getvalue()
+def _all_stills(path: Path, start: float) -> Iterator[Still]:
+    with _opened(path) as (container, stream):
+        for frame in container.decode(stream):
+            yield Still(max((frame.time or 0) - start, 0), picture_of(frame))
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from keras_attr._types import Answer
 from keras_attr.answers import Prediction
@@ -157,6 +158,15 @@ class Kind(abc.ABC):
             return [line.format_map(texts) for line in self.wording]
         ranked = zip(prediction.labels, prediction.probabilities, strict=True)
         return [f"{probability:6.1%}  {label}" for label, probability in ranked]
+
+    def caption(self, prediction: Prediction) -> list[str]:
+        """The lines that `predict --draw` writes on an image: the answer, without runners-up."""
+        count = max(len(self.wording), len(prediction.answers or ()), 1)
+        return self.describe(prediction)[:count]
+
+    def annotate(self, picture: Image.Image, prediction: Prediction) -> Image.Image:
+        """Draws what has a place in the image, such as boxes. `picture` is upright and whole."""
+        return picture
 
     def why_no_drift(self, metadata: HeadMetadata, images: SupportImages) -> str | None:
         """Returns the reason why this model cannot be watched for drift, if there is one."""

@@ -1,0 +1,1 @@
+"""What `predict` does: answering, writing, drawing, and following folders and streams."""

@@ -1,0 +1,115 @@
+"""Writes lines of text on a picture, in whichever installed fonts have their letters."""
+
+import functools
+import importlib.util
+import itertools
+import logging
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont
+
+from keras_attr.names import printable
+
+_LOG = logging.getLogger(__name__)
+
+_LEAST_SIZE, _LETTERS_A_SIDE = 12, 22
+_MOST_LETTERS = 120
+_SHADE = 170  # How opaque the band behind the text is, of 255.
+_FONTS_IN_USE = threading.Lock()  # FreeType's objects may not be shared between threads.
+_STYLES = ("bold", "italic", "oblique", "light", "thin", "black")
+_chosen_fonts: list[str] = []
+
+
+def write_on(picture: Image.Image, lines: Sequence[str], colours: Sequence[str]) -> None:
+    """Writes in the top left corner. The text shrinks to fit, and covers at most half."""
+    lines = [printable(" ".join(line.split()))[:_MOST_LETTERS] for line in lines]
+    size = max(min(picture.size) // _LETTERS_A_SIDE, _LEAST_SIZE)
+    with _FONTS_IN_USE:
+        widest = max((_width(line, size) + size for line in lines), default=1)
+        share = min(1, picture.width / widest, picture.height / (3 * size * max(len(lines), 1)))
+        size = max(int(size * share), _LEAST_SIZE)
+        height, pen = round(1.5 * size), ImageDraw.Draw(picture, "RGBA")
+        if len(lines) > (most := max(picture.height // (2 * height), 2)):
+            lines = [*lines[: most - 1], "…"]
+        for row, (line, colour) in enumerate(zip(lines, colours, strict=False)):
+            while len(line) > 1 and _width(line, size) + size > picture.width:
+                line = line[:-2] + "…"
+            left, top = size / 2, row * height
+            pen.rectangle((0, top, _width(line, size) + size, top + height - 1), (0, 0, 0, _SHADE))
+            for text, font in _runs(line, size):
+                pen.text((left, top + 1.1 * size), text, colour, font, anchor="ls")
+                left += font.getlength(text)
+
+
+def _width(line: str, size: int) -> float:
+    return sum(font.getlength(text) for text, font in _runs(line, size))
+
+
+def _runs(line: str, size: int) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+    """Splits a line where the font changes. A letter that none has is given by its number."""
+    runs = []
+    for file, letters in itertools.groupby(line, _font_with):
+        text = "".join(letters)
+        runs.append((text if file else ascii(text)[1:-1], _font(file or _usual_font(), size)))
+    return runs
+
+
+@functools.lru_cache(maxsize=32)
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)
+
+
+@functools.cache
+def _usual_font() -> str:
+    """DejaVu Sans, which comes with Matplotlib. Importing that is slow, and rarely needed."""
+    package = importlib.util.find_spec("matplotlib")
+    assert package and package.origin
+    return str(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
+
+
+@functools.cache
+def _font_with(letter: str) -> str | None:
+    if letter.isascii() or letter == "…" or _has_letter(_usual_font(), letter):
+        return _usual_font()
+    # A font that was chosen before comes early, so that a word keeps to one.
+    for file in (*_chosen_fonts, *_installed_fonts()):
+        if _has_letter(file, letter):
+            if file not in _chosen_fonts:
+                _chosen_fonts.append(file)
+            return file
+    _warn_of_missing_font()
+    return None
+
+
+@functools.cache
+def _installed_fonts() -> list[str]:
+    from matplotlib.font_manager import findSystemFonts
+
+    def plainest_first(file: str) -> tuple[Any, ...]:
+        name = Path(file).name.lower()
+        return any(style in name for style in _STYLES), "sans" not in name, name
+
+    # A font of last resort has a box for every letter.
+    files = [file for file in findSystemFonts() if "lastresort" not in file.lower()]
+    return sorted(files, key=plainest_first)
+
+
+def _has_letter(file: str, letter: str) -> bool:
+    from matplotlib.ft2font import FT2Font
+
+    try:
+        # Pillow cannot open a font of bitmaps at any size.
+        return bool(FT2Font(file).get_char_index(ord(letter)) and _font(file, _LEAST_SIZE))
+    except (OSError, RuntimeError):
+        return False
+
+
+@functools.cache
+def _warn_of_missing_font() -> None:
+    _LOG.warning(
+        "No installed font has all the letters of the labels, so some are drawn as numbers, such "
+        "as \\u732b. Install a font for that script, such as Noto Sans."
+    )
