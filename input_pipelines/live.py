@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import errno
 import logging
 import os
 import re
@@ -47,22 +48,27 @@ class LiveSource:
     """A thread receives all frames and keeps the newest, so that a slow model never lags.
 
     An address of a recording, which states its length, is read in step and loses no frame.
+    A stream that breaks is tried again for `patience` seconds. With `is_endless` it is tried for
+    ever, even after its sender has ended it.
     """
 
-    def __init__(self, address: str, seconds_apart: float | None, patience: float) -> None:
+    def __init__(
+        self, address: str, seconds_apart: float | None, patience: float, is_endless: bool
+    ) -> None:
         is_camera = bool(_CAMERA.fullmatch(address))
         self.name = printable(address) if is_camera else without_secrets(address)
         if not can_read_clips():
             raise InputError(f"{self.name}: {NEEDS_EXTRA}")
         self._arguments = _camera(address) if is_camera else _stream(address)
         self._seconds_apart, self._patience = seconds_apart, patience
+        self._is_endless, self._is_http = is_endless, address.lower().startswith("http")
         self.dropped = 0  # Frames that came while the model was busy.
         self._newest: tuple[float, Any] | None = None
         self._changed, self._is_over = threading.Condition(), False
         self._failure: Exception | None = None
 
     def shots(self) -> Generator[Shot, None, None]:
-        """Yields frames until the stream ends. One that breaks is opened again."""
+        """Yields frames until the stream ends."""
         import av
 
         try:
@@ -74,7 +80,7 @@ class LiveSource:
                 yield from self._live(container)
         except (av.FFmpegError, OSError) as error:
             # The error's own text quotes the address.
-            raise InputError(f"{self.name} cannot be read: {_reason(error)}.") from None
+            raise OSError(f"{self.name} cannot be read: {_reason(error)}.") from None
 
     def _open(self) -> Any:
         import av
@@ -140,6 +146,7 @@ class LiveSource:
 
         lost_at = None
         while not self._is_over:
+            has_ended = False
             try:
                 with container or self._open() as opened:
                     for frame in _frames_in(opened):
@@ -147,14 +154,19 @@ class LiveSource:
                             _LOG.info("%s is back.", self.name)
                         lost_at = None
                         yield frame
+                has_ended, reason = True, "it ended"
+            except (av.FFmpegError, OSError, InputError) as error:
+                # FFmpeg gives this error when a web server closes a stream in good order.
+                is_closed = getattr(error, "errno", None) == errno.EIO and self._is_http
+                has_ended, reason = is_closed and not lost_at, _reason(error)
+            if has_ended and not self._is_endless:
                 return
-            except (av.FFmpegError, OSError) as error:
-                if not lost_at:
-                    _LOG.warning("%s broke off: %s. Trying again.", self.name, _reason(error))
-                container, lost_at = None, lost_at or time.monotonic()
-                if time.monotonic() - lost_at >= self._patience:
-                    raise
-                time.sleep(_RETRY_PAUSE)
+            if not lost_at:
+                _LOG.warning("%s broke off (%s). Trying again.", self.name, reason)
+            container, lost_at = None, lost_at or time.monotonic()
+            if time.monotonic() - lost_at >= self._patience and not self._is_endless:
+                raise ConnectionError(f"it did not come back in {self._patience:g} seconds")
+            time.sleep(_RETRY_PAUSE)
 
 
 class _Pace:
@@ -184,7 +196,9 @@ def _reason(error: Any) -> str:
 
     if isinstance(error, av.ExitError):
         return f"it sent nothing for {_SILENCE} seconds"
-    return str(error.strerror or type(error).__name__)
+    if isinstance(error, av.HTTPUnauthorizedError):
+        return "it refused the user's name or password (401)"
+    return str(error.strerror if isinstance(error, av.FFmpegError) else error)
 
 
 def _stream(address: str) -> dict[str, Any]:

@@ -44,7 +44,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SOURCE",
         help="an image, a folder, an archive, a clip, camera:0, or an address such as rtsp://…",
     )
-    add("--watch", action="store_true", help="go on answering for the files that a folder gets")
+    add(
+        "--watch",
+        action="store_true",
+        help="follow a folder as it grows, or a stream across breaks",
+    )
     add(
         "--every",
         type=float,
@@ -129,8 +133,6 @@ def _check_combination(flags: argparse.Namespace, has_live_source: bool) -> None
         raise InputError("--explain shows what the image alone says, so it takes no --correct.")
     if has_live_source and len(flags.sources) > 1:
         raise InputError("A camera or a stream must be the only source. Start a command for each.")
-    if has_live_source and flags.watch:
-        raise InputError("--watch is for folders. A camera or a stream is followed without it.")
     if flags.watch and flags.format == "json":
         raise InputError("--watch never finishes a JSON list. Use --format jsonl or csv.")
     if flags.sort_into or flags.explain:

@@ -131,7 +131,7 @@ def watch_folders(flags: argparse.Namespace) -> None:
 
 def follow_live(flags: argparse.Namespace, address: str) -> None:
     """Answers for a camera or a stream, until it ends or until Ctrl-C."""
-    source = LiveSource(address, flags.every, flags.patience)
+    source = LiveSource(address, flags.every, flags.patience, is_endless=flags.watch)
     answerer = _answerer(flags)
     output = Output(_format(flags, answerer, ["seconds", "time"]), flags.out)
     drift, count, ending = DriftAlarm(answerer.model), 0, "The stream ended"
