@@ -19,7 +19,7 @@ from keras_attr.names import printable
 
 _LOG = logging.getLogger(__name__)
 
-_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "tcp", "udp")
+_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "tcp", "udp")
 # Without `file`, a playlist cannot name what lies on this machine.
 _PROTOCOLS = ",".join((*_SCHEMES, "rtp", "tls", "crypto", "httpproxy"))
 _CAMERA = re.compile(r"camera:(.+)|/dev/(?:video\d+|v4l/.+)")
@@ -28,6 +28,11 @@ _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+:/|[^/\\]{2,}:.*@", re.IGNORECASE)
 _SECRET_START = re.compile(r"[?#;]|(?:pass\w*|pwd|token|key|secret)=", re.IGNORECASE)
 _SILENCE = 10  # Seconds without data, after which a connection counts as lost.
 _RETRY_PAUSE = 0.5
+# FFmpeg gives one error for both.
+_HTTP_ADVICE = (
+    " If it is a recording, download it first. If its server has a certificate of its own, name "
+    "that file in SSL_CERT_FILE."
+)
 
 
 def is_live(text: str) -> bool:
@@ -80,7 +85,8 @@ class LiveSource:
                 yield from self._live(container)
         except (av.FFmpegError, OSError) as error:
             # The error's own text quotes the address.
-            raise OSError(f"{self.name} cannot be read: {_reason(error)}.") from None
+            advice = _HTTP_ADVICE if self._is_http and error.errno == errno.EIO else ""
+            raise OSError(f"{self.name} cannot be read: {_reason(error)}.{advice}") from None
 
     def _open(self) -> Any:
         import av

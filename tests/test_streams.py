@@ -20,6 +20,7 @@ from input_pipelines import arrivals, folder_changes, live
 from keras_attr.answers import Prediction
 from keras_attr.errors import InputError
 from keras_attr.kinds import KINDS
+from keras_attr.preprocessing.files import decode
 from tests.streams import COLOURS, camera, coloured, tiny_model
 from tests.support import encoded, read_csv, start_python
 from tests.tool_formats import clip, write
@@ -187,6 +188,15 @@ def test_a_slow_model_drops_live_frames_and_a_broken_stream_is_opened_again(
         assert len(list(drawn.decode())) == len(rows)
 
 
+def test_with_watch_a_stream_is_opened_again_after_it_has_ended(monkeypatch):
+    monkeypatch.setattr(live, "_RETRY_PAUSE", 0)
+    ended = (b"--frame\r\nContent-Type: image/jpeg\r\n\r\n" + jpeg(0) + b"\r\n") * 3
+    with camera([ended, [jpeg(1)] * 100]) as address:
+        source = live.LiveSource(address, None, patience=0, is_endless=True)
+        with contextlib.closing(source.shots()) as shots:
+            assert any(decode(shot.image)[..., 1].mean() > 200 for shot in shots)
+
+
 def test_a_clip_loses_no_frame_from_a_file_or_an_address(model, capsys):
     pictures = [coloured(number // 10) for number in range(30)]
     write(Path(), {"a.mp4": clip(pictures)})
@@ -199,9 +209,7 @@ def test_a_clip_loses_no_frame_from_a_file_or_an_address(model, capsys):
 
 def test_a_drawn_clip_has_every_frame_with_the_latest_answer(model, monkeypatch):
     written = []
-    monkeypatch.setattr(
-        "train.predicting.drawing.write_on", lambda *given: written.append(given[1])
-    )
+    monkeypatch.setattr(lettering, "write_on", lambda *given: written.append(given[1]))
     write(Path(), {"a.mp4": (film := clip([coloured(number // 10) for number in range(30)]))})
     assert predict.main([model, "a.mp4", "--draw", "."]) == 0
     assert [lines[-1].split()[-1] for lines in written] == [c for c in COLOURS for _ in range(10)]

@@ -1,5 +1,6 @@
 """An exported model of tags: its decisions, its strangers, and teaching it."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -38,7 +39,8 @@ def test_every_output_has_the_decision(tagged, zoo, capsys):
         assert predict.main([model, photo, "--format", form]) == 0
         printed[form] = capsys.readouterr().out
     assert json.loads(printed["json"])[0]["present"] == present
-    assert "present" in printed["csv"].splitlines()[0]
+    (row,) = csv.DictReader(printed["csv"].splitlines())
+    assert row["tags"].split("; ") == present
     assert all(name in printed["table"] for name in present)
 
 

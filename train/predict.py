@@ -101,7 +101,7 @@ def _predict(flags: argparse.Namespace) -> int | None:
     if flags.out and not flags.watch:
         check_unused(flags.out)
     if flags.draw:
-        drawing.check_folder(flags.draw, list(map(Path, flags.sources)))
+        drawing.check_folder(flags.draw, [] if address else list(map(Path, flags.sources)))
     try:
         if address:
             jobs.follow_live(flags, address)

@@ -22,7 +22,6 @@ from keras_attr.preprocessing.files import open_picture
 from keras_attr.preprocessing.sources import content_of
 from train.predicting.answering import Answer, short_stem
 from train.predicting.clip_writer import ClipWriter
-from train.predicting.lettering import write_on
 
 _LOG = logging.getLogger(__name__)
 
@@ -91,6 +90,8 @@ class Drawings:
         return Path(f"{place}.jpg"), buffer.getvalue()
 
     def _drawn(self, picture: Image.Image, prediction: Prediction) -> Image.Image:
+        from train.predicting.lettering import write_on  # Only drawing needs the font libraries.
+
         picture = self._kind.annotate(picture, prediction)
         if (scale := _LEAST_SIDE / max(picture.size)) > 1:
             picture = picture.resize((round(scale * picture.width), round(scale * picture.height)))

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import itertools
 import logging
+import textwrap
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,6 @@ from keras_attr.names import printable
 _LOG = logging.getLogger(__name__)
 
 _LEAST_SIZE, _LETTERS_A_SIDE = 12, 22
-_MOST_LETTERS = 120
 _SHADE = 170  # How opaque the band behind the text is, of 255.
 _FONTS_IN_USE = threading.Lock()  # FreeType's objects may not be shared between threads.
 _STYLES = ("bold", "italic", "oblique", "light", "thin", "black")
@@ -24,24 +24,30 @@ _chosen_fonts: list[str] = []
 
 
 def write_on(picture: Image.Image, lines: Sequence[str], colours: Sequence[str]) -> None:
-    """Writes in the top left corner. The text shrinks to fit, and covers at most half."""
-    lines = [printable(" ".join(line.split()))[:_MOST_LETTERS] for line in lines]
+    """Writes in the top left corner. Long lines are wrapped, and at most half is covered."""
     size = max(min(picture.size) // _LETTERS_A_SIDE, _LEAST_SIZE)
+    height, pen = round(1.5 * size), ImageDraw.Draw(picture, "RGBA")
     with _FONTS_IN_USE:
-        widest = max((_width(line, size) + size for line in lines), default=1)
-        share = min(1, picture.width / widest, picture.height / (3 * size * max(len(lines), 1)))
-        size = max(int(size * share), _LEAST_SIZE)
-        height, pen = round(1.5 * size), ImageDraw.Draw(picture, "RGBA")
-        if len(lines) > (most := max(picture.height // (2 * height), 2)):
-            lines = [*lines[: most - 1], "…"]
-        for row, (line, colour) in enumerate(zip(lines, colours, strict=False)):
-            while len(line) > 1 and _width(line, size) + size > picture.width:
-                line = line[:-2] + "…"
+        rows = [
+            (part, colour)
+            for line, colour in zip(lines, colours, strict=True)
+            for part in _wrapped(printable(" ".join(line.split())), size, picture.width - size)
+        ]
+        if len(rows) > (most := max(picture.height // (2 * height), 3)):
+            rows[most - 1 :] = [("…", colours[-1])]
+        for row, (line, colour) in enumerate(rows):
             left, top = size / 2, row * height
             pen.rectangle((0, top, _width(line, size) + size, top + height - 1), (0, 0, 0, _SHADE))
             for text, font in _runs(line, size):
                 pen.text((left, top + 1.1 * size), text, colour, font, anchor="ls")
                 left += font.getlength(text)
+
+
+def _wrapped(line: str, size: int, room: int) -> list[str]:
+    if (width := _width(line, size)) <= room:
+        return [line]
+    # Letters differ in width, so it leaves a tenth spare.
+    return textwrap.wrap(line, max(int(0.9 * len(line) * room / width), 1))
 
 
 def _width(line: str, size: int) -> float:
