@@ -12,7 +12,7 @@ from benchmarks.harness import Scores, Split
 from benchmarks.sets import Images
 from input_pipelines.image_set import ImageSet
 from input_pipelines.splits import for_zero_shot
-from keras_attr import ImageClassifier
+from keras_attr import FeatureExtractor, ImageClassifier
 from keras_attr.core.copies import find_copies, sketch
 from keras_attr.core.cross_validation import cross_validate
 from keras_attr.core.dataset import Dataset
@@ -311,3 +311,11 @@ def _tested(images: Images, split: Split, seed: int, kind: str, texts: Texts | N
     """The predictions for the test images, of a model that sees through both backbones."""
     result = fit_model(_dataset(images, split.train), KINDS[kind], _recipe(seed, True, texts))
     return result.fit.predict_fold(Fold(*split))
+
+
+def mobilenet_summaries(paths: Sequence[Path]) -> np.ndarray:
+    """Of the network that a tiny student starts from."""
+    from keras_attr.shrinking import mobile_training, tiny
+
+    backbone = mobile_training.pretrained(tiny.IMAGE_SIZE)
+    return FeatureExtractor(backbone, xla="off").transform(paths)

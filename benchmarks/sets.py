@@ -22,6 +22,7 @@ OF_CLASSES = (
 OF_TAGS = ("products", "safety_gear")
 # No headline may quote these.
 CHOSE_SETTINGS = {*OF_CLASSES[:4], *EVERYDAY[:5], "screw", "magnetic_tile", "circuit_board"}
+CHOSE_SETTINGS |= {"clothes"}
 _IMAGES_A_CLASS = {"animals": 30, "objects": 20, "scenes": 20, "textures": 20}
 _PRODUCTS, _FEWEST_PRODUCTS = 1200, 25
 
@@ -102,6 +103,16 @@ def _class_of(name: str) -> dict[Path, str]:
             return _some_of_each([birds_folder() / bird for bird in unseen], 16)
         warblers = sorted(birds_folder().glob("*Warbler"))
         return _some_of_each([bird for bird in warblers if bird.name not in unseen][:12], 25)
+    if name == "twenty_birds":
+        unseen = (data / "xlsa17/data/CUB/testclasses.txt").read_text().split()
+        return _some_of_each([birds_folder() / bird for bird in sorted(unseen)[::2][:20]], 60)
+    if name in ("all_scenes", "all_textures"):
+        folders = (data / "attribute_domains" / name.removeprefix("all_") / "images").iterdir()
+        return _some_of_each(sorted(folders), 100)
+    if name == "clothes":
+        return _commonest("articleType", 10)
+    if name == "genders":
+        return _commonest("gender", 2)
     if name in _IMAGES_A_CLASS:
         folders = (data / "attribute_domains" / name / "images").iterdir()
         return _some_of_each(sorted(folders), _IMAGES_A_CLASS[name])
@@ -131,6 +142,13 @@ def _article_types() -> dict[Path, str]:
     counts = collections.Counter(row["articleType"] for row in rows)
     common = (row for row in rows if counts[row["articleType"]] >= _FEWEST_PRODUCTS)
     return {_photograph_of(row): row["articleType"] for row in common}
+
+
+def _commonest(column: str, count: int) -> dict[Path, str]:
+    """All products that have one of the column's commonest values."""
+    rows = [row for row in products() if _photograph_of(row).exists()]
+    commonest = dict(collections.Counter(row[column] for row in rows).most_common(count))
+    return {_photograph_of(row): row[column] for row in rows if row[column] in commonest}
 
 
 def _colours() -> dict[Path, str]:

@@ -88,6 +88,11 @@ class ExportedModel:
         return list(self._manifest.changes)
 
     @property
+    def report(self) -> list[str]:
+        """For a student, sentences on what shrinking lost and gained."""
+        return list(self._manifest.report)
+
+    @property
     def unknown_threshold(self) -> float | None:
         """The `unknown_score` above which an image is unknown. None if it flags no image."""
         least_cosine = self._manifest.unknown_below
@@ -255,6 +260,30 @@ class ExportedModel:
             _LOG.warning("%s is not served: %s.", version, manifest.held_back)
         return ExportedModel(version, engine=self.engine)
 
+    def shrink(
+        self,
+        images: Images = (),
+        to: str = "small",
+        *,
+        out: str | os.PathLike[str] | None = None,
+        steps: int | None = None,
+        force: bool = False,
+    ) -> "ExportedModel":
+        """Teaches a smaller model from unlabelled `images`, as `keras-attr shrink` does."""
+        from keras_attr.shrinking.shrink import folder_for, shrink  # Predicting does without it.
+
+        folder = folder_for(self._version, to, steps, Path(out) if out else None)
+        piles = []
+        if files := listed(images):
+            pile = dataclasses.replace(Dataset.of_files(files), levels=self._manifest.pixel_levels)
+            piles.append(pile.grouped())
+        version, held_back = shrink(
+            self._version, piles, to, steps, folder, default_cache_dir(), force
+        )
+        if held_back:
+            _LOG.warning("%s is not served: %s.", version, held_back)
+        return ExportedModel(version)
+
     def _grouped(self, files: Mapping[str, ImageLike], lesson: Lesson, groups: Examples) -> Dataset:
         name_of_image = {d: name for name, digests in lesson.examples.items() for d in digests}
         group_of = {digest: group for group, digests in groups.items() for digest in digests}
@@ -270,8 +299,9 @@ class ExportedModel:
         thumbnails = [shown.thumbnail(row) for row in range(len(shown))]
         if manifest.run.get("kept_examples") != 0:
             gallery = self._version.gallery(cache_dir)
-            contents = {digest: shown.read(row) for row, digest in enumerate(digests)}
-            gallery.keep_pixels(contents, manifest.image_size, manifest.pixel_levels)
+            gallery.keep_pixels(
+                shown.digests, shown.read, manifest.image_size, manifest.pixel_levels
+            )
             gallery.add(
                 digests, [Path(name).name for name in shown.file_names], thumbnails.__getitem__
             )

@@ -1,7 +1,7 @@
 """Pictures of training images, in the owner's cache. No export holds any.
 
-Thumbnails are shown beside new images that resemble them. A lesson's examples are also kept as the
-model saw them, so that a model which sees differently can be taught them again.
+Thumbnails are shown beside new images that resemble them. The images are also kept as the model saw
+them, to teach a lesson again to a model that sees differently, and to score a student.
 """
 
 import dataclasses
@@ -17,7 +17,8 @@ from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import load_image
 
 _NAME_BYTES, _THUMBNAIL_BYTES = 512, 15_872
-_PIXELS_AT_ONCE = 256
+_PIXELS_AT_ONCE = 64
+USUAL_KEPT_IMAGES = 500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,16 +62,23 @@ class Gallery:
         names = [example.name for example in examples]
         self.add(list(found), names, lambda row: examples[row].thumbnail)
 
-    def keep_pixels(self, contents: dict[str, bytes], size: int, levels: Levels | None) -> None:
-        cache, digests = self._pixels(size, levels), np.array(list(contents))
-        new = digests[cache.lacks(digests)]
-        for start in range(0, len(new), _PIXELS_AT_ONCE):
-            batch = new[start : start + _PIXELS_AT_ONCE]
-            pixels = [load_image(contents[digest], size, levels) for digest in batch]
-            cache.add(batch, {"pixels": np.stack(pixels)})
+    def keep_pixels(
+        self, digests: np.ndarray, read: Callable[[int], bytes], size: int, levels: Levels | None
+    ) -> None:
+        """`read(row)` gives the file of `digests[row]`."""
 
-    def has_pixels(self, digests: Sequence[str], size: int, levels: Levels | None) -> bool:
-        return not self._pixels(size, levels).lacks(digests).any()
+        def load(row: int) -> np.ndarray:
+            return load_image(read(row), size, levels)
+
+        cache = self._pixels(size, levels)
+        new = np.flatnonzero(cache.lacks(digests)).tolist()
+        for start in range(0, len(new), _PIXELS_AT_ONCE):
+            rows = new[start : start + _PIXELS_AT_ONCE]
+            pixels = list(parallel.in_order(load, rows, parallel.worker_count()))
+            cache.add(digests[rows], {"pixels": np.stack(pixels)})
+
+    def have_pixels(self, digests: Sequence[str], size: int, levels: Levels | None) -> np.ndarray:
+        return ~self._pixels(size, levels).lacks(digests)
 
     def pixels(self, digests: Sequence[str], size: int, levels: Levels | None) -> np.ndarray | None:
         """Returns the stored pixels, or None if any image's are missing."""

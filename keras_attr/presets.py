@@ -49,6 +49,7 @@ PRESETS = {
 }
 DEFAULT_BACKBONE = "dinov2-small"
 READER = "siglip2-base"  # It reads words.
+MOBILENET = "hf://timm/mobilenetv3_small_100.lamb_in1k@76b303ec28c466e9df37f4745dfb7aef20ab87ae"
 BUILT_IN = (*PRESETS, "convnet", "alexnet")
 CHOICES = f"Backbones: {', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset."
 

@@ -76,7 +76,8 @@ def can_teach_again(current: Version, cache_dir: Path) -> bool:
     """Whether the cache has its lessons' examples, which a model with other backbones needs."""
     images, manifest = current.support.images, current.manifest
     digests = images.digests[images.taught].tolist()
-    return Gallery(cache_dir).has_pixels(digests, manifest.image_size, manifest.pixel_levels)
+    kept = Gallery(cache_dir).have_pixels(digests, manifest.image_size, manifest.pixel_levels)
+    return bool(kept.all())
 
 
 def _warn_of_lost_lessons(folder: Path, current: Version | None) -> None:

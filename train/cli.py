@@ -11,6 +11,7 @@ COMMANDS = {
     "run": "make a model from images, score it and export it",
     "predict": "say what images show",
     "teach": "add, replace or remove classes, without training",
+    "shrink": "teach a smaller and quicker model, from a pile of images",
     "evaluate": "score a model on labelled images",
     "compare": "score two versions of a model on the same images",
     "export": "write a model for phones, ONNX Runtime, a web page or a container",

@@ -115,10 +115,15 @@ def on_one_blas_thread(function: Callable[_Arguments, _Result]) -> Callable[_Arg
 
 
 def cross_validate(
-    fit: Fit[Predictions], rows: np.ndarray, groups: np.ndarray, seed: int = 0
+    fit: Fit[Predictions],
+    rows: np.ndarray,
+    groups: np.ndarray,
+    seed: int = 0,
+    given: Sequence[Fold] = (),
 ) -> Evaluation[Predictions] | None:
     """Tunes `fit` and returns its out-of-fold evaluation, or None if nothing can be held out."""
-    dealt = fit.make_folds(rows, groups, seed)
+    dealt = fit.make_folds(rows, groups, seed)  # This also tells the fit its groups.
+    dealt = list(given) or dealt
     folds = enough_of(dealt)
     predictions = fit.tune(folds)
     return None if predictions is None else _evaluated(fit, predictions, folds, groups, len(dealt))

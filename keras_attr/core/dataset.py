@@ -14,6 +14,7 @@ from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.core.model import Encoded, FeaturePipeline
 from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.errors import UnreadableImage, UsageError
+from keras_attr.evaluation.folds import Fold
 from keras_attr.gallery import Example
 from keras_attr.heads.class_vectors import Row
 from keras_attr.heads.embedding import Views, take
@@ -30,6 +31,7 @@ class Dataset:
 
     Attributes:
         train, test: rows. The test rows are scored, and choose nothing.
+        folds: to cross-validate on, if they are not to be dealt from `train`.
         read: gives a row's file. Images that are known only by their `views` have none.
         doubtful_groups: wider groups that may or may not be right. The lower score stands.
         weights: how much each image counts, if that differs.
@@ -45,6 +47,7 @@ class Dataset:
     groups: np.ndarray
     train: np.ndarray
     test: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+    folds: Sequence[Fold] = ()
     read: Callable[[int], bytes] = bytes
     views: Views | None = None
     file_names: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, object))
@@ -137,6 +140,7 @@ class Dataset:
             groups=self.groups[rows],
             train=np.flatnonzero(np.isin(rows, self.train)),
             test=np.flatnonzero(np.isin(rows, self.test)),
+            folds=(),
             read=lambda row: self.read(int(rows[row])),
             views=self.views and take(self.views, rows),
             file_names=self.file_names[rows] if len(self.file_names) else self.file_names,
@@ -154,6 +158,11 @@ class Dataset:
 
     def thumbnail(self, row: int) -> bytes:
         return thumbnail(self.read(row), levels=self.levels)
+
+    def thumbnails(self) -> dict[str, bytes]:
+        """Every image's, by its digest."""
+        pictures = parallel.in_order(self.thumbnail, range(len(self)), parallel.worker_count())
+        return dict(zip(self.digests.tolist(), pictures, strict=True))
 
     def example(self, row: int, label: str | None = None) -> Example:
         return Example(self.file_names[row], label or self.labels.text(row), self.thumbnail(row))

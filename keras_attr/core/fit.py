@@ -71,7 +71,7 @@ def _cross_validated(
     """Returns the evaluation and its groups. Doubtful groups are used if they score worse."""
     doubtful = dataset.doubtful_groups
     together = doubtful and cross_validate(method, dataset.train, doubtful.groups, seed)
-    apart = cross_validate(method, dataset.train, dataset.groups, seed)
+    apart = cross_validate(method, dataset.train, dataset.groups, seed, dataset.folds)
     if not (doubtful and together and together.expected and apart and apart.expected):
         return apart, dataset.groups
     notes.append(

@@ -154,8 +154,8 @@ def copies_by_views(views: Views, groups: np.ndarray, known: int) -> list[tuple[
     for names in (views, [name for name in _UNTURNED_VIEWS if name in views]):
         scaled = Blender({name: views[name] for name in names}).scaled
         lengths = np.square(scaled).sum(axis=1)
-        for row in range(known, len(groups)):
-            distances = lengths + lengths[row] - 2 * scaled @ scaled[row]
+        for row, products in enumerate(scaled[known:] @ scaled.T, known):
+            distances = lengths + lengths[row] - 2 * products
             original = int(distances[:known].argmin())
             others = distances[(groups != groups[row]) & (groups != groups[original])]
             is_apart = len(others) and distances[original] < _COPY_RATIO * others.min()

@@ -81,7 +81,8 @@ class Kind(abc.ABC):
         outputs: of an answer, beside `review`, `unknown` and `unknown_score`.
         keras_output: the one that calling its `model.keras` gives.
         top_k: how many labels an answer lists by default. None lists all, in a fixed order.
-        climbs: whether the recipes `tuned` and `accurate` may add their steps to its fit.
+        climbs: whether the recipes `tuned` and `accurate` may add their steps to its fit. Such a
+            fit works on any views, so its models can also be shrunk.
         wording: for an answer without labels, a title and a sentence, with outputs in braces.
         metric_names: by key of its results.
     """
@@ -120,6 +121,14 @@ class Kind(abc.ABC):
     def targets(self, dataset: Dataset, settings: Any) -> np.ndarray:
         """Returns the labels as `[N, K]`, for tuning a backbone on."""
         return dataset.labels.as_tags().values
+
+    def recipe_of(self, state: FittedState, names: Sequence[str], cache_dir: Path) -> FitRecipe:
+        """Returns the recipe that fits a model's `names` again, from its support set."""
+        return FitRecipe(embedder=state.embedder, policy=state.head.policy)
+
+    def as_labels(self, answer: Answer, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+        """Turns the answer of a head with these `names` into the values of `wanted` labels."""
+        return np.array(list(map(wanted.index, names)))[answer["probabilities"].argmax(axis=1)]
 
     @abc.abstractmethod
     def make_fit(self, training: Training) -> Fit[Any]: ...

@@ -133,7 +133,7 @@ class Lesson:
         # What only a lesson had added cannot come back with the data.
         removed += [name for name in self.remove if is_from_data(name, taught)]
         if self.policy:
-            state = state.with_head(policy=self.policy.renewed(None, np.zeros(0)))
+            state = state.with_head(policy=self.policy.unproven())
         return state.with_support(
             attributes=attributes | dict(self.attributes),
             descriptions=descriptions | dict(self.described),

@@ -28,6 +28,7 @@ from keras_attr.errors import UsageError
 from keras_attr.evaluation.expected import Expected
 from keras_attr.exported_model import ExportedModel
 from keras_attr.features.encoder import Encoder
+from keras_attr.gallery import USUAL_KEPT_IMAGES, Gallery
 from keras_attr.heads.embedding import Views
 from keras_attr.kinds import KINDS
 from keras_attr.label_cells import class_names
@@ -36,6 +37,7 @@ from keras_attr.preprocessing.files import ImageLike, check_not_blank, shared_le
 from keras_attr.preprocessing.sources import Images, listed
 from keras_attr.publishing import publish
 from keras_attr.recipes import RECIPES, steps_of
+from keras_attr.rows import thinned
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version
@@ -214,8 +216,12 @@ class ImageEstimator(BaseEstimator):
 
     def _keep(self, model: Model, dataset: Dataset, expected: Expected | None) -> None:
         support = model.state.support
-        rows = np.flatnonzero(np.isin(dataset.digests, support.images.digests)).tolist()
-        support = support.with_light({dataset.digests[row]: dataset.thumbnail(row) for row in rows})
+        rows = np.flatnonzero(np.isin(dataset.digests, support.images.digests))
+        support = support.with_light(dataset.take(rows).thumbnails())
+        if model.state.embedder.details:  # `shrink` scores a student on these.
+            pipeline, kept = model.pipeline, dataset.take(thinned(rows, USUAL_KEPT_IMAGES))
+            gallery = Gallery(pipeline.backbone.cache_dir)
+            gallery.keep_pixels(kept.digests, kept.read, pipeline.side, pipeline.levels)
         self.model_ = Model(model.pipeline, dataclasses.replace(model.state, support=support))
         self.expected_ = expected
         policy = model.state.head.policy

@@ -154,6 +154,10 @@ class Policy:
         obstacle = "this change could not be scored. Add its images to the folder, and run again"
         return dataclasses.replace(self, answered=None, obstacle=obstacle)
 
+    def unproven(self) -> "Policy":
+        """Returns a copy that promises nothing, for a model that no labelled image has scored."""
+        return self.renewed(None, np.zeros(0))
+
     def sentence(self) -> str | None:
         if not self.min_accuracy:
             return None

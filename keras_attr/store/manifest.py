@@ -38,6 +38,8 @@ class Manifest(HeadMetadata):
     copy_of: int | None = None  # The version that this one brought back.
     held_back: str | None = None  # Why it was not served.
     answers_only: bool = False  # A copy for handing on, with no record of the training images.
+    teacher: str | None = None  # The name of the model that this one was shrunk from.
+    report: list[str] = dataclasses.field(default_factory=list)  # What shrinking lost and gained.
 
     # What runs it. An older format has no `encoders`, and may have `litert_stages`.
     encoders: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
@@ -114,7 +116,9 @@ class Manifest(HeadMetadata):
         """Returns a copy without the data's name and hashes, and without any local path."""
         run = {key: value for key, value in self.run.items() if key in _RUN_FACTS_TO_HAND_ON}
         encoders = {role: facts | {"origin": None} for role, facts in self.encoders.items()}
-        return dataclasses.replace(self, run=run, encoders=encoders, answers_only=True)
+        return dataclasses.replace(
+            self, run=run, encoders=encoders, answers_only=True, teacher=self.teacher and "teacher"
+        )
 
     def write(self, version: Path) -> None:
         """Call it once all other files are there, since it writes their checksums too."""

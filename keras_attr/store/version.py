@@ -47,6 +47,11 @@ class Version:
             next(self.runtime("auto").run("scores", [b""]))
 
     def require_teachable(self) -> None:
+        if self.manifest.teacher:
+            raise UsageError(
+                f"{self.path} is a student, and lessons go to its teacher. Teach "
+                f"{self.manifest.teacher}, and shrink that again."
+            )
         if self.manifest.answers_only:
             raise UsageError(
                 f"{self.path} holds only what answering needs, so it cannot be taught. Teach the "

@@ -1,19 +1,18 @@
 """Trains adapters on some rows of a data set, from stored tokens of cropped copies."""
 
-import functools
 from collections.abc import Callable, Mapping
 
 import keras
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from keras_attr import parallel
 from keras_attr._types import Tensor
 from keras_attr.backbones import load_backbone
 from keras_attr.core.dataset import Dataset
-from keras_attr.core.labels import UNKNOWN
+from keras_attr.core.labels import UNKNOWN, LabelType
 from keras_attr.losses import MaskedMultilabelLoss
+from keras_attr.preprocessing.cropping import random_crop
 from keras_attr.preprocessing.files import load_image
 from keras_attr.progress import progress_bar
 from keras_attr.rows import floats, unit_rows
@@ -22,9 +21,26 @@ from keras_attr.tuning.adapters import AdaptedBlocks, early_tokens
 _BATCH, _STEPS_AN_EPOCH = 16, 10
 _LEARNING_RATE = 2e-3
 _COPIES, _MOST_COPIES_IN_ALL = 6, 1500
-_LEAST_SIDE, _MOST_DEGREES = 0.7, 10  # Of a crop. Nothing is mirrored, since signs have sides.
 _PATCHES_KEPT = 0.5  # In training, which halves its time.
 _LOGIT_SCALE = 8.0
+
+
+def loss_for(labels: LabelType) -> keras.losses.Loss:
+    """The loss between a network's outputs and `Kind.targets`."""
+    if labels == "numbers":
+        return keras.losses.MeanSquaredError()
+    if labels == "tags":
+        return MaskedMultilabelLoss()
+    return keras.losses.CategoricalCrossentropy(from_logits=True)
+
+
+def warm_adam(learning_rate: float, steps: int) -> keras.optimizers.Adam:
+    """Its rate rises for a tenth of the steps, and then falls to zero along a cosine."""
+    warmup = max(steps // 10, 1)
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - warmup, warmup_target=learning_rate, warmup_steps=warmup
+    )
+    return keras.optimizers.Adam(rate)
 
 
 class AdapterTraining:
@@ -60,11 +76,8 @@ class AdapterTraining:
         model, steps = self._model, epochs * _STEPS_AN_EPOCH
         model.restart(self._seed)
         self._start_head(rows)
-        warmup = max(steps // 10, 1)
-        rate = keras.optimizers.schedules.CosineDecay(
-            0.0, steps - warmup, warmup_target=_LEARNING_RATE, warmup_steps=warmup
-        )
-        model.compile(keras.optimizers.Adam(rate), self._loss(), jit_compile=True)
+        loss = loss_for(self._dataset.labels.kind)
+        model.compile(warm_adam(_LEARNING_RATE, steps), loss, jit_compile=True)
         with progress_bar("tune", steps, "step") as bar:
             reporter = keras.callbacks.LambdaCallback(
                 on_epoch_end=lambda epoch, logs: log(logs, (epoch + 1) * _STEPS_AN_EPOCH),
@@ -77,21 +90,10 @@ class AdapterTraining:
 
     def _copy(self, number: int) -> np.ndarray:
         """The first copy of each image is the image itself."""
-        dataset, size = self._dataset, self._size
-        read = functools.partial(
-            load_image, dataset.read(self._rows[number]), levels=dataset.levels
-        )
-        if number < len(dataset.train):
-            return read(size)
-        rng, whole = np.random.default_rng([self._seed, number]), round(size / _LEAST_SIDE)
-        picture = Image.fromarray(read(whole))
-        angle = rng.uniform(-_MOST_DEGREES, _MOST_DEGREES)
-        picture = picture.rotate(
-            angle, Image.Resampling.BILINEAR, fillcolor=picture.getpixel((0, 0))
-        )
-        sides = rng.uniform(size, whole, 2)
-        corner = rng.uniform(0, whole - sides)
-        return np.asarray(picture.resize((size, size), box=(*corner, *(corner + sides))))
+        content, levels = self._dataset.read(self._rows[number]), self._dataset.levels
+        if number < len(self._dataset.train):
+            return load_image(content, self._size, levels)
+        return random_crop(content, self._size, levels, np.random.default_rng([self._seed, number]))
 
     def _start_head(self, rows: np.ndarray) -> None:
         """Starts from ridge regression. A random head would first wreck the features."""
@@ -106,13 +108,6 @@ class AdapterTraining:
             bias = bias - _LOGIT_SCALE / 2
         self._model.centre.assign(centre)
         self._model.head.set_weights([kernel, bias])
-
-    def _loss(self) -> keras.losses.Loss:
-        if self._is_whole:
-            return keras.losses.MeanSquaredError()
-        if self._dataset.labels.kind == "tags":
-            return MaskedMultilabelLoss()
-        return keras.losses.CategoricalCrossentropy(from_logits=True)
 
     def _batches(self, rows: np.ndarray, steps: int) -> tf.data.Dataset:
         """Draws each class equally often."""

@@ -1,9 +1,10 @@
 """Texts to vectors that can be compared with SigLIP's summary of an image."""
 
+import contextlib
 import functools
 import logging
 import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import safetensors
 
 from keras_attr import parallel, presets
-from keras_attr.errors import UsageError
+from keras_attr.errors import NoNetwork, UsageError
 from keras_attr.features.cache import FeatureCache, features_folder
 from keras_attr.features.encoder import identity_of
 from keras_attr.features.onnx_engine import GRAPH, OnnxEngine, cached_graph
@@ -29,6 +30,17 @@ _LOG = logging.getLogger(__name__)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _FIRST_TOKENIZER, _SECOND_TOKENIZER = "spiece.model", "tokenizer.model"
 _VOCABULARY = "text_model.embeddings.token_embedding.weight"
+
+
+@contextlib.contextmanager
+def going_on_offline(needs_words: bool = False) -> Iterator[None]:
+    """Leaves the block if SigLIP cannot be downloaded, where examples are enough without words."""
+    try:
+        yield
+    except NoNetwork as error:
+        if needs_words:
+            raise
+        _LOG.info("The names are not read: %s", error)
 
 
 class TextEncoder:

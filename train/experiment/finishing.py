@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from input_pipelines.for_fitting import dataset_of
-from keras_attr import parallel
 from keras_attr.core.model import Model
 from keras_attr.evaluation.policy import Policy
 from keras_attr.export.keras_file import write_keras_file
@@ -68,23 +67,22 @@ def finish(context: RunContext[Recipe], config: Config, data: Data, outcome: Out
 def _with_thumbnails_kept(
     context: RunContext[Recipe], identity: str, data: Data, model: Model
 ) -> Model:
-    """Caches thumbnails for `--explain`, and returns the model with their light and focus."""
+    """Caches pictures for `--explain` and `shrink`. The model gets their light and focus."""
     support, gallery = model.state.support, Gallery(context.request.cache, identity)
-    thumbnails: dict[str, bytes] = {}
+    pipeline, thumbnails = model.pipeline, dict[str, bytes]()
     shown = thinned(support.images.digests, max(context.recipe.kept_examples, 1))
     for images in (data.target, *data.sources):
         in_support = np.isin(images.digests.astype(str), support.images.digests)
         subset = images.take(np.flatnonzero(in_support))
-        pictures = parallel.in_order(
-            dataset_of(subset).thumbnail, range(len(subset)), parallel.worker_count()
-        )
-        thumbnails |= dict(zip(subset.digests, pictures, strict=True))
+        thumbnails |= dataset_of(subset).thumbnails()
         if context.recipe.kept_examples:
             subset = subset.take(np.flatnonzero(np.isin(subset.digests.astype(str), shown)))
             jpegs = [thumbnails[digest] for digest in subset.digests]
             gallery.add(list(subset.digests), list(subset.images), jpegs.__getitem__)
+            if model.state.embedder.details:  # Only such a model can score its student.
+                gallery.keep_pixels(subset.digests, subset.read, pipeline.side, pipeline.levels)
     state = dataclasses.replace(model.state, support=support.with_light(thumbnails))
-    return Model(model.pipeline, state)
+    return Model(pipeline, state)
 
 
 def _results(

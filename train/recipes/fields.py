@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
 from keras_attr.errors import InputError
+from keras_attr.gallery import USUAL_KEPT_IMAGES
 from train.recipes.values import checked, within
 
 
@@ -33,7 +34,7 @@ class Recipe:
     reader: str = "siglip-base"
     second_backbone: bool = False
     adapter_epochs: int = within(0, 0, 1000)
-    kept_examples: int = within(500, 0, 100_000)
+    kept_examples: int = within(USUAL_KEPT_IMAGES, 0, 100_000)
 
     def __post_init__(self) -> None:
         kinds = typing.get_type_hints(type(self))

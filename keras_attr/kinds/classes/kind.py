@@ -16,7 +16,7 @@ from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import add_evidence, add_named, add_parts, add_suspects, add_trade_off
 from keras_attr.core.support_set import SupportSet
-from keras_attr.core.training import Training
+from keras_attr.core.training import FitRecipe, Texts, Training
 from keras_attr.errors import UsageError
 from keras_attr.features.stored import joined
 from keras_attr.heads.class_table import ClassTable
@@ -51,6 +51,16 @@ class ClassKind(Kind):
 
     def text_vectors(self, encoder: TextEncoder, names: Sequence[str]) -> np.ndarray | None:
         return encoder.class_vectors(names, {})
+
+    def recipe_of(self, state: FittedState, names: Sequence[str], cache_dir: Path) -> FitRecipe:
+        head, texts = state.head, None
+        assert isinstance(head, Classes)
+        if head.text_fusion:
+            texts = Texts(head.names, head.visual_and_text_vectors()[1], head.text_fusion)
+        shares = tuple(state.support.summary_shares) or SUMMARY_SHARES
+        settings = Settings(shares, allows_kernel=head.kernel_scores is not None)
+        recipe = super().recipe_of(state, names, cache_dir)
+        return dataclasses.replace(recipe, texts=texts, settings=settings)
 
     def make_fit(self, training: Training) -> Fit[Any]:
         dataset, recipe, views = training.dataset, training.recipe, training.views

@@ -1,7 +1,6 @@
 """Teaches a model of classes. Where it keeps all its images' views, that is fitting it again."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +11,13 @@ from keras_attr.core.kind import Kind
 from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
-from keras_attr.core.training import FitRecipe, Texts
-from keras_attr.errors import NoNetwork, UsageError
+from keras_attr.errors import UsageError
 from keras_attr.evaluation.gate import Change, Record
 from keras_attr.heads.embedding import take
 from keras_attr.kinds.classes.editing import ClassEditor
 from keras_attr.kinds.classes.head import Classes
 from keras_attr.rows import floats, unit_rows
-from keras_attr.words.text_encoder import TextEncoder
-
-_LOG = logging.getLogger(__name__)
+from keras_attr.words.text_encoder import TextEncoder, going_on_offline
 
 
 def teach_classes(
@@ -49,38 +45,26 @@ def teach_classes(
 
     def texts_of(names: list[str]) -> np.ndarray:
         assert head.text_fusion
-        try:
+        with going_on_offline(needs_words=bool(lesson.described)):
             encoder = TextEncoder(head.text_fusion.reader, cache_dir)
             return encoder.class_vectors(names, lesson.described)
-        except NoNetwork as error:
-            if lesson.described:
-                raise
-            # Examples are enough. The mean text speaks neither for nor against a class.
-            _LOG.info("The new names are not read: %s", error)
-            mean = unit_rows(head.visual_and_text_vectors()[1].mean(axis=0))
-            return np.tile(mean, (len(names), 1))
+        # The mean text speaks neither for nor against a class.
+        return np.tile(unit_rows(head.visual_and_text_vectors()[1].mean(axis=0)), (len(names), 1))
 
     editor.read(lesson.described, texts_of)
     edited = editor.finish()
     if support.summary_shares and len(support.images) and (editor.changes or lesson.policy):
-        return _refitted(kind, FittedState(state.embedder, edited, support), edited, editor.changes)
+        state = FittedState(state.embedder, edited, support)
+        return _refitted(state, edited, kind, cache_dir)._replace(changes=editor.changes)
     if editor.changes:
         edited = dataclasses.replace(edited, policy=edited.policy.withdrawn())
     taught = FittedState(state.embedder, edited, support)
     return Taught(taught, editor.changes, change=_change_on_support(state, taught))
 
 
-def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str]) -> Taught:
+def _refitted(state: FittedState, edited: Classes, kind: Kind, cache_dir: Path) -> Taught:
     """Fits the model again on its support set, with the classes and words of `edited`."""
-    texts = (
-        Texts(edited.names, edited.visual_and_text_vectors()[1], edited.text_fusion)
-        if edited.text_fusion
-        else None
-    )
-    settings = kind.settings(tuple(state.support.summary_shares), edited.kernel_scores is not None)
-    recipe = FitRecipe(
-        embedder=state.embedder, policy=edited.policy, texts=texts, settings=settings
-    )
+    recipe = kind.recipe_of(state, edited.names, cache_dir)
     result = fit(Dataset.of_support(state.support, edited.names), kind, recipe)
     record = result.state.support.record
     refitted = dataclasses.replace(result.state, support=state.support)
@@ -88,7 +72,7 @@ def _refitted(kind: Kind, state: FittedState, edited: Classes, changes: list[str
     if edited.scene:  # Only both backbones together tell a whole photograph from a box.
         refitted = refitted.with_head(first_opinion=edited.first_opinion)
     change = Change.between(state.support.record, record)
-    return Taught(refitted.with_support(record=record), changes, result.expected, change)
+    return Taught(refitted.with_support(record=record), [], result.expected, change)
 
 
 def _change_on_support(before: FittedState, after: FittedState) -> Change | None:

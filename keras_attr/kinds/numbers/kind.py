@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from keras_attr._types import Answer
 from keras_attr.answers import Prediction
 from keras_attr.core.cross_validation import FitResult
 from keras_attr.core.dataset import Dataset
@@ -82,6 +83,14 @@ class NumberKind(Kind):
         known = np.sort(numbers[dataset.train])
         return 3 * (np.searchsorted(known, numbers)[:, None] / len(known) - 0.5)
 
+    def recipe_of(self, state: FittedState, names: Sequence[str], cache_dir: Path) -> FitRecipe:
+        return FitRecipe(
+            embedder=state.embedder, settings=Settings(**state.head.metadata().settings)
+        )
+
+    def as_labels(self, answer: Answer, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+        return answer["value"].astype(np.float64)
+
     def make_fit(self, training: Training) -> NumberFit:
         return NumberFit(training)
 
@@ -151,7 +160,7 @@ class NumberKind(Kind):
             number_in(name)
 
     def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
-        return teach_numbers(self, state, lesson, embed)
+        return teach_numbers(self, state, lesson, embed, cache_dir)
 
 
 def _gathered(

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from keras_attr.core.kind import Kind
 from keras_attr.core.lesson import MORE_EXAMPLES, Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
-from keras_attr.core.training import FitRecipe
 from keras_attr.errors import UsageError
 from keras_attr.evaluation.gate import Change, Record
 from keras_attr.heads.embedding import Dense
@@ -22,7 +22,9 @@ from keras_attr.kinds.numbers.head import Numbers, errors
 from keras_attr.names import counted
 
 
-def teach_numbers(kind: Kind, state: FittedState, lesson: Lesson, embed: Embed) -> Taught:
+def teach_numbers(
+    kind: Kind, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path
+) -> Taught:
     support, head = state.support, state.head
     assert isinstance(head, Numbers)
     given = {
@@ -46,7 +48,7 @@ def teach_numbers(kind: Kind, state: FittedState, lesson: Lesson, embed: Embed) 
         )
         return Taught(corrected, changes, change=change)
 
-    recipe = FitRecipe(embedder=state.embedder, settings=kind.settings(head.period))
+    recipe = kind.recipe_of(state, head.names, cache_dir)
     result = fit(Dataset.of_support(support, head.names), kind, recipe)
     record = result.state.support.record
     refitted = dataclasses.replace(result.state, support=support).with_head(taught=taught)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_attr._types import Answer
 from keras_attr.answers import Prediction
 from keras_attr.core.cross_validation import Fit, FitResult
 from keras_attr.core.head import HeadMetadata
@@ -16,7 +17,7 @@ from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.report import add_evidence, add_named, add_suspects, add_trade_off
 from keras_attr.core.support_set import SupportSet
-from keras_attr.core.training import Training
+from keras_attr.core.training import FitRecipe, Texts, Training
 from keras_attr.heads.blending import Blender
 from keras_attr.heads.embedding import READING
 from keras_attr.heads.evidence import named_shares
@@ -25,7 +26,7 @@ from keras_attr.kinds.tags.head import TagAnswers, Tags
 from keras_attr.kinds.tags.lesson import teach_tags
 from keras_attr.kinds.tags.report import add_tag_mistakes, add_tag_scores, score_tags
 from keras_attr.kinds.tags.ridge import RIDGE
-from keras_attr.kinds.tags.words import TagWords, unfitted_tags
+from keras_attr.kinds.tags.words import TagWords, directions_of, unfitted_tags
 from keras_attr.names import name_key
 from keras_attr.reporting.findings import Findings
 from keras_attr.words.text_encoder import TextEncoder
@@ -45,6 +46,17 @@ class TagKind(Kind):
 
     def text_vectors(self, encoder: TextEncoder, names: Sequence[str]) -> np.ndarray | None:
         return encoder.tag_directions(names, {})
+
+    def recipe_of(self, state: FittedState, names: Sequence[str], cache_dir: Path) -> FitRecipe:
+        fusion, texts = state.head.text_fusion, None
+        if fusion:
+            texts = Texts(list(names), directions_of(state, names, cache_dir), fusion)
+        return dataclasses.replace(super().recipe_of(state, names, cache_dir), texts=texts)
+
+    def as_labels(self, answer: Answer, names: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+        by_name = dict(zip(names, answer["present"].T, strict=True))
+        absent = np.zeros(len(answer["present"]), bool)
+        return np.column_stack([by_name.get(name, absent) for name in wanted]).astype(np.int8)
 
     def make_fit(self, training: Training) -> Fit[Any]:
         labels, texts, embedder = training.dataset.labels, training.recipe.texts, training.embedder

@@ -1,7 +1,6 @@
 """Teaches a model of tags, or of several label columns."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,16 +13,12 @@ from keras_attr.core.labels import UNKNOWN
 from keras_attr.core.lesson import Embed, Lesson, Taught
 from keras_attr.core.model import FittedState
 from keras_attr.core.support_set import SupportImages, SupportSet
-from keras_attr.core.training import FitRecipe, Texts
-from keras_attr.errors import NoNetwork, UsageError, first_few
+from keras_attr.errors import UsageError, first_few
 from keras_attr.evaluation.gate import Change
 from keras_attr.kinds.tags.fit import FEWEST_IMAGES
 from keras_attr.kinds.tags.head import Tags
-from keras_attr.kinds.tags.words import unfitted_tags
+from keras_attr.kinds.tags.words import directions_of, unfitted_tags
 from keras_attr.names import counted, name_key
-from keras_attr.words.text_encoder import TextEncoder
-
-_LOG = logging.getLogger(__name__)
 
 
 def teach_tags(
@@ -55,23 +50,15 @@ def teach_tags(
         if has_labels[name] and (renews or name in touched or columns.get(name) in questions)
     ]
     named = [name for name in names if name in touched and name not in labelled]
-
-    def directions(some: list[str]) -> np.ndarray:
-        assert head.text_fusion
-        try:
-            encoder = TextEncoder(head.text_fusion.reader, cache_dir)
-            return encoder.tag_directions(some, support.descriptions)
-        except NoNetwork as error:
-            if lesson.described:
-                raise
-            _LOG.info("The tags' names are not read: %s", error)
-            return np.zeros((len(some), head.text_fusion.width), np.float32)
+    if lesson.described:  # Without a network, this lesson cannot go on.
+        directions_of(state, list(lesson.described), cache_dir, needs_words=True)
 
     new = head.only([name for name in staying if name not in (*labelled, *named)])
     new = dataclasses.replace(new, policy=head.policy.withdrawn())
     if named:
         width, length = head.kernel.shape[1], state.embedder.reading_length
-        new = new.joined(unfitted_tags(named, directions(named), width, length))
+        directions = directions_of(state, named, cache_dir)
+        new = new.joined(unfitted_tags(named, directions, width, length))
     support = dataclasses.replace(support.having_seen(images.digests), images=images)
     expected, change = None, None
     if labelled:
@@ -81,11 +68,7 @@ def teach_tags(
         )
         dataset = dataclasses.replace(dataset, columns=[columns[n] for n in labelled if columns])
         _check_enough(dataset, has_words=bool(head.text_fusion))
-        texts = (
-            Texts(labelled, directions(labelled), head.text_fusion) if head.text_fusion else None
-        )
-        recipe = FitRecipe(embedder=state.embedder, policy=head.policy, texts=texts)
-        result = fit(dataset, kind, recipe)
+        result = fit(dataset, kind, kind.recipe_of(state, labelled, cache_dir))
         fitted, record, expected = result.state.head, result.state.support.record, result.expected
         assert isinstance(fitted, Tags)
         new = dataclasses.replace(

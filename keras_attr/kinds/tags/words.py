@@ -2,11 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from keras_attr.core.model import FittedState
 from keras_attr.kinds.tags.head import Tags
 from keras_attr.rows import unit_rows
+from keras_attr.words.text_encoder import TextEncoder, going_on_offline
 
 _SHARPNESS, _THRESHOLD = 100.0, 0.02
 # How much the expectation that words fit their tag counts, where the labels count 1.
@@ -48,6 +51,18 @@ class TagWords:
         expected = np.sqrt(targets.var(axis=0) + 1 / (len(targets) + 2))
         slopes = ((measured + _EXPECTATIONS_SAY * expected) / (1 + _EXPECTATIONS_SAY)).clip(0)
         return np.pad(directions.T * slopes / spread, ((features.shape[1] - width, 0), (0, 0)))
+
+
+def directions_of(
+    state: FittedState, names: Sequence[str], cache_dir: Path, needs_words: bool = False
+) -> np.ndarray:
+    """Reads the tags as this model does. Without a network they say nothing, if that will do."""
+    fusion = state.head.text_fusion
+    assert fusion
+    with going_on_offline(needs_words):
+        encoder = TextEncoder(fusion.reader, cache_dir)
+        return encoder.tag_directions(names, state.support.descriptions)
+    return np.zeros((len(names), fusion.width), np.float32)
 
 
 def attend(targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
