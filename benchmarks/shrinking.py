@@ -25,8 +25,9 @@ def scores_of(model: keras_attr.ExportedModel, images: sets.Images, test: np.nda
     predictions = model.predict(images.files(test), progress=False)
     guesses = np.array([images.names.index(found.labels[0]) for found in predictions])
     strangers = model.predict(sets.classified("land_use").paths[::4][:_STRANGERS], progress=False)
-    return {
-        "accuracy": class_average_accuracy(images.labels[test], guesses),
+    accuracy = class_average_accuracy(images.labels[test], guesses)
+    return harness.expectation(ImageClassifier.load(model.path), accuracy) | {
+        "accuracy": accuracy,
         "unknown": 100 * float(np.mean([found.unknown for found in predictions])),
         "strangers unknown": 100 * float(np.mean([found.unknown for found in strangers])),
     }

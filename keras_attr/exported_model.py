@@ -277,9 +277,7 @@ class ExportedModel:
         if files := listed(images):
             pile = dataclasses.replace(Dataset.of_files(files), levels=self._manifest.pixel_levels)
             piles.append(pile.grouped())
-        version, held_back = shrink(
-            self._version, piles, to, steps, folder, default_cache_dir(), force
-        )
+        version, held_back = shrink(self._version, piles, to, steps, folder, force)
         if held_back:
             _LOG.warning("%s is not served: %s.", version, held_back)
         return ExportedModel(version)

@@ -12,7 +12,6 @@ from input_pipelines.folders.indexing import index_pile
 from input_pipelines.for_fitting import dataset_of
 from input_pipelines.summary import warn_of_left_out
 from keras_attr.exported_model import load
-from keras_attr.features.cache import default_cache_dir
 from keras_attr.names import printable
 from keras_attr.shrinking.shrink import SIZES, folder_for, shrink
 from keras_attr.shrinking.tiny import USUAL_STEPS
@@ -41,10 +40,7 @@ def _shrink(flags: argparse.Namespace) -> None:
     for index in list(map(index_pile, flags.piles)):
         warn_of_left_out(images := open_images(index))
         piles.append(dataset_of(images))
-    cache_dir = default_cache_dir()
-    student = load(
-        shrink(teacher, piles, flags.to, flags.steps, folder, cache_dir, flags.force).version
-    )
+    student = load(shrink(teacher, piles, flags.to, flags.steps, folder, flags.force).version)
     warning = student.warning and f"WARNING: {student.warning}"
     for line in filter(None, [*student.report, student.promise, warning]):
         print(printable(line))

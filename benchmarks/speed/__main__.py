@@ -9,11 +9,12 @@ import os
 from pathlib import Path
 
 from benchmarks.internals import worker_count
+from benchmarks.speed import inputs
 from benchmarks.speed.commands import Bench
 from benchmarks.speed.serving import serving
 from benchmarks.speed.timing import Probe, in_turns, show
 
-_PARTS = ("small", "tuned", "encoding", "teach", "huge", "predict", "serving")
+_PARTS = ("small", "tuned", "encoding", "teach", "huge", "predict", "serving", "tiny")
 
 
 def has_vnni() -> bool:
@@ -34,6 +35,21 @@ def encoding(bench: Bench, turns: int) -> None:
         show(f"{measure} the release", ours / rates["auto"])
 
 
+def tiny(bench: Bench, turns: int) -> None:
+    """The student's speed does not depend on how long it was trained."""
+    model, frames = bench.folder / "tiny", inputs.camera_frames(bench.folder, 3000)
+    if not model.exists():
+        flags = ("--to", "tiny", "--steps", 5, "--out", model)
+        bench.ours.command("train.shrink", bench.small_model(bench.ours), *flags)
+        for name in ("litert", "onnx"):
+            bench.ours.command("train.export", model, "--format", name, "--out", bench.folder)
+    show("The LiteRT file", model.with_suffix(".tflite").stat().st_size / 1e6, "MB")
+    probes = Probe(bench.folder, "tiny", str(model), str(frames)), Probe(bench.folder, "pytorch")
+    ours, pytorch = in_turns(*probes, turns=turns)
+    for name, rate in ours.items():
+        show(f"tiny by {name}, against DINOv2-small in PyTorch", rate / max(pytorch.values()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -51,6 +67,7 @@ def main() -> None:
         "small": bench.small_folder,
         "tuned": bench.tuned,
         "encoding": lambda: encoding(bench, flags.turns + 2),
+        "tiny": lambda: tiny(bench, flags.turns),
         "teach": bench.teach,
         "huge": bench.huge_images,
         "predict": bench.predict,

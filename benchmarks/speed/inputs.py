@@ -39,6 +39,18 @@ def huge(place: Path) -> list[Path]:
     return paths
 
 
+def camera_frames(place: Path, count: int) -> Path:
+    """Different JPEGs of 640 × 480, with as much grain as makes them about 80 kB."""
+    folder, rng = place / "frames", np.random.default_rng(0)
+    folder.mkdir(exist_ok=True)
+    for number, bird in enumerate(sorted(birds_folder().glob("*/*.jpg"))[:count]):
+        if not (path := folder / f"{number}.jpg").exists():
+            pixels = np.array(Image.open(bird).convert("RGB").resize((640, 480)))
+            pixels ^= rng.integers(0, 8, (*pixels.shape[:2], 1), np.uint8)
+            Image.fromarray(pixels).save(path, quality=90)
+    return folder
+
+
 def _waste(folder: Path, each: int) -> Path:
     """So many of each class of `waste`, in class folders."""
     waste = classified("waste")

@@ -1,7 +1,8 @@
 """MobileNetV3-small (Howard et al., 2019), with timm's weights.
 
 KerasHub builds its depthwise layers as grouped convolutions, whose gradients take twenty times as
-long on a CPU. This one has `DepthwiseConv2D`.
+long on a CPU. This one has `DepthwiseConv2D`. Its batch norms are folded into the
+convolutions, which makes a step quicker and suits small batches.
 """
 
 from pathlib import Path
@@ -13,6 +14,8 @@ import safetensors.numpy
 
 from keras_attr._types import Tensor
 from keras_attr.hub_pieces import WEIGHTS
+
+NAME = "keras_attr_mobilenet"
 
 
 class _Block(NamedTuple):
@@ -35,6 +38,7 @@ _BLOCKS = (
     _Block("4.2", 1, "hard_silu"),
 )
 _NORM_WEIGHTS = ("weight", "bias", "running_mean", "running_var")
+_EPSILON = 1e-5
 
 
 def mobilenet(folder: Path, image_size: int) -> keras.Model:
@@ -46,7 +50,7 @@ def mobilenet(folder: Path, image_size: int) -> keras.Model:
         x = layers.block(x, block)
     maps = layers.convolution(x, "blocks.5.0.conv", "blocks.5.0.bn1", "hard_silu")
     summary = layers.dense(keras.layers.GlobalAveragePooling2D()(maps), "conv_head", "hard_silu")
-    return keras.Model(images, [maps, summary], name="mobilenet")
+    return keras.Model(images, [maps, summary], name=NAME)
 
 
 class _Layers:
@@ -73,18 +77,19 @@ class _Layers:
     def convolution(
         self, x: Tensor, name: str, norm_name: str, activation: str = "", stride: int = 1
     ) -> Tensor:
-        kernel = self._weights[f"{name}.weight"].transpose(2, 3, 1, 0)
-        size, options = len(kernel), {"strides": stride, "padding": "same", "use_bias": False}
+        gamma, beta, mean, variance = (self._weights[f"{norm_name}.{n}"] for n in _NORM_WEIGHTS)
+        scale = gamma / np.sqrt(variance + _EPSILON)
+        kernel = self._weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
+        size, padding = len(kernel), "same"
         if stride > 1:  # "same" would pad one side more than the other, unlike PyTorch.
-            x, options["padding"] = keras.layers.ZeroPadding2D(size // 2)(x), "valid"
+            x, padding = keras.layers.ZeroPadding2D(size // 2)(x), "valid"
         if name.endswith("_dw"):
-            layer, kernel = keras.layers.DepthwiseConv2D(size, **options), kernel.swapaxes(2, 3)
+            layer = keras.layers.DepthwiseConv2D(size, stride, padding)
+            kernel = kernel.swapaxes(2, 3)
         else:
-            layer = keras.layers.Conv2D(kernel.shape[-1], size, **options)
-        norm = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)
-        x = norm(layer(x))
-        layer.set_weights([kernel])
-        norm.set_weights([self._weights[f"{norm_name}.{part}"] for part in _NORM_WEIGHTS])
+            layer = keras.layers.Conv2D(len(scale), size, stride, padding)
+        x = layer(x)
+        layer.set_weights([kernel, beta - mean * scale])
         return keras.layers.Activation(activation)(x) if activation else x
 
     def dense(self, x: Tensor, name: str, activation: str) -> Tensor:

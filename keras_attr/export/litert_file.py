@@ -8,7 +8,7 @@ from keras import ops
 from keras_attr.heads import structure
 from keras_attr.kinds import KINDS
 from keras_attr.litert.convert import Tensors, convert
-from keras_attr.litert.flatbuffer import chained
+from keras_attr.litert.flatbuffer import chained, with_weights_in_bytes
 from keras_attr.litert.graph import Graph
 from keras_attr.litert.metadata import Output, with_metadata
 from keras_attr.store import older_formats
@@ -56,6 +56,7 @@ def _backbones(version: Version) -> bytes:
     """Converts the backbones, to int8 only if the model was fitted on int8 features."""
     module, size = load_module(version.path), version.manifest.image_size
     is_int8 = version.manifest.run.get("precision") == "int8"
-    return convert(
+    content = convert(
         lambda inputs: module.features(inputs["pixels"]), {"pixels": (size, size, 3)}, is_int8
     )
+    return with_weights_in_bytes(content) if version.manifest.teacher else content

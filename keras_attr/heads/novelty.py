@@ -125,10 +125,10 @@ def combined_familiarity(
 
 
 def fit_threshold(familiar: np.ndarray) -> float | None:
-    """Returns the familiarity below which `UNKNOWN_SHARE` of these held-out images lie."""
+    """Returns the familiarity below which `UNKNOWN_SHARE` of new images will lie."""
     if not len(familiar):
         return None
     if len(familiar) >= 1 / UNKNOWN_SHARE:
-        return float(np.quantile(familiar, UNKNOWN_SHARE))
+        return float(np.quantile(familiar, UNKNOWN_SHARE, method="weibull"))
     # Too few for that quantile, so stay well below the worst of them.
     return float(familiar.min() - abs(familiar.min()) / 2)

@@ -1,12 +1,17 @@
-"""Edits LiteRT files: names their inputs and outputs, and joins several into one."""
+"""Edits LiteRT files: names their inputs and outputs, joins several, and packs their weights."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
-_NO_TENSOR = -1
+from keras_attr.int8_weights import Int8Weights
+
+_NO_TENSOR, _EMPTY_BUFFER = -1, 0
+_BY_CHANNEL = 5  # The version of DEQUANTIZE that takes a step for each output.
 
 
 def with_signature(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
@@ -28,6 +33,33 @@ def chained(stages: Sequence[bytes], outputs: Sequence[str]) -> bytes:
     for stage in later:
         known |= _append(model, stage, known)
     return _signed(model, inputs, {name: known[name] for name in outputs})
+
+
+def with_weights_in_bytes(content: bytes) -> bytes:
+    """Stores as int8 the weights that lose nothing by it. A runtime widens them as it loads."""
+    model = flatbuffer_utils.read_model_from_bytearray(content)
+    graph, widening = model.subgraphs[0], []
+    for number, tensor in enumerate(list(graph.tensors)):
+        buffer = model.buffers[tensor.buffer]
+        if tensor.type != schema.TensorType.FLOAT32 or buffer.data is None:
+            continue
+        weights = Int8Weights.exact(np.frombuffer(buffer.data, np.float32).reshape(tensor.shape))
+        if not weights or sum(other.buffer == tensor.buffer for other in graph.tensors) > 1:
+            continue
+        steps, narrow = weights.steps.ravel(), copy.copy(tensor)
+        narrow.type, narrow.name = schema.TensorType.INT8, tensor.name + b"/int8"
+        narrow.quantization = schema.QuantizationParametersT(
+            scale=steps, zeroPoint=np.zeros(len(steps), np.int64)
+        )
+        buffer.data, tensor.buffer = weights.levels.ravel().view(np.uint8), _EMPTY_BUFFER
+        widening.append(schema.OperatorT(len(model.operatorCodes), [len(graph.tensors)], [number]))
+        graph.tensors.append(narrow)
+    if not widening:
+        return content
+    code = schema.BuiltinOperator.DEQUANTIZE
+    model.operatorCodes.append(schema.OperatorCodeT(code, version=_BY_CHANNEL, builtinCode=code))
+    graph.operators = widening + graph.operators
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def _append(model: Any, stage: Any, known: Mapping[str, int]) -> dict[str, int]:

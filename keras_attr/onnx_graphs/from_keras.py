@@ -1,4 +1,4 @@
-"""Any float32 Keras backbone, through tf2onnx."""
+"""Any float32 Keras backbone: through tf2onnx, unless it is our own MobileNet."""
 
 import logging
 from typing import Any
@@ -8,8 +8,9 @@ import onnxruntime
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
-from keras_attr.backbones import Backbone
+from keras_attr.backbones import Backbone, mobilenet
 from keras_attr.errors import NotConvertible, first_line
+from keras_attr.onnx_graphs import convolutions
 from keras_attr.presets import SMALLEST_BATCH
 
 _OPSET = 18  # The newest that tf2onnx writes.
@@ -20,6 +21,9 @@ logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
 
 
 def converted(backbone: Backbone) -> bytes:
+    if backbone.network.name == mobilenet.NAME:
+        _check(content := convolutions.image_graph(backbone), backbone)
+        return content
     size = backbone.image_size
     traced = tf.function(backbone.with_earlier_maps, autograph=False).get_concrete_function(
         tf.TensorSpec((1, size, size, 3), tf.uint8, "pixels")

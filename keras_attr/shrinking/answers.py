@@ -20,6 +20,7 @@ from keras_attr.evaluation.gate import Record
 from keras_attr.heads.embedding import Views, take
 from keras_attr.kinds import KINDS
 from keras_attr.shrinking.images import Images
+from keras_attr.shrinking.split import Split
 
 
 class Answers(NamedTuple):
@@ -42,26 +43,23 @@ class Teacher:
     def answers(self, held_out: np.ndarray | None = None) -> Answers:
         """Returns the labels of a teacher that knows nothing of the groups of `held_out`."""
         images, labelled = self._images, self._images.labelled
-        is_allowed = np.ones(len(images), bool)
-        state, record = self._state, Record.none()
+        rows, state, record = np.arange(len(images)), self._state, Record.none()
         if held_out is not None:
-            is_allowed = ~np.isin(images.groups, images.groups[held_out])
+            rows = images.apart_from(held_out, among=rows)
             if len(labelled):
-                train = np.flatnonzero(is_allowed[: len(labelled)])
-                state, record = self._fitted(Fold(train, held_out))
+                state, record = self._fitted(Fold(rows[rows < len(labelled)], held_out))
         answer = state.answer(images.views)
         values = self._kind.as_labels(answer, state.head.names, self._names)
-        is_stranger = answer["unknown"]
         if len(labelled):
-            values[: len(labelled)], is_stranger[: len(labelled)] = labelled.labels.values, False
-        return Answers(values, np.flatnonzero(is_allowed & ~is_stranger), record)
+            values[: len(labelled)] = labelled.labels.values
+        return Answers(values, rows[(rows < len(labelled)) | ~answer["unknown"][rows]], record)
 
     def labels(self, values: np.ndarray) -> Labels:
         return Labels(tuple(self._names), values)
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
+    def targets(self, labels: Labels) -> np.ndarray:
         """Returns the labels as `[N, K]`, for a network to learn."""
-        dataset = Dataset.of_views({"summary": values}, self.labels(values))
+        dataset = Dataset.of_views({"summary": labels.values}, labels)
         return self._kind.targets(dataset, self.recipe.settings)
 
     def _fitted(self, fold: Fold) -> tuple[FittedState, Record]:
@@ -75,15 +73,15 @@ def student_dataset(
     images: Images,
     seen: np.ndarray,
     views: Views,
+    split: Split,
     final: Answers,
-    by_fold: list[tuple[np.ndarray, Answers]],
+    by_fold: list[Answers],
 ) -> Dataset:
     """Returns a data set with a row for each label that some teacher gave an image.
 
-    `views` are the student's, of the rows `seen`. `by_fold` pairs held-out rows with the answers
-    that were given without them.
+    `views` are the student's, of the rows `seen`. The spare images are its test rows.
     """
-    teachers = [final, *(answers for _, answers in by_fold)]
+    teachers = [final, *by_fold]
     image_of = np.tile(seen, len(teachers))
     values = np.concatenate([answers.values[seen] for answers in teachers])
     keys = np.column_stack([image_of, values])
@@ -99,10 +97,11 @@ def student_dataset(
         images.digests[image_of[firsts]],
         Labels(tuple(head.names), values[firsts]),
         images.groups[image_of[firsts]],
-        rows(0, final.rows),
+        train=rows(0, np.setdiff1d(final.rows, split.spare)),
+        test=rows(0, np.intersect1d(final.rows, split.spare)),
         folds=[
             Fold(rows(number, answers.rows), rows(0, held_out))
-            for number, (held_out, answers) in enumerate(by_fold, 1)
+            for number, (held_out, answers) in enumerate(zip(split.folds, by_fold, strict=True), 1)
         ],
         views=take(views, firsts % len(seen)),
         columns=[columns[name] for name in head.names if columns],

@@ -67,6 +67,10 @@ class Images:
     def have_files(self) -> np.ndarray:
         return np.flatnonzero([file is not None for file in self.files])
 
+    def apart_from(self, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """Returns those of `among` that share no group with any of `rows`."""
+        return among[~np.isin(self.groups[among], self.groups[rows])]
+
     def dataset(self, rows: np.ndarray) -> Dataset:
         """The files of `rows`, to be encoded."""
         return _dataset_of([file for row in rows if (file := self.files[row])], self.teacher)

@@ -10,10 +10,10 @@ import tensorflow as tf
 from keras_attr import presets
 from keras_attr._types import Tensor
 from keras_attr.backbones import Backbone
-from keras_attr.backbones.folding import fold_batch_norm
 from keras_attr.backbones.mobilenet import mobilenet
 from keras_attr.core.labels import LabelType
 from keras_attr.heads.whitening import principal_axes
+from keras_attr.int8_weights import Int8Weights
 from keras_attr.progress import progress_bar
 from keras_attr.rows import floats
 from keras_attr.tuning.training import loss_for, warm_adam
@@ -38,9 +38,8 @@ class Targets(NamedTuple):
 
 
 def pretrained(image_size: int) -> Backbone:
-    """Its batch norms are folded away, which makes a step quicker and suits small batches."""
     folder = Path(presets.locate(presets.MOBILENET, with_weights=True).location)
-    return fold_batch_norm(Backbone(mobilenet(folder, image_size), image_size))
+    return Backbone(mobilenet(folder, image_size), image_size)
 
 
 def train(
@@ -89,15 +88,24 @@ def train(
     go(min(_SHARES_OF_THE_WAY, key=error_at))
 
 
-def with_narrow_summary(backbone: Backbone, pixels: np.ndarray) -> Backbone:
-    """Returns a frozen backbone whose summary has only the principal components of these images."""
+def compacted(backbone: Backbone, pixels: np.ndarray) -> Backbone:
+    """Returns a frozen backbone whose summary has only the principal components of these images.
+
+    Its weights are rounded to fit in a byte. It still computes in float32, since rounding a
+    MobileNet's activations ruins it.
+    """
     network, inputs = backbone.network, keras.Input(pixels.shape[1:])
     summaries = keras.Model(inputs, backbone(inputs)["summary"]).predict(pixels, verbose=0)
     centre = summaries.mean(axis=0)
     axes = floats(principal_axes(summaries - centre, _SUMMARY_WIDTH)[1])
     narrowing, (maps, summary) = keras.layers.Dense(axes.shape[1]), network.outputs
-    narrow = keras.Model(network.input, [maps, narrowing(summary)])
+    narrow = keras.Model(network.input, [maps, narrowing(summary)], name=network.name)
     narrowing.set_weights([axes, -centre @ axes])
+    for layer in narrow.layers:
+        if isinstance(layer, keras.layers.Conv2D | keras.layers.Dense) and (
+            rounded := Int8Weights.nearest(layer.kernel.numpy().T)
+        ):
+            layer.kernel.assign(rounded.floats.T)
     frozen = backbone.with_network(narrow)
     frozen.trainable = False
     return frozen

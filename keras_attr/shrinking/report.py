@@ -11,7 +11,7 @@ from keras_attr.core.cross_validation import FitResult
 from keras_attr.core.model import Model
 from keras_attr.errors import first_few
 from keras_attr.evaluation.expected import Expected
-from keras_attr.evaluation.gate import Change, Record
+from keras_attr.evaluation.gate import Change, Metric, Record
 from keras_attr.kinds import KINDS
 from keras_attr.names import counted
 
@@ -37,10 +37,11 @@ class Outcome:
 
     @property
     def expected(self) -> Expected | None:
-        return self.result.expected if self.teacher_records else None
+        validation = self.result.validation
+        return validation.expected if validation and self.teacher_records else None
 
     def sentences(self) -> list[str]:
-        sentences = [self._gains(), *self._scores(), *self._on_the_pile()]
+        sentences = [self._gains(), *self._agreement(), *self._scores(), *self._on_the_pile()]
         student, teacher = self.student.state.head, self.teacher.state.head
         if lost := [name for name in teacher.names if name not in student.names]:
             sentences.append(f"It has no image of {first_few(lost)}, so it never answers that.")
@@ -50,24 +51,30 @@ class Outcome:
         models = self.student, self.teacher
         (size, old_size), (time, old_time) = map(_megabytes, models), map(_milliseconds, models)
         return (
-            f"The student is {self.title}. Its backbone has {size:.0f} MB and takes {time:.1f} ms "
+            f"The student is {self.title}. Its backbone has {size:.1f} MB and takes {time:.1f} ms "
             f"an image here. The teacher has {old_size:.0f} MB and takes up to {old_time:.0f} ms."
         )
 
+    def _agreement(self) -> list[str]:
+        reported, dataset = self.result.reported, self.result.dataset
+        if not reported or (self.teacher_records and reported is self.result.validation):
+            return []
+        record = reported.record(dataset.digests, dataset.labels.names)
+        if not (same := Change.between(record, record, self._metric)):
+            return []
+        return [
+            f"Judged by the teacher's answers for {len(reported.held_out.rows):,} images that were "
+            f"set aside, it {self._metric.in_words(same.after)}."
+        ]
+
     def _scores(self) -> list[str]:
-        metric, record = (
-            KINDS[self.student.state.head.kind].metric,
-            self.student.state.support.record,
-        )
         if not self.teacher_records:
-            agreement = Change.between(record, record, metric)
-            assert agreement
             return [
-                "No labelled image could score it, so its accuracy is not known. If the teacher's "
-                f"answers are taken for true, it {metric.in_words(agreement.after)}. "
-                "`keras-attr compare` scores both on a labelled folder."
+                "No labelled image could score it, so its accuracy is not known. "
+                "`keras-attr compare` scores both models on a labelled folder."
             ]
         columns = zip(*(vars(fold).values() for fold in self.teacher_records), strict=True)
+        metric, record = self._metric, self.student.state.support.record
         change = Change.between(Record(*map(np.concatenate, columns)), record, metric)
         assert change
         images = counted(len(set(record.digests)), "labelled image")
@@ -78,13 +85,18 @@ class Outcome:
             *([self.expected.sentence()] if self.expected else []),
         ]
 
+    @property
+    def _metric(self) -> Metric:
+        return KINDS[self.student.state.head.kind].metric
+
     def _on_the_pile(self) -> list[str]:
         sentences = []
         if self.pile < _AMPLE_PILE:
             crops = f", so it also learned from {counted(self.crops, 'crop')}" if self.crops else ""
             sentences.append(
                 f"The pile has {counted(self.pile, 'new image')}{crops}. More images bring a "
-                f"student nearer to its teacher, most of all up to {_AMPLE_PILE:,}, and need no labels."
+                f"student nearer to its teacher, most of all up to {_AMPLE_PILE:,}. They need no "
+                "labels."
             )
         if self.strangers > _MANY_STRANGERS * self.pile:
             sentences.append(

@@ -13,12 +13,13 @@ from keras_attr.core.fit import fit
 from keras_attr.core.model import FittedState, Model
 from keras_attr.core.training import FitRecipe
 from keras_attr.errors import UsageError
-from keras_attr.evaluation.folds import deal_folds
 from keras_attr.export.release import Released, release
+from keras_attr.features.cache import default_cache_dir
 from keras_attr.kinds import KINDS
 from keras_attr.shrinking.answers import Teacher, student_dataset
 from keras_attr.shrinking.images import Images, gather
 from keras_attr.shrinking.report import Outcome
+from keras_attr.shrinking.split import split_of
 from keras_attr.shrinking.students import SmallStudent, Student
 from keras_attr.shrinking.tiny import USUAL_STEPS, TinyStudent
 from keras_attr.store import versions
@@ -27,8 +28,6 @@ from keras_attr.store.version import Version
 
 SIZES = ("small", "tiny")
 _MOST_STEPS = 1_000_000
-_FOLDS, _FEWEST_GROUPS, _FEWEST_HELD_OUT = 5, 8, 4
-_MOST_HELD_OUT_UNLABELLED = 300
 _FACTS_OF_THE_TEACHER = ("identity", "dataset", "origin", "kept_examples", "options", "labels")
 
 
@@ -70,78 +69,49 @@ def shrink(
     size: str,
     steps: int | None,
     folder: Path,
-    cache_dir: Path,
     force: bool = False,
 ) -> Released:
     """Writes the student as the next version in the `folder` that `folder_for` gave."""
-    student: Student = (
-        TinyStudent(
-            cache_dir,
-            folder / "tensorboard" / time.strftime("%Y-%m-%d-%H%M%S"),
-            steps or USUAL_STEPS,
-        )
+    cache_dir, log_dir = default_cache_dir(), folder / "tensorboard" / time.strftime("%F-%H%M%S")
+    student = (
+        TinyStudent(cache_dir, log_dir, steps or USUAL_STEPS)
         if size == "tiny"
         else SmallStudent(cache_dir)
     )
     images = gather(Model(version.pipeline, version.state), piles, cache_dir)
-    originals = len(images)
-    held_out = _held_out(images, student)
-    is_labelled = held_out[0][0] < len(images.labelled)
-    if not is_labelled:
+    outcome = _taught(student, images, cache_dir)
+    return release(outcome.student, _manifest(version, size, outcome), folder, cache_dir, force)
+
+
+def _taught(student: Student, images: Images, cache_dir: Path) -> Outcome:
+    split = split_of(images, student.can_view(images), student.held_out_share)
+    if not split.has_labels:
         images = images.without_labels()
-    scored = np.concatenate(held_out)
-    croppable = images.have_files
+    originals, kept_back = len(images), split.spare
     if student.held_out_share < 1:
-        croppable = croppable[~np.isin(images.groups[croppable], images.groups[scored])]
-    images = images.with_crops(croppable, student.fewest_images - len(croppable))
+        kept_back = np.concatenate([split.spare, split.scored])
+    croppable = images.apart_from(kept_back, among=images.have_files)
+    images = images.with_crops(croppable, student.fewest_images - len(images.have_files))
 
     teacher = Teacher(images, cache_dir)
-    pipeline, embedder, views = student.viewed(images, teacher, scored)
-    by_fold = [(rows, teacher.answers(rows)) for rows in held_out]
-    final, seen = teacher.answers(), student.can_view(images)
-    dataset = student_dataset(images, seen, views, final, by_fold)
-    recipe = FitRecipe(
-        embedder=embedder, policy=teacher.recipe.policy, settings=teacher.recipe.settings
-    )
-    result = fit(dataset, KINDS[version.manifest.kind], recipe)
-    model = Model(pipeline, _with_light(result, images))
-    if not is_labelled:  # Agreeing with the teacher is no ground for a promise.
-        model = Model(pipeline, model.state.with_head(policy=model.state.head.policy.unproven()))
-    outcome = Outcome(
+    pipeline, embedder, views = student.viewed(images, teacher, split)
+    final, by_fold = teacher.answers(), list(map(teacher.answers, split.folds))
+    dataset = student_dataset(images, student.can_view(images), views, split, final, by_fold)
+    rules = teacher.recipe
+    recipe = FitRecipe(embedder=embedder, policy=rules.policy, settings=rules.settings, refit=True)
+    result = fit(dataset, KINDS[images.teacher.state.head.kind], recipe)
+    state = _with_light(result, images)
+    if not split.has_labels:  # Agreeing with the teacher is no ground for a promise.
+        state = state.with_head(policy=state.head.policy.unproven())
+    return Outcome(
         student.title,
         images.teacher,
-        model,
+        Model(pipeline, state),
         result,
-        [answers.record for _, answers in by_fold] if is_labelled else [],
-        pile=originals - len(images.labelled) if is_labelled else originals,
+        [answers.record for answers in by_fold] if split.has_labels else [],
+        pile=originals - len(images.labelled),
         crops=len(images) - originals,
         strangers=len(np.setdiff1d(np.arange(originals), final.rows)),
-    )
-    return release(model, _manifest(version, size, outcome), folder, cache_dir, force)
-
-
-def _held_out(images: Images, student: Student) -> list[np.ndarray]:
-    """Returns each fold's images: labelled ones if there are enough, and else some of the pile."""
-    seen, labelled = student.can_view(images), images.labelled
-    strata = np.zeros(len(images), int)
-    strata[: len(labelled)] = labelled.labels.strata
-    for rows in (seen[seen < len(labelled)], seen[seen >= len(labelled)]):
-        if len(set(images.groups[rows])) < _FEWEST_GROUPS:
-            continue
-        share = student.held_out_share
-        if rows[0] >= len(labelled):
-            share = min(share, _MOST_HELD_OUT_UNLABELLED / len(rows))
-        if share < 1:
-            parts = deal_folds(rows, strata, images.groups, max(round(1 / share), 2), 0)
-            rows = parts[0].held_out if parts else rows[:0]
-            strata = 0 * strata  # The other parts have an image of each class.
-        if len(set(images.groups[rows])) >= _FEWEST_HELD_OUT and (
-            folds := deal_folds(rows, strata, images.groups, _FOLDS, 0)
-        ):
-            return [fold.held_out for fold in folds]
-    raise UsageError(
-        "There are too few images to teach and score a student. Give a larger pile, and the folder "
-        "that the model learned from, whose pictures this machine's cache may lack."
     )
 
 

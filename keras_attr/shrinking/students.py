@@ -14,6 +14,7 @@ from keras_attr.features.encoder import Encoder
 from keras_attr.heads.embedding import Embedder, Views, first_backbone_views
 from keras_attr.shrinking.answers import Teacher
 from keras_attr.shrinking.images import Images
+from keras_attr.shrinking.split import Split
 
 
 class Viewed(NamedTuple):
@@ -38,8 +39,8 @@ class Student(abc.ABC):
         return images.have_files
 
     @abc.abstractmethod
-    def viewed(self, images: Images, teacher: Teacher, held_out: np.ndarray) -> Viewed:
-        """Returns the views of the rows of `can_view`. It learns nothing from `held_out`."""
+    def viewed(self, images: Images, teacher: Teacher, split: Split) -> Viewed:
+        """Returns the views of the rows of `can_view`. No scored or spare image trains it."""
 
 
 class SmallStudent(Student):
@@ -52,7 +53,7 @@ class SmallStudent(Student):
     def can_view(self, images: Images) -> np.ndarray:
         return np.arange(len(images)) if self._is_shared(images) else images.have_files
 
-    def viewed(self, images: Images, teacher: Teacher, held_out: np.ndarray) -> Viewed:
+    def viewed(self, images: Images, teacher: Teacher, split: Split) -> Viewed:
         pipeline = FeaturePipeline(self._encoder, levels=images.teacher.pipeline.levels)
         if self._is_shared(images):
             embedder = dataclasses.replace(

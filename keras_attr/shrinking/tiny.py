@@ -8,7 +8,6 @@ import numpy as np
 from keras_attr import parallel
 from keras_attr.core.model import FeaturePipeline
 from keras_attr.errors import UnreadableImage
-from keras_attr.evaluation.folds import deal_folds
 from keras_attr.features.cache import cached_folder
 from keras_attr.features.encoder import Encoder
 from keras_attr.heads.blending import Blender
@@ -19,14 +18,14 @@ from keras_attr.preprocessing.files import load_image
 from keras_attr.rows import floats, unit_rows
 from keras_attr.shrinking.answers import Teacher
 from keras_attr.shrinking.images import Images
+from keras_attr.shrinking.split import SPARE_SHARE, Split, part_of
 from keras_attr.shrinking.students import Student, Viewed
 
 _LOG = logging.getLogger(__name__)
 IMAGE_SIZE = 224  # At 160 px it runs twice as fast, and loses six points.
 USUAL_STEPS = 1200
 _FEATURES = 64
-_VALIDATION_FOLDS = 7
-_WEIGHTS = "student.npz"
+_WEIGHTS = "student.weights.h5"
 
 
 class TinyStudent(Student):
@@ -37,48 +36,37 @@ class TinyStudent(Student):
     def __init__(self, cache_dir: Path, log_dir: Path, steps: int) -> None:
         self._cache_dir, self._log_dir, self._steps = cache_dir, log_dir, steps
 
-    def viewed(self, images: Images, teacher: Teacher, held_out: np.ndarray) -> Viewed:
+    def viewed(self, images: Images, teacher: Teacher, split: Split) -> Viewed:
         from keras_attr.shrinking import mobile_training  # It imports TensorFlow.
 
         seen, levels = images.have_files, images.teacher.pipeline.levels
-        answers, pixels = teacher.answers(held_out), _pixels_of(images, seen)
-        # A doubtful answer still says something of the image, so unknown images are used too.
-        places = np.flatnonzero(~np.isin(images.groups[seen], images.groups[held_out]))
-        rows, label_type = seen[places], teacher.labels(answers.values).kind
+        # Even an unknown image has features to learn, so all are used.
+        rows, pixels = images.apart_from(split.scored, among=seen), _pixels_of(images, seen)
+        labels = teacher.labels(teacher.answers(split.scored).values[rows])
         targets = mobile_training.Targets(
-            teacher.targets(answers.values[rows]), _main_features(images, rows), label_type
+            teacher.targets(labels), _main_features(images, rows), labels.kind
         )
-        backbone = mobile_training.pretrained(IMAGE_SIZE)
+        backbone, learned = mobile_training.pretrained(IMAGE_SIZE), pixels[np.isin(seen, rows)]
 
         def make(folder: Path) -> None:
             _LOG.info("Training the student. On a CPU that takes several minutes.")
-            strata, groups = np.zeros(len(rows), int), images.groups[rows]
-            fold = deal_folds(np.arange(len(rows)), strata, groups, _VALIDATION_FOLDS, 0)[-1]
+            spare = split.spare if len(split.spare) else part_of(rows, images.groups, SPARE_SHARE)
+            validation = np.flatnonzero(np.isin(rows, spare))
             mobile_training.train(
-                backbone, pixels[places], targets, fold.held_out, self._steps, self._log_dir
+                backbone, learned, targets, validation, self._steps, self._log_dir
             )
-            np.savez(folder / _WEIGHTS, *(w.numpy() for w in _in_order(backbone.network.layers)))
+            backbone.network.save_weights(folder / _WEIGHTS)
 
         facts = images.digests[rows].tolist(), content_digest(targets.answers.tobytes())
         teachers = [encoder.fingerprint for encoder in images.teacher.pipeline.encoders.values()]
         key = repr([facts, teachers, levels, self._steps, IMAGE_SIZE])
-        with np.load(
-            cached_folder(self._cache_dir, "students", key, make).path / _WEIGHTS
-        ) as stored:
-            for weight, value in zip(
-                _in_order(backbone.network.layers), stored.values(), strict=True
-            ):
-                weight.assign(value)
-        backbone = mobile_training.with_narrow_summary(backbone, pixels[places])
-        encoder = Encoder.of(backbone, engine="onnx", cache_dir=self._cache_dir)
+        trained = cached_folder(self._cache_dir, "students", key, make)
+        backbone.network.load_weights(trained.path / _WEIGHTS)
+        compact = mobile_training.compacted(backbone, learned)
+        encoder = Encoder.of(compact, engine="onnx", cache_dir=self._cache_dir)
         features = parallel.in_order(encoder, pixels, parallel.worker_count())
         views = {"summary": np.array([found["summary"] for found in features])}
         return Viewed(FeaturePipeline(encoder, levels=levels), Embedder(), views)
-
-
-def _in_order(layers: list) -> list:
-    """Freezing a layer changes the order of a model's own list of weights."""
-    return [weight for layer in layers for weight in layer.weights]
 
 
 def _pixels_of(images: Images, rows: np.ndarray) -> np.ndarray:
