@@ -47,6 +47,8 @@ PRESETS = {
         in_pieces=True,
     ),
 }
+# The blocks in each stage of timm's architectures.
+RESNET_BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3), "resnet50": (3, 4, 6, 3)}
 DEFAULT_BACKBONE = "dinov2-small"
 READER = "siglip2-base"  # It reads words.
 BUILT_IN = (*PRESETS, "convnet", "alexnet")
@@ -85,6 +87,12 @@ class Source(NamedTuple):
         """Whether it is a DINOv2 in Hugging Face's layout, other than the giant."""
         has_type = self.config.get("model_type") in ("dinov2", "dinov2_with_registers")
         return has_type and not self.config.get("use_swiglu_ffn")
+
+    @property
+    def is_resnet(self) -> bool:
+        """Whether it is a ResNet-18, 34 or 50 in timm's layout, with no changes to its shape."""
+        config = self.config
+        return config.get("architecture") in RESNET_BLOCKS and not config.get("model_args")
 
 
 def locate(name: str, with_weights: bool) -> Source:
