@@ -11,10 +11,11 @@ from keras_attr.litert.convert import Tensors, convert
 from keras_attr.litert.flatbuffer import chained
 from keras_attr.litert.graph import Graph
 from keras_attr.litert.metadata import Output, with_metadata
+from keras_attr.onnx_graphs import resnet_int8
 from keras_attr.store import older_formats
 from keras_attr.store.runtime import fields_of
 from keras_attr.store.saved_model import load_module
-from keras_attr.store.version import Version
+from keras_attr.store.version import Version, graph_name
 
 # Apps take the best of the first output for the answer, and with costs that is `priorities`.
 _BY_CLASS = ("priorities", "probabilities", "present")
@@ -56,6 +57,9 @@ def _backbones(version: Version) -> bytes:
     """Converts the backbones, to int8 only if the model was fitted on int8 features."""
     module, size = load_module(version.path), version.manifest.image_size
     is_int8 = version.manifest.run.get("precision") == "int8"
+    if is_int8 and not version.is_older:
+        # LiteRT would round the first stage too, which a ResNet does not bear.
+        is_int8 = not resnet_int8.is_in(version.path / graph_name("backbone"))
     return convert(
         lambda inputs: module.features(inputs["pixels"]), {"pixels": (size, size, 3)}, is_int8
     )

@@ -187,6 +187,7 @@ def _float32_features(model: Model, pixels: np.ndarray) -> dict[str, np.ndarray]
         for role, encoder in model.pipeline.encoders.items():
             if encoder.precision == "int8":
                 options: dict[str, Any] = {"engine": "onnx", "precision": "float32"}
+                options["two_stages"] = encoder.two_stages
                 origin, size = str(encoder.origin), encoder.image_size
                 twins[role] = Encoder.named(origin, size, cache_dir=scratch, **options)
             elif encoder.precision != "float32":

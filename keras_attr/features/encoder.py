@@ -151,6 +151,11 @@ class Encoder:
         encoder._remake = functools.partial(cls.stored, *arguments)
         return encoder
 
+    @property
+    def two_stages(self) -> bool:
+        """Whether it was named with `two_stages`, and has stages."""
+        return isinstance(self._network, NamedNetwork) and self._network.two_stages
+
     def like(self, name: str) -> "Encoder":
         """Opens another backbone at this one's size, and on its engine."""
         engine = "tensorflow" if self.tensorflow else "onnx"
@@ -283,17 +288,17 @@ class NamedNetwork:
 
     def __init__(self, source: presets.Source, image_size: int, two_stages: bool) -> None:
         self.origin, self._image_size = source.origin, image_size
-        self.has_int8 = source.is_dinov2 or source.is_siglip
-        # These two have no stages.
-        self._two_stages = two_stages and not self.has_int8
-        facts = (identity_of(source), int(image_size), self._two_stages)
+        is_transformer = source.is_dinov2 or source.is_siglip
+        self.has_int8 = is_transformer or source.is_resnet
+        self.two_stages = two_stages and not is_transformer
+        facts = (identity_of(source), int(image_size), self.two_stages)
         self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def frozen(self, dtype: str = "float32") -> "Backbone":
         from keras_attr.backbones import load_backbone
 
         backbone = load_backbone(
-            self.origin, self._image_size, two_stages=self._two_stages, dtype=dtype
+            self.origin, self._image_size, two_stages=self.two_stages, dtype=dtype
         )
         backbone.trainable = False
         return backbone
@@ -301,9 +306,11 @@ class NamedNetwork:
     def graph(self, int8: bool) -> bytes:
         if not self.has_int8:
             return _converted(self.frozen())
-        from keras_attr.onnx_graphs import dinov2, siglip
+        from keras_attr.onnx_graphs import dinov2, resnet, siglip
 
         source = presets.locate(self.origin, with_weights=True)
+        if source.is_resnet:
+            return resnet.image_graph(source, self._image_size, int8, self.two_stages)
         write = siglip.image_graph if source.is_siglip else dinov2.image_graph
         try:
             return write(source, self._image_size, int8)

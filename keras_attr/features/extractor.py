@@ -33,9 +33,10 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
     Args:
         backbone: a name that `load_backbone` takes, or a `Backbone`, which must not change.
         image_size: the side in pixels, for a backbone given by name.
-        engine: `"onnx"` runs DINOv2 and SigLIP in int8 and without TensorFlow, and needs it once
-            for other backbones. `"auto"` takes it on a CPU, for a pre-trained backbone given by
-            name and without a `precision`, and otherwise `"tensorflow"`.
+        engine: `"onnx"` runs DINOv2, SigLIP and timm's ResNet-18, 34 and 50 in int8 and without
+            TensorFlow, and needs it once for other backbones. `"auto"` takes it on a CPU, for a
+            pre-trained backbone given by name and without a `precision`, and otherwise
+            `"tensorflow"`.
         precision: `"float32"`, `"bfloat16"` or `"auto"`, for a backbone given by name.
         xla: `"on"`, `"off"` or `"auto"`.
         cache_dir: by default `$KERAS_ATTR_CACHE`, or else the user cache.

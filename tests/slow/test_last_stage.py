@@ -10,6 +10,7 @@ from keras_attr import UsageError
 from keras_attr.backbones import load_backbone
 from keras_attr.backbones.last_stage import LastStage, early_stages
 from keras_attr.backbones.winograd import WinogradConv
+from keras_attr.features.encoder import Encoder
 from tests.support import ATTRIBUTES, UNPHOTOGRAPHED, quick, read_csv, requested
 
 
@@ -27,9 +28,21 @@ def test_winograd_gives_a_convolution_and_its_gradients(shape):
         np.testing.assert_allclose(quicker, plain, atol=1e-4)
 
 
-def test_the_two_pieces_give_what_the_backbone_does():
-    backbone = load_backbone("resnet18", 64, weights="random", two_stages=True)
-    pixels = np.random.default_rng(0).uniform(0, 255, (2, 64, 64, 3))
+@pytest.fixture(scope="module")
+def backbone():
+    return load_backbone("resnet34", 96, two_stages=True)
+
+
+def test_the_written_graph_gives_what_the_backbone_does(backbone):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 96, 96, 3), np.uint8)
+    encoder = Encoder.named("resnet34", 96, two_stages=True, engine="onnx", precision="float32")
+    found = encoder(pixels[0])
+    for name, wanted in backbone(pixels).items():
+        np.testing.assert_allclose(found[name], wanted[0], rtol=1e-3, atol=1e-3)
+
+
+def test_the_two_pieces_give_what_the_backbone_does(backbone):
+    pixels = np.random.default_rng(0).uniform(0, 255, (2, 96, 96, 3))
     found = LastStage(backbone)(early_stages(backbone)(pixels)["maps"])
     for name, wanted in backbone(pixels).items():
         np.testing.assert_allclose(found[name], wanted, rtol=1e-3, atol=1e-3)
@@ -40,7 +53,7 @@ def test_only_a_resnet_has_a_last_stage():
         LastStage(load_backbone("convnet", 16))
 
 
-def test_a_run_trains_only_the_last_stage_and_teaches_with_the_same_bias(zoo, tmp_path):
+def test_a_run_trains_only_the_last_stage_and_teaches_with_the_same_bias(zoo, backbone, tmp_path):
     settings = {"image_size": 96, "last_stage_epochs": 1, "hubness": 0.25}
     run = quick(
         "gzsl", zoo, tmp_path, True, backbone="resnet34", last_stage_batch_size=4, **settings
@@ -48,7 +61,7 @@ def test_a_run_trains_only_the_last_stage_and_teaches_with_the_same_bias(zoo, tm
     trained = keras.saving.load_model(run.out / "model.keras").backbone.network
     changed = [
         layer.name
-        for layer in load_backbone("resnet34", 96).network.layers
+        for layer in backbone.network.layers
         if layer.weights
         and not all(
             map(np.array_equal, layer.get_weights(), trained.get_layer(layer.name).get_weights())

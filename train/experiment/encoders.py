@@ -1,8 +1,10 @@
 """The frozen backbones that a recipe asks for."""
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from keras_attr import presets
 from keras_attr.features.encoder import Encoder
 from keras_attr.features.hardware import uses_onnx
 from train.recipes.fields import Recipe
@@ -38,6 +40,13 @@ def open_encoder(recipe: Recipe, seed: int, cache_dir: Path, engine: str | None 
         xla=recipe.xla,
         cache_dir=cache_dir,
     )
+
+
+def open_for_gradients(recipe: Recipe, seed: int, cache_dir: Path, engine: str) -> Encoder:
+    """For the papers' training. A ResNet stays in float32, in which its figures were measured."""
+    if engine == "onnx" and presets.locate(recipe.backbone, with_weights=False).is_resnet:
+        recipe = dataclasses.replace(recipe, precision="float32")
+    return open_encoder(recipe, seed, cache_dir, engine)
 
 
 def new_backbone(recipe: Recipe, seed: int, dtype: str) -> "Backbone":

@@ -9,7 +9,7 @@ from keras_attr.backbones import Backbone
 from keras_attr.features import hardware
 from keras_attr.features.encoder import Encoder
 from train.experiment.context import RunContext
-from train.experiment.encoders import engine_of, is_named, new_backbone, open_encoder
+from train.experiment.encoders import engine_of, is_named, new_backbone, open_for_gradients
 from train.papers.cluster import Cluster
 from train.recipes.fields import Recipe
 
@@ -65,7 +65,7 @@ class Backbones:
 
     def _named(self) -> Encoder:
         arguments = (self._recipe, self._seed, self._cache_dir, self.engine)
-        return self._shelved((self.engine, self._dtype), lambda: open_encoder(*arguments))
+        return self._shelved((self.engine, self._dtype), lambda: open_for_gradients(*arguments))
 
     def _encoder_of(self, backbone: Backbone, engine: str, xla: str = "off") -> Encoder:
         return Encoder.of(backbone, engine=engine, xla=xla, cache_dir=self._cache_dir)
