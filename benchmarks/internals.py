@@ -112,6 +112,10 @@ def backbone(size: int = 224, precision: str = "auto") -> Callable[[np.ndarray],
     return _encoder(DEFAULT_BACKBONE, size, precision)
 
 
+def named_backbone(name: str, precision: str) -> Callable[[np.ndarray], Views]:
+    return _encoder(name, 224, precision)
+
+
 def backbone_file(precision: str = "auto") -> Path:
     return _encoder(DEFAULT_BACKBONE, 224, precision).graph_file()
 
