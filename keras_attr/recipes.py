@@ -52,7 +52,7 @@ def steps_for(kind: Kind, reader: str | None, adapter_epochs: int) -> tuple[Step
 def _second_backbone(reader: str) -> Step:
     cost = "Answering takes up to four times as long as with the recipe fast."
     add = functools.partial(_with_reader, reader)
-    return Step(SECOND_BACKBONE, add, 1.0, cost, encodes_again=True)
+    return Step(SECOND_BACKBONE, add, 2.0, cost, encodes_again=True)
 
 
 def _names(kind: Kind, reader: str) -> Step:

@@ -3,6 +3,8 @@
 Nothing here is fitted. As in `embedding`, each function runs in NumPy or in a graph.
 """
 
+import functools
+
 import numpy as np
 
 from keras_attr._types import Ops, Tensor
@@ -78,6 +80,7 @@ def colour_places(pixels: np.ndarray, by_bin: np.ndarray) -> np.ndarray:
     return (by_bin[bins] * weights / np.bincount(bins, weights)[bins]).reshape(side, side)
 
 
+@functools.cache
 def _centre_weights(side: int) -> np.ndarray:
     along = np.exp(-0.5 * (np.linspace(-1, 1, side) / _CENTRE_SPREAD) ** 2)
     return (np.outer(along, along).reshape(-1, 1) / along.sum() ** 2).astype(np.float32)
@@ -91,6 +94,7 @@ def _shrunk(grid: Tensor, side: int, ops: Ops) -> Tensor:
     return ops.reshape(cells, (-1, side * side, channels))
 
 
+@functools.cache
 def _averaging(length: int, side: int) -> np.ndarray:
     """`[side, length]`: each old cell's share in each new one."""
     edges, starts = np.linspace(0, length, side + 1)[:, None], np.arange(length)

@@ -52,6 +52,10 @@ def _resample_rows(values: np.ndarray, count: int) -> np.ndarray:
 def flattened(image: Image.Image, factor: int = 1) -> Image.Image:
     """A new RGB image, `factor` times smaller. Strip by strip, so that nothing else is copied."""
     background = _background(image) if image.has_transparency_data else None
+    if image.mode in ("RGB", "L") and factor == 1 and not background:
+        plain = image.convert("RGB")
+        plain.info = {}
+        return plain
     result = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
     for top, strip in _strips(image, factor):
         if background:

@@ -49,7 +49,10 @@ class Outcome:
 
     def _gains(self) -> str:
         models = self.student, self.teacher
-        (size, old_size), (time, old_time) = map(_megabytes, models), map(_milliseconds, models)
+        size, old_size = map(_megabytes, models)
+        if size >= old_size:
+            return f"The student is {self.title}, and no smaller than its teacher. --to tiny is."
+        time, old_time = map(_milliseconds, models)
         return (
             f"The student is {self.title}. Its backbone has {size:.1f} MB and takes {time:.1f} ms "
             f"an image here. The teacher has {old_size:.0f} MB and takes up to {old_time:.0f} ms."
@@ -91,7 +94,7 @@ class Outcome:
 
     def _on_the_pile(self) -> list[str]:
         sentences = []
-        if self.pile < _AMPLE_PILE:
+        if self.pile < 0.8 * _AMPLE_PILE:
             crops = f", so it also learned from {counted(self.crops, 'crop')}" if self.crops else ""
             sentences.append(
                 f"The pile has {counted(self.pile, 'new image')}{crops}. More images bring a "

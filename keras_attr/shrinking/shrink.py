@@ -23,7 +23,7 @@ from keras_attr.shrinking.split import split_of
 from keras_attr.shrinking.students import SmallStudent, Student
 from keras_attr.shrinking.tiny import USUAL_STEPS, TinyStudent
 from keras_attr.store import versions
-from keras_attr.store.manifest import Manifest
+from keras_attr.store.manifest import MANIFEST, Manifest
 from keras_attr.store.version import Version
 
 SIZES = ("small", "tiny")
@@ -55,7 +55,8 @@ def folder_for(teacher: Version, size: str, steps: int | None, out: Path | None)
     home = teacher.path.resolve().parent
     folder = out or home.with_name(f"{home.name}-{size}")
     others = [found for found in versions.versions(folder) if not Manifest.read(found).teacher]
-    if others or folder.is_file() or any(map(versions.is_version, (folder, *folder.parents))):
+    is_in_version = any((place / MANIFEST).is_file() for place in (folder, *folder.parents))
+    if others or folder.is_file() or is_in_version:
         raise UsageError(
             f"{folder} holds something that a student may not replace. Choose another --out."
         )

@@ -72,8 +72,10 @@ class CpuRuntime:
         self._kind = KINDS[manifest.kind]
         texts = {"labels": manifest.classes} | column_texts(manifest.classes, manifest.columns)
         self._texts = {name: np.array(values, object) for name, values in texts.items()}
-        # However many requests come at once, only this many images are under way.
-        self._cores = threading.Semaphore(parallel.worker_count())
+        # However many requests come at once, only this many images are under way. The one to spare
+        # keeps a core busy while another waits for Python's lock.
+        self._at_once = parallel.worker_count() + 1
+        self._places = threading.Semaphore(self._at_once)
 
     @classmethod
     def of(
@@ -103,13 +105,13 @@ class CpuRuntime:
         reply = functools.partial(self._reply, signature)
         if len(images) == 1:
             return map(reply, images)
-        return parallel.in_order(reply, images, parallel.worker_count())
+        return parallel.in_order(reply, images, self._at_once)
 
     def _reply(self, signature: str, image: ImageLike) -> Reply:
         manifest, error = self._manifest, None
         answer = self._answer if signature == "encode" else self._quick_answer
         try:
-            with self._cores:
+            with self._places:
                 batch = answer(load_image(image, manifest.image_size, manifest.pixel_levels))
         except UnreadableImage as unreadable:
             batch, error = self._blank, str(unreadable)
