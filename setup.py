@@ -49,6 +49,7 @@ setup(
         "pillow>=11.3",
         "platformdirs>=4",
         "pyarrow>=18",
+        "pycocotools>=2.0.10",
         "pyyaml>=6",
         "requests>=2.32",
         "safetensors>=0.5",

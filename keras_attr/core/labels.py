@@ -1,20 +1,21 @@
-"""Classes, tags or numbers, one row an image, before any image is opened."""
+"""Classes, tags, numbers, boxes or masks, one row an image, before any image is opened."""
 
 import collections
 import dataclasses
 import itertools
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from keras_attr.names import name_key
+from keras_attr.regions import IGNORED, Boxes, Regions
 
 UNKNOWN = -1
 BETWEEN = ": "  # In a label column's tag, which is named "column: value".
 
-LabelType = Literal["classes", "tags", "numbers"]
+LabelType = Literal["classes", "tags", "numbers", "boxes", "masks"]
 # Images by the name of the class or tag that they show, or lack.
 Examples = dict[str, list[str]]
 
@@ -23,12 +24,14 @@ Examples = dict[str, list[str]]
 class Labels:
     """For classes, `values` is `[rows]` of indices into `names`. For tags it is `[rows, names]`
     of 1 and 0. Either may be UNKNOWN. For numbers it is `[rows]` of floats, with NaN for
-    unknown, and the one name says what they measure.
+    unknown, and the one name says what they measure. Boxes and masks are tags with `regions`, which
+    has a `Boxes`, a `Mask` or None for each row.
     """
 
     names: tuple[str, ...]
     values: np.ndarray
     from_words: bool = False  # A tag is 0 only because its word is absent.
+    regions: np.ndarray | None = None
 
     @classmethod
     def of_classes(cls, given: Sequence[str | None], names: Sequence[str] = ()) -> "Labels":
@@ -55,8 +58,19 @@ class Labels:
     def of_numbers(cls, given: Sequence[float | None], name: str) -> "Labels":
         return cls((name,), np.array(given, np.float64))
 
+    @classmethod
+    def of_regions(cls, given: Sequence[Regions | None], names: Sequence[str]) -> "Labels":
+        values = np.full((len(given), len(names)), UNKNOWN, np.int8)
+        regions = np.empty(len(given), object)
+        for row, found in enumerate(given):
+            if found is not None:
+                values[row], regions[row] = found.amounts(len(names)) > 0, found
+        return cls(tuple(names), values, regions=regions)
+
     @property
     def kind(self) -> LabelType:
+        if self.regions is not None:
+            return "boxes" if any(isinstance(one, Boxes) for one in self.regions) else "masks"
         if self.values.dtype.kind == "f":
             return "numbers"
         return "classes" if self.values.ndim == 1 else "tags"
@@ -74,12 +88,28 @@ class Labels:
         return self.values if self.kind == "classes" else np.zeros(len(self.values), int)
 
     def take(self, rows: np.ndarray) -> "Labels":
-        return dataclasses.replace(self, values=self.values[rows])
+        regions = None if self.regions is None else self.regions[rows]
+        return dataclasses.replace(self, values=self.values[rows], regions=regions)
+
+    def regions_of(self, row: int) -> Any:
+        """An image's `Boxes` or `Mask`."""
+        assert self.regions is not None
+        return self.regions[row]
+
+    def with_names(self, names: Sequence[str], dropped: Collection[str] = ()) -> "Labels":
+        """Numbers its regions by `names` and then its other names. `dropped` ones are ignored."""
+        assert self.regions is not None
+        kept = [name for name in self.names if name not in dropped]
+        joined = Labels.of_classes(kept, names)
+        number_of = dict(zip(kept, joined.values.tolist(), strict=True))
+        numbers = np.array([number_of.get(name, IGNORED) for name in self.names])
+        regions = [None if found is None else found.renumbered(numbers) for found in self.regions]
+        return Labels.of_regions(regions, joined.names)
 
     def text(self, row: int) -> str:
         """An image's label in words."""
         value = self.values[row]
-        if self.kind == "tags":
+        if self.values.ndim == 2:
             return "; ".join(itertools.compress(self.names, value == 1))
         if self.kind == "numbers":
             return "" if np.isnan(value) else f"{value:.10g}"
