@@ -2,14 +2,39 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from keras_attr.gallery import Example
 from keras_attr.heads.corrections import AttributeTable, Observed
+from keras_attr.regions import UNLABELLED, Mask
 
 # A signature's outputs for one image.
 Outputs = dict[str, np.ndarray]
+FOUND_ABOVE = 0.5  # A box's score is scaled so that this is its class's threshold.
+
+
+class Box(TypedDict):
+    """`box` is left, top, right and bottom, in pixels of the upright image."""
+
+    label: str
+    score: float
+    box: list[float]
+
+
+class Candidates(NamedTuple):
+    """All the boxes that a model weighed, the best first. `edges` are shares of the image."""
+
+    classes: np.ndarray
+    edges: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, outputs: Mapping[str, np.ndarray]) -> "Candidates":
+        kept = outputs["box_scores"] > 0
+        edges = outputs["boxes"][kept] / np.tile(outputs["image_size"], 2)
+        return cls(outputs["box_classes"][kept], edges, outputs["box_scores"][kept])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +48,9 @@ class Prediction:
     `defect_score` for which 1 is the threshold. A model of numbers has no labels, and gives a
     `value` with its 90% interval from `low` to `high`. A zero-shot model gives `attributes`, each
     from 0 to 1 as its likely classes have it, and in `ask_about` the one that would best settle the
-    answer.
+    answer. A model of boxes gives `boxes` and `counts`. A model of masks gives each class's share
+    of the image in `areas`, and a `mask`, which `np.asarray` turns into class numbers. Both give
+    the upright image's width and height as `size`.
     """
 
     labels: list[str]
@@ -41,6 +68,16 @@ class Prediction:
     high: float | None = None
     attributes: dict[str, float] | None = None
     ask_about: str | None = None
+    boxes: list[Box] | None = None
+    counts: dict[str, int] | None = None
+    areas: dict[str, float] | None = None
+    size: tuple[int, int] | None = None
+    mask: Mask | None = dataclasses.field(default=None, repr=False, compare=False)
+    candidates: Candidates | None = dataclasses.field(default=None, repr=False, compare=False)
+
+    def fields(self) -> dict[str, Any]:
+        """What JSON can hold of it."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
 
     @classmethod
     def of(
@@ -53,6 +90,8 @@ class Prediction:
         fields = (field.name for field in dataclasses.fields(cls))
         scalars = {n: outputs[n].item() for n in fields if n in outputs and not outputs[n].ndim}
         prediction = cls([], [], **{"review": scalars.get("unknown", False)} | scalars)
+        if "image_size" in outputs:
+            return dataclasses.replace(prediction, **_regions_in(outputs))
         if "labels" not in outputs:
             return prediction
         order = ranking(outputs)
@@ -110,6 +149,29 @@ class Explanation:
             return None
         row, column = np.unravel_index(strength.argmax(), strength.shape)
         return float((column + 0.5) / strength.shape[1]), float((row + 0.5) / len(strength))
+
+
+def mask_of(outputs: Mapping[str, np.ndarray]) -> Mask:
+    """Cuts the image's part from the mask of the canvas."""
+    mask, (width, height) = outputs["mask"], outputs["image_size"].astype(int).tolist()
+    rows, columns = np.sum(mask[:, 0] != UNLABELLED), np.sum(mask[0] != UNLABELLED)
+    return Mask.of(mask[:rows, :columns], (width, height))
+
+
+def _regions_in(outputs: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    names = outputs["classes"].tolist()
+    fields: dict[str, Any] = {"size": tuple(outputs["image_size"].astype(int).tolist())}
+    for amount in outputs.keys() & {"counts", "areas"}:
+        fields[amount] = dict(zip(names, outputs[amount].tolist(), strict=True))
+    if "mask" in outputs:
+        return fields | {"mask": mask_of(outputs)}
+    count = outputs["box_count"]
+    columns = (outputs[name][:count].tolist() for name in ("box_classes", "box_scores", "boxes"))
+    boxes = [
+        Box(label=names[label], score=round(score, 4), box=[round(edge, 1) for edge in edges])
+        for label, score, edges in zip(*columns, strict=True)
+    ]
+    return fields | {"boxes": boxes, "candidates": Candidates.of(outputs)}
 
 
 def ranking(outputs: Mapping[str, np.ndarray]) -> np.ndarray:

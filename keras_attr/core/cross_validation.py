@@ -68,9 +68,11 @@ class Fit(abc.ABC, Generic[Predictions]):
 
     Attributes:
         pipeline: if the fit chose how images are encoded. The model then owns it.
+        is_slow: whether cross-validating is too slow to try doubtful groups both ways.
     """
 
     pipeline: FeaturePipeline | None = None
+    is_slow = False
 
     @abc.abstractmethod
     def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]: ...

@@ -70,6 +70,11 @@ def _cross_validated(
 ) -> tuple[Evaluation[Any] | None, np.ndarray]:
     """Returns the evaluation and its groups. Doubtful groups are used if they score worse."""
     doubtful = dataset.doubtful_groups
+    if doubtful and method.is_slow:
+        notes.append(
+            f"Images are kept together by {doubtful.origin}. --group-column none undoes that."
+        )
+        return cross_validate(method, dataset.train, doubtful.groups, seed), doubtful.groups
     together = doubtful and cross_validate(method, dataset.train, doubtful.groups, seed)
     apart = cross_validate(method, dataset.train, dataset.groups, seed, dataset.folds)
     if not (doubtful and together and together.expected and apart and apart.expected):

@@ -16,9 +16,11 @@ from keras_attr.heads.details import details_of
 from keras_attr.heads.embedding import LAYERS, Embedder, Views
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Levels
-from keras_attr.preprocessing.files import ImageLike, load_image
+from keras_attr.preprocessing.files import ImageLike
 from keras_attr.preprocessing.framing import Framing
+from keras_attr.preprocessing.sizing import Sizing
 from keras_attr.preprocessing.sources import content_of, listed
+from keras_attr.preprocessing.tiling import Tiling
 
 _MAPS_AT_ONCE = 32
 
@@ -63,12 +65,16 @@ class FeaturePipeline:
     backbone: Encoder
     reader: Encoder | None = None
     levels: Levels | None = None
-    framing: Framing | None = None
+    framing: Framing | Tiling | None = None
 
     @property
     def side(self) -> int:
-        """The side in pixels to which images are resized."""
-        return self.framing.side if self.framing else self.backbone.image_size
+        """The side in pixels to which images are squashed, or that of a `Tiling`'s tiles."""
+        return self.framing.side if isinstance(self.framing, Framing) else self.backbone.image_size
+
+    @property
+    def sizing(self) -> Sizing:
+        return Sizing.of(self.side, self.levels, self.framing)
 
     @property
     def encoders(self) -> dict[str, Encoder]:
@@ -84,7 +90,7 @@ class FeaturePipeline:
         return np.zeros((images, *self.reader.shapes["summary"]), np.float32)
 
     def pixels(self, image: ImageLike) -> np.ndarray:
-        return load_image(image, self.side, self.levels)
+        return self.sizing.load(image).pixels
 
     def __call__(self, pixels: np.ndarray, details: bool = False) -> Arrays:
         """One image's features, as a batch. It does not use the cache."""
@@ -96,8 +102,7 @@ class FeaturePipeline:
     ) -> Views:
         """The features of float32 `pixels`, with `networks` in the place of the `encoders`."""
         if self.framing:
-            tiles = self.framing.cut(pixels, self.backbone.image_size, ops)
-            return self.framing.joined(networks["backbone"](tiles), ops)
+            return self.framing.features(networks["backbone"], pixels, self.backbone.image_size, ops)
         features = networks["backbone"](pixels)
         features |= {"reading": networks["reader"](pixels)["summary"]} if self.reader else {}
         return features | details_of(features, pixels, ops) if details else features
@@ -120,7 +125,7 @@ class FeaturePipeline:
         return Encoded(stored, summaries, image_vectors)
 
     def encode_framed(self, pictures: Sequence[np.ndarray]) -> Arrays:
-        """The features of images that were read at `side`, through the cache."""
+        """The features of images that were brought to size, through the cache."""
         assert self.framing
         tiles = self._tiles(pictures)
         stored = self.backbone.encode(

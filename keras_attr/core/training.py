@@ -42,7 +42,9 @@ class FitRecipe:
         steps: what the fit may add to this recipe.
         held_out: if the backbone was tuned, rows with a backbone that was tuned without them.
         untuned: the pipeline before that.
-        log: takes a stage's name, its losses and the step, while a backbone is tuned.
+        log: takes a stage's name, its losses and the step, while something trains by gradient.
+        name: of the recipe, which sets how long a decoder trains.
+        keeps_pictures: whether the cache may keep the images that a lesson would need again.
     """
 
     pipeline: FeaturePipeline | None = None
@@ -61,6 +63,8 @@ class FitRecipe:
     held_out: Sequence[tuple[np.ndarray, Encoder]] = ()
     untuned: FeaturePipeline | None = None
     log: Callable[[str, Mapping[str, float], int], None] = lambda *_: None
+    name: str = "tuned"
+    keeps_pictures: bool = True
 
 
 @dataclasses.dataclass(frozen=True)

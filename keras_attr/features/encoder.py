@@ -156,11 +156,18 @@ class Encoder:
         """Whether it was named with `two_stages`, and has stages."""
         return isinstance(self._network, NamedNetwork) and self._network.two_stages
 
-    def like(self, name: str) -> "Encoder":
-        """Opens another backbone at this one's size, and on its engine."""
+    @property
+    def takes_other_sizes(self) -> bool:
+        """Whether `like` can open its weights again at another size."""
+        if not isinstance(self._network, NamedNetwork):
+            return False
+        return not presets.locate(str(self.origin), with_weights=False).is_siglip
+
+    def like(self, name: str, image_size: int | None = None) -> "Encoder":
+        """Opens another backbone on this one's engine, by default at its size."""
         engine = "tensorflow" if self.tensorflow else "onnx"
         options: dict[str, Any] = {"engine": engine, "precision": self.precision}
-        return Encoder.named(name, self.image_size, **options, cache_dir=self.cache_dir)
+        return Encoder.named(name, image_size or self.image_size, **options, cache_dir=self.cache_dir)
 
     def with_weights_in(self, folder: CachedFolder) -> "Encoder":
         """Opens the backbone in a folder of the cache, which stays for as long as it does."""

@@ -26,6 +26,7 @@ ATTENTION_THRESHOLD, ATTENTION_SHARPNESS = 1.5, 3.0
 READING_LENGTH = 1.5
 TURNS = (90, 180, 270)
 LAYERS = ("middle_maps", "late_maps", "maps")  # A backbone has the last, and may have the others.
+_PASSED_ON = ("canvas", "image_size")
 
 
 @stored_as("Parts")
@@ -179,7 +180,8 @@ class Embedder:
         parts: without them, the code is the summary.
         joins_reading: the summary holds both backbones'. Otherwise a reading only meets the text.
         details: it reads what `details_of` gives, and finds the parts in the `late_maps`.
-        patches: it gives `patches` `[N, H, W, D]`, the maps of its layers side by side.
+        patches: it gives `patches` `[N, H, W, D]`, the maps of its layers side by side. It
+            also passes on any `canvas` of pixels, and the `image_size`.
     """
 
     parts: Parts | None = None
@@ -212,7 +214,8 @@ class Embedder:
         views["code"] = views["summary"]
         if self.patches:
             layers = [unit_rows(features[name], ops) for name in LAYERS if name in features]
-            return views | {"patches": ops.concatenate(layers, axis=-1)}
+            passed_on = {name: features[name] for name in _PASSED_ON if name in features}
+            return views | passed_on | {"patches": ops.concatenate(layers, axis=-1)}
         if self.details and self.parts:
             views["code"], views["attention"] = self.parts(features["late_maps"], summary, ops)
             return views | detail_views(features, ops)

@@ -135,6 +135,30 @@ def sort(x: Value, axis: int) -> Value:
     return Value(x.graph, ascending, np.sort(x.example, axis))
 
 
+def top_k(x: Value, count: int) -> tuple[Value, Value]:
+    values, places = x.graph.op_with_outputs(2, "TopK", x.name, _whole([count]), axis=-1)
+    example = x.example[..., :count]
+    return Value(x.graph, values, example), Value(x.graph, places, np.zeros(example.shape, "int64"))
+
+
+def relu(x: Value) -> Value:
+    return _node("Relu", x.example, x)
+
+
+def depthwise_conv(x: Value, kernel: Value, padding: str, dilation_rate: int) -> Value:
+    """For kernels of 3 × 3 and the padding "same"."""
+    planes, kernel = transpose(x, (0, 3, 1, 2)), transpose(kernel, (2, 3, 0, 1))
+    options = {"dilations": [dilation_rate] * 2, "pads": [dilation_rate] * 4, "group": x.shape[3]}
+    return transpose(_node("Conv", planes.example, planes, kernel, **options), (0, 2, 3, 1))
+
+
+def max_pool(x: Value, side: int, strides: int, padding: str) -> Value:
+    """For an odd `side`, strides of 1 and the padding "same"."""
+    planes = transpose(x, (0, 3, 1, 2))
+    options = {"kernel_shape": [side] * 2, "pads": [side // 2] * 4}
+    return transpose(_node("MaxPool", planes.example, planes, **options), (0, 2, 3, 1))
+
+
 def _reduce(
     kind: str, in_numpy: Callable[..., Any], x: Value, axis: Axes, keepdims: bool = False
 ) -> Value:

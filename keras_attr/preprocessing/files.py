@@ -76,6 +76,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = [_TURNS[orientation] for orientation in range(5, 9)]
 # What a decoder holds at its peak. Pillow's own image takes 4, and most decoders little more.
 _BYTES_PER_PIXEL = {"WEBP": 16, "JPEG2000": 16, "AVIF": 14, "HEIF": 14}
 
@@ -101,6 +102,19 @@ def load_image(image: ImageLike, size: int, levels: Levels | None = None) -> np.
     if picture.width * picture.height <= _MOST_PIXELS_RESIZED_EXACTLY and box is None:
         return resize_array(np.asarray(_turned(picture, turn)), size)
     return np.array(_turned(picture.resize((size, size), Image.Resampling.BILINEAR, box), turn))
+
+
+def load_resized(image: ImageLike, size: tuple[int, int], levels: Levels | None) -> Image.Image:
+    """Reads an image upright, at this width and height."""
+    picture, box, turn = _decoded(image, _DETAIL_KEPT * min(size), levels)
+    stored_size = size[::-1] if turn in _SIDEWAYS else size
+    return _turned(picture.resize(stored_size, Image.Resampling.BILINEAR, box), turn)
+
+
+def upright_size(encoded: bytes) -> tuple[int, int]:
+    """Returns the width and height, from the header alone."""
+    with _refusing_damage():
+        return _ImageFile(encoded).upright_size
 
 
 def decode(
@@ -211,6 +225,11 @@ class _ImageFile:
             else _bytes_per_pixel(self._image, self._content, self.is_deep)
         )
         limits.check_size(*self._size, self._bytes_per_pixel)
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        width, height = self._size
+        return (height, width) if _TURNS.get(self.orientation) in _SIDEWAYS else (width, height)
 
     def taken(self) -> str:
         if self._tiff:

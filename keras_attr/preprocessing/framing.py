@@ -1,12 +1,13 @@
 """Cuts a large picture into tiles that a backbone can take. Calls run in NumPy or in a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from keras_attr._types import Ops, Tensor
+from keras_attr.preprocessing.tiling import Tiling
 
 # Left, top, right and bottom, as shares of a picture's width and height.
 Window = tuple[float, float, float, float]
@@ -20,10 +21,11 @@ class Framing(NamedTuple):
     window: Window = WHOLE
     tiles: int = 1
 
-    @classmethod
-    def of(cls, stored: Sequence[Any]) -> "Framing":
-        """Restores a framing from JSON, which turns tuples into lists."""
-        return cls(stored[0], tuple(stored[1]), stored[2])
+    def features(
+        self, network: Callable[[Tensor], dict[str, Tensor]], pixels: Tensor, size: int, ops: Ops
+    ) -> dict[str, Tensor]:
+        """The joined features of float32 `pixels`, from a `network` for tiles of `size`."""
+        return self.joined(network(self.cut(pixels, size, ops)), ops)
 
     def cut(self, pixels: Tensor, size: int, ops: Ops = np) -> Tensor:
         """Float32 `[N, side, side, 3]` to whole numbers in `[N · tiles², size, size, 3]`."""
@@ -47,6 +49,15 @@ class Framing(NamedTuple):
                 shape = (-1, count * side, count * side, channels)
                 found[name] = ops.reshape(ops.transpose(strips, (0, 2, 1, 3)), shape)
         return found
+
+
+def framing_of(stored: Sequence[Any] | None) -> Framing | Tiling | None:
+    """Restores either from JSON, which turns tuples into lists."""
+    if not stored:
+        return None
+    if len(stored) == len(Tiling._fields):
+        return Tiling(*stored)
+    return Framing(stored[0], tuple(stored[1]), stored[2])
 
 
 def resampling(old: int, new: int, start: float = 0.0, end: float = 1.0) -> np.ndarray:

@@ -14,7 +14,8 @@ from keras_attr.features.encoder import Encoder
 from keras_attr.kinds import KINDS
 from keras_attr.names import column_texts
 from keras_attr.preprocessing.contrast import Levels
-from keras_attr.preprocessing.framing import Framing
+from keras_attr.preprocessing.framing import framing_of
+from keras_attr.preprocessing.sizing import Sizing
 from keras_attr.store.checksums import write_checksums
 
 FORMAT = 4
@@ -94,10 +95,14 @@ class Manifest(HeadMetadata):
         return Levels(*self.levels) if self.levels else None
 
     def pipeline(self, encoders: dict[str, Encoder]) -> FeaturePipeline:
-        framing = Framing.of(self.framing) if self.framing else None
+        framing = framing_of(self.framing)
         return FeaturePipeline(
             encoders["backbone"], encoders.get("reader"), self.pixel_levels, framing
         )
+
+    @property
+    def sizing(self) -> Sizing:
+        return Sizing.of(self.image_size, self.pixel_levels, framing_of(self.framing))
 
     def for_pages(self) -> dict[str, Any]:
         """What the served page and the exported one need to show this model's answers."""

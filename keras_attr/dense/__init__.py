@@ -1,0 +1,1 @@
+"""What boxes and masks share: a small decoder that is trained on a frozen backbone's maps."""

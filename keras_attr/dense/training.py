@@ -1,0 +1,87 @@
+"""Trains a decoder as a Keras model on tf.data."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from keras_attr._types import Ops, Tensor
+from keras_attr.dense.decoder import Decoder, applied
+from keras_attr.dense.windows import Batch
+from keras_attr.heads import structure
+from keras_attr.heads.embedding import Dense
+
+_STEPS_AN_EPOCH = 25
+_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 8e-3, 0.05, 0.2
+_JIT = False
+
+Loss = Callable[[Tensor, Tensor, Ops], Tensor]
+
+
+class DecoderModel(keras.Model):
+    """A `Decoder` with trainable weights. It takes reduced patches, and pixels in 0–255."""
+
+    def __init__(self, start: Decoder, of_colours: Dense, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        tree, arrays = structure.split(start)
+        self._assemble = lambda values: structure.joined(
+            tree, dict(zip(arrays, values, strict=True)).__getitem__
+        )
+        self._standardise = lambda pixels: applied(of_colours, pixels, ops)
+        self.arrays = [self.add_weight(array.shape, "zeros") for array in arrays.values()]
+        self.dropout = keras.layers.SpatialDropout2D(_DROPOUT, seed=0)
+        self.built = True
+
+    def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
+        patches, pixels = (ops.cast(values, "float32") for values in inputs)
+        decoder = self._assemble([ops.convert_to_tensor(weight) for weight in self.arrays])
+        return decoder(self.dropout(patches, training=training), self._standardise(pixels), ops)
+
+    def decoder(self) -> Decoder:
+        return self._assemble([weight.numpy() for weight in self.arrays])
+
+
+class Trainer:
+    """Trains from the same start again and again, and traces the step only once."""
+
+    def __init__(self, start: Decoder, of_colours: Dense, loss: Loss, steps: int) -> None:
+        self._model, self._epochs = DecoderModel(start, of_colours), -(-steps // _STEPS_AN_EPOCH)
+        for weight, array in zip(self._model.arrays, structure.split(start)[1].values(), strict=True):
+            weight.assign(array)
+        warmup = self.steps // 10
+        rate = keras.optimizers.schedules.CosineDecay(
+            0.0, self.steps - warmup, warmup_target=_LEARNING_RATE, warmup_steps=warmup
+        )
+        optimizer = keras.optimizers.AdamW(rate, _WEIGHT_DECAY, beta_2=0.99)
+        optimizer.build(self._model.trainable_weights)
+        self._model.compile(
+            optimizer, lambda targets, outputs: loss(targets, outputs, ops), jit_compile=_JIT
+        )
+        self._variables = [*self._model.variables, *optimizer.variables]
+        self._at_start = [variable.numpy() for variable in self._variables]
+
+    @property
+    def steps(self) -> int:
+        return self._epochs * _STEPS_AN_EPOCH
+
+    def train(
+        self, batches: Iterator[Batch], log: Callable[[Mapping[str, float], int], None]
+    ) -> Decoder:
+        """`log` is given the loss and the step after each epoch."""
+        for variable, value in zip(self._variables, self._at_start, strict=True):
+            variable.assign(value)
+        first = next(batches)
+        dataset = tf.data.Dataset.from_generator(
+            lambda: itertools.chain([first], batches),
+            output_signature=tuple(map(tf.TensorSpec.from_tensor, map(tf.constant, first))),
+        ).map(lambda patches, pixels, targets: ((patches, pixels), targets))
+        reporter = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda epoch, logs: log(logs, (epoch + 1) * _STEPS_AN_EPOCH)
+        )
+        options = {"steps_per_epoch": _STEPS_AN_EPOCH, "shuffle": False, "verbose": 0}
+        self._model.fit(dataset.prefetch(2), epochs=self._epochs, callbacks=[reporter], **options)
+        return self._model.decoder()

@@ -1,0 +1,1 @@
+"""Finds and counts things, with a box around each."""

@@ -1,0 +1,1 @@
+"""Outlines things: a class for each pixel."""
