@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from keras_attr.answers import Explanation, Prediction
     from keras_attr.estimators.classifier import ImageClassifier
     from keras_attr.estimators.detector import DefectDetector
+    from keras_attr.estimators.regions import ObjectDetector, Segmenter
     from keras_attr.estimators.regressor import ImageRegressor
     from keras_attr.exported_model import ExportedModel, load
     from keras_attr.features.extractor import FeatureExtractor, Features
@@ -32,7 +33,9 @@ __all__ = [
     "Features",
     "ImageClassifier",
     "ImageRegressor",
+    "ObjectDetector",
     "Prediction",
+    "Segmenter",
     "UsageError",
     "backbones",
     "layers",
@@ -54,7 +57,9 @@ _HOMES = {
     "Features": "keras_attr.features.extractor",
     "ImageClassifier": "keras_attr.estimators.classifier",
     "ImageRegressor": "keras_attr.estimators.regressor",
+    "ObjectDetector": "keras_attr.estimators.regions",
     "Prediction": "keras_attr.answers",
+    "Segmenter": "keras_attr.estimators.regions",
     "load": "keras_attr.exported_model",
 }
 

@@ -219,11 +219,6 @@ class ExportedModel:
             force: serve it even if it is clearly worse. Otherwise such a version is `held_back`.
             groups: the name of one thing, such as a patient, to the examples that show it.
         """
-        from keras_attr.export.release import HELD_BACK  # Predicting does without these.
-        from keras_attr.export.writing import write_taught
-
-        self._version.require_teachable()
-        state, cache_dir = self._version.state, default_cache_dir()
         files: dict[str, ImageLike] = {}
         lesson = Lesson(
             _digests_of(examples or {}, files),
@@ -233,12 +228,30 @@ class ExportedModel:
             [remove] if isinstance(remove, str) else list(remove),
             append,
         )
+        return self.take_lesson(lesson, files, _digests_of(groups or {}, {}), export_dir, force)
+
+    def take_lesson(
+        self,
+        lesson: Lesson,
+        files: Mapping[str, ImageLike],
+        groups: Examples,
+        export_dir: str | os.PathLike[str] | None,
+        force: bool,
+    ) -> "ExportedModel":
+        """What `teach` and its command share. It is internal. `files` are by their digests."""
+        from keras_attr.export.release import HELD_BACK  # Predicting does without these.
+        from keras_attr.export.writing import write_taught
+
+        self._version.require_teachable()
+        state, cache_dir = self._version.state, default_cache_dir()
         lesson.check(state.head)
         self._kind.check_lesson(lesson, state.head)
         folder = Path(export_dir or versions.model_folder(self.path))
-        shown = self._grouped(files, lesson, _digests_of(groups or {}, {})) if files else None
+        shown = self._grouped(files, lesson, groups) if files else lesson.annotated
         if shown:
             lesson = lesson.with_groups_of(shown)
+        if not self._version.is_older:
+            lesson = dataclasses.replace(lesson, pipeline=self._version.pipeline)
         taught = teach(
             state, self._kind, lesson, lambda some: self._embed([files[d] for d in some]), cache_dir
         )
@@ -297,9 +310,10 @@ class ExportedModel:
         thumbnails = [shown.thumbnail(row) for row in range(len(shown))]
         if manifest.run.get("kept_examples") != 0:
             gallery = self._version.gallery(cache_dir)
-            gallery.keep_pixels(
-                shown.digests, shown.read, manifest.image_size, manifest.pixel_levels
-            )
+            if not manifest.sizing.tiling:  # Such a model's fit keeps its own pictures.
+                gallery.keep_pixels(
+                    shown.digests, shown.read, manifest.image_size, manifest.pixel_levels
+                )
             gallery.add(
                 digests, [Path(name).name for name in shown.file_names], thumbnails.__getitem__
             )

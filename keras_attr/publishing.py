@@ -149,11 +149,10 @@ def carried_over(
     kind, embedder = KINDS[model.state.head.kind], model.state.embedder
     light = {**earlier.support.light, **model.state.support.light}
     state = model.state.with_support(light=light, removed=earlier.support.removed)
-    lesson = _combined_lesson(kind, earlier, state)
-    if not (
-        lesson.examples or lesson.absent or lesson.attributes or lesson.described or lesson.remove
-    ):
+    lesson = kind.lesson_of(earlier, state, cache_dir) or _combined_lesson(kind, earlier, state)
+    if lesson.is_empty:
         return Taught(state, [])
+    lesson = dataclasses.replace(lesson, pipeline=model.pipeline)
     kind.check_lesson(lesson, state.head)
     images, needed = earlier.support.images, set(embedder.viewed)
     has_views = same_encoders and needed <= images.views.keys() and not embedder.patches

@@ -46,6 +46,11 @@ class Boxes:
         """How many objects each class has."""
         return np.bincount(self.classes[self.classes != IGNORED], minlength=classes)
 
+    def without(self, is_gone: np.ndarray) -> "Boxes":
+        """`is_gone` has an entry for each class."""
+        kept = ~np.append(is_gone, False)[self.classes]
+        return Boxes(self.classes[kept], self.edges[kept])
+
     def renumbered(self, numbers: np.ndarray) -> "Boxes":
         """`numbers` has each class's new one. IGNORED stays."""
         return Boxes(np.append(numbers, IGNORED)[self.classes], self.edges)

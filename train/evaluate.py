@@ -12,6 +12,7 @@ from train import api
 from train.commands import console
 from train.commands.exports import command_parser
 from train.commands.flags import add_scoring_flags
+from train.reporting.wording import metric_name
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,6 +40,10 @@ def _print_table(results: dict[str, Any]) -> None:
         column = f"{scored['name']}: " if "name" in scored else ""
         for row in filter(lambda row: row["count"], scored.get("classes", [])):
             print(f"  {row['recall']:5.1f}% of {row['count']:<5} {printable(column + row['name'])}")
+    for row in results.get("per_class", []):
+        scores = [(key, value) for key, value in row.items() if key != "name" and value is not None]
+        cells = (f"{metric_name(key).lower()} {round(value, 1):,}" for key, value in scores)
+        print(printable(f"  {row['name']}: {', '.join(cells)}"))
     if "attributes" in results:
         print(f"  {'F':>6}{'av. precision':>15}{'accuracy':>10}{'positives':>11}")
     for row in results.get("attributes", []):

@@ -66,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--format", choices=FORMATS, help="default: the suffix of --out, or else table")
     add("--out", type=Path, metavar="FILE", help="write to a new file, which --watch can continue")
     add("--draw", type=Path, metavar="DIR", help="write the images or clips with their answers")
+    add("--masks", type=Path, metavar="DIR", help="for a model of masks: write a PNG of each")
     add(
         "--explain",
         type=Path,
@@ -100,8 +101,9 @@ def _predict(flags: argparse.Namespace) -> int | None:
     _check_combination(flags, has_live_source=bool(address))
     if flags.out and not flags.watch:
         check_unused(flags.out)
-    if flags.draw:
-        drawing.check_folder(flags.draw, [] if address else list(map(Path, flags.sources)))
+    for flag, folder in (("--draw", flags.draw), ("--masks", flags.masks)):
+        if folder:
+            drawing.check_folder(flag, folder, [] if address else list(map(Path, flags.sources)))
     try:
         if address:
             jobs.follow_live(flags, address)
@@ -133,7 +135,7 @@ def _check_combination(flags: argparse.Namespace, has_live_source: bool) -> None
         raise InputError("--explain shows what the image alone says, so it takes no --correct.")
     if has_live_source and len(flags.sources) > 1:
         raise InputError("A camera or a stream must be the only source. Start a command for each.")
-    if flags.watch and flags.format == "json":
+    if flags.watch and flags.format in ("json", "coco"):
         raise InputError("--watch never finishes a JSON list. Use --format jsonl or csv.")
     if flags.sort_into or flags.explain:
         if flags.watch:

@@ -4,6 +4,7 @@ python -m train.teach saved_models/gzsl-cub --examples new_birds
 """
 
 import argparse
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,20 @@ from typing import Any
 import numpy as np
 
 from input_pipelines.folders import ReadOptions
-from input_pipelines.for_fitting import labels_of
-from input_pipelines.image_set import TEST
+from input_pipelines.for_fitting import dataset_of, labels_of
+from input_pipelines.image_set import TEST, ImageSet
 from input_pipelines.splits import distinct
 from input_pipelines.summary import warn_of_left_out
 from input_pipelines.tables.annotations import read_class_attributes
 from input_pipelines.tables.descriptions import read_descriptions
+from keras_attr.core.lesson import Lesson
 from keras_attr.exported_model import load
 from keras_attr.kinds import KINDS
 from keras_attr.names import printable
 from keras_attr.preprocessing.sources import NamedBytes
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
+from keras_attr.words.prompts import described_classes
 from train.commands import console
 from train.commands.console import not_served
 from train.commands.exports import command_parser
@@ -66,23 +69,32 @@ def _teach(flags: argparse.Namespace) -> None:
         words, flag_columns = (transform.categories, transform.flags) if transform else ({}, [])
         count = len(transform.columns) if transform else 0
         attributes = read_class_attributes(flags.attributes, (), words, flag_columns, count)
-    examples, absent, groups = _examples(flags, manifest) if flags.examples else ({}, {}, {})
+    images, kind = flags.examples and _images(flags, manifest), KINDS[manifest.kind]
+    annotated = dataset_of(images, kind.labels) if images and kind.amounts else None
+    examples, absent, groups = _examples(images) if images and not annotated else ({}, {}, {})
     descriptions = read_descriptions(flags.descriptions) if flags.descriptions else {}
     folder = flags.export_dir or versions.model_folder(version)
     # Held from before the newest version is opened, so that two lessons at once both count.
     with versions.locked(folder):
-        taught = load(versions.survey(flags.model).sound or version).teach(
-            attributes=attributes,
-            examples=dict(sorted(examples.items())),
-            absent=absent,
-            remove=flags.remove,
-            append=flags.append,
-            names=flags.names,
-            descriptions=descriptions,
-            export_dir=folder,
-            force=flags.force,
-            groups=groups,
-        )
+        model = load(versions.survey(flags.model).sound or version)
+        if annotated:
+            described = described_classes(flags.names, descriptions)
+            lesson = Lesson({}, {}, attributes, described, flags.remove, flags.append)
+            lesson = dataclasses.replace(lesson, annotated=annotated)
+            taught = model.take_lesson(lesson, {}, {}, folder, flags.force)
+        else:
+            taught = model.teach(
+                attributes=attributes,
+                examples=dict(sorted(examples.items())),
+                absent=absent,
+                remove=flags.remove,
+                append=flags.append,
+                names=flags.names,
+                descriptions=descriptions,
+                export_dir=folder,
+                force=flags.force,
+                groups=groups,
+            )
     for change in taught.changes or ["no class changed"]:
         print(printable(change))
     if taught.warning:
@@ -92,12 +104,11 @@ def _teach(flags: argparse.Namespace) -> None:
     if taught.held_back:
         print(printable(not_served(taught.held_back, taught.path)))
         return
-    noun = KINDS[manifest.kind].noun
-    print(f"SavedModel: {taught.path}" + (f" ({len(taught.classes)} {noun})" if noun else ""))
+    names = f" ({len(taught.classes)} {kind.noun})" if kind.noun else ""
+    print(f"SavedModel: {taught.path}{names}")
 
 
-def _examples(flags: argparse.Namespace, manifest: Manifest) -> tuple[Files, Files, Files]:
-    """The images that show each class or tag, those that lack a tag, and those of each group."""
+def _images(flags: argparse.Namespace, manifest: Manifest) -> ImageSet:
     options = ReadOptions(
         flags.labels, tuple(flags.label_column), flags.labels_from_names, flags.labels_from_folders
     )
@@ -106,6 +117,11 @@ def _examples(flags: argparse.Namespace, manifest: Manifest) -> tuple[Files, Fil
         images.without(images.splits == TEST, "in the test split, for evaluate")
     )
     warn_of_left_out(images)
+    return images
+
+
+def _examples(images: ImageSet) -> tuple[Files, Files, Files]:
+    """The images that show each class or tag, those that lack a tag, and those of each group."""
     files = [NamedBytes(images.read(row), name) for row, name in enumerate(images.images)]
     shown, absent = labels_of(images).examples(np.array(files, object))
     groups: Files = {}

@@ -27,7 +27,7 @@ from keras_attr.reporting.findings import Findings
 from keras_attr.words.text_encoder import TextEncoder
 
 # The forms in which a folder's labels can be read.
-LabelForm = Literal["classes", "tags", "columns", "good_or_defect", "numbers"]
+LabelForm = Literal["classes", "tags", "columns", "good_or_defect", "numbers", "boxes", "masks"]
 
 
 def option(default: float, low: float, high: float, metavar: str, help: str) -> Any:
@@ -83,6 +83,7 @@ class Kind(abc.ABC):
         top_k: how many labels an answer lists by default. None lists all, in a fixed order.
         climbs: whether the recipes `tuned` and `accurate` may add their steps to its fit. Such a
             fit works on any views, so its models can also be shrunk.
+        amounts: the output that has a number for each class, if its answers say where things lie.
         wording: for an answer without labels, a title and a sentence, with outputs in braces.
         metric_names: by key of its results.
     """
@@ -102,6 +103,7 @@ class Kind(abc.ABC):
     shows_attention = True
     takes_policy = False
     climbs = True
+    amounts = ""
     wording: tuple[str, ...] = ()
     metric_names: ClassVar[Mapping[str, MetricName]] = {}
 
@@ -184,6 +186,10 @@ class Kind(abc.ABC):
         count = max(len(self.wording), len(prediction.answers or ()), 1)
         return self.describe(prediction)[:count]
 
+    def caption_colours(self, prediction: Prediction) -> list[str]:
+        """The colours of the first lines of a caption, if they are a legend for `annotate`."""
+        return []
+
     def annotate(self, picture: Image.Image, prediction: Prediction) -> Image.Image:
         """Draws what has a place in the image, such as boxes. `picture` is upright and whole."""
         return picture
@@ -221,6 +227,10 @@ class Kind(abc.ABC):
         """Returns the lesson in the head's terms, with each known name spelled as it spells it."""
         spelling = {name_key(name): name for name in head.names}
         return lesson.renamed(lambda name: spelling.setdefault(name_key(name), name))
+
+    def lesson_of(self, earlier: FittedState, new: FittedState, cache_dir: Path) -> Lesson | None:
+        """Returns what `new` lacks of the earlier lessons, unless their examples say that."""
+        return None
 
     def photographed(self, head: Any) -> list[str]:
         """Returns the names that were learned from more than their words."""

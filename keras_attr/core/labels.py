@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from keras_attr.names import name_key
-from keras_attr.regions import IGNORED, Boxes, Regions
+from keras_attr.regions import BACKGROUND, IGNORED, Boxes, Regions
 
 UNKNOWN = -1
 BETWEEN = ": "  # In a label column's tag, which is named "column: value".
@@ -96,15 +96,27 @@ class Labels:
         assert self.regions is not None
         return self.regions[row]
 
-    def with_names(self, names: Sequence[str], dropped: Collection[str] = ()) -> "Labels":
-        """Numbers its regions by `names` and then its other names. `dropped` ones are ignored."""
+    def with_names(self, names: Sequence[str]) -> "Labels":
+        """Numbers its regions by `names`, and then by its other names."""
         assert self.regions is not None
-        kept = [name for name in self.names if name not in dropped]
-        joined = Labels.of_classes(kept, names)
-        number_of = dict(zip(kept, joined.values.tolist(), strict=True))
-        numbers = np.array([number_of.get(name, IGNORED) for name in self.names])
-        regions = [None if found is None else found.renumbered(numbers) for found in self.regions]
-        return Labels.of_regions(regions, joined.names)
+        joined = Labels.of_classes(self.names, names)
+        if joined.names == self.names:
+            return self
+        return Labels.of_regions(
+            [one.renumbered(joined.values) for one in self.regions], joined.names
+        )
+
+    def without(self, names: Collection[str]) -> "Labels":
+        """The things of these classes become background."""
+        assert self.regions is not None
+        is_gone = np.isin(list(map(name_key, self.names)), list(map(name_key, names)))
+        if not is_gone.any():
+            return self
+        kept = list(itertools.compress(self.names, ~is_gone))
+        has_background = name_key(kept[0]) == BACKGROUND and self.kind == "masks"
+        numbers = np.where(is_gone, 0 if has_background else IGNORED, np.cumsum(~is_gone) - 1)
+        regions = [one.without(is_gone) if isinstance(one, Boxes) else one for one in self.regions]
+        return Labels.of_regions([one.renumbered(numbers) for one in regions], kept)
 
     def text(self, row: int) -> str:
         """An image's label in words."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import Head
-from keras_attr.core.model import FittedState
+from keras_attr.core.model import FeaturePipeline, FittedState
 from keras_attr.core.support_set import SupportImages
 from keras_attr.errors import UsageError
 from keras_attr.evaluation.expected import Expected
@@ -51,6 +51,8 @@ class Lesson:
         append: examples add to what a class has, and do not replace it.
         groups, weights: by digest. An image without a group is one of its own.
         policy: rules for the model to take on.
+        annotated: images with their boxes or masks.
+        pipeline: the model's, for a kind that encodes its images again.
     """
 
     examples: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
@@ -62,11 +64,26 @@ class Lesson:
     groups: Mapping[str, str] = dataclasses.field(default_factory=dict)
     weights: Mapping[str, float] = dataclasses.field(default_factory=dict)
     policy: Policy | None = None
+    annotated: Dataset | None = None
+    pipeline: FeaturePipeline | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(
+            (
+                self.examples,
+                self.absent,
+                self.attributes,
+                self.described,
+                self.remove,
+                self.annotated,
+            )
+        )
 
     def check(self, head: Head) -> None:
         """Refuses what no kind of model can be taught."""
         names = [*self.attributes, *self.examples, *self.remove]
-        if not (names or self.described or self.absent):
+        if self.is_empty:
             raise UsageError("Nothing to teach: give examples, names, attributes or a removal.")
         for group in (names, [*self.described, *self.remove], [*self.absent, *self.remove]):
             counts = collections.Counter(map(name_key, group))

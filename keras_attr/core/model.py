@@ -93,16 +93,22 @@ class FeaturePipeline:
         return self.sizing.load(image).pixels
 
     def __call__(self, pixels: np.ndarray, details: bool = False) -> Arrays:
-        """One image's features, as a batch. It does not use the cache."""
+        """One image's features, as a batch. It does not use the cache.
+
+        With a `Tiling`, the image is taken to fill the canvas.
+        """
         networks = {role: functools.partial(_each, net) for role, net in self.encoders.items()}
-        return self.through(networks, pixels[None].astype(np.float32), details)
+        features = self.through(networks, pixels[None].astype(np.float32), details)
+        return features | self.sizing.filling(pixels).size_feature
 
     def through(
         self, networks: Mapping[str, Network], pixels: Tensor, details: bool, ops: Ops = np
     ) -> Views:
         """The features of float32 `pixels`, with `networks` in the place of the `encoders`."""
         if self.framing:
-            return self.framing.features(networks["backbone"], pixels, self.backbone.image_size, ops)
+            return self.framing.features(
+                networks["backbone"], pixels, self.backbone.image_size, ops
+            )
         features = networks["backbone"](pixels)
         features |= {"reading": networks["reader"](pixels)["summary"]} if self.reader else {}
         return features | details_of(features, pixels, ops) if details else features

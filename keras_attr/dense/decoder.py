@@ -68,7 +68,9 @@ class Decoder:
 
         def blocks(width: int, dilations: Sequence[int]) -> tuple[SeparableBlock, ...]:
             return tuple(
-                SeparableBlock(floats(rng.normal(0, 1 / 3, (3, 3, width, 1))), dense(width, width), d)
+                SeparableBlock(
+                    floats(rng.normal(0, 1 / 3, (3, 3, width, 1))), dense(width, width), d
+                )
                 for d in dilations
             )
 

@@ -177,7 +177,9 @@ class DenseFit(Fit[Predictions]):
         images = len(np.intersect1d(self.dataset.train, self.used))
         times = np.clip(np.sqrt(images / _USUAL_IMAGES), 1, _MOST_TIMES_THE_STEPS)
         shape = self.architecture._replace(cell=self.cell)
-        start = Decoder.initial(shape, len(self.scenes.of_patches.bias), self.bias(), self.recipe.seed)
+        start = Decoder.initial(
+            shape, len(self.scenes.of_patches.bias), self.bias(), self.recipe.seed
+        )
         steps = round(self.usual_steps * self.effort.steps * times)
         return Trainer(start, self.scenes.of_colours, self.loss, steps)
 

@@ -152,11 +152,15 @@ class Scenes:
 
     def _drawn(self, row: int, copy: int) -> tuple[Place, np.ndarray]:
         """Copy 0 is the image itself. The others depend on its file, so the cache serves them."""
-        picture, self.sizes[row] = self.tiling.fitted(self._dataset.read(row), self._pipeline.levels)
+        picture, self.sizes[row] = self.tiling.fitted(
+            self._dataset.read(row), self._pipeline.levels
+        )
         if not copy:
             return Place(0, 0, *picture.size), self.tiling.padded(picture)
         rng = np.random.default_rng([copy, int(self._dataset.digests[row][:8], 16)])
-        size = np.round(np.multiply(picture.size, _ZOOMS[copy] * rng.uniform(0.93, 1.07, 2))).clip(1)
+        size = np.round(np.multiply(picture.size, _ZOOMS[copy] * rng.uniform(0.93, 1.07, 2))).clip(
+            1
+        )
         corner = np.round(rng.random(2) * (self.tiling.canvas - size))
         mirrors = np.array([copy % 2 and self._may_mirror, copy // 2 % 2 and self.may_turn_over])
         place = Place(*map(int, (*(corner + mirrors * size), *np.where(mirrors, -size, size))))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -50,7 +49,9 @@ class Trainer:
 
     def __init__(self, start: Decoder, of_colours: Dense, loss: Loss, steps: int) -> None:
         self._model, self._epochs = DecoderModel(start, of_colours), -(-steps // _STEPS_AN_EPOCH)
-        for weight, array in zip(self._model.arrays, structure.split(start)[1].values(), strict=True):
+        for weight, array in zip(
+            self._model.arrays, structure.split(start)[1].values(), strict=True
+        ):
             weight.assign(array)
         warmup = self.steps // 10
         rate = keras.optimizers.schedules.CosineDecay(

@@ -43,7 +43,9 @@ def batches(targets: Sequence[Target], side: int, patches: int, seed: int) -> It
             corner = corner.round().astype(int).clip(0, canvas - window)
 
         def cut(grid: np.ndarray) -> np.ndarray:
-            (top, left), (bottom, right) = len(grid) // canvas[0] * np.array([corner, corner + window])
+            (top, left), (bottom, right) = (
+                len(grid) // canvas[0] * np.array([corner, corner + window])
+            )
             return grid[top:bottom, left:right]
 
         return cut(target.scene.patches), cut(target.scene.pixels), cut(target.grid)

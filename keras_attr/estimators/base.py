@@ -187,7 +187,7 @@ class ImageEstimator(BaseEstimator):
         )
         check_not_blank(map(dataset.read, range(len(dataset))), dataset.levels)
         pipeline = FeaturePipeline(encoder, levels=dataset.levels)
-        result = fit(dataset, kind, FitRecipe(pipeline, steps=steps, **options))
+        result = fit(dataset, kind, FitRecipe(pipeline, steps=steps, name=self.recipe, **options))
         self.steps_ = [step.sentence() for step in result.steps]
         for note in result.notes:
             _LOG.warning("%s", note)
@@ -200,8 +200,11 @@ class ImageEstimator(BaseEstimator):
         if self._parent:
             Version(self._parent).require_teachable()
         pipeline, state, kind = self.model_.pipeline, self.model_.state, self._kind
-        shown, lacking = dataset.labels.examples(dataset.digests)
-        lesson = Lesson(shown, lacking | (absent or {})).with_groups_of(dataset)
+        if kind.amounts:
+            lesson = Lesson(annotated=dataset, pipeline=pipeline)
+        else:
+            shown, lacking = dataset.labels.examples(dataset.digests)
+            lesson = Lesson(shown, lacking | (absent or {})).with_groups_of(dataset)
         lesson.check(state.head)
         kind.check_lesson(lesson, state.head)
         row_of = {digest: row for row, digest in enumerate(dataset.digests)}

@@ -21,7 +21,7 @@ from keras_attr.export.warmup import write_warmup
 from keras_attr.heads import structure
 from keras_attr.heads.details import details_of
 from keras_attr.kinds import KINDS
-from keras_attr.preprocessing.graph.formats import decode_batch
+from keras_attr.preprocessing.graph.formats import decode_sized
 from keras_attr.store import fitted_file
 from keras_attr.store.fitted_file import BETWEEN_LABELS, FITTED, LEVELS
 from keras_attr.store.runtime import ALARMS, INPUT, signatures
@@ -100,7 +100,7 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
     backbones = {
         role: encoder.keras_backbone() for role, encoder in model.pipeline.encoders.items()
     }
-    size, kind = model.pipeline.side, KINDS[model.state.head.kind]
+    sizing, kind = model.pipeline.sizing, KINDS[model.state.head.kind]
 
     module = tf.Module()
     # Bare variables: tracking the Keras layers would store the weights twice.
@@ -112,11 +112,14 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
     module.fitted = list(fitted.values())
 
     # The file for phones is converted from this.
-    @tf.function(input_signature=[tf.TensorSpec([None, size, size, 3], tf.uint8)], autograph=False)
+    @tf.function(input_signature=[tf.TensorSpec([None, *sizing.shape], tf.uint8)], autograph=False)
     def features(pixels: Tensor) -> Outputs:
         if framing := model.pipeline.framing:
-            tiles = framing.cut(tf.cast(pixels, "float32"), model.pipeline.backbone.image_size, ops)
-            found = framing.joined(backbones["backbone"].with_earlier_maps(tiles), ops)
+            network, side = (
+                backbones["backbone"].with_earlier_maps,
+                model.pipeline.backbone.image_size,
+            )
+            found = framing.features(network, tf.cast(pixels, "float32"), side, ops)
         elif model.state.embedder.details:
             found = backbones["backbone"].with_earlier_maps(pixels)
             details = details_of(found, tf.cast(pixels, "float32"), ops)
@@ -131,11 +134,14 @@ def _module(model: Model, asset: Path) -> tuple[tf.Module, dict[str, Any]]:
 
     @_traced
     def everything(image_bytes: Tensor) -> Outputs:
-        pixels, valid = decode_batch(image_bytes, size, fitted[LEVELS].read())
+        pixels, sizes, valid = decode_sized(image_bytes, sizing, fitted[LEVELS].read())
         embedder, answers = structure.joined(tree, lambda name: fitted[name].read())
-        views = embedder(features(pixels), ops)
+        views = embedder(features(pixels) | {"image_size": sizes}, ops)
         found = views | answers(views, ops)
-        outputs = {name: _blanked(name, found[name], valid) for name in found.keys() - {"patches"}}
+        names = found.keys() - {"patches", "canvas"}
+        outputs = {name: _blanked(name, found[name], valid) for name in names}
+        if kind.amounts:
+            outputs["classes"] = _for_each_image(fitted["labels"].read(), outputs[kind.amounts])
         if "labels" in kind.outputs:
             outputs["labels"] = _for_each_image(fitted["labels"].read(), outputs["scores"])
         if "chosen" in outputs:

@@ -19,6 +19,7 @@ from keras_attr.store.version import Version, graph_name
 
 # Apps take the best of the first output for the answer, and with costs that is `priorities`.
 _BY_CLASS = ("priorities", "probabilities", "present")
+_GRIDS_AND_LISTS = ("heat_map", "mask", "boxes", "box_scores", "box_classes")
 
 
 def litert_file(version: Version) -> bytes:
@@ -28,6 +29,7 @@ def litert_file(version: Version) -> bytes:
     stages = older_formats.stages(version.path, manifest) or [_backbones(version)]
     shapes = {name: shape for stage in stages for name, shape in Graph(stage).output_shapes.items()}
     outputs, wanted = ["probabilities"], (*_BY_CLASS, *fields_of(KINDS[manifest.kind]))
+    more_inputs = ["image_size"] if manifest.sizing.tiling else []
     if older_formats.has_head(version.manifest):
         inference_graph = version.state.inference_graph
         tree, arrays = structure.split(inference_graph)
@@ -39,28 +41,26 @@ def litert_file(version: Version) -> bytes:
             # MediaPipe refuses bools beside floats, so yes and no are 1 and 0.
             return {name: ops.cast(found[name], "float32") for name in outputs}
 
-        stages.append(convert(answer, shapes))
+        stages.append(convert(answer, shapes | dict.fromkeys(more_inputs, (2,))))
     described = [Output(name, _labels_of(name, manifest.classes)) for name in outputs]
     files = {"labels.json": json.dumps(manifest.classes)}
     if manifest.warning:
         files["warning.txt"] = manifest.warning
-    return with_metadata(chained(stages, outputs), described, files)
+    return with_metadata(chained(stages, outputs), described, files, more_inputs)
 
 
 def _labels_of(output: str, classes: list[str]) -> list[str]:
-    if output in _BY_CLASS:
+    if output in (*_BY_CLASS, "counts", "areas"):
         return classes
-    return [] if output == "heat_map" else [output]
+    return [] if output in _GRIDS_AND_LISTS else [output]
 
 
 def _backbones(version: Version) -> bytes:
     """Converts the backbones, to int8 only if the model was fitted on int8 features."""
-    module, size = load_module(version.path), version.manifest.image_size
+    module, shape = load_module(version.path), version.manifest.sizing.shape
     is_int8 = version.manifest.run.get("precision") == "int8"
     if is_int8 and not version.is_older:
         # LiteRT would round the first stage too, which a ResNet does not bear.
         is_int8 = not resnet_int8.is_in(version.path / graph_name("backbone"))
-    content = convert(
-        lambda inputs: module.features(inputs["pixels"]), {"pixels": (size, size, 3)}, is_int8
-    )
+    content = convert(lambda inputs: module.features(inputs["pixels"]), {"pixels": shape}, is_int8)
     return with_weights_in_bytes(content) if version.manifest.teacher else content

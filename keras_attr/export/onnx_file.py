@@ -22,13 +22,16 @@ PRODUCER = "keras-attr"
 def onnx_file(version: Version) -> bytes:
     """Returns the ONNX model, from `pixels` to answers. Each entry of its metadata is JSON."""
     manifest, pipeline, graph = version.manifest, version.pipeline, Graph(int8=False)
-    shape = (pipeline.side, pipeline.side, 3)
+    shape = pipeline.sizing.shape
     pixels = Value(graph, graph.input("pixels", "uint8", shape), np.zeros((1, *shape), np.uint8))
     networks = {role: _network(graph, role, encoder) for role, encoder in pipeline.encoders.items()}
     tree, arrays = structure.split(version.inference_graph)
     embedder, answers = structure.joined(tree, lambda name: ops.constant(graph, arrays[name]))
     with np.errstate(all="ignore"):  # Only the examples' shapes matter.
         features = pipeline.through(networks, ops.cast(pixels, "float32"), embedder.details, ops)
+        if pipeline.sizing.tiling:
+            size = graph.input("image_size", "float32", (2,))
+            features["image_size"] = Value(graph, size, np.ones((1, 2), np.float32))
         found = answers(embedder(features, ops), ops)
 
     outputs = {name: found[name] for name in fields_of(KINDS[manifest.kind]) if name in found}

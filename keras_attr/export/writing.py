@@ -176,7 +176,8 @@ def _check_traced(saved: Path, manifest: Manifest, model: Model) -> None:
 def _require_same(found: Answer, wanted: Answer, model: Model) -> None:
     """Compares the float outputs only, since a yes or a no may lie on its threshold."""
     for name in wanted.keys() & fields_of(KINDS[model.state.head.kind]):
-        if wanted[name].dtype.kind == "f":
+        # Boxes that score nearly the same may swap places.
+        if wanted[name].dtype.kind == "f" and name != "boxes":
             _require(np.allclose(found[name], wanted[name], rtol=0.01, atol=0.01))
 
 
@@ -196,9 +197,9 @@ def _float32_features(model: Model, pixels: np.ndarray) -> dict[str, np.ndarray]
 
 
 def _test_image(model: Model) -> np.ndarray:
-    size = model.pipeline.side
+    height, width, _ = model.pipeline.sizing.shape
     blobs = Image.fromarray(np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8))
-    return np.asarray(blobs.resize((size, size), Image.Resampling.BICUBIC))
+    return np.asarray(blobs.resize((width, height), Image.Resampling.BICUBIC))
 
 
 def _require(is_right: bool | np.bool_) -> None:

@@ -167,7 +167,9 @@ class Encoder:
         """Opens another backbone on this one's engine, by default at its size."""
         engine = "tensorflow" if self.tensorflow else "onnx"
         options: dict[str, Any] = {"engine": engine, "precision": self.precision}
-        return Encoder.named(name, image_size or self.image_size, **options, cache_dir=self.cache_dir)
+        return Encoder.named(
+            name, image_size or self.image_size, **options, cache_dir=self.cache_dir
+        )
 
     def with_weights_in(self, folder: CachedFolder) -> "Encoder":
         """Opens the backbone in a folder of the cache, which stays for as long as it does."""

@@ -26,12 +26,20 @@ def with_signature(content: bytes, inputs: Sequence[str], outputs: Sequence[str]
 
 
 def chained(stages: Sequence[bytes], outputs: Sequence[str]) -> bytes:
-    """One model, in which each stage reads by name what earlier ones took or gave."""
+    """One model, in which each stage reads by name what earlier ones took or gave.
+
+    Whatever else a stage reads becomes an input.
+    """
     model, *later = map(flatbuffer_utils.read_model_from_bytearray, stages)
     inputs = _tensors(model.signatureDefs[0].inputs)
     known = inputs | _tensors(model.signatureDefs[0].outputs)
     for stage in later:
-        known |= _append(model, stage, known)
+        found = _append(model, stage, known)
+        inputs |= {
+            name: found[name] for name in _tensors(stage.signatureDefs[0].inputs).keys() - known
+        }
+        known |= found
+    model.subgraphs[0].inputs = list(inputs.values())
     return _signed(model, inputs, {name: known[name] for name in outputs})
 
 
@@ -63,9 +71,10 @@ def with_weights_in_bytes(content: bytes) -> bytes:
 
 
 def _append(model: Any, stage: Any, known: Mapping[str, int]) -> dict[str, int]:
-    """Gives the tensors of the stage's outputs, as `model` numbers them."""
+    """Gives the tensors of the stage's inputs and outputs, as `model` numbers them."""
     graph, (added,), signature = model.subgraphs[0], stage.subgraphs, stage.signatureDefs[0]
-    given = {tensor: known[name] for name, tensor in _tensors(signature.inputs).items()}
+    inputs = _tensors(signature.inputs)
+    given = {tensor: known[name] for name, tensor in inputs.items() if name in known}
     numbers = given | {_NO_TENSOR: _NO_TENSOR}
     for number, tensor in enumerate(added.tensors):
         if number not in given:
@@ -79,7 +88,9 @@ def _append(model: Any, stage: Any, known: Mapping[str, int]) -> dict[str, int]:
         graph.operators.append(operator)
     model.buffers += stage.buffers
     model.operatorCodes += stage.operatorCodes or []
-    return {name: numbers[number] for name, number in _tensors(signature.outputs).items()}
+    return {
+        name: numbers[number] for name, number in (inputs | _tensors(signature.outputs)).items()
+    }
 
 
 def _tensors(entries: Sequence[Any]) -> dict[str, int]:

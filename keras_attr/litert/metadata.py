@@ -25,12 +25,17 @@ class Output(NamedTuple):
     labels: Sequence[str] = ()
 
 
-def with_metadata(content: bytes, outputs: Sequence[Output], files: Mapping[str, str]) -> bytes:
+def with_metadata(
+    content: bytes,
+    outputs: Sequence[Output],
+    files: Mapping[str, str],
+    more_inputs: Sequence[str] = (),
+) -> bytes:
     """Adds the metadata, and appends a zip of labels and `files`. `outputs` are in graph order."""
     model = flatbuffer_utils.read_model_from_bytearray(content)
     entry = schema.MetadataT("TFLITE_METADATA", len(model.buffers))
     model.metadata = [*(model.metadata or ()), entry]
-    model.buffers.append(schema.BufferT(list(_described(outputs))))
+    model.buffers.append(schema.BufferT(list(_described(outputs, more_inputs))))
     file = io.BytesIO(flatbuffer_utils.convert_object_to_bytearray(model))
     labels = {_file_of(output): _lines(output.labels) for output in outputs if output.labels}
     with zipfile.ZipFile(file, "a") as archive:
@@ -48,7 +53,7 @@ def _lines(labels: Sequence[str]) -> str:
     return "".join(" ".join(label.splitlines()) + "\n" for label in labels)
 
 
-def _described(outputs: Sequence[Output]) -> bytes:
+def _described(outputs: Sequence[Output], more_inputs: Sequence[str]) -> bytes:
     builder = flatbuffers.Builder()
     text = builder.CreateString
 
@@ -76,7 +81,8 @@ def _described(outputs: Sequence[Output]) -> bytes:
 
     pixels = tensor(Output("pixels"), _IMAGE_PROPERTIES, table({}, {0: _RGB}))
     answers = [tensor(output, _FEATURE_PROPERTIES, table({})) for output in outputs]
-    subgraph = table({2: vector(pixels), 3: vector(*answers)})
+    more = [tensor(Output(name), _FEATURE_PROPERTIES, table({})) for name in more_inputs]
+    subgraph = table({2: vector(pixels, *more), 3: vector(*answers)})
     least_parser = text("1.0.0")
     builder.Finish(table({0: text("keras-attr"), 3: vector(subgraph), 7: least_parser}), b"M001")
     return bytes(builder.Output())

@@ -39,6 +39,7 @@ from keras_attr.models.fitted_model import FittedModel
 from keras_attr.models.ldva import LDVA
 from keras_attr.models.reading import feature_shapes
 from keras_attr.preprocessing.framing import Framing
+from keras_attr.preprocessing.tiling import Tiling
 
 
 def parts_of(encoder: PartEncoder) -> Parts:
@@ -108,7 +109,7 @@ def to_keras(
     state: FittedState,
     backbone: Backbone,
     reader: Backbone | None = None,
-    framing: Framing | None = None,
+    framing: Framing | Tiling | None = None,
 ) -> Classifier | AttributePredictor | FittedModel:
     embedder, head = state.embedder, state.head
     if isinstance(head, Tags):

@@ -14,7 +14,8 @@ from keras_attr.heads import structure
 from keras_attr.heads.embedding import PATCHES
 from keras_attr.kinds import KINDS
 from keras_attr.models.reading import detailed, read
-from keras_attr.preprocessing.framing import Framing
+from keras_attr.preprocessing.framing import Framing, framing_of
+from keras_attr.preprocessing.tiling import Tiling
 
 
 # Files hold the name that it had when it served defects alone.
@@ -22,7 +23,8 @@ from keras_attr.preprocessing.framing import Framing
 class FittedModel(keras.Model):
     """Pixels `[N, side, side, 3]` to one `output` of the answer, such as a defect's score.
 
-    `answer` gives all outputs. `tree` and `shapes` describe the fitted arrays.
+    `answer` gives all outputs. `tree` and `shapes` describe the fitted arrays. A model of boxes or
+    masks takes its canvas, which the image fills unless `answer` is given the `image_size`.
     """
 
     def __init__(
@@ -51,7 +53,7 @@ class FittedModel(keras.Model):
     def of(
         cls,
         backbone: Backbone,
-        framing: Framing | None,
+        framing: Framing | Tiling | None,
         state: FittedState,
         reader: Backbone | None = None,
     ) -> "FittedModel":
@@ -65,15 +67,18 @@ class FittedModel(keras.Model):
             weight.assign(value)
         return model
 
-    def answer(self, pixels: Tensor) -> dict[str, Tensor]:
+    def answer(self, pixels: Tensor, image_size: Tensor | None = None) -> dict[str, Tensor]:
         weights = dict(zip(json.loads(self._shapes), self.arrays, strict=True))
         graph = structure.joined(json.loads(self._tree), lambda name: weights[name].value)
         # Format 3 stored the answers alone.
         embedder, answers = graph if isinstance(graph, InferenceGraph) else (PATCHES, graph)
-        if fields := json.loads(self._framing):
-            framing = Framing.of(fields)
-            tiles = framing.cut(ops.cast(pixels, "float32"), self.backbone.image_size, ops)
-            features = framing.joined(self.backbone.with_earlier_maps(tiles), ops)
+        if framing := framing_of(json.loads(self._framing)):
+            network, pixels = self.backbone.with_earlier_maps, ops.cast(pixels, "float32")
+            features = framing.features(network, pixels, self.backbone.image_size, ops)
+            whole = ops.ones_like(pixels[:, 0, 0, :2]) * [pixels.shape[2], pixels.shape[1]]
+            features["image_size"] = (
+                whole if image_size is None else ops.cast(image_size, "float32")
+            )
         else:
             features = detailed(self.backbone, pixels) | read(self.reader, pixels)
         return answers(embedder(features, ops), ops)

@@ -38,6 +38,12 @@ class Sizing(NamedTuple):
         width, height = self.tiling.canvas if self.tiling else (self.side, self.side)
         return height, width, 3
 
+    def unpadded(self, image: ImageLike) -> Loaded:
+        if not self.tiling:
+            return self.load(image)
+        picture, size = self.tiling.fitted(image, self.levels)
+        return Loaded(np.asarray(picture), size)
+
     def load(self, image: ImageLike) -> Loaded:
         if not self.tiling:
             return Loaded(load_image(image, self.side, self.levels))

@@ -16,6 +16,7 @@ _CONFUSIONS = 20
 _SCORES = (
     "validation",
     "classes",
+    "per_class",
     "confusions",
     "learning_curve",
     "mistakes",
@@ -77,6 +78,7 @@ class Findings:
     confusion: Confusion | None = None
     headline: str = ""  # Where there is nothing to expect in the usual form.
     galleries: dict[str, list[Shown]] = dataclasses.field(default_factory=dict)  # By caption.
+    legend: str = ""  # Of the galleries.
     evidence: list[Shown] = dataclasses.field(default_factory=list)
     atlas: list[list[Prototype]] = dataclasses.field(default_factory=list)  # By part.
 

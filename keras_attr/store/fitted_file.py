@@ -26,6 +26,8 @@ def open_shapes(arrays: dict[str, np.ndarray]) -> dict[str, list[int | None]]:
         name: list(array.shape) for name, array in arrays.items()
     }
     for name, shape in shapes.items():
+        if "/decoder/" in name and "/output/" not in name:
+            continue  # A convolution must know its channels.
         # The attributes are cut from the embedding by the length of `stretch`.
         if name.startswith("/answers") and name != "/answers/stretch":
             shape[:] = [None] * len(shape)

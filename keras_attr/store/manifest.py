@@ -16,6 +16,7 @@ from keras_attr.names import column_texts
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.framing import framing_of
 from keras_attr.preprocessing.sizing import Sizing
+from keras_attr.reporting.overlays import colours_of
 from keras_attr.store.checksums import write_checksums
 
 FORMAT = 4
@@ -112,6 +113,7 @@ class Manifest(HeadMetadata):
             "columns": column_texts(self.classes, self.columns).get("columns"),
             "promise": self.policy.sentence(),
             "wording": KINDS[self.kind].wording,
+            "colours": colours_of(self.classes) if KINDS[self.kind].amounts else None,
         }
 
     def encodes_like(self, other: "Manifest") -> bool:

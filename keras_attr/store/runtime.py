@@ -15,13 +15,14 @@ from keras_attr.core.model import FeaturePipeline
 from keras_attr.errors import UnreadableImage
 from keras_attr.kinds import KINDS
 from keras_attr.names import column_texts
-from keras_attr.preprocessing.files import ImageLike, load_image
+from keras_attr.preprocessing.files import ImageLike
+from keras_attr.preprocessing.sizing import Loaded
 from keras_attr.store.manifest import Manifest
 
 INPUT = "image_bytes"
 _WATCHED = "watched"
 
-Answerer = Callable[[np.ndarray], Outputs]
+Answerer = Callable[[Loaded], Outputs]
 
 # These are true, or 1, for bytes that are no image. All other outputs are blank then.
 ALARMS = ("review", "unknown", "unknown_score")
@@ -36,10 +37,9 @@ def signatures(kind: Kind) -> dict[str, tuple[str, ...]]:
 
 
 def fields_of(kind: Kind) -> list[str]:
-    """What a file for other programs gives: all of an answer but its text."""
-    return [
-        name for name in (*kind.outputs, *ALARMS) if name not in ("labels", "columns", "answers")
-    ]
+    """What a file for other programs gives: all of an answer but its text and its input."""
+    left_out = ("labels", "classes", "columns", "answers", "image_size")
+    return [name for name in (*kind.outputs, *ALARMS) if name not in left_out]
 
 
 class Reply(NamedTuple):
@@ -60,7 +60,7 @@ class Runtime(Protocol):
 
 
 class CpuRuntime:
-    """Answers without TensorFlow. `answer` maps one image's pixels to a batch of outputs.
+    """Answers without TensorFlow. `answer` maps one image to a batch of outputs.
 
     `quick_answer` does the same, but need not give the right views and embedding.
     """
@@ -68,9 +68,10 @@ class CpuRuntime:
     def __init__(
         self, manifest: Manifest, answer: Answerer, quick_answer: Answerer | None = None
     ) -> None:
-        self._manifest, self._answer, self._quick_answer = manifest, answer, quick_answer or answer
-        self._kind = KINDS[manifest.kind]
-        texts = {"labels": manifest.classes} | column_texts(manifest.classes, manifest.columns)
+        self._answer, self._quick_answer = answer, quick_answer or answer
+        self._kind, self._sizing = KINDS[manifest.kind], manifest.sizing
+        texts = dict.fromkeys(("labels", "classes"), manifest.classes)
+        texts |= column_texts(manifest.classes, manifest.columns)
         self._texts = {name: np.array(values, object) for name, values in texts.items()}
         # However many requests come at once, only this many images are under way. The one to spare
         # keeps a core busy while another waits for Python's lock.
@@ -88,15 +89,15 @@ class CpuRuntime:
             watched = views["backbone" if "backbone" in embedder.viewed else "summary"]
             return views | graph.answers(views) | {_WATCHED: watched}
 
-        def answer(pixels: np.ndarray) -> Outputs:
-            return from_features(pipeline(pixels, embedder.details))
+        def answer(image: Loaded) -> Outputs:
+            return from_features(pipeline(image.pixels, embedder.details) | image.size_feature)
 
-        def with_reader_if_in_doubt(pixels: np.ndarray) -> Outputs:
+        def with_reader_if_in_doubt(image: Loaded) -> Outputs:
             assert first_opinion and pipeline.reader
-            features = pipeline.without_reader(pixels, embedder.details)
+            features = pipeline.without_reader(image.pixels, embedder.details)
             features["reading"] = pipeline.blank_reading(1)
             if not first_opinion(embedder.views(features)).is_sure[0]:
-                features["reading"] = pipeline.reader(pixels)["summary"][None]
+                features["reading"] = pipeline.reader(image.pixels)["summary"][None]
             return from_features(features)
 
         return cls(manifest, answer, with_reader_if_in_doubt if first_opinion else None)
@@ -108,11 +109,11 @@ class CpuRuntime:
         return parallel.in_order(reply, images, self._at_once)
 
     def _reply(self, signature: str, image: ImageLike) -> Reply:
-        manifest, error = self._manifest, None
+        error = None
         answer = self._answer if signature == "encode" else self._quick_answer
         try:
             with self._places:
-                batch = answer(load_image(image, manifest.image_size, manifest.pixel_levels))
+                batch = answer(self._sizing.load(image))
         except UnreadableImage as unreadable:
             batch, error = self._blank, str(unreadable)
         values = {name: batch[name][0] for name in batch} | self._texts
@@ -132,6 +133,5 @@ class CpuRuntime:
     @functools.cached_property
     def _blank(self) -> Outputs:
         """What the SavedModel gives for bytes that are no image."""
-        size = self._manifest.image_size
-        batch = self._answer(np.zeros((size, size, 3), np.uint8))
+        batch = self._answer(self._sizing.filling(np.zeros(self._sizing.shape, np.uint8)))
         return {name: np.full_like(values, name in ALARMS) for name, values in batch.items()}

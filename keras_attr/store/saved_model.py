@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_attr.answers import Outputs
 from keras_attr.errors import UnreadableImage, UsageError, first_line
 from keras_attr.kinds import KINDS
-from keras_attr.preprocessing.files import ImageLike, load_image
+from keras_attr.preprocessing.files import ImageLike
 from keras_attr.presets import SMALLEST_BATCH
+from keras_attr.regions import Size
+from keras_attr.rows import floats
 from keras_attr.store.integrity import GRAPH, damaged
 from keras_attr.store.manifest import EXTRA, Manifest
 from keras_attr.store.runtime import Reply
@@ -51,28 +54,37 @@ class SavedModelRuntime:
     def run(self, signature: str, images: Sequence[ImageLike]) -> Iterator[Reply]:
         remaining = iter(images)
         while batch := [self._upload(image) for image in itertools.islice(remaining, _BATCH_SIZE)]:
-            uploads, errors = zip(*batch, strict=True)
+            uploads, sizes, errors = zip(*batch, strict=True)
             padded = tf.constant(uploads + (b"",) * (SMALLEST_BATCH - len(uploads)))
             outputs = self._module.signatures[signature](image_bytes=padded)
             arrays = {name: _as_array(value) for name, value in outputs.items()}
             if "present" in KINDS[self._manifest.kind].outputs and "probabilities" in arrays:
                 # An older format shifted each tag's probability, to pass its threshold at a half.
                 arrays.setdefault("present", arrays["probabilities"] > 0.5)
-            for row, error in enumerate(errors):
-                yield Reply({name: array[row] for name, array in arrays.items()}, error)
+            for row, (size, error) in enumerate(zip(sizes, errors, strict=True)):
+                found = {name: array[row] for name, array in arrays.items()}
+                yield Reply(_at_size(found, size) if size else found, error)
 
     def features(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """What the backbones give for one image, as a batch."""
         found = self._module.features(np.stack([pixels] * SMALLEST_BATCH))
-        return {name: values.numpy()[:1] for name, values in found.items()}
+        features = {name: values.numpy()[:1] for name, values in found.items()}
+        return features | self._manifest.sizing.filling(pixels).size_feature
 
-    def _upload(self, image: ImageLike) -> tuple[bytes, str | None]:
+    def _upload(self, image: ImageLike) -> tuple[bytes, Size | None, str | None]:
         """Pillow reads more than the graph can, so the graph gets a lossless, resized copy."""
         try:
-            pixels = load_image(image, self._manifest.image_size, self._manifest.pixel_levels)
+            pixels, size = self._manifest.sizing.unpadded(image)
         except UnreadableImage as error:
-            return b"", str(error)
-        return tf.io.encode_png(pixels, compression=0).numpy(), None
+            return b"", None, str(error)
+        return tf.io.encode_png(pixels, compression=0).numpy(), size, None
+
+
+def _at_size(outputs: Outputs, size: Size) -> Outputs:
+    """Moves an answer from the resized copy to the image itself."""
+    if "boxes" in outputs:
+        outputs["boxes"] = outputs["boxes"] * np.tile(floats(size) / outputs["image_size"], 2)
+    return outputs | {"image_size": floats(size)} if "image_size" in outputs else outputs
 
 
 def _as_array(value: Any) -> np.ndarray:

@@ -77,7 +77,8 @@ class Version:
             return SavedModelRuntime(self.path, self.manifest)
         if self.is_older:
             with reporting_damage(self.path):
-                return CpuRuntime(self.manifest, older_formats.answerer(self.path, self.manifest))
+                answer = older_formats.answerer(self.path, self.manifest)
+            return CpuRuntime(self.manifest, lambda image: answer(image.pixels))
         return CpuRuntime.of(self.manifest, self.pipeline, self.inference_graph)
 
     @functools.cached_property

@@ -15,7 +15,8 @@ from train.bundles.browser_runtime import copy_runtime
 _STATIC = importlib.resources.files("train.web") / "static"
 _FILES = (
     *("style.css", "serve.css", "serve.page.js", "serve.view.js", "serve.files.js"),
-    *("serve.heat.js", "alone.js", "alone.camera.js", "alone.worker.js", "alone.pixels.js"),
+    *("serve.heat.js", "serve.regions.js"),
+    *("alone.js", "alone.camera.js", "alone.worker.js", "alone.pixels.js"),
 )
 # A static host sets no headers, so the page itself forbids the browser to call elsewhere.
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; form-action 'none'; base-uri 'none'"
@@ -47,6 +48,7 @@ def _about(version: Version, name: str) -> dict[str, object]:
         **manifest.for_pages(),
         "warning": manifest.warning,
         "size": manifest.image_size,
+        "canvas": manifest.sizing.tiling and manifest.sizing.tiling.canvas,
         "top_k": KINDS[manifest.kind].top_k or len(manifest.classes),
         "suffixes": sorted(SUFFIXES),
     }

@@ -66,6 +66,8 @@ def fit_recipe(
         timed=context.timed,
         steps=_steps(context, kind, has_words=reader is not None),
         log=context.board.scalars,
+        name=request.recipe,
+        keeps_pictures=bool(recipe.kept_examples),
     )
 
 

@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ class Answer:
 
     def fields(self) -> dict[str, Any]:
         """All of it, as JSON gives it."""
-        fields = {"image": self.shot.name, **vars(self.prediction)}
+        fields = {"image": self.shot.name, **self.prediction.fields()}
         if self.shot.seconds is not None:
             fields["seconds"] = self.shot.seconds
         if self.shot.time:
@@ -49,7 +49,7 @@ class Answer:
 
 
 class Answerer:
-    """A model, with the options that the command was given."""
+    """A model, with the options that the command was given. `then` is shown all its answers."""
 
     def __init__(
         self,
@@ -57,7 +57,9 @@ class Answerer:
         top_k: int | None = None,
         unknown_threshold: float | None = None,
         corrections: Corrections | None = None,
+        then: Callable[[Sequence[Answer]], None] = lambda answers: None,
     ) -> None:
+        self._then = then
         self.model, self.kind = model, KINDS[Manifest.read(model.path).kind]
         self._predict = functools.partial(
             model.predict,
@@ -70,7 +72,8 @@ class Answerer:
 
     def __call__(self, shots: Sequence[Shot], drift: DriftWatch | None = None) -> list[Answer]:
         predictions = self._predict([shot.image for shot in shots], watch=drift)
-        return list(map(Answer, shots, predictions))
+        self._then(answers := list(map(Answer, shots, predictions)))
+        return answers
 
 
 class DriftAlarm:

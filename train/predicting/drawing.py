@@ -29,15 +29,28 @@ _LEAST_SIDE = 320  # A smaller image is enlarged, or the text would hide it.
 _ROUNDING = 0.0051  # By how many seconds an answer's time may differ from its frame's.
 
 
-def check_folder(folder: Path, sources: Sequence[Path]) -> None:
+def check_folder(flag: str, folder: Path, sources: Sequence[Path]) -> None:
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"--draw needs a folder, and {folder} is a file.")
+        raise InputError(f"{flag} needs a folder, and {folder} is a file.")
     for source in sources:
         if source.is_dir() and source.resolve().is_relative_to(folder.resolve()):
             raise InputError(
-                f"--draw {folder} would mix the drawings with the images in {source}. Give it a "
+                f"{flag} {folder} would mix its pictures with the images in {source}. Give it a "
                 "folder of its own."
             )
+
+
+def place_for(shot: Shot, folder: Path) -> Path:
+    """Returns a path without a suffix, with the sub-folders that the image has."""
+    if not (source := shot.source):
+        name = re.sub(r"\W+", "-", shot.name.rpartition("#")[0].rpartition("://")[2])
+        return folder / (short_stem(Path(name.strip("-"))) or "stream")
+    is_inside = source.path != source.given and source.path.is_relative_to(source.given)
+    parents = source.path.parent.relative_to(source.given).parts if is_inside else ()
+    stem = short_stem(source.path)
+    if source.is_replaced:  # Numbering thousands of one name would take ever longer.
+        stem += f"-{content_digest(content_of(shot.image))[:8]}"
+    return folder.joinpath(*(part for part in parents if part != ".."), stem)
 
 
 class Drawings:
@@ -82,7 +95,7 @@ class Drawings:
         except UnreadableImage as error:  # It has changed since it was answered.
             _LOG.warning("%s is not drawn: %s", printable(shot.name), error)
             return None
-        picture, place = self._drawn(picture, answer.prediction), self._place_for(shot)
+        picture, place = self._drawn(picture, answer.prediction), place_for(shot, self.folder)
         if shot.name.lower().endswith(".png"):
             picture.save(buffer, "PNG", compress_level=1)
             return Path(f"{place}.png"), buffer.getvalue()
@@ -98,26 +111,15 @@ class Drawings:
         lines = (self._kind.describe if self._in_full else self._kind.caption)(prediction)
         doubt = "Unknown: unlike every class" if prediction.unknown else "A person should look"
         doubts = [doubt] if prediction.unknown or prediction.review else []
-        write_on(picture, [*doubts, *lines], ["gold"] * len(doubts) + ["white"] * len(lines))
+        colours = self._kind.caption_colours(prediction) or ["white"] * len(lines)
+        write_on(picture, [*doubts, *lines], ["gold"] * len(doubts) + colours)
         return picture
-
-    def _place_for(self, shot: Shot) -> Path:
-        """Returns a path without a suffix, with the sub-folders that the image has."""
-        if not (source := shot.source):
-            name = re.sub(r"\W+", "-", shot.name.rpartition("#")[0].rpartition("://")[2])
-            return self.folder / (short_stem(Path(name.strip("-"))) or "stream")
-        is_inside = source.path != source.given and source.path.is_relative_to(source.given)
-        parents = source.path.parent.relative_to(source.given).parts if is_inside else ()
-        stem = short_stem(source.path)
-        if source.is_replaced:  # Numbering thousands of one name would take ever longer.
-            stem += f"-{content_digest(content_of(shot.image))[:8]}"
-        return self.folder.joinpath(*(part for part in parents if part != ".."), stem)
 
     def _add_frame(self, answer: Answer, seconds: float) -> Path:
         shot = answer.shot
         if not self._clip or shot.source is not self._clip_source:
             self.finish()
-            self._clip, self._clip_source = ClipWriter(self._place_for(shot)), shot.source
+            self._clip, self._clip_source = ClipWriter(place_for(shot, self.folder)), shot.source
             self._stills = _readable_stills(shot.source.path) if shot.source else iter(())
             self._still, self._latest = next(self._stills, None), None
         if shot.source:

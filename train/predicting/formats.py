@@ -12,7 +12,7 @@ from keras_attr.names import printable
 from train.commands.console import not_a_formula
 from train.predicting.answering import Answer
 
-FORMATS = ("table", "csv", "json", "jsonl")
+FORMATS = ("table", "csv", "json", "jsonl", "coco")
 
 
 class Format:
@@ -83,9 +83,19 @@ class Table(Format):
 class Csv(Format):
     """A row for each of an image's best `most_labels` labels, or one if the model has none."""
 
-    def __init__(self, kind: Kind, most_labels: int, more_columns: Sequence[str]) -> None:
-        self._most_labels = most_labels
-        if "labels" in kind.outputs:
+    def __init__(
+        self, kind: Kind, most_labels: int, more_columns: Sequence[str], classes: Sequence[str] = ()
+    ) -> None:
+        self._most_labels, self._amounts = most_labels, kind.amounts
+        if kind.amounts:
+            columns = [
+                *map(self._column_for, classes),
+                "unknown",
+                "unknown_score",
+                "review",
+                "error",
+            ]
+        elif "labels" in kind.outputs:
             columns = ["rank", "label", "probability", "unknown", "reasons", "error"]
             columns += ["unknown_score", "present", "review", "answers", "defect", "defect_score"]
             columns += ["tags"] * ("present" in kind.outputs)
@@ -98,11 +108,15 @@ class Csv(Format):
         rows = (row for answer in answers for row in self._rows(answer))
         return to_csv([_cell(row.get(column)) for column in self._columns] for row in rows)
 
+    def _column_for(self, name: str) -> str:
+        """As in "count: cell". With its prefix, no class can take another column's name."""
+        return f"{self._amounts.removesuffix('s')}: {name}"
+
     def _rows(self, answer: Answer) -> Iterator[dict[str, Any]]:
         found, row = answer.prediction, answer.fields()
         row |= {"image": not_a_formula(answer.shot.name), "reasons": None, "present": None}
-        if "drawn" in row:
-            row["drawn"] = not_a_formula(row["drawn"])
+        row |= {key: not_a_formula(row[key]) for key in row.keys() & {"drawn", "mask_file"}}
+        row |= {self._column_for(n): value for n, value in (row.get(self._amounts) or {}).items()}
         if found.present is not None:
             row["tags"] = "; ".join(found.present)
         if not found.labels:

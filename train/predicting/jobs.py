@@ -15,6 +15,7 @@ from keras_attr.drift import LEAST_IMAGES
 from keras_attr.errors import InputError
 from keras_attr.exported_model import ExportedModel
 from keras_attr.heads.corrections import parse_corrections
+from keras_attr.kinds import KINDS
 from keras_attr.names import counted, printable
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.store import versions
@@ -30,7 +31,9 @@ from train.predicting.answering import (
     short_stem,
     warn_of_unreadable,
 )
+from train.predicting.coco import Coco
 from train.predicting.drawing import Drawings
+from train.predicting.mask_files import MaskFiles
 from train.predicting.output import Output, redirected_file
 
 _LOG = logging.getLogger(__name__)
@@ -40,7 +43,7 @@ def answer_files(flags: argparse.Namespace) -> None:
     """Answers for the images, folders, archives and clips as they are now."""
     sources = _sources(flags)
     answerer, has_clips = _answerer(flags), any(source.is_clip for source in sources)
-    if flags.sort_into and not answerer.kind.noun:
+    if flags.sort_into and "labels" not in answerer.kind.outputs:
         raise InputError(
             f"--sort-into needs a model with labels, and this one gives {answerer.kind.labels}."
         )
@@ -104,6 +107,7 @@ def watch_folders(flags: argparse.Namespace) -> None:
         "--format": flags.format,
         "--top-k": flags.top_k,
         "--draw": flags.draw and os.path.realpath(flags.draw),
+        "--masks": flags.masks and os.path.realpath(flags.masks),
     }
     with contextlib.ExitStack() as stack:
         if file:
@@ -160,7 +164,7 @@ def _sources(flags: argparse.Namespace) -> list[Source]:
     sources = [source for path in given for source in sources_in(path, files_only)]
     if flags.sort_into:
         check_destination(flags.sort_into, given)
-    for drawn in _drawn_inside(flags.draw, given):
+    for drawn in (*_drawn_inside(flags.draw, given), *_drawn_inside(flags.masks, given)):
         sources = [source for source in sources if not source.path.is_relative_to(drawn)]
     return sources
 
@@ -176,14 +180,29 @@ def _drawn_inside(folder: Path | None, given: Sequence[Path]) -> list[Path]:
 def _answerer(flags: argparse.Namespace) -> Answerer:
     corrections = parse_corrections(flags.correct)
     model = ExportedModel(flags.model, engine=flags.engine)
-    return Answerer(model, flags.top_k, flags.unknown_threshold, corrections)
+    kind = KINDS[read_manifest(model.path).kind]
+    if flags.format == "coco" and not kind.amounts:
+        raise InputError(f"--format coco needs a model of boxes or masks. This one {kind.purpose}.")
+    if flags.explain and kind.amounts:
+        raise InputError(f"A model of {kind.id} has no --explain. --draw shows its answers.")
+    if not flags.masks:
+        return Answerer(model, flags.top_k, flags.unknown_threshold, corrections)
+    if "mask" not in kind.outputs:
+        raise InputError(f"--masks needs a model of masks. This one {kind.purpose}.")
+    if flags.watch and _drawn_inside(flags.masks, list(map(Path, flags.sources))):
+        raise InputError("--masks needs a folder outside those that are watched.")
+    files = MaskFiles(flags.masks, model.classes)
+    return Answerer(model, flags.top_k, flags.unknown_threshold, corrections, files.add)
 
 
 def _format(flags: argparse.Namespace, answerer: Answerer, columns: list[str]) -> formats.Format:
     if flags.format == "table":
         return formats.Table(answerer.kind, with_errors=flags.watch)
     if flags.format == "csv":
-        return formats.Csv(answerer.kind, flags.top_k or 1, columns + ["drawn"] * bool(flags.draw))
+        columns += ["drawn"] * bool(flags.draw) + ["mask_file"] * bool(flags.masks)
+        return formats.Csv(answerer.kind, flags.top_k or 1, columns, answerer.model.classes)
+    if flags.format == "coco":
+        return Coco(answerer.model.classes)
     return formats.Json() if flags.format == "json" else formats.JsonLines()
 
 

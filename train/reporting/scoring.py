@@ -78,7 +78,7 @@ def check_names(labels: Labels, kind: Kind, model_names: Sequence[str]) -> None:
     known = set(map(name_key, model_names))
     used = (
         labels.names
-        if labels.kind == "tags"
+        if labels.values.ndim == 2
         else dict.fromkeys(sorted(map(labels.text, range(len(labels.values)))))
     )
     if not kind.noun or not (strangers := [name for name in used if name_key(name) not in known]):

@@ -38,6 +38,8 @@ class Decision(NamedTuple):
             return cls("unknown" if prediction.unknown else "review")
         if prediction.defect is not None:
             return cls("answered", ("defect" if prediction.defect else "good",))
+        if amounts := prediction.counts or prediction.areas:
+            return cls("answered", tuple(name for name, amount in amounts.items() if amount))
         if answers := prediction.answers:
             return cls("answered", tuple(f"{column}: {label}" for column, label in answers.items()))
         named = prediction.labels[:1] if prediction.present is None else prediction.present

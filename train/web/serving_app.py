@@ -1,6 +1,6 @@
 """The routes of `keras-attr serve`."""
 
-import dataclasses
+import base64
 from collections.abc import Sequence
 
 from starlette.applications import Starlette
@@ -26,6 +26,7 @@ _PAGE_FILES = (
     "serve.js",
     "serve.files.js",
     "serve.heat.js",
+    "serve.regions.js",
     "serve.page.js",
     "serve.view.js",
     "serve.css",
@@ -134,10 +135,12 @@ class _Handlers:
             corrections = parse_corrections(request.query_params.getlist("correct"))
             results = self._predictions(version, images, corrections)
             predictions = [
-                {"image": name, **dataclasses.asdict(result), "review": needs_review(result)}
+                {"image": name} | _fields(result)
                 for name, result in zip(names, results, strict=True)
             ]
-            return json_response(self._identity(version) | {"predictions": predictions})
+            about = version.manifest.for_pages()
+            legend = {key: about[key] for key in ("classes", "colours") if about["colours"]}
+            return json_response(self._identity(version) | legend | {"predictions": predictions})
 
         async with self._admission.room_for(request) as admitted:
             names, images = await self._files(admitted)
@@ -207,6 +210,13 @@ class _Handlers:
         if images > self._limits.most_images:
             most = self._limits.most_images
             raise HTTPException(413, f"The request has {images} images, and the limit is {most}.")
+
+
+def _fields(prediction: Prediction) -> dict[str, Any]:
+    fields = prediction.fields() | {"review": needs_review(prediction)}
+    if prediction.mask:
+        fields["mask"] = base64.b64encode(prediction.mask.png).decode()
+    return fields
 
 
 def _prediction(reply: Reply) -> Prediction:

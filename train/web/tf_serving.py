@@ -12,7 +12,7 @@ from keras_attr.store.runtime import INPUT, Reply
 from train.web.hosting import parse_object
 from train.web.served_model import OpenVersion
 
-_DTYPES = {"f": "DT_FLOAT", "b": "DT_BOOL", "O": "DT_STRING", "U": "DT_STRING"}
+_DTYPES = {"f": "DT_FLOAT", "i": "DT_INT32", "b": "DT_BOOL", "O": "DT_STRING", "U": "DT_STRING"}
 # Each value of a list or an object takes dozens of bytes once it is parsed.
 _MOST_VALUES = 100_000
 _IMAGE_FORM = f'Each image is {{"b64": "..."}}, and all are alone or all under the name "{INPUT}".'

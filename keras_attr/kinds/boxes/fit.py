@@ -14,7 +14,6 @@ from keras_attr.dense.fit import DenseFit
 from keras_attr.dense.planning import shape_of, side_for_area
 from keras_attr.dense.scenes import Scene
 from keras_attr.dense.windows import Target
-from keras_attr.errors import UsageError
 from keras_attr.evaluation.expected import Expected, HeldOut
 from keras_attr.evaluation.folds import Fold
 from keras_attr.heads.novelty import NoveltyScorer
@@ -37,14 +36,8 @@ class BoxFit(DenseFit[BoxPredictions]):
     usual_steps, window, batch_patches = 300, 24, 2000
 
     def __init__(self, training: Training) -> None:
-        counts = [len(boxes.classes) for boxes in training.dataset.labels.regions]  # type: ignore[union-attr]
-        if max(counts) > MOST_OBJECTS:
-            raise UsageError(
-                f"{training.dataset.file_names[np.argmax(counts)]} has {max(counts):,} boxes, and "
-                f"the limit is {MOST_OBJECTS:,}. Cut such images into pieces."
-            )
         super().__init__(training)
-        most = max(counts[row] for row in self.dataset.train)
+        most = max(len(self.labels.regions_of(row).classes) for row in self.dataset.train)
         self.candidates = int(np.clip(100 * -(-3 * most // 100), _FEWEST_CANDIDATES, MOST_OBJECTS))
         self.odds = np.ones(len(self.labels.names), np.float32)
         self._samples = dict[int, naming.Samples]()

@@ -9,7 +9,7 @@ import numpy as np
 from keras_attr.heads.embedding import Dense
 from keras_attr.kinds.boxes.head import BoxClassifier, log_sides, overlaps, pooled, widened
 from keras_attr.regions import IGNORED
-from keras_attr.rows import few_of_each, floats, thinned
+from keras_attr.rows import few_of_each, floats
 
 _MOST_A_SCENE, _FEWEST_A_SCENE, _MOST_A_CLASS = 24, 8, 1500
 _RIGHT_ABOVE, _WRONG_BELOW = 0.6, 0.35
@@ -34,7 +34,12 @@ def samples_of(
     rng, canvas = np.random.default_rng(seed), np.array(patches.shape[1::-1])
     real, boxes = np.flatnonzero(classes != IGNORED), []
     if len(real):
-        some = edges[np.resize(few_of_each(real, classes, _MOST_A_SCENE), max(min(len(real), 4 * _MOST_A_SCENE), _FEWEST_A_SCENE))]
+        some = edges[
+            np.resize(
+                few_of_each(real, classes, _MOST_A_SCENE),
+                max(min(len(real), 4 * _MOST_A_SCENE), _FEWEST_A_SCENE),
+            )
+        ]
         sides = np.tile(some[:, 2:] - some[:, :2], 2)
         boxes = [some + spread * sides * rng.normal(size=some.shape) for spread in (_NEAR, _FAR)]
     count = max(len(boxes[0]) if boxes else 0, 2 * _FEWEST_A_SCENE)

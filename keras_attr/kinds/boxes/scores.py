@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -109,6 +109,14 @@ class BoxPredictions:
             "flagged_unknown": float(100 * self.unknown.mean()),
         }
 
+    def per_class(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        precisions, counts = self.average_precisions().tolist(), self.true.sum(axis=0).tolist()
+        return [
+            {"name": name, "objects": counts[label], "ap50": precisions[label]} | self.rates(label)
+            for label, name in enumerate(names)
+            if counts[label]
+        ]
+
     def image_losses(self) -> np.ndarray:
         """`[images, classes]`: 1 less the F-measure, and 0 where nothing is there or found."""
         boxes = self.true + self.right + self.false
@@ -149,10 +157,15 @@ class ExpectedBoxes(Expected):
     """`value` is the average precision at an overlap of 0.5, and `remark` the rates in words."""
 
     @classmethod
-    def of(cls, found: BoxPredictions, held_out: HeldOut, names: Sequence[str]) -> "Expected | None":
+    def of(
+        cls, found: BoxPredictions, held_out: HeldOut, names: Sequence[str]
+    ) -> "Expected | None":
         if not found.true.any():
             return None
-        rates, things = found.rates(), f"what is labelled {names[0]}" if len(names) == 1 else "the objects"
+        rates, things = (
+            found.rates(),
+            f"what is labelled {names[0]}" if len(names) == 1 else "the objects",
+        )
         return cls(
             "ap50",
             found.ap50(),

@@ -14,7 +14,9 @@ _LEAST_VISIBLE = 0.4
 _EVENING = 0.5
 
 
-def visible(classes: np.ndarray, edges: np.ndarray, canvas: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def visible(
+    classes: np.ndarray, edges: np.ndarray, canvas: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
     """Cuts boxes to the canvas. One that is mostly outside it is ignored."""
     cut = edges.clip(0, np.tile(canvas, 2)).astype(np.float32)
     classes = np.where(areas_of(cut) < _LEAST_VISIBLE * areas_of(edges), IGNORED, classes)
@@ -33,7 +35,9 @@ def grid_of(classes: np.ndarray, edges: np.ndarray, rows: int, columns: int) -> 
         learns_sides = heat * (heat > _LEAST_HEAT_FOR_SIDES)
         x, y = np.meshgrid(xs + 0.5, ys + 0.5)
         sides = np.stack([x - left, y - top, right - x, bottom - y], axis=-1).clip(0.1)
-        values = np.dstack([heat, np.ones_like(heat), learns_sides / learns_sides.sum() ** _EVENING, sides])
+        values = np.dstack(
+            [heat, np.ones_like(heat), learns_sides / learns_sides.sum() ** _EVENING, sides]
+        )
         window = grid[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1]
         is_hotter = heat > window[..., HEAT]
         window[is_hotter] = values[is_hotter]
@@ -46,7 +50,10 @@ def box_loss(targets: Tensor, outputs: Tensor, ops: Ops) -> Tensor:
     misses = ops.square(heat - ops.sigmoid(logits)) * (ops.softplus(logits) - heat * logits)
     heat_loss = ops.sum(targets[..., HEAT_WEIGHT] * misses) / (ops.sum(heat) + 4)
 
-    wanted, found = targets[..., SIDES], ops.exp(ops.minimum(outputs[..., 1:], LARGEST_LOG_DISTANCE))
+    wanted, found = (
+        targets[..., SIDES],
+        ops.exp(ops.minimum(outputs[..., 1:], LARGEST_LOG_DISTANCE)),
+    )
     shared, hull = _area(ops.minimum(wanted, found)), _area(ops.maximum(wanted, found))
     union, weights = _area(wanted) + _area(found) - shared, targets[..., SIDES_WEIGHT]
     sides_loss = ops.sum(weights * (2 - shared / union - union / hull)) / (ops.sum(weights) + 1)

@@ -82,6 +82,7 @@ class DefectKind(Kind):
             findings.notes.append(
                 f"{len(bank.rows):,} of the {len(good):,} good images were enough."
             )
+        findings.legend = "A red line goes around each place that scores over the threshold."
         add_odd_images(findings, good.take(bank.rows), bank)
         findings.details["seeing"] = {
             "turned_references": bank.turns,

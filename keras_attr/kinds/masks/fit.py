@@ -43,7 +43,9 @@ class MaskFit(DenseFit[MaskPredictions]):
         needed = _LEAST_THICKNESS / np.median(list(map(_thickness, masks)))
         side = min(needed, np.median(np.max(sizes, axis=1))) / stride
         largest = min(_LARGEST_SQUARE, np.sqrt(_MOST_OUTPUTS / len(self.labels.names)) / stride)
-        return float(min(max(side, side_for_area(shape, _USUAL_SQUARE)), side_for_area(shape, largest)))
+        return float(
+            min(max(side, side_for_area(shape, _USUAL_SQUARE)), side_for_area(shape, largest))
+        )
 
     def target(self, scene: Scene) -> Target:
         mask, place = self.labels.regions_of(scene.row), scene.place
@@ -51,7 +53,9 @@ class MaskFit(DenseFit[MaskPredictions]):
         canvas.paste(place.mirrored(mask.picture(place.size)), place.corner)
         grid, rng, spots = np.asarray(canvas), np.random.default_rng(scene.row), [np.zeros((0, 3))]
         for label in np.flatnonzero(canvas.histogram()[:UNLABELLED]):
-            ys, xs = np.divmod(rng.choice(np.flatnonzero(grid == label), _SPOTS_A_CLASS), canvas.width)
+            ys, xs = np.divmod(
+                rng.choice(np.flatnonzero(grid == label), _SPOTS_A_CLASS), canvas.width
+            )
             spots.append(np.column_stack([np.full(len(xs), label), xs, ys]))
         return Target(scene, grid, np.concatenate(spots))
 
@@ -80,7 +84,9 @@ class MaskFit(DenseFit[MaskPredictions]):
             return None
         found = [self._predicted(fold, f"fold {n}") for n, fold in enumerate(folds, 1)]
         images = [image for one in found for image in one.images]
-        return MaskPredictions(images, self.labels.names, np.concatenate([f.unknown for f in found]))
+        return MaskPredictions(
+            images, self.labels.names, np.concatenate([f.unknown for f in found])
+        )
 
     def predict_fold(self, fold: Fold) -> MaskPredictions:
         return self._predicted(fold, "for the test", ignores_unlearned=False)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,6 +80,19 @@ class MaskPredictions:
             "flagged_unknown": float(100 * self.unknown.mean()),
         }
 
+    def per_class(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        images, overlaps = np.count_nonzero(self.shares[0], axis=0), self.overlaps().tolist()
+        errors = [None] * len(names) if self.are_strokes else self.area_errors().tolist()
+        return [
+            {
+                "name": names[c],
+                "images": int(images[c]),
+                "iou": overlaps[c],
+                "area_error": errors[c],
+            }
+            for c in self.scored
+        ]
+
     def image_losses(self) -> np.ndarray:
         """`[images, classes]`: 1 less the overlap, and 0 where nothing is there or found."""
         true, found, both = self.shares
@@ -118,7 +131,9 @@ class ExpectedOverlap(Expected):
             len(found.images),
             held_out.method,
             # Painting every pixel in the commonest class.
-            trivial=float(100 * true.sum(axis=0)[found.scored].max() / true.sum() / len(found.scored)),
+            trivial=float(
+                100 * true.sum(axis=0)[found.scored].max() / true.sum() / len(found.scored)
+            ),
             remark=remark,
         )
 

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 
 import tensorflow as tf
+from keras import ops
 
 from keras_attr._types import Tensor
 from keras_attr.preprocessing import metadata
@@ -29,6 +30,8 @@ from keras_attr.preprocessing.graph.blocks import (
 )
 from keras_attr.preprocessing.limits import MAX_PIXELS, MAX_SERVED_BYTES, MAX_SIDE
 from keras_attr.preprocessing.pixels import NEARLY_WHITE, resize
+from keras_attr.preprocessing.sizing import Sizing
+from keras_attr.preprocessing.tiling import PADDING, Tiling, extent_of
 
 Decoded = tuple[Tensor, Tensor]
 Step = tuple[Tensor, Tensor, Tensor]
@@ -43,14 +46,30 @@ def decode_batch(
 
     `levels` is float32 `[2]`: the black and white of 16-bit images, unless white is no greater.
     """
+    pixels, _, valid = decode_sized(image_bytes, Sizing(size), levels)
+    return pixels, valid
+
+
+def decode_sized(
+    image_bytes: Tensor, sizing: Sizing, levels: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Gives the pixels, each upright image's width and height in float32, and `valid`."""
     levels = tf.convert_to_tensor(NO_LEVELS if levels is None else levels, tf.float32)
     count = tf.shape(image_bytes, out_type=tf.int64)[0]
+
+    def decoded_row(row: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pixels = decode(encoded, levels)
+        size = tf.cast(tf.shape(pixels)[1::-1], tf.float32)
+        if sizing.tiling:
+            return row, _on_canvas(pixels, size, sizing.tiling), size
+        return row, resize(pixels, sizing.side), size
+
     # tf.data is the only place where a graph can survive a decoder's error. The spare last
     # element keeps the batch from being empty when nothing decodes.
-    spare = tf.data.Dataset.from_tensors((count, tf.zeros((size, size, 3), tf.uint8)))
+    spare = tf.data.Dataset.from_tensors((count, tf.zeros(sizing.shape, tf.uint8), tf.ones(2)))
     decoded = (
         tf.data.Dataset.from_tensor_slices((tf.range(count), image_bytes))
-        .map(lambda row, encoded: (row, resize(decode(encoded, levels), size)))
+        .map(decoded_row)
         .ignore_errors()
         .concatenate(spare)
         .batch(count + 1)
@@ -59,11 +78,20 @@ def decode_batch(
     # Optimising the pipeline would cost more than running it, on every request.
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
-    rows, pixels = decoded.with_options(options).get_single_element()
+    rows, pixels, sizes = decoded.with_options(options).get_single_element()
     rows = rows[:, None]
     valid = tf.scatter_nd(rows, tf.ones_like(rows[:, 0]), [count + 1]) > 0
-    placed = tf.scatter_nd(rows, tf.cast(pixels, tf.int32), [count + 1, size, size, 3])
-    return tf.ensure_shape(tf.cast(placed[:-1], tf.uint8), (None, size, size, 3)), valid[:-1]
+    placed = tf.scatter_nd(rows, tf.cast(pixels, tf.int32), [count + 1, *sizing.shape])
+    sizes = tf.maximum(tf.scatter_nd(rows, sizes, [count + 1, 2]), 1.0)
+    pixels = tf.ensure_shape(tf.cast(placed[:-1], tf.uint8), (None, *sizing.shape))
+    return pixels, tf.ensure_shape(sizes[:-1], (None, 2)), valid[:-1]
+
+
+def _on_canvas(pixels: Tensor, size: Tensor, tiling: Tiling) -> Tensor:
+    extent = tf.cast(extent_of(size[None], tiling.canvas, ops)[0, ::-1], tf.int32)
+    resized = tf.round(tf.image.resize(pixels, extent, method="bilinear", antialias=True))
+    padded = tf.image.pad_to_bounding_box(resized - PADDING, 0, 0, *tiling.canvas[::-1])
+    return tf.saturate_cast(padded + PADDING, tf.uint8)
 
 
 # As a function of its own, it is traced once for all signatures and sizes.

@@ -29,7 +29,7 @@ async function look() {
 
 async function answerFor({ file }, model) {
   if ((await loaded).error) return failed(NO_MODEL);
-  const outputs = await ask({ file, size: model.size });
+  const outputs = await ask({ file, size: model.size, canvas: model.canvas });
   if (outputs.error) return failed(outputs.error);
   return { prediction: predictionOf(outputs, model), model };
 }
@@ -37,6 +37,7 @@ async function answerFor({ file }, model) {
 // As `keras-attr predict` gives it.
 function predictionOf(outputs, { classes, columns, top_k }) {
   const { probabilities, priorities = probabilities, present, answers, defect } = outputs;
+  if (outputs.size) return regionsOf(outputs, classes);
   const order = [...(probabilities ?? []).keys()].sort((one, other) => priorities[other] - priorities[one]);
   const best = order.slice(0, top_k);
   const firsts = Object.entries(outputs).map(([name, values]) => [name, values[0]]);
@@ -50,6 +51,21 @@ function predictionOf(outputs, { classes, columns, top_k }) {
     answers: answers && Object.fromEntries(columns.map((column, at) => [column, answers[at]])),
     defect: defect && Boolean(defect[0]),
     heat_map: outputs.heat_map,
+  };
+}
+
+function regionsOf(outputs, classes) {
+  const { size, mask, boxes, box_count, box_classes, counts, areas } = outputs;
+  const named = (amounts) => amounts && Object.fromEntries(classes.map((name, at) => [name, amounts[at]]));
+  return {
+    labels: [],
+    unknown: Boolean(outputs.unknown[0]),
+    review: Boolean(outputs.review[0]),
+    boxes: boxes?.slice(0, box_count[0]).map((box, at) => ({ label: classes[box_classes[at]], box })),
+    counts: named(counts),
+    areas: named(areas),
+    size,
+    mask,
   };
 }
 

@@ -1,18 +1,38 @@
-// Gives the model the pixels that `keras-attr predict` would: upright, opaque, and squashed.
+// Gives the model the pixels that `keras-attr predict` would: upright, opaque, and resized.
 // A canvas shrinks differently in each browser, so the last step follows Pillow's rule.
 
 const DETAIL_KEPT = 3;
 const MOST_PIXELS = 120_000_000;
 const LONGEST_SIDE = 65_535;
 const NEARLY_WHITE = 240;
+const PADDING = 114;
 const MOST_PIXELS_ROUNDED_ONCE = 128 * 128;
 const WEIGHT_STEPS = 2 ** 22;
 
 export async function pixelsOf(file, size) {
-  const { data, width, height } = await decoded(file, DETAIL_KEPT * size);
-  let columns = narrowedAndTransposed(data, width, height, size);
-  if (width * height > MOST_PIXELS_ROUNDED_ONCE) columns = columns.map(Math.round);
-  return Uint8Array.from(narrowedAndTransposed(columns, height, size, size), Math.round);
+  return resized((await decoded(file, DETAIL_KEPT * size)).image, size, size);
+}
+
+// For boxes and masks the image keeps its shape, and lies in the canvas's top left corner.
+export async function canvasOf(file, [columns, rows]) {
+  const { image, size } = await decoded(file, DETAIL_KEPT * Math.min(columns, rows));
+  const scale = Math.fround(Math.min(columns / size[0], rows / size[1]));
+  const extent = size.map((side) => Math.max(roundedToEven(Math.fround(side * scale)), 1));
+  const [fitted, line] = [resized(image, ...extent), 3 * extent[0]];
+  const pixels = new Uint8Array(rows * columns * 3).fill(PADDING);
+  for (let row = 0; row < extent[1]; row++) {
+    pixels.set(fitted.subarray(row * line, (row + 1) * line), 3 * row * columns);
+  }
+  return { pixels, size, extent };
+}
+
+const roundedToEven = (value) => (value % 1 === 0.5 ? 2 * Math.round(value / 2) : Math.round(value));
+
+function resized({ data, width, height }, newWidth, newHeight) {
+  let columns = narrowedAndTransposed(data, width, height, newWidth);
+  const isRoundedOnce = newWidth === newHeight && width * height <= MOST_PIXELS_ROUNDED_ONCE;
+  if (!isRoundedOnce) columns = columns.map(Math.round);
+  return Uint8Array.from(narrowedAndTransposed(columns, height, newWidth, newHeight), Math.round);
 }
 
 async function decoded(file, leastSide) {
@@ -37,7 +57,7 @@ async function decoded(file, leastSide) {
     context.fillStyle = backgroundFor(context.getImageData(0, 0, width, height).data);
     context.globalCompositeOperation = "destination-over";
     context.fillRect(0, 0, width, height);
-    return context.getImageData(0, 0, width, height);
+    return { image: context.getImageData(0, 0, width, height), size: [picture.width, picture.height] };
   } finally {
     picture.close();
   }

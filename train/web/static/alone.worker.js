@@ -1,6 +1,6 @@
 // Loads the model when it is sent a `stamp`, and then runs it on each `file`.
 
-import { pixelsOf } from "./alone.pixels.js";
+import { canvasOf, pixelsOf } from "./alone.pixels.js";
 import { env, InferenceSession, Tensor } from "./onnxruntime.js";
 
 // More threads need headers that static hosts do not send.
@@ -14,13 +14,28 @@ async function load({ stamp }) {
   return {};
 }
 
-async function answer({ file, size }) {
+async function answer({ file, size, canvas }) {
+  if (canvas) return answerOnCanvas(file, canvas);
   const pixels = new Tensor("uint8", await pixelsOf(file, size), [1, size, size, 3]);
-  const outputs = Object.entries(await session.run({ pixels }));
-  return Object.fromEntries(outputs.map(([name, tensor]) => [name, listed(tensor)]));
+  return allListed(await session.run({ pixels }));
 }
 
-// One image's values. A heat map is a list of rows.
+async function answerOnCanvas(file, canvas) {
+  const { pixels, size, extent } = await canvasOf(file, canvas);
+  const { mask, ...outputs } = await session.run({
+    pixels: new Tensor("uint8", pixels, [1, canvas[1], canvas[0], 3]),
+    image_size: new Tensor("float32", size, [1, 2]),
+  });
+  const [width, height] = extent;
+  const isInside = (_, at) => at % canvas[0] < width && at < canvas[0] * height;
+  const numbers = mask && Uint8Array.from(mask.data).filter(isInside);
+  return { ...allListed(outputs), size, mask: mask && { numbers, width, height } };
+}
+
+const allListed = (outputs) =>
+  Object.fromEntries(Object.entries(outputs).map(([name, tensor]) => [name, listed(tensor)]));
+
+// One image's values. A heat map is a list of rows, and so are boxes.
 function listed({ data, dims: [, height, width] }) {
   if (!width) return [...data];
   return Array.from({ length: height }, (_, row) => [...data.slice(row * width, (row + 1) * width)]);

@@ -73,14 +73,18 @@ function tableOf(images) {
   const fields = [...(state.model.wording ?? []).join().matchAll(/{(\w+)}/g)].map(([, name]) => name);
   const columns = [...new Set(images.flatMap((one) => Object.keys(one.prediction?.answers ?? {})))];
   const hasDefects = images.some((one) => typeof one.prediction?.defect === "boolean");
+  const kind = ["counts", "areas"].find((name) => images.some((one) => one.prediction?.[name]));
+  const things = [...new Set(images.flatMap((one) => Object.keys(one.prediction?.[kind] ?? {})))];
   const rows = images.map((image) => {
     const { answers, error } = image.prediction ?? {};
     let guesses = columns.length ? columns.map((one) => answers?.[one]) : best(image.prediction);
     if (fields.length) guesses = fields.map((name) => image.prediction?.[name]);
+    if (kind) guesses = things.map((name) => image.prediction?.[kind]?.[name]);
     return [image.path, outcomeOf(image), ...guesses, error, image.model?.name, image.model?.version];
   });
   const usual = ["label", hasDefects ? "defect_score" : "probability"];
-  const headings = [fields, columns, usual].find((names) => names.length);
+  const amounts = things.map((name) => `${kind.slice(0, -1)}: ${name}`);
+  const headings = [amounts, fields, columns, usual].find((names) => names.length);
   return [["image", "decision", ...headings, "error", "model", "version"], ...rows];
 }
 

@@ -1,5 +1,7 @@
 // Draws the state. Whatever comes from a model or a file name is set as text.
 
+import { overlaid } from "./serve.regions.js";
+
 const MOST_NAMED_CLASSES = 8;
 const OUTCOMES = {
   answered: "answered",
@@ -176,7 +178,7 @@ function drawCard(card, image, model) {
   const outcome = (card.dataset.outcome = outcomeOf(image));
   const { labels = [], probabilities, answers, defect } = image.prediction ?? {};
   card.classList.toggle("defect", defect === true);
-  const [decision, why, listed] = wordsFor(outcome, image.prediction, model.wording);
+  const [decision, why, listed] = wordsFor(outcome, image, model.wording);
   say(part(".decision"), decision);
   say(part(".why"), why ?? "");
   const columns = ["answered", "review"].includes(outcome) ? Object.entries(answers ?? {}) : [];
@@ -189,7 +191,33 @@ function drawCard(card, image, model) {
   const source = image.model ? `${image.model.name}, version ${image.model.version}` : "";
   say(part(".source"), source + (isOutdated(image, model) ? " (no longer served)" : ""));
   drawHeat(card, image);
+  drawRegions(card, image);
   drawQuestion(card.querySelector(".question"), image);
+}
+
+// The classes that were found, each with its colour and its count or share.
+function thingsIn({ counts, areas }, { classes, colours }) {
+  const amounts = counts ?? areas;
+  return classes
+    .map((name, at) => ({ name, colour: colours[at], amount: amounts[name] }))
+    .filter(({ colour, amount }) => colour && amount);
+}
+
+async function drawRegions(card, image) {
+  const { file, prediction, model } = image;
+  const canvas = card.querySelector(".regions");
+  canvas.hidden = !prediction?.size;
+  if (canvas.hidden) return;
+  const rows = thingsIn(prediction, model).flatMap(({ name, colour, amount }) => {
+    const swatch = Object.assign(element("span"), { className: "swatch" });
+    swatch.style.background = colour;
+    return [element("dt", swatch, name), element("dd", (prediction.counts ? number : percent)(amount))];
+  });
+  card.querySelector(".columns").replaceChildren(...rows);
+  const picture = await overlaid(file, prediction, model);
+  if (image.prediction !== prediction) return;
+  Object.assign(canvas, { width: picture.width, height: picture.height });
+  canvas.getContext("2d").drawImage(picture, 0, 0);
 }
 
 function drawQuestion(question, { prediction, corrections = [] }) {
@@ -206,7 +234,7 @@ function drawQuestion(question, { prediction, corrections = [] }) {
 }
 
 function drawHeat(card, { prediction, heat }) {
-  const [button, figure, canvas] = [".where", ".heat", "canvas"].map((s) => card.querySelector(s));
+  const [button, figure, canvas] = [".where", ".heat", ".heat canvas"].map((s) => card.querySelector(s));
   const hadFocus = button === document.activeElement;
   // After a failure the button stays, to try again.
   button.hidden = typeof prediction?.defect !== "boolean" || Boolean(heat && !heat.problem);
@@ -222,13 +250,18 @@ function drawHeat(card, { prediction, heat }) {
 }
 
 // The decision, the reason for it, and a title for the probabilities.
-function wordsFor(outcome, prediction, wording) {
+function wordsFor(outcome, { prediction, model }, wording) {
   if (outcome === "waiting") return ["Waiting…"];
   if (outcome === "stopped") return ["Not asked"];
   if (outcome === "failed") return ["No answer", sentence(prediction.error)];
   if (outcome === "unknown") {
     const why = "This is unlike the images that the model learned from. A person should look.";
     return ["Unknown", why, prediction.labels.length ? "Guesses, not to be trusted" : undefined];
+  }
+  if (prediction.size) {
+    const total = thingsIn(prediction, model).reduce((sum, { amount }) => sum + amount, 0);
+    if (!total) return ["Nothing found"];
+    return [prediction.counts ? `${number(total)} found` : `${percent(total)} of the image`];
   }
   if (!prediction.labels.length) {
     return wording.map((line) => line.replace(/{(\w+)}/g, (_, name) => rounded(prediction[name])));
