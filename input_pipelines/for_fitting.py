@@ -8,14 +8,16 @@ from keras_attr.core.kind import LabelForm
 from keras_attr.core.labels import Labels, LabelType
 
 
-def label_type(form: LabelForm) -> LabelType:
+def label_type(form: LabelForm | LabelType) -> LabelType:
     """What a table or a folder must give, for a kind of model that reads this `form`."""
     types: dict[str, Any] = {"columns": "tags", "good_or_defect": "classes"}
     return types.get(form, form)
 
 
 def labels_of(images: ImageSet, wanted: LabelType | None = None) -> Labels:
-    """By default its classes, if it has any."""
+    """By default its boxes or masks, or else its classes, if it has any."""
+    if images.regions is not None and wanted in (None, "boxes", "masks"):
+        return Labels.of_regions(list(images.regions), images.classes)
     if images.values is not None and wanted in (None, "numbers"):
         return Labels((images.value_name,), images.values)
     if images.attributes is not None and (wanted == "tags" or not (wanted or images.classes)):
@@ -23,7 +25,7 @@ def labels_of(images: ImageSet, wanted: LabelType | None = None) -> Labels:
     return Labels(images.classes, images.labels)
 
 
-def dataset_of(images: ImageSet, form: LabelForm = "classes") -> Dataset:
+def dataset_of(images: ImageSet, form: LabelForm | LabelType = "classes") -> Dataset:
     """Its groups are those that reading the folder found."""
     return Dataset(
         images.digests,

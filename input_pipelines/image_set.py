@@ -41,6 +41,7 @@ class ImageSet:
     attributes: np.ndarray | None = None  # [rows, attributes]: 1, 0 or UNKNOWN.
     values: np.ndarray | None = None  # The number to learn, as float64; NaN if it has none.
     value_name: str = ""
+    regions: np.ndarray | None = None  # A `Boxes`, a `Mask` or None, numbered as `classes`.
     keypoints: np.ndarray | None = None  # [rows, points, (x, y) in 0–1]; NaN where hidden.
     missing: int = 0
     synthetic: bool = False
@@ -93,6 +94,11 @@ class ImageSet:
         names = {name for omission in self.left_out for name in omission.names}
         return sorted(names - set(self.images))
 
+    def regions_digest(self, row: int) -> str:
+        """A hash of an image's boxes or mask, or "" if it has none."""
+        found = None if self.regions is None else self.regions[row]
+        return "" if found is None else hashlib.sha256(found.to_bytes()).hexdigest()
+
     def fingerprint(self) -> str:
         """Returns a hash of everything that a run reads from these images."""
         digest = hashlib.sha256(
@@ -104,6 +110,8 @@ class ImageSet:
             digest.update(self.attributes.astype(np.int8).tobytes())
         if self.values is not None:
             digest.update(repr((self.value_name, self.values.tolist())).encode())
+        if self.regions is not None:
+            digest.update(repr(list(map(self.regions_digest, range(len(self))))).encode())
         if self.doubtful_groups:
             digest.update(repr(self.doubtful_groups.groups.tolist()).encode())
         if self.levels:

@@ -149,7 +149,8 @@ def distinct(images: ImageSet) -> ImageSet:
     for row in range(len(images)):
         cells = b"" if images.attributes is None else images.attributes[row].tobytes()
         value = b"" if images.values is None else images.values[row].tobytes()
-        first.setdefault((images.digests[row], images.labels[row], cells, value), row)
+        label = images.labels[row], cells, value, images.regions_digest(row)
+        first.setdefault((images.digests[row], *label), row)
     return images.take(np.array(sorted(first.values()), int))
 
 

@@ -8,10 +8,12 @@ from input_pipelines.image_set import SOURCE, TEST, TRAIN, VALIDATION, ImageSet
 from keras_attr.core.labels import UNKNOWN, LabelType
 from keras_attr.errors import first_few
 from keras_attr.names import printable
+from keras_attr.regions import Boxes
 
 _LOG = logging.getLogger(__name__)
 
 _SPLITS = (SOURCE, TRAIN, VALIDATION, TEST, "")
+_ROW_MEANS = {"boxes": "counts its objects", "masks": "is its share of the labelled pixels"}
 
 
 def summary(images: ImageSet) -> dict[str, object]:
@@ -25,6 +27,7 @@ def summary(images: ImageSet) -> dict[str, object]:
         "grouped_by": list(images.grouped_by),
         "perhaps_grouped_by": images.doubtful_groups.origin if images.doubtful_groups else None,
         "classes": _classes(images),
+        **_regions(images),
         "tags": _tags(images),
         "numbers": _numbers(images),
         "left_out": [{"reason": why, "names": list(names)} for why, names, _ in images.left_out],
@@ -32,12 +35,17 @@ def summary(images: ImageSet) -> dict[str, object]:
 
 
 def describe(images: ImageSet, kind: LabelType, most_rows: int | None = None) -> list[str]:
-    """The lines of a heading and a table, whose rows are the tags or else the classes."""
-    of_tags = kind == "tags"
-    counts = _tags(images) if of_tags else _classes(images) if kind == "classes" else {}
+    """The lines of a heading and a table, whose rows are the tags or else the classes.
+
+    For boxes it counts each class's objects, and for masks it gives their share of the pixels.
+    """
+    of_tags, of_regions = kind == "tags", kind in ("boxes", "masks")
+    counts = _tags(images) if of_tags else _classes(images) if kind != "numbers" else {}
+    plural = "classes" if of_regions else kind
     totals = _by_split(images, np.ones(len(images), bool))
     heading = f"{images.name}{' (synthetic)' * images.synthetic}: {len(images):,} images"
-    heading += f", {len(counts):,} {kind}" if counts else ""
+    heading += f", {len(counts):,} {plural}" if counts else ""
+    heading += f" of {kind}" if of_regions else ""
     heading += f"; {images.missing:,} missing" if images.missing else ""
     lines = [heading + ("; the test split is yours." if images.has_user_split else ".")]
     if numbers := _numbers(images):
@@ -47,7 +55,7 @@ def describe(images: ImageSet, kind: LabelType, most_rows: int | None = None) ->
         lines.append("  " + spread.format(**numbers))
 
     rows = [(printable(name), by_split) for name, by_split in counts.items()][:most_rows]
-    if not of_tags and counts and (unknown := images.labels == UNKNOWN).any():
+    if kind == "classes" and counts and (unknown := images.labels == UNKNOWN).any():
         rows.append(("(no label)", _by_split(images, unknown)))
     rows.append(("(all images)", totals))
     width = min(max(len(name) for name, _ in rows), 40)
@@ -57,11 +65,18 @@ def describe(images: ImageSet, kind: LabelType, most_rows: int | None = None) ->
         return f"  {name:<{width}}" + "".join(f"{cell:>12}" for cell in cells)
 
     lines.append(line("", ["total", *splits]))
-    for name, by_split in rows:
+    if of_regions:
+        amounts = _amounts(images)
+        columns = [amounts.sum(axis=0), *(amounts[images.splits == s].sum(axis=0) for s in splits)]
+        for label, (name, _) in enumerate(rows[:-1]):
+            lines.append(line(name, [_amount(column, label, kind) for column in columns]))
+    for name, by_split in rows[-1:] if of_regions else rows:
         sums = [sum(by_split.values()), *(by_split.get(split, 0) for split in splits)]
         lines.append(line(name, [f"{count:,}" for count in sums]))
+    if of_regions:
+        lines.append(f"  A class's row {_ROW_MEANS[kind]}.")
     if most_rows is not None and len(counts) > most_rows:
-        lines.append(f"  --dry-run lists the other {len(counts) - most_rows:,} {kind}.")
+        lines.append(f"  --dry-run lists the other {len(counts) - most_rows:,} {plural}.")
     if images.is_folder:
         lines += _remarks(images, counts if not of_tags else {})
     return [printable(line) for line in lines]
@@ -112,9 +127,36 @@ def _by_split(images: ImageSet, chosen: np.ndarray) -> dict[str, int]:
 
 
 def _classes(images: ImageSet) -> dict[str, dict[str, int]]:
+    """Counts the images that show each class, by split."""
+    if images.regions is not None:
+        shown = zip(images.classes, _amounts(images).T > 0, strict=True)
+        return {name: _by_split(images, column) for name, column in shown}
     return {
         name: _by_split(images, images.labels == label) for label, name in enumerate(images.classes)
     }
+
+
+def _amounts(images: ImageSet) -> np.ndarray:
+    """`[rows, classes]` of objects or pixels."""
+    amounts = np.zeros((len(images), len(images.classes)), np.int64)
+    for row, found in enumerate(() if images.regions is None else images.regions):
+        amounts[row] = 0 if found is None else found.amounts(len(images.classes))
+    return amounts
+
+
+def _amount(amounts: np.ndarray, label: int, kind: LabelType) -> str:
+    if kind == "boxes":
+        return f"{amounts[label]:,}"
+    share = amounts[label] / max(amounts.sum(), 1)
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _regions(images: ImageSet) -> dict[str, object]:
+    """Each class's objects or pixels, for a set that has boxes or masks."""
+    if images.regions is None:
+        return {}
+    unit = "objects" if any(isinstance(one, Boxes) for one in images.regions) else "pixels"
+    return {unit: dict(zip(images.classes, _amounts(images).sum(axis=0).tolist(), strict=True))}
 
 
 def _numbers(images: ImageSet) -> dict[str, object] | None:

@@ -1,1 +1,1 @@
-"""Reads the boxes that were drawn on photographs, and cuts them out as examples."""
+"""Reads the boxes, outlines and points that were drawn on photographs."""

@@ -7,15 +7,18 @@ may end with a confidence and a track's number. No line says which, so many are 
 import functools
 import itertools
 import logging
-import math
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import numpy as np
 
 from input_pipelines.boxes import formats
-from input_pipelines.boxes.formats import Annotated, Box, Edges
+from input_pipelines.boxes.formats import Annotated, Box
+from input_pipelines.boxes.outlines import Polygon
+from input_pipelines.boxes.yolo_lines import Form, Line, form_of
 from input_pipelines.documents import as_unicode, mentions, read_lines
 from input_pipelines.image_files import Listing, stem_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
@@ -23,10 +26,6 @@ from input_pipelines.packed.files import read_file, size_of
 from keras_attr.errors import InputError, first_line
 
 _LOG = logging.getLogger(__name__)
-
-
-Line = Sequence[float]  # Without the class.
-Form = Literal["box", "outline", "tracked outline"]
 
 MAX_YAML_BYTES = 2**20
 MAX_LABEL_BYTES = 16 * 2**20
@@ -38,10 +37,7 @@ _USUAL_FILES = ("data.yaml", "dataset.yaml", "classes.txt")
 # Where two keys name one folder, the later one holds.
 _SPLIT_KEYS = {"val": VALIDATION, "valid": VALIDATION, "test": TEST, "train": TRAIN}
 _TASKS: dict[str, Form] = {"detect": "box", "pose": "box", "segment": "outline", "obb": "outline"}
-
-
 LONGEST_BOX = 5  # With a confidence.
-_SLACK = 0.05
 
 
 def names_classes(path: str) -> bool:
@@ -97,9 +93,9 @@ def _read(folder: Path, listing: Listing, files: list[str]) -> Iterator[Annotate
         for row, number, line in _lines(path):
             if names and number not in names:
                 raise InputError(f"{path}, line {row}: class {number} has no name.")
-            if (edges := _edges(line, form)) is None:
+            if (box := _box(names.get(number, str(number)), line, form)) is None:
                 raise InputError(_faulty_line(path, row))
-            boxes.append(Box(names.get(number, str(number)), edges))
+            boxes.append(box)
             formats.check_count(path, boxes)
         yield Annotated(file, (stem_of(file),), boxes, (1, 1), is_upright=True)
 
@@ -145,19 +141,21 @@ def _form(folder: Path, files: Sequence[str], settings: dict[str, Any]) -> Form:
     )
 
 
-def _edges(line: Line, form: Form) -> Edges | None:
+def _box(label: str, line: Line, form: Form) -> Box | None:
     if form == "box" or len(line) <= LONGEST_BOX:
         x, y, width, height = shares = line[:4]
         points: Line = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+        outlines = []
     else:
         count = len(line) - (form == "tracked outline")
         points = shares = line[: count // 2 * 2]
-    return formats.box_around(points) if max(map(abs, shares)) < 2 else None
+        outlines = [Polygon(np.array(points, np.float32))]
+    return Box(label, formats.box_around(points), outlines) if max(map(abs, shares)) < 2 else None
 
 
 def _nearest_names(folder: Path, files: Sequence[str]) -> Callable[[str], dict[int, str]]:
     """Gives the classes' names for a folder of label files."""
-    lists = {file: names for file in files if (names := _names(folder / file))}
+    lists = {file: names for file in files if (names := read_names(folder / file))}
     if not lists:
         _LOG.warning(
             "%s has no names in a data.yaml or classes.txt, so its classes are numbers.", folder
@@ -186,7 +184,7 @@ def _precedence(file: str) -> tuple[int, ...]:
     return file.count("/"), posixpath.basename(file).lower() not in _USUAL_FILES, not _is_yaml(file)
 
 
-def _names(path: Path) -> dict[int, str]:
+def read_names(path: Path) -> dict[int, str]:
     if not _is_yaml(path.name):
         return {number: name for number, name in enumerate(read_lines(path)) if name}
     try:
@@ -202,8 +200,12 @@ def _yaml_files(folder: Path, listing: Listing) -> list[str]:
     return [
         file
         for file in sorted(filter(_is_yaml, listing.other_files), key=_precedence)
-        if posixpath.basename(file) in _USUAL_FILES or mentions(folder / file, _YAML_SIGNS)
+        if has_names(folder / file)
     ]
+
+
+def has_names(yaml_file: Path) -> bool:
+    return yaml_file.name in _USUAL_FILES or mentions(yaml_file, _YAML_SIGNS)
 
 
 def _settings(path: Path) -> dict[str, Any]:
@@ -231,49 +233,3 @@ def _check_size(path: Path, limit: int) -> None:
 
 
 YOLO = formats.Format("YOLO", _files, _read)
-
-
-def form_of(lines: Sequence[Line]) -> Form | None:
-    """Tells the form of lines longer than a box. None if a box and an outline both fit."""
-    lengths = set(map(len, lines))
-    ends = [line[-1] for line in lines]
-    # An outline may end on the photograph's edge, at 0 or 1, but not on line after line.
-    has_tracks = all(end % 1 == 0 for end in ends) and (len(ends) > 3 or max(ends, default=0) > 1)
-    if (has_tracks and lengths == {6}) or all(map(_has_visibility_flags, lines)):
-        return "box"
-    has_one_length = len(lengths) == 1 and not all(map(_is_turned_box, lines))
-    if has_one_length and sum(map(_may_start_with_box, lines)) >= 0.8 * len(lines):
-        return None
-    return "tracked outline" if has_tracks else "outline"
-
-
-def _has_visibility_flags(line: Line) -> bool:
-    """Whether each keypoint is x, y and a flag of 0, 1 or 2."""
-    flags = line[6::3]
-    return bool(flags) and set(flags) <= {0, 1, 2} and min(line[2:4]) > 0
-
-
-def _is_turned_box(line: Line) -> bool:
-    """Whether the line holds four corners whose diagonals bisect each other."""
-    return len(line) in (8, 9) and all(
-        math.isclose(line[axis] + line[axis + 4], line[axis + 2] + line[axis + 6], abs_tol=0.005)
-        for axis in (0, 1)
-    )
-
-
-def _may_start_with_box(line: Line) -> bool:
-    x, y, width, height = line[:4]
-    if max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) > 0.5 + _SLACK:
-        return False
-    if len(line) == 6 and line[-1] % 1 == 0:
-        return True
-    for step in (2, 3):
-        points = zip(line[4::step], line[5::step], strict=False)
-        inside = [
-            abs(point[0] - x) <= 0.6 * width and abs(point[1] - y) <= 0.6 * height
-            for point in points
-            if any(point)  # A hidden keypoint is at 0, 0.
-        ]
-        if sum(inside) >= 0.75 * len(inside):
-            return True
-    return False

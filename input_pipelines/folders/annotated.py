@@ -9,8 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipelines.boxes import formats, yolo
-from input_pipelines.boxes.formats import Annotated, Format, check_count
+from input_pipelines.boxes import yolo
+from input_pipelines.boxes.coco import COCO
+from input_pipelines.boxes.cvat import CVAT
+from input_pipelines.boxes.formats import Annotated, Box, Format, check_count
+from input_pipelines.boxes.labelme import LABELME
+from input_pipelines.boxes.voc import VOC
 from input_pipelines.documents import TooLarge, read_lines
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.folders.layout import folders_above, is_unlabelled, parent_among, splits_named
@@ -25,7 +29,7 @@ _LOG = logging.getLogger(__name__)
 
 MAX_BOXES = 500_000
 # Of several in one folder, the first is read.
-FORMATS = (formats.CVAT, formats.COCO, formats.VOC, yolo.YOLO, formats.LABELME)
+FORMATS = (CVAT, COCO, VOC, yolo.YOLO, LABELME)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,16 +40,49 @@ class Annotations:
     splits: np.ndarray  # For every row.
     absent: Omission
 
+    @property
+    def entries(self) -> list[Annotated]:
+        return [entry for entries in self.of_photograph.values() for entry in entries]
+
+    @property
+    def shapes(self) -> list[Box]:
+        return [shape for entry in self.entries for shape in entry.shapes]
+
+    def with_points_as_boxes(self) -> "Annotations":
+        """Where nothing else is labelled, points give a photograph's tags and its count."""
+        if any(entry.boxes for entry in self.entries):
+            return self
+        of_photograph = {
+            row: [e._replace(boxes=[m for m in e.marks if m.is_point], marks=()) for e in entries]
+            for row, entries in self.of_photograph.items()
+        }
+        return dataclasses.replace(self, of_photograph=of_photograph)
+
+    def noted_in(self, index: FolderIndex) -> FolderIndex:
+        """Notes in the index where its labels and splits come from."""
+        index = index.not_leaving_out(set(map(as_text, self.files)))
+        return dataclasses.replace(
+            index,
+            splits=self.splits,
+            origin=self.origin,
+            why_unlabelled=f"not in {self.origin}",
+            left_out=(*index.left_out, self.absent),
+            has_class_folders=False,
+            has_boxes=True,
+        )
+
     def labels_of(self, row: int) -> list[str]:
         return [box.label for entry in self.of_photograph.get(row, ()) for box in entry.boxes]
 
 
-def find_box_files(index: FolderIndex, listing: Listing) -> tuple[Format, list[str]] | None:
+def find_box_files(
+    index: FolderIndex, listing: Listing, among: Sequence[Format] = FORMATS
+) -> tuple[Format, list[str]] | None:
     """Finds the files of boxes and their format. `--labels` may name any one of them."""
     asked = index.options.table
     if asked and asked.suffix.lower() not in (".xml", ".json", ".txt"):
         return None
-    for form in FORMATS:
+    for form in among:
         files = form.files_in(index.folder, listing)
         if files and (
             not asked or any((index.folder / f).resolve() == asked.resolve() for f in files)
@@ -53,7 +90,7 @@ def find_box_files(index: FolderIndex, listing: Listing) -> tuple[Format, list[s
             return form, files
     # One file may also lie outside the folder.
     outside = Listing(other_files=[asked.resolve().as_posix()] if asked else [])
-    found = ((form, form.files_in(index.folder, outside)) for form in FORMATS)
+    found = ((form, form.files_in(index.folder, outside)) for form in among)
     return next(((form, files) for form, files in found if files), None)
 
 
@@ -63,20 +100,22 @@ def read_annotations(
     annotated, count = [], 0
     for entry in form.read(index.folder, listing, files):
         annotated.append(entry)
-        check_count(index.folder / entry.file, entry.boxes)
-        if (count := count + len(entry.boxes)) > MAX_BOXES:
+        check_count(index.folder / entry.file, drawn := [*entry.boxes, *entry.marks])
+        if (count := count + len(drawn)) > MAX_BOXES:
             raise TooLarge(f"{index.folder} has too many boxes: a folder may have {MAX_BOXES:,}.")
     photographs = _Photographs(index, annotated)
     splits, of_photograph, absent = photographs.splits, collections.defaultdict(list), []
     in_yaml = yolo.split_sources(index.folder, listing) if form is yolo.YOLO else {}
-    lists = _apply_splits(index, listing, photographs, in_yaml)
+    lists = _apply_splits(index, listing, photographs, in_yaml, form.image_sets)
     for entry in annotated:
         if (row := photographs.row_of(entry)) is None:
             absent.append(entry)
         else:
             of_photograph[row].append(entry)
             splits[row] = splits[row] or photographs.split_of(entry)
-    lacking = tuple(dict.fromkeys(as_text(entry.names[-1]) for entry in absent if entry.boxes))
+    lacking = tuple(
+        dict.fromkeys(as_text(entry.names[-1]) for entry in absent if entry.boxes or entry.marks)
+    )
     if lacking and not (index.options.allow_missing and of_photograph):
         raise InputError(
             f"{index.folder / absent[0].file}: {len(lacking):,} of the photographs with boxes "
@@ -167,7 +206,11 @@ def _base(name: str) -> str:
 
 
 def _apply_splits(
-    index: FolderIndex, listing: Listing, photographs: _Photographs, in_yaml: dict[str, str]
+    index: FolderIndex,
+    listing: Listing,
+    photographs: _Photographs,
+    in_yaml: dict[str, str],
+    image_sets: str,
 ) -> list[str]:
     """Applies data.yaml and lists such as `ImageSets/Main/train.txt`, and gives their paths."""
     for row, path in enumerate(index.paths):
@@ -178,7 +221,7 @@ def _apply_splits(
         path: SPELLINGS[stem]
         for path in texts
         if (stem := posixpath.basename(path).lower().removesuffix(".txt")) in SPELLINGS
-        and not re.search("ImageSets/(?!Main/).*/", path)
+        and not re.search(f"ImageSets/(?!{image_sets}/).*/", path)
     }
     split_of |= {path: in_yaml[path] for path in texts if path in in_yaml}
     given = photographs.splits != ""

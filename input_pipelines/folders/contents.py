@@ -57,7 +57,8 @@ def open_images(index: FolderIndex, burst_seconds: float = BURST_SECONDS) -> Ima
         labels=labels,
         splits=index.splits[order] if options.keep_split else np.full(len(files), "", object),
         groups=np.array(groups_of(shots, burst_seconds), object),
-        classes=index.labels.names if kind == "classes" else (),
+        classes=index.labels.names if kind in ("classes", "boxes", "masks") else (),
+        regions=index.labels.take(order).regions,
         attribute_names=index.labels.names if kind == "tags" else (),
         attributes=targets if kind == "tags" else None,
         values=targets if kind == "numbers" else None,
@@ -126,7 +127,7 @@ def _examined(index: FolderIndex) -> tuple[list[_File], tuple[str, ...]]:
 def _without_empty_classes(images: ImageSet, index: FolderIndex) -> ImageSet:
     present = images.classes_in(np.arange(len(images)))
     empty = tuple(np.delete(np.array(images.classes, object), present))
-    if not empty or index.options.labels_optional:
+    if not empty or index.options.labels_optional or images.regions is not None:
         return images
     if not (index.options.allow_empty_classes or index.options.allow_missing):
         causes = [

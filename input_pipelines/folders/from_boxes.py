@@ -2,31 +2,28 @@
 
 import dataclasses
 import logging
-import os
-from collections.abc import Sequence
 
 import numpy as np
 
 from input_pipelines.boxes import yolo
 from input_pipelines.boxes.cutting import Photograph
-from input_pipelines.boxes.formats import LABELME, Format
+from input_pipelines.boxes.formats import Format
+from input_pipelines.boxes.labelme import LABELME
 from input_pipelines.documents import TooLarge
 from input_pipelines.folders.annotated import Annotations, read_annotations
 from input_pipelines.folders.index import FolderIndex
+from input_pipelines.folders.orientation import View, each_photograph
 from input_pipelines.grouping import Grouping
-from input_pipelines.image_files import Listing, as_text
+from input_pipelines.image_files import Listing
 from input_pipelines.image_set import TEST, ImageSet, Omission
 from input_pipelines.packed.files import keep_piece, read_file
-from keras_attr import parallel
 from keras_attr.core.groups import Shot, copies_of
 from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import InputError, first_few
-from keras_attr.names import content_digest, counted, name_key
-from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
+from keras_attr.names import content_digest, name_key
 
 _LOG = logging.getLogger(__name__)
 
-_BOXES_ON = "KERAS_ATTR_BOXES_ON"
 _WHOLE_PHOTOGRAPHS = 32
 
 
@@ -38,8 +35,6 @@ class _Cut:
     labels: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # By each box's path.
     has_empty_box: bool = False
     largest_share: float = 0.0  # Of its area, that one box covers.
-    # Whether its boxes go by it as it is stored, and not as EXIF turns it. None is "unclear".
-    as_stored: set[bool | None] = dataclasses.field(default_factory=set)
 
 
 def boxes_over_folders(
@@ -92,23 +87,11 @@ def of_photographs(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     )
     if not labels.names:
         raise InputError(f"{index.folder}: {boxes.origin} have no box.")
-    index = index.not_leaving_out(set(map(as_text, boxes.files)))
-    return dataclasses.replace(
-        index,
-        labels=labels,
-        labelled=labels.values[:, 0] != UNKNOWN,
-        splits=boxes.splits,
-        origin=boxes.origin,
-        why_unlabelled=f"not in {boxes.origin}",
-        left_out=(*index.left_out, boxes.absent),
-        has_class_folders=False,
-        has_boxes=True,
-    )
+    return dataclasses.replace(boxes.noted_in(index), labels=labels, labelled=labels.known)
 
 
 def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     """Turns the index from `of_photographs` into crops, tags or counts, as the task needs."""
-    annotated = [entry for entries in boxes.of_photograph.values() for entry in entries]
     if index.options.kind == "tags":
         _LOG.info("A photograph's tags are the labels of its boxes, from %s.", boxes.origin)
         return index
@@ -120,7 +103,7 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
         }
         labels = Labels.of_numbers([counts.get(row) for row in range(len(index.paths))], "count")
         return dataclasses.replace(index, labels=labels)
-    if any(box.edges for entry in annotated for box in entry.boxes):
+    if any(box.edges and not box.is_point for entry in boxes.entries for box in entry.boxes):
         return _crops(index, boxes)
     # CVAT's tags and the like, which are on whole photographs.
     given = [sorted(set(boxes.labels_of(row))) for row in range(len(index.paths))]
@@ -135,19 +118,15 @@ def from_boxes(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     return index
 
 
-def _cut(index: FolderIndex, boxes: Annotations, row: int, stated: bool) -> _Cut:
-    """Cuts one photograph. If its size cannot tell, `stated` says that boxes ignore EXIF."""
+def _cut(index: FolderIndex, boxes: Annotations, row: int, view: View) -> _Cut:
     path = index.paths[row]
     try:
         encoded = read_file(index.folder / path)
         photograph, result = Photograph(encoded), _Cut(content_digest(encoded))
         for entry in boxes.of_photograph[row]:
-            as_stored = photograph.is_stored_size(entry.size)
-            if photograph.is_turned and not entry.is_upright:
-                result.as_stored.add(as_stored)
-            as_stored = stated if as_stored is None else as_stored
-            for label, edges in entry.boxes:
-                crop = edges and photograph.cut_out(edges, entry.size, as_stored)
+            frame = view.frame_for(photograph.frame, entry)
+            for label, edges, *_ in entry.boxes:
+                crop = edges and photograph.cut_out(frame.shares(edges, entry.size))
                 result.has_empty_box |= bool(edges) and not crop
                 if crop:
                     place = "xywh=" + ",".join(map(str, crop.place))
@@ -160,35 +139,6 @@ def _cut(index: FolderIndex, boxes: Annotations, row: int, stated: bool) -> _Cut
             raise  # The cache's disk is full.
         # It stays as one image, to be named and counted with the others that are unreadable.
         return _Cut(path, {path: set(boxes.labels_of(row)[:1])}, largest_share=1.0)
-
-
-def _cut_all(index: FolderIndex, boxes: Annotations, rows: Sequence[int]) -> list[_Cut]:
-    boxes_on = os.environ.get(_BOXES_ON, "")
-    if boxes_on not in ("", "stored", "upright"):
-        raise InputError(f"{_BOXES_ON} must be stored or upright. Received: {boxes_on!r}")
-    cuts, workers = [], parallel.worker_count()
-    with progress_bar("cut", len(rows), "photograph", delay=SECONDS_UNSHOWN) as bar:
-        for cut in parallel.in_order(
-            lambda row: _cut(index, boxes, row, boxes_on == "stored"), rows, workers
-        ):
-            cuts.append(cut)
-            bar.update()
-    unclear = [row for row, cut in zip(rows, cuts, strict=True) if None in cut.as_stored]
-    if boxes_on or not unclear:
-        return cuts
-    # The photographs that lie on their side show what the tool did.
-    shown = {as_stored for cut in cuts for as_stored in cut.as_stored} - {None}
-    if len(shown) != 1:
-        raise InputError(
-            f"{index.folder}: EXIF turns or mirrors {counted(len(unclear), 'photograph')}, such as "
-            f"{index.names[unclear[0]]}, and {boxes.origin} do not say whether the boxes were "
-            f"drawn before or after that. Set {_BOXES_ON}=upright if the labelling tool showed "
-            f"them as a photo viewer does, or {_BOXES_ON}=stored if it showed them turned."
-        )
-    return [
-        _cut(index, boxes, row, True) if shown == {True} and None in cut.as_stored else cut
-        for row, cut in zip(rows, cuts, strict=True)
-    ]
 
 
 def _whole_photographs(index: FolderIndex, cuts: dict[int, _Cut]) -> ImageSet | None:
@@ -212,7 +162,7 @@ def _whole_photographs(index: FolderIndex, cuts: dict[int, _Cut]) -> ImageSet | 
 
 def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     rows = [row for row in sorted(boxes.of_photograph) if boxes.labels_of(row)]
-    cuts = _cut_all(index, boxes, rows)
+    cuts = each_photograph(index, rows, lambda row, view: _cut(index, boxes, row, view), "cut")
     names = index.names
     pieces = [(number, path) for number, cut in enumerate(cuts) for path in cut.labels]
     if not pieces:
@@ -225,8 +175,8 @@ def _crops(index: FolderIndex, boxes: Annotations) -> FolderIndex:
     with_empty = tuple(names[row] for cut, row in zip(cuts, rows, strict=True) if cut.has_empty_box)
     _LOG.info(
         "%s: each of the %s boxes of %s photographs is one example, cut out with a margin. The "
-        "model names such crops, and does not find them in a photograph. --task tags learns "
-        "tags for whole photographs instead.",
+        "model names such crops, and does not find them in a photograph. --task boxes finds "
+        "them, and --task tags learns tags for whole photographs.",
         *(index.folder, f"{len(pieces):,}", f"{len(rows):,}"),
     )
     crops = index.of_pieces([rows[number] for number, _ in pieces], [path for _, path in pieces])

@@ -33,7 +33,7 @@ def from_tables(index: FolderIndex, listing: Listing, layout: Layout) -> FolderI
     has_tables = any(path.lower().endswith(grids.SUFFIXES) for path in listing.other_files)
     if not (options.table or has_tables):
         return None
-    names = ImageNames(index.names, index.masks)
+    names = ImageNames(index.names, list(map(as_text, index.masks)))
     if options.table:
         table = read_table(options.table, "image", names.knows)
         beside = options.table.resolve().parent

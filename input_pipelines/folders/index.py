@@ -65,7 +65,8 @@ class FolderIndex:
     why_unlabelled: str
     left_out: tuple[Omission, ...]
     has_class_folders: bool
-    masks: Sequence[str] = ()  # They are not among the paths.
+    # By each mask picture's path, its image's. Masks are not among the paths.
+    masks: Mapping[str, str] = dataclasses.field(default_factory=dict)
     tables: Sequence[PlacedTable] = ()  # Those that gave the labels.
     groupings: Sequence[Grouping] = ()
     has_boxes: bool = False  # They give classes or tags, whichever is asked for.
@@ -89,7 +90,7 @@ class FolderIndex:
         return dataclasses.replace(
             self,
             paths=paths,
-            labels=dataclasses.replace(self.labels, values=self.labels.values[rows]),
+            labels=self.labels.take(np.array(rows, int)),
             labelled=self.labelled[rows],
             splits=self.splits[rows],
             groupings=[grouping.take(np.array(rows)) for grouping in self.groupings],

@@ -1,4 +1,4 @@
-"""Decides where a folder's labels come from: class folders, a table, boxes, or file names."""
+"""Decides where a folder's labels come from: class folders, a table, regions, or file names."""
 
 import collections
 import dataclasses
@@ -10,6 +10,7 @@ import numpy as np
 
 from input_pipelines.documents import mentions
 from input_pipelines.folders.annotated import Annotations, find_box_files, read_annotations
+from input_pipelines.folders.frames import with_frames
 from input_pipelines.folders.from_boxes import boxes_over_folders, from_boxes, of_photographs
 from input_pipelines.folders.from_names import (
     classes_in_names,
@@ -19,19 +20,16 @@ from input_pipelines.folders.from_names import (
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
 from input_pipelines.folders.index import FolderIndex, ReadOptions
 from input_pipelines.folders.layout import Layout, find_layout, folder_name, parent_among, takes_in
+from input_pipelines.folders.regions import regions_as_asked, regions_if_meant
 from input_pipelines.folders.table_search import gives_labels
 from input_pipelines.folders.unpacking import answers_file, contents_of
-from input_pipelines.grouping import NO_GROUPING, Grouping, names_the_classes
-from input_pipelines.image_files import Listing, as_text, is_clip
+from input_pipelines.grouping import NO_GROUPING, names_the_classes
+from input_pipelines.image_files import Listing, as_text
 from input_pipelines.image_set import Omission
-from input_pipelines.packed.clips import varied_frames
-from input_pipelines.packed.files import keep_piece
 from input_pipelines.tables import grids
-from keras_attr import parallel
 from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import InputError, first_few
-from keras_attr.names import counted, name_key
-from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
+from keras_attr.names import name_key
 
 _LOG = logging.getLogger(__name__)
 
@@ -47,7 +45,7 @@ def index_pile(given: Path, skim: bool = False) -> FolderIndex:
     if find_box_files(index, listing):
         layout = find_layout(folder, listing, prefer_classes=True)
         if boxes := _boxes(_from_folders(folder, options, listing, layout), listing, layout):
-            options = dataclasses.replace(options, kind=None)
+            options, boxes = dataclasses.replace(options, kind=None), boxes.with_points_as_boxes()
             whole = of_photographs(dataclasses.replace(index, options=options), boxes)
             cut = from_boxes(whole, boxes)
             nothing = Labels.of_classes([None] * len(cut.paths))
@@ -57,12 +55,20 @@ def index_pile(given: Path, skim: bool = False) -> FolderIndex:
 
 def index_folder(given: Path, options: ReadOptions) -> FolderIndex:
     """Finds the label and split of each image in a folder, an archive or a parquet file."""
-    folder, listing, masks = contents_of(given)
+    folder, listing, masks = contents_of(given, wants_masks=options.kind == "masks")
     if given.is_file() and answers_file(given).exists() and not options.names_labels:
         _LOG.warning("What `label` wrote is not used. --labels %s uses it.", answers_file(given))
     layout = find_layout(folder, listing, options.from_folders)
     by_folders = dataclasses.replace(_from_folders(folder, options, listing, layout), masks=masks)
-    if boxes := _boxes(by_folders, listing, layout):
+    if options.kind in ("boxes", "masks"):
+        return _grouped(regions_as_asked(by_folders, listing), None, listing, layout)
+    # Optional labels and a table of crops are for a model that names whole images or crops.
+    is_free = not (options.kind or options.labels_optional or _table_names(by_folders, b"#xywh="))
+    boxes = _boxes(by_folders, listing, layout)
+    if is_free and (regions := regions_if_meant(by_folders, listing, layout, boxes)):
+        return _grouped(regions, None, listing, layout)
+    if boxes:
+        boxes = boxes.with_points_as_boxes()
         whole = _grouped(of_photographs(by_folders, boxes), None, listing, layout)
         return with_frames(_relabelled(from_boxes(whole, boxes), listing, layout))
     if _table_names(by_folders, b"#t="):
@@ -251,37 +257,3 @@ def _advice_for_flat_folder(index: FolderIndex, listing: Listing) -> str:
     if tables := [path for path in listing.other_files if path.lower().endswith(grids.SUFFIXES)]:
         advice += f" No labels of its images were found in {first_few(map(as_text, tables), 3)}."
     return advice
-
-
-def with_frames(index: FolderIndex) -> FolderIndex:
-    """Replaces each clip by varied frames, which share its label and split, and form a group."""
-    clips = list(filter(is_clip, index.paths))
-    if not clips:
-        return index
-
-    faults = {}
-
-    def frames_of(clip: str) -> list[str]:
-        try:
-            frames = varied_frames(index.folder / clip)
-        except InputError as error:
-            faults[clip] = str(error)
-            return [clip]  # To be named and counted with the images that are unreadable.
-        return [keep_piece(index.folder, clip, frame.piece, frame.jpeg) for frame in frames]
-
-    frames = {}
-    with progress_bar("frames", len(clips), "clip", delay=SECONDS_UNSHOWN) as bar:
-        found = parallel.in_order(frames_of, clips, parallel.worker_count())
-        for clip, paths in zip(clips, found, strict=True):
-            frames[clip] = paths
-            bar.update()
-    taken = counted(sum(map(len, frames.values())) - len(faults), "varied frame")
-    _LOG.info("%s: %s taken from %s.", index.folder, taken, counted(len(clips), "clip"))
-    pieces = [
-        (row, frame) for row, path in enumerate(index.paths) for frame in frames.get(path, [path])
-    ]
-    rows = [row for row, _ in pieces]
-    keys = np.array([name if is_clip(name) else "" for name in index.names], object)[rows]
-    index = index.of_pieces(rows, [path for _, path in pieces])
-    groupings = [Grouping("the clip", keys, sure=True, given=True), *index.groupings]
-    return dataclasses.replace(index, groupings=groupings, faults=faults)

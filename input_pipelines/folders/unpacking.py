@@ -1,15 +1,10 @@
 """Lists a data set's images, with those in archives, parquet files and clips, and without masks."""
 
-import collections
 import dataclasses
 import logging
 import posixpath
-import re
-from collections.abc import Set
+from collections.abc import Collection, Set
 from pathlib import Path
-
-import numpy as np
-from PIL import Image
 
 from input_pipelines.folders.layout import folders_above
 from input_pipelines.image_files import (
@@ -25,22 +20,14 @@ from input_pipelines.image_files import (
     without_live_photographs,
 )
 from input_pipelines.image_set import Omission
+from input_pipelines.masks.pairing import find_masks
 from input_pipelines.packed import clips, parquet
-from input_pipelines.packed.files import archive_at, container_of, read_file
+from input_pipelines.packed.files import archive_at, container_of
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import counted
-from keras_attr.preprocessing.files import SUFFIXES, open_picture
+from keras_attr.preprocessing.files import SUFFIXES
 
 _LOG = logging.getLogger(__name__)
-
-
-_WORD = r"(?:masks?|seg|segmentations?|gt|ground[ _-]?truths?|labels?|annotations?|trimaps?)"
-_SUFFIX = re.compile(rf"(.+?)[ _.-]*{_WORD}(?:[ _.-]?\d+)?")
-_PREFIX = re.compile(rf"{_WORD}[ _.-]*(.+)")
-_FOLDER = re.compile(rf"(?:^|[/ _-]){_WORD}(?:class|object)?(?:$|[/ _-])")
-_SAMPLED_MASKS = 5
-_SIDE = 64
-_MOST_COLOURS, _FLAT_SHARE = 12, 0.85
 
 
 def is_data_set(path: Path) -> bool:
@@ -71,8 +58,8 @@ def root_of_names(given: Path) -> Path:
     return given.parent if is_parquet(given.name) and given.is_file() else given
 
 
-def contents_of(given: Path) -> tuple[Path, Listing, list[str]]:
-    """Returns the root folder, its listing and the masks. Clips are listed as images."""
+def contents_of(given: Path, wants_masks: bool = False) -> tuple[Path, Listing, dict[str, str]]:
+    """Returns the root folder, its listing and each mask's image. Clips are listed as images."""
     if not is_data_set(given):
         raise InputError(f"{given} is not a folder, an archive or a parquet file.")
     folder, listing = root_of_names(given), Listing(sub_folders={"": []})
@@ -83,7 +70,8 @@ def contents_of(given: Path) -> tuple[Path, Listing, list[str]]:
     else:
         listing.other_files = [given.name]
     _open_archives(folder, listing)
-    listing, masks = without_masks(folder, listing)
+    masks = find_masks(folder, listing.images, by_name_alone=wants_masks)
+    listing = _without_masks(listing, masks)
     _add_parquet_images(folder, listing)
     listing = _with_clips(listing)
     if not listing.images:
@@ -164,24 +152,10 @@ def _with_clips(listing: Listing) -> Listing:
     return dataclasses.replace(listing, other_files=others, left_out=[*listing.left_out, lacking])
 
 
-def without_masks(folder: Path, listing: Listing) -> tuple[Listing, list[str]]:
-    """Returns the listing without segmentation masks or their folders, and the masks' names.
-
-    A name alone proves nothing: `ann_mask.jpg` may show Ann in a mask. So a mask is named as one,
-    belongs to another image, and is made of a few flat colours.
-    """
-    masks = set()
-    for (_, is_beside), pairs in _families(listing.images).items():
-        sample = pairs[:: max(len(pairs) // _SAMPLED_MASKS, 1)][:_SAMPLED_MASKS]
-        # Drawings are flat too, so a weaker sign counts only beside a picture that is not.
-        votes = [
-            _is_flat(folder / mask) and (is_beside or not _is_flat(folder / image))
-            for mask, image in sample
-        ]
-        if 2 * sum(votes) > len(votes):
-            masks |= {mask for mask, _ in pairs}
+def _without_masks(listing: Listing, masks: Collection[str]) -> Listing:
+    """Returns the listing without segmentation masks or their folders."""
     if not masks:
-        return listing, []
+        return listing
     images = [path for path in listing.images if path not in masks]
     emptied = folders_above(listing.images) - folders_above(images)
     sub_folders = {
@@ -191,36 +165,4 @@ def without_masks(folder: Path, listing: Listing) -> tuple[Listing, list[str]]:
     names = sorted(map(as_text, masks))
     left_out = [*listing.left_out, Omission("a mask of another image", tuple(names))]
     listing = dataclasses.replace(listing, images=images, sub_folders=sub_folders)
-    return dataclasses.replace(listing, left_out=left_out), names
-
-
-def _families(paths: list[str]) -> dict[tuple[str, bool], list[tuple[str, str]]]:
-    """Pairs possible masks with their images, by folder and by whether they lie together."""
-    parts = {path: posixpath.split(posixpath.splitext(path)[0].lower()) for path in paths}
-    in_masks = {subdir for subdir, _ in set(parts.values()) if _FOLDER.search(subdir)}
-    # Of two files of one name, the PNG comes first and is overwritten.
-    png_first = sorted(paths, key=lambda path: not path.lower().endswith(".png"))
-    beside = {parts[path]: path for path in png_first}
-    anywhere = {stem: path for (subdir, stem), path in beside.items() if subdir not in in_masks}
-    families = collections.defaultdict(list)
-    for path, (subdir, stem) in parts.items():
-        marked = _SUFFIX.fullmatch(stem) or _PREFIX.fullmatch(stem)
-        bare = marked[1] if marked else stem
-        if marked and (subdir, bare) in beside:
-            families[subdir, True].append((path, beside[subdir, bare]))
-        elif subdir in in_masks and bare in anywhere:
-            families[subdir, False].append((path, anywhere[bare]))
-        elif beside[subdir, stem] != path and path.lower().endswith(".png"):
-            families[subdir, False].append((path, beside[subdir, stem]))
-    return families
-
-
-def _is_flat(path: Path) -> bool:
-    try:
-        picture = open_picture(read_file(path))
-    except (OSError, ValueError):
-        return False
-    size = (min(picture.width, _SIDE), min(picture.height, _SIDE))
-    pixels = np.asarray(picture.resize(size, Image.Resampling.NEAREST)).reshape(-1, 3)
-    counts = np.sort(np.unique(pixels, axis=0, return_counts=True)[1])[::-1]
-    return counts[: min(_MOST_COLOURS, len(pixels) // 8)].sum() >= _FLAT_SHARE * len(pixels)
+    return dataclasses.replace(listing, left_out=left_out)

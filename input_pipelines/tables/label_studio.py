@@ -71,18 +71,20 @@ def is_whole_export(tasks: Sequence[dict[str, Any]]) -> bool:
     return any("data" in task and task.keys() & {"annotations", "completions"} for task in tasks)
 
 
+def annotations_of(task: dict[str, Any]) -> list[Any]:
+    """Those that were not skipped. Any that are marked as ground truth outrank the others."""
+    given = task.get("annotations") or task.get("completions") or []
+    given = [item for item in given if not (item.get("was_cancelled") or item.get("skipped"))]
+    return [item for item in given if item.get("ground_truth")] or given
+
+
 def flattened(path: Path, tasks: Sequence[Any]) -> tuple[list[dict[str, object]], list[str]]:
     """Returns a record for each annotation, as JSON-MIN has them, and the questions."""
     records, questions = [], dict[str, None]()
     for number, task in enumerate(tasks, 1):
         try:
             facts = {k: v for k, v in task["data"].items() if not isinstance(v, dict | list)}
-            given = task.get("annotations") or task.get("completions") or []
-            given = [
-                item for item in given if not (item.get("was_cancelled") or item.get("skipped"))
-            ]
-            given = [item for item in given if item.get("ground_truth")] or given
-            answers = [_answers(item.get("result") or []) for item in given]
+            answers = [_answers(item.get("result") or []) for item in annotations_of(task)]
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}: task {number} is not as Label Studio writes it.") from error
         questions |= dict.fromkeys(name for answer in answers for name in answer)

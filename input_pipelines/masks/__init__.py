@@ -1,0 +1,1 @@
+"""Reads pictures of masks, and paints masks from outlines."""
