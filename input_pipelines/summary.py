@@ -41,10 +41,10 @@ def describe(images: ImageSet, kind: LabelType, most_rows: int | None = None) ->
     """
     of_tags, of_regions = kind == "tags", kind in ("boxes", "masks")
     counts = _tags(images) if of_tags else _classes(images) if kind != "numbers" else {}
-    plural = "classes" if of_regions else kind
+    plural, is_one = "classes" if of_regions else kind, of_regions and len(counts) == 1
     totals = _by_split(images, np.ones(len(images), bool))
     heading = f"{images.name}{' (synthetic)' * images.synthetic}: {len(images):,} images"
-    heading += f", {len(counts):,} {plural}" if counts else ""
+    heading += f", {len(counts):,} {'class' if is_one else plural}" if counts else ""
     heading += f" of {kind}" if of_regions else ""
     heading += f"; {images.missing:,} missing" if images.missing else ""
     lines = [heading + ("; the test split is yours." if images.has_user_split else ".")]

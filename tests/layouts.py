@@ -23,6 +23,10 @@ def read(**options):
     return read_folder(Path("data"), ReadOptions(**options))
 
 
+def read_crops(folder=Path("data"), **options):
+    return read_folder(folder, ReadOptions(kind="classes", **options))
+
+
 def labels(images):
     """By file name: the class or the set of tags, and the split if there is one."""
     if images.attributes is None:

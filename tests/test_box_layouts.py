@@ -9,7 +9,7 @@ from PIL import Image
 
 from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
-from tests.layouts import labels, read
+from tests.layouts import labels, read, read_crops
 from tests.support import encoded, pattern
 
 BOX = "0.1875 0.25 0.25 0.3333"  # 10, 10, and 40 by 40, in 160 by 120.
@@ -33,7 +33,7 @@ def put_yolo(lines, **others):
 
 
 def crops():
-    images = read()
+    images = read_crops()
     return {name: images.classes[n] for name, n in zip(images.images, images.labels, strict=True)}
 
 
@@ -43,7 +43,7 @@ def test_each_label_file_is_read_by_its_nearest_list():
     assert crops() == {f"train/a.png{PLACE}": "cat", f"test/b.png{PLACE}": "cat"}
     put({"val/c.png": encoded(pattern(9)), "val/c.txt": f"0 {BOX}"})
     with pytest.raises(InputError, match="name the classes differently.*val"):
-        read()
+        read_crops()
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_what_follows_a_box_is_no_outline(ends):
 def test_lines_that_fit_a_box_and_an_outline_are_refused_until_the_yaml_says(end):
     put_yolo({"a": f"0 {BOX} {end}"}, classes_txt="cat")
     with pytest.raises(InputError, match="could be an outline, or a box.*task: detect"):
-        read()
+        read_crops()
     put({"data.yaml": "task: detect"})
     assert crops() == {f"images/a.png{PLACE}": "cat"}
     put({"data.yaml": "task: segment"})
@@ -98,7 +98,7 @@ def test_sub_folders_that_repeat_file_names_are_no_classes():
     # A label file whose photograph is gone does not take a namesake.
     put({"images/none/1.png": encoded(pattern(9)), "labels/a/1.txt": f"0 {BOX}"})
     with pytest.raises(InputError, match="cannot be found: 1"):
-        read()
+        read_crops()
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,11 @@ def test_the_split_of_the_yaml_is_kept(yaml):
     put_yolo({"one/a": f"0 {BOX}", "one/b": f"1 {BOX}", "two/c": f"0 {BOX}"})
     lists = {"first.txt": "./images/one/a.png\n./images/one/b.png", "second.txt": "c.png"}
     put(lists | {"data.yaml": NAMES + yaml})
-    assert labels(read()) == {"a": ("cat", "train"), "b": ("dog", "train"), "c": ("cat", "test")}
+    assert labels(read_crops()) == {
+        "a": ("cat", "train"),
+        "b": ("dog", "train"),
+        "c": ("cat", "test"),
+    }
 
 
 def test_a_photograph_without_a_label_file_shows_nothing_unless_its_split_has_none():
@@ -149,7 +153,7 @@ def test_labelmes_shapes_give_boxes_and_its_sub_folders_are_no_classes():
 def test_labelmes_flags_label_whole_photographs():
     put({"a.png": None, "b.png": None, "a.json": labelme(flags={"cat": True, "dog": False})})
     put({"b.json": labelme(flags={"cat": False, "dog": True})})
-    assert labels(read()) == {"a": "cat", "b": "dog"}
+    assert labels(read_crops()) == {"a": "cat", "b": "dog"}
 
 
 @pytest.mark.parametrize(
@@ -160,7 +164,7 @@ def test_cvats_masks_are_things_and_cocos_crowds_are_not(plain, more, count):
     boxes[0] |= {"iscrowd": 1, "segmentation": {"counts": [], "size": [120, 160]}} | more
     lists = {"images": [{"id": 0, "file_name": "a.png"}], "categories": [{"id": 0, "name": "cat"}]}
     put({"a.png": None, "instances.json": json.dumps(lists | {"annotations": boxes})})
-    assert len(read()) == count
+    assert len(read_crops()) == count
 
 
 def put_turned(name, orientation, width=160):
@@ -177,9 +181,9 @@ def put_turned(name, orientation, width=160):
 def test_where_sizes_cannot_tell_how_a_photograph_was_shown_the_user_says(orientation, monkeypatch):
     put_turned("a", orientation, width=160 if orientation < 5 else 120)
     with pytest.raises(InputError, match="EXIF turns.*a.png.*KERAS_ATTR_BOXES_ON=stored"):
-        read()
+        read_crops()
     monkeypatch.setenv("KERAS_ATTR_BOXES_ON", "stored")
-    assert decode(read().read(0))[4:-4, 4:-4].min() == 255
+    assert decode(read_crops().read(0))[4:-4, 4:-4].min() == 255
     monkeypatch.setenv("KERAS_ATTR_BOXES_ON", "upright")
     assert list(crops()) == [f"a.png{PLACE}"]
 
@@ -192,6 +196,6 @@ def test_a_photograph_on_its_side_tells_how_the_others_were_shown():
 
 def test_whole_photographs_come_with_their_boxes():
     put_yolo({"train/a": f"0 {BOX}", "train/b": "1 .5 .5 .9 .9", "test/c": f"0 {BOX}"})
-    photographs = read().photographs
+    photographs = read_crops().photographs
     assert list(photographs.images) == ["images/train/a.png"]
     assert photographs.read(0) == Path("data/images/train/a.png").read_bytes()

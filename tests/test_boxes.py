@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from input_pipelines.boxes import formats
-from input_pipelines.folders import annotated, read_folder
+from input_pipelines.folders import annotated
 from input_pipelines.folders.indexing import index_pile
 from keras_attr.errors import InputError
 from keras_attr.preprocessing.files import decode
-from tests.layouts import labels, read
+from tests.layouts import labels, read, read_crops
 from tests.support import encoded, pattern
 from tests.tool_formats import OF_BOXES, Photo, coco, cvat, voc, write, yolo
 
@@ -35,7 +35,7 @@ def pixels_of(images, name):
 
 @pytest.mark.parametrize("name", OF_BOXES)
 def test_boxes_are_cut_out_with_a_margin(name, logged):
-    images = read_folder(write(DATA, OF_BOXES[name](PHOTOS)))
+    images = read_crops(write(DATA, OF_BOXES[name](PHOTOS)))
     first = f"{'JPEGImages' if name == 'PASCAL VOC' else 'images'}/0.png"
     assert images.classes == ("cat", "dog") and len(images) == 6 and len(set(images.groups)) == 4
     whole = np.asarray(pattern(0))
@@ -61,14 +61,14 @@ def test_boxes_are_cut_out_with_a_margin(name, logged):
 def test_each_format_gives_back_the_boxes_that_were_written(name, places):
     boxes = [(f"<{x}&é", x, y, x + w + 2, y + h + 2) for x, y, w, h in places]
     with tempfile.TemporaryDirectory() as folder:
-        images = read_folder(write(Path(folder), OF_BOXES[name]([PHOTOS[0]._replace(boxes=boxes)])))
+        images = read_crops(write(Path(folder), OF_BOXES[name]([PHOTOS[0]._replace(boxes=boxes)])))
     found = {path.partition("=")[2]: label for path, label in crops(images).items()}
     assert found == {f"{x},{y},{w + 2},{h + 2}": f"<{x}&é" for x, y, w, h in places}
 
 
 def test_boxes_follow_a_photograph_that_was_resized():
     write(DATA, voc(PHOTOS[1:2]) | {"JPEGImages/1.png": encoded(pattern(1).reduce(2))})
-    assert crops(read()) == {"JPEGImages/1.png#xywh=10,5,20,25": "cat"}
+    assert crops(read_crops()) == {"JPEGImages/1.png#xywh=10,5,20,25": "cat"}
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -76,14 +76,14 @@ def test_boxes_drawn_on_a_photograph_as_it_is_stored_are_turned_with_it(orientat
     stored, exif = np.zeros((120, 160), np.uint8), Image.Exif()
     stored[10:60, 20:60], exif[0x0112] = 255, orientation
     write(DATA, voc([Photo("0.png", encoded(stored, exif=exif), BOXES[:1])]))
-    crop = decode(read().read(0))
+    crop = decode(read_crops().read(0))
     assert crop.shape == (48, 60, 3) and crop[4:-4, 5:-5].min() == 255
 
 
 def test_a_deep_photographs_boxes_keep_their_depth():
     deep = np.arange(30_000, 49_200, dtype=np.uint16).reshape(120, 160)
     write(DATA, voc([Photo("0.png", encoded(deep), BOXES[:1])]))
-    np.testing.assert_array_equal(Image.open(io.BytesIO(read().read(0))), deep[5:65, 16:64])
+    np.testing.assert_array_equal(Image.open(io.BytesIO(read_crops().read(0))), deep[5:65, 16:64])
 
 
 def test_a_burst_of_photographs_is_one_group():
@@ -93,12 +93,12 @@ def test_a_burst_of_photographs_is_one_group():
         DATA,
         voc([Photo(f"{n}.jpg", encoded(pattern(n), "JPEG", exif=exif), BOXES) for n in (0, 1)]),
     )
-    assert len(read()) == 4 and len(set(read().groups)) == 1
+    assert len(read_crops()) == 4 and len(set(read_crops().groups)) == 1
 
 
 def splits_of(files):
     with tempfile.TemporaryDirectory() as folder:
-        images = read_folder(write(Path(folder), files))
+        images = read_crops(write(Path(folder), files))
     return sorted(images.splits)
 
 
@@ -135,9 +135,9 @@ def test_other_shapes_give_the_box_around_them():
     xml = f'<annotations><image name="0.png">{shapes}</image></annotations>'
     write(DATA, {"0.png": PHOTOS[0].content, "annotations.xml": xml})
     places = {"10,20,40,40": "a", "60,50,40,20": "b", "50,40,20,40": "c"}
-    assert crops(read()) == {f"0.png#xywh={place}": label for place, label in places.items()}
+    assert crops(read_crops()) == {f"0.png#xywh={place}": label for place, label in places.items()}
     outline = {"0.txt": "1 .25 .5 .5 .25 .5 .75", "classes.txt": "yes\nno"}
-    images = read_folder(write(Path("outline"), {"0.png": PHOTOS[0].content} | outline))
+    images = read_crops(write(Path("outline"), {"0.png": PHOTOS[0].content} | outline))
     assert crops(images) == {"0.png#xywh=40,30,40,60": "no"}
 
 
@@ -146,7 +146,7 @@ def test_cvats_tags_alone_label_whole_photographs():
         f'<image name="{n}.png"><tag label="{"ab"[n % 2]}"/></image>' for n in range(3)
     )
     write(DATA, cvat(PHOTOS) | {"annotations.xml": f"<annotations>{tagged}</annotations>"})
-    assert labels(read()) == {"0": "a", "1": "b", "2": "a"}
+    assert labels(read_crops()) == {"0": "a", "1": "b", "2": "a"}
 
 
 def test_what_gives_no_example_is_named():
@@ -161,8 +161,8 @@ def test_what_gives_no_example_is_named():
     write(DATA, files | {"annotations/instances.json": json.dumps(content)})
     (DATA / "images/3.png").unlink()
     with pytest.raises(InputError, match="cannot be found: 3.png.*--allow-missing"):
-        read()
-    images = read(allow_missing=True)
+        read_crops()
+    images = read_crops(allow_missing=True)
     assert len(images) == 2 and images.classes == ("cat", "dog")
     assert {one.reason.split(";")[0]: one.names for one in images.left_out} == {
         "has boxes, but was not found": ("3.png",),
@@ -179,23 +179,26 @@ def test_class_folders_and_tables_of_labels_come_before_boxes():
             files[f"{names[int(Path(name).stem) % 2]}/{Path(name).name}"] = content
         return files
 
-    assert len(read_folder(write(Path("pets"), in_folders("dog", "cat")))) == 4
+    assert len(read_crops(write(Path("pets"), in_folders("dog", "cat")))) == 4
     write(DATA, in_folders("batch1", "batch2"))
     with pytest.raises(InputError, match="--labels-from-folders uses the first"):
         read()
-    assert len(read(table=DATA / "batch1/0.xml")) == 6 and len(read(from_folders=True)) == 4
+    assert (
+        len(read_crops(table=DATA / "batch1/0.xml")) == 6
+        and len(read_crops(from_folders=True)) == 4
+    )
     tabled = write(Path("tabled"), voc(PHOTOS) | {"labels.csv": "image,label\n0.png,x\n1.png,y"})
-    assert read_folder(tabled).classes == ("x", "y") and len(index_pile(tabled).paths) == 4
+    assert read_crops(tabled).classes == ("x", "y") and len(index_pile(tabled).paths) == 4
 
 
 def test_a_table_may_group_photographs_and_correct_single_boxes():
     patients = "image,patient_id\n0.png,p1\n1.png,p1\n2.png,p2\n3.png,p2"
     write(DATA, coco(PHOTOS) | {"metadata.csv": patients})
-    assert len(read()) == 6 and len(set(read().groups)) == 2
+    assert len(read_crops()) == 6 and len(set(read_crops().groups)) == 2
     box = index_pile(DATA).names[0]
     write(DATA, {"labels.csv": f'image,label\n"{box}",lynx'})
-    assert crops(read())[box] == "lynx" and len(read()) == 6
-    assert crops(read(table=DATA / "labels.csv")) == {box: "lynx"}
+    assert crops(read_crops())[box] == "lynx" and len(read_crops()) == 6
+    assert crops(read_crops(table=DATA / "labels.csv")) == {box: "lynx"}
 
 
 @pytest.mark.parametrize(
@@ -212,25 +215,25 @@ def test_a_table_may_group_photographs_and_correct_single_boxes():
 def test_faulty_xml_is_refused(xml, cause):
     write(DATA, {"0.png": PHOTOS[0].content, "0.xml": xml, "own.txt": "cat"})
     with pytest.raises(InputError, match=f"0.xml.*{cause}"):
-        read()
+        read_crops()
 
 
 def test_faulty_yolo_files_and_too_many_boxes_are_refused(monkeypatch):
     for line, cause in [("0 80 60 20 20", "as shares"), ("7 .5 .5 .1 .1", "class 7 has no name")]:
         write(DATA, yolo(PHOTOS) | {"labels/0.txt": line})
         with pytest.raises(InputError, match=f"0.txt, line 1.*{cause}"):
-            read()
+            read_crops()
     monkeypatch.setattr(annotated, "MAX_BOXES", 5)
     write(DATA, yolo(PHOTOS))
     with pytest.raises(InputError, match="a folder may have 5"):
-        read()
+        read_crops()
 
 
 @pytest.mark.parametrize("name", OF_BOXES)
 def test_too_many_boxes_on_one_photograph_are_refused(name, monkeypatch):
     monkeypatch.setattr(formats, "MAX_BOXES_A_PHOTOGRAPH", 1)
     with pytest.raises(InputError, match="over 1 boxes on one photograph"):
-        read_folder(write(DATA, OF_BOXES[name](PHOTOS)))
+        read_crops(write(DATA, OF_BOXES[name](PHOTOS)))
 
 
 @pytest.mark.parametrize("declared", ["utf-8", "gbk"])
@@ -238,4 +241,4 @@ def test_xml_in_a_code_page_is_read_whatever_it_declares(declared):
     files = voc([PHOTOS[0]._replace(boxes=[("纸板箱和玻璃瓶", 0, 0, 9, 9)])])
     xml = f'<?xml version="1.0" encoding="{declared}"?>{files["Annotations/0.xml"]}'
     write(DATA, files | {"Annotations/0.xml": xml.encode("gbk")})
-    assert read().classes == ("纸板箱和玻璃瓶",)
+    assert read_crops().classes == ("纸板箱和玻璃瓶",)

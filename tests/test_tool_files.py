@@ -16,7 +16,7 @@ from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.writing import to_csv
 from keras_attr.errors import InputError
 from tests import tool_formats
-from tests.layouts import build, labels, read
+from tests.layouts import build, labels, read, read_crops
 from tests.support import encoded, pattern, python
 from tests.tool_formats import Photo, studio_answer, write
 
@@ -38,10 +38,10 @@ def facts(images):
 def test_every_format_reads_as_class_folders_do_unpacked_or_not(name):
     wanted = facts(read_folder(write(Path("plain"), tool_formats.class_folders(PHOTOS))))
     files = tool_formats.WRITERS[name](PHOTOS)
-    images = read_folder(write(DATA, files))
+    images = read_crops(write(DATA, files))
     assert facts(images) == wanted and not images.left_out
     Path("data.zip").write_bytes(tool_formats.zipped({f"x/{n}": c for n, c in files.items()}))
-    assert facts(read_folder(Path("data.zip"))) == wanted
+    assert facts(read_crops(Path("data.zip"))) == wanted
 
 
 @given(st.sampled_from(list(tool_formats.WRITERS)[1:]), st.data())

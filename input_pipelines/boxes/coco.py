@@ -21,7 +21,8 @@ _SIGNS = JSON_START + rb'\{.*?"category_id"'
 
 def _read(path: Path, file: str) -> Iterator[Annotated]:
     content = read_json(path)
-    boxes, marks = collections.defaultdict(list), collections.defaultdict(list)
+    boxes: dict[str, list[Box]] = collections.defaultdict(list)
+    marks: dict[str, list[Box]] = collections.defaultdict(list)
     labels = {str(category["id"]): category["name"] for category in content["categories"]}
     images = {str(image["id"]): image for image in content["images"]}
     crowds = _crowds(path, content["annotations"])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from input_pipelines.boxes.outlines import Edges, Outline
+from input_pipelines.boxes.outlines import Edges, Outline, Polygon
 from input_pipelines.documents import mentions
 from input_pipelines.image_files import Listing
 from keras_attr.errors import InputError, UnreadableImage, first_line
@@ -25,6 +25,11 @@ class Box(NamedTuple):
     @property
     def is_point(self) -> bool:
         return self.edges is not None and self.edges[:2] == self.edges[2:] and not self.outlines
+
+    @property
+    def filled(self) -> Sequence[Outline]:
+        """What it covers in a mask."""
+        return self.outlines or ([Polygon.rectangle(self.edges)] if self.edges else [])
 
 
 class Annotated(NamedTuple):

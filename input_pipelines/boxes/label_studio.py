@@ -1,6 +1,8 @@
-"""Reads the regions in Label Studio's JSON and JSON-MIN. Its choices are read as a table."""
+"""Reads the regions in Label Studio's JSON, JSON-MIN and CSV. Its choices are read as a table."""
 
+import csv
 import functools
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,18 +12,20 @@ import numpy as np
 from input_pipelines.boxes import formats
 from input_pipelines.boxes.formats import Annotated, Box, box_around, finite_numbers, label_of
 from input_pipelines.boxes.outlines import Bitmap, Polygon, check_pixels, edges_of
-from input_pipelines.documents import JSON_START, read_json
+from input_pipelines.documents import JSON_START, MAX_BYTES, read_json, read_lines
+from input_pipelines.image_files import Listing
 from input_pipelines.tables.label_studio import annotations_of, is_whole_export, paths_in
 from input_pipelines.tables.table import looks_like_image
 
 _SIGNS = JSON_START + rb'\[(?=.*?"(annotation_id|annotations|completions)"\s*:).*?"original_width"'
+_CSV_SIGNS = rb'(?s)\A[^\n]*annotation_id.*?""original_width""'
 _CHANNELS = 4  # A brush is stored as RGBA.
 
 Region = dict[str, Any]  # As JSON-MIN has it: a result's value, with the photograph's size.
 
 
 def _read(path: Path, file: str) -> Iterator[Annotated]:
-    tasks = read_json(path)
+    tasks = _csv_records(path) if file.lower().endswith(".csv") else read_json(path)
     # Of several annotations of one photograph, the last is taken.
     drawn = dict(_in_tasks(tasks) if is_whole_export(tasks) else _in_records(tasks))
     for address, regions in drawn.items():
@@ -31,6 +35,15 @@ def _read(path: Path, file: str) -> Iterator[Annotated]:
         boxes, marks = [b for b in found if not b.is_point], [b for b in found if b.is_point]
         # A browser shows a photograph upright.
         yield Annotated(file, (address,), boxes, size if regions else None, "", True, marks)
+
+
+def _csv_records(path: Path) -> list[dict[str, Any]]:
+    """A cell holds a question's regions as JSON."""
+    csv.field_size_limit(MAX_BYTES)
+    return [
+        {key: json.loads(cell) if '"original_width"' in str(cell) else cell for key, cell in row}
+        for row in map(dict.items, csv.DictReader(read_lines(path)))
+    ]
 
 
 def _in_tasks(tasks: Sequence[Any]) -> Iterator[tuple[str, list[Region]]]:
@@ -116,6 +129,9 @@ def _decode_brush(packed: bytes, width: int, height: int) -> np.ndarray:
     return alpha.reshape(height, width) > alpha.max() // 2
 
 
-LABEL_STUDIO = formats.Format(
-    "Label Studio", formats.marked_by(".json", _SIGNS), formats.each_file(_read)
-)
+def _files(folder: Path, listing: Listing) -> list[str]:
+    in_json = formats.marked_by(".json", _SIGNS)(folder, listing)
+    return in_json or formats.marked_by(".csv", _CSV_SIGNS)(folder, listing)
+
+
+LABEL_STUDIO = formats.Format("Label Studio", _files, formats.each_file(_read))

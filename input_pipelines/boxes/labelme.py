@@ -12,7 +12,7 @@ import numpy as np
 
 from input_pipelines.boxes import formats
 from input_pipelines.boxes.formats import Annotated, Box, box_around, finite_numbers, label_of
-from input_pipelines.boxes.outlines import Bitmap, Line, Outline, Polygon
+from input_pipelines.boxes.outlines import Bitmap, Line, Polygon
 from input_pipelines.documents import JSON_START, read_json
 from input_pipelines.image_files import stem_of
 from keras_attr.preprocessing.files import decode
@@ -64,7 +64,9 @@ def _box(label: str, form: str, points: list[float], bitmap: Any) -> Box:
 
 def _joined(parts: Sequence[Box]) -> Box:
     """The shapes of one group are the visible parts of one thing."""
-    outlines: list[Outline] = [outline for part in parts for outline in part.outlines]
+    if len(parts) == 1:
+        return parts[0]
+    outlines = [outline for part in parts for outline in part.filled]
     edges = box_around([edge for part in parts for edge in part.edges or ()])
     return parts[-1]._replace(edges=edges, outlines=outlines)
 

@@ -12,6 +12,9 @@ from PIL import Image, ImageDraw
 from keras_attr.preprocessing.limits import MAX_PIXELS
 from keras_attr.regions import Size
 
+# pycocotools hands its masks to NumPy in an outdated way, which gives the right pixels.
+warnings.filterwarnings("ignore", "__array__", DeprecationWarning, "pycocotools")
+
 MAX_PERIMETER = 2_000_000  # In pixels. Filling a polygon takes memory for each.
 _LINE_WIDTH = 10  # In the photograph's pixels, as LabelMe draws it.
 _ELLIPSE_CORNERS = 64
@@ -130,8 +133,7 @@ def decode_coco(runs: Any) -> np.ndarray:
     if isinstance(runs["counts"], list):
         return decode_runs(runs["counts"], height, width).T
     check_pixels(width, height)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of NumPy 2.
-        covered = coco.decode(runs)
+    covered = coco.decode(runs)
     # pycocotools leaves stray memory past runs that end early.
     if np.count_nonzero(covered) != coco.area(runs):
         raise ValueError(f"a mask's run lengths do not add up to {width} × {height} pixels")

@@ -80,7 +80,7 @@ def find_box_files(
 ) -> tuple[Format, list[str]] | None:
     """Finds the files of boxes and their format. `--labels` may name any one of them."""
     asked = index.options.table
-    if asked and asked.suffix.lower() not in (".xml", ".json", ".txt"):
+    if asked and asked.suffix.lower() not in (".xml", ".json", ".txt", ".csv"):
         return None
     for form in among:
         files = form.files_in(index.folder, listing)

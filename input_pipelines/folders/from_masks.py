@@ -22,9 +22,10 @@ from input_pipelines.folders.orientation import View, each_photograph
 from input_pipelines.image_files import Listing, as_text
 from input_pipelines.masks.class_lists import class_lists
 from input_pipelines.masks.legend import Legend, legend_of
+from input_pipelines.masks.objects import number_objects, sampled
 from input_pipelines.masks.pairing import is_masks_folder
 from input_pipelines.masks.pictures import Picture, open_mask
-from input_pipelines.masks.survey import Survey, number_objects, sampled
+from input_pipelines.masks.survey import Survey
 from input_pipelines.packed.files import read_file
 from keras_attr import parallel
 from keras_attr.errors import InputError, first_line

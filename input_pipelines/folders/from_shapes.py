@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from input_pipelines.boxes.frame import Frame
 from input_pipelines.folders.annotated import Annotations
 from input_pipelines.folders.index import FolderIndex
 from input_pipelines.folders.orientation import View, each_photograph
+from input_pipelines.image_files import is_clip
 from input_pipelines.image_set import Omission
 from input_pipelines.masks import painting
 from input_pipelines.masks.names import is_background, is_unlabelled
@@ -20,6 +22,8 @@ from keras_attr.errors import InputError
 from keras_attr.regions import BACKGROUND, IGNORED, MOST_CLASSES, UNLABELLED, Boxes, Mask, Regions
 
 _LOG = logging.getLogger(__name__)
+
+BLANK_MASK = Mask.of(np.zeros((1, 1)))  # For a photograph that cannot be read.
 
 # What was drawn on a photograph, each entry with the frame that it goes by.
 _Drawn = Sequence[tuple[Annotated, Frame]]
@@ -44,7 +48,7 @@ def with_boxes(index: FolderIndex, annotations: Annotations) -> FolderIndex:
     with_empty = set()
 
     def boxes_of(row: int, drawn: _Drawn) -> Boxes:
-        found = {}  # Two files may have the same box.
+        found: dict[tuple[Any, ...], None] = {}  # Two files may have the same box.
         for entry, frame in drawn:
             slips = {id(box) for box in entry.boxes if box.is_point and has_real_boxes}
             for shape in filter(_is_object, entry.shapes):
@@ -94,9 +98,6 @@ def with_painted_masks(index: FolderIndex, annotations: Annotations) -> FolderIn
     return with_regions(index, regions_of(index, annotations, mask_of, BLANK_MASK), names)
 
 
-BLANK_MASK = Mask.of(np.zeros((1, 1)))
-
-
 def check_class_count(index: FolderIndex, count: int) -> None:
     if count > MOST_CLASSES:
         raise InputError(f"{index.folder} has {count:,} classes. Masks may have {MOST_CLASSES}.")
@@ -117,7 +118,8 @@ def regions_of(
         drawn = [(e, view.frame_for(frame, e)) for e in entries if e.shapes]
         return make(row, drawn or [(Annotated("", (), []), frame)])
 
-    rows = sorted(annotations.of_photograph)
+    # A clip has no label file, which does not make it YOLO's background.
+    rows = [row for row in sorted(annotations.of_photograph) if not is_clip(index.paths[row])]
     return dict(zip(rows, each_photograph(index, rows, work, "labels"), strict=True))
 
 
@@ -133,7 +135,8 @@ def with_regions(
 ) -> FolderIndex:
     """Labels the index. A name that nothing has is no class, and a mask of nothing is no label."""
     amounts = {row: regions.amounts(len(names)) for row, regions in by_row.items()}
-    is_shown = sum(amounts.values(), np.zeros(len(names), int)) > 0
+    real = (amounts[row] for row in by_row if by_row[row] is not BLANK_MASK)
+    is_shown = sum(real, np.zeros(len(names), int)) > 0
     shown = [name for name, flag in zip(names, is_shown, strict=True) if flag]
     is_masks = any(isinstance(regions, Mask) for regions in by_row.values())
     if not shown or (is_masks and shown == [BACKGROUND]):

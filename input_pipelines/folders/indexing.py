@@ -61,12 +61,12 @@ def index_folder(given: Path, options: ReadOptions) -> FolderIndex:
     layout = find_layout(folder, listing, options.from_folders)
     by_folders = dataclasses.replace(_from_folders(folder, options, listing, layout), masks=masks)
     if options.kind in ("boxes", "masks"):
-        return _grouped(regions_as_asked(by_folders, listing), None, listing, layout)
+        return with_frames(_grouped(regions_as_asked(by_folders, listing), None, listing, layout))
     # Optional labels and a table of crops are for a model that names whole images or crops.
     is_free = not (options.kind or options.labels_optional or _table_names(by_folders, b"#xywh="))
     boxes = _boxes(by_folders, listing, layout)
     if is_free and (regions := regions_if_meant(by_folders, listing, layout, boxes)):
-        return _grouped(regions, None, listing, layout)
+        return with_frames(_grouped(regions, None, listing, layout))
     if boxes:
         boxes = boxes.with_points_as_boxes()
         whole = _grouped(of_photographs(by_folders, boxes), None, listing, layout)

@@ -22,7 +22,7 @@ def regions_as_asked(index: FolderIndex, listing: Listing) -> FolderIndex:
         return with_mask_pictures(index, listing)
     if found := find_box_files(index, listing, (*FORMATS, LABEL_STUDIO)):
         return _from_shapes(index, read_annotations(index, listing, *found), kind)
-    formats = "COCO, YOLO, CVAT, LabelMe or Label Studio's JSON"
+    formats = "COCO, YOLO, CVAT, LabelMe or Label Studio"
     if kind == "boxes":
         advice = " It has masks, which --task masks learns." if index.masks else ""
         raise InputError(f"{table or index.folder} has no boxes as PASCAL VOC, {formats}.{advice}")

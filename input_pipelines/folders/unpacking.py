@@ -20,7 +20,7 @@ from input_pipelines.image_files import (
     without_live_photographs,
 )
 from input_pipelines.image_set import Omission
-from input_pipelines.masks.pairing import find_masks
+from input_pipelines.masks.pairing import find_masks, stray_masks
 from input_pipelines.packed import clips, parquet
 from input_pipelines.packed.files import archive_at, container_of
 from keras_attr.errors import InputError, first_few
@@ -71,7 +71,9 @@ def contents_of(given: Path, wants_masks: bool = False) -> tuple[Path, Listing, 
         listing.other_files = [given.name]
     _open_archives(folder, listing)
     masks = find_masks(folder, listing.images, by_name_alone=wants_masks)
-    listing = _without_masks(listing, masks)
+    strays = set(stray_masks(listing.images, masks))
+    listing = _without(listing, masks, "a mask of another image")
+    listing = _without(listing, strays, "a mask without an image")
     _add_parquet_images(folder, listing)
     listing = _with_clips(listing)
     if not listing.images:
@@ -152,7 +154,7 @@ def _with_clips(listing: Listing) -> Listing:
     return dataclasses.replace(listing, other_files=others, left_out=[*listing.left_out, lacking])
 
 
-def _without_masks(listing: Listing, masks: Collection[str]) -> Listing:
+def _without(listing: Listing, masks: Collection[str], reason: str) -> Listing:
     """Returns the listing without segmentation masks or their folders."""
     if not masks:
         return listing
@@ -163,6 +165,6 @@ def _without_masks(listing: Listing, masks: Collection[str]) -> Listing:
         for parent, children in listing.sub_folders.items()
     }
     names = sorted(map(as_text, masks))
-    left_out = [*listing.left_out, Omission("a mask of another image", tuple(names))]
+    left_out = [*listing.left_out, Omission(reason, tuple(names))]
     listing = dataclasses.replace(listing, images=images, sub_folders=sub_folders)
     return dataclasses.replace(listing, left_out=left_out)

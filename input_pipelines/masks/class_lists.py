@@ -55,10 +55,10 @@ def _entries(path: Path) -> list[Entry]:
     lines = list(_json_lines(read_json(path))) if suffix == ".json" else read_lines(path)
     # LabelMe's list starts with a class that has no number.
     lines = [line for line in lines if line and line != "__ignore__" and not line.startswith("# ")]
+    if any(looks_like_image(word) for line in lines[:2] for word in re.split(r'[\s,;:"]+', line)):
+        return []  # It labels images.
     if suffix == ".csv":
         rows = list(csv.reader(lines))
-        if any(looks_like_image(cell.strip()) for row in rows for cell in row):
-            return []  # It labels images.
         lines = [",".join(row) for row in rows[_has_header(rows) :]]
     entries = list(map(_entry, lines))
     if all(entry.number is not None for entry in entries):

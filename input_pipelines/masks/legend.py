@@ -65,6 +65,8 @@ def legend_of(
     listed = [e.name for e in entries if not (is_background(e.name) or is_unlabelled(e.name))]
     only = listed[0] if len(listed) == 1 else _ONE_CLASS
     numbers = _numbers(painted, palette)
+    painted.sort(key=lambda value: numbers.get(value, value))
+    numbers = {value: numbers[value] for value in painted if value in numbers}
     is_binary = len(things) == 1 and (background is not None) != is_overlay
     meanings = _by_colour(painted, entries) if len(listed) > 1 or not is_binary else None
     if (
@@ -81,7 +83,7 @@ def legend_of(
         return Legend({background or 0: BACKGROUND, TRANSPARENT: BACKGROUND}, others=only)
     if meanings is None:
         meanings = _unnamed(painted, numbers, background, class_list)
-    meanings = _in_our_words(meanings, numbers)
+    meanings = _in_our_words(meanings)
     if is_overlay:
         is_named = palette.get(TRANSPARENT) == 0 and entries and is_background(entries[0].name)
         meanings[TRANSPARENT] = BACKGROUND if is_named else _clear_means(survey, meanings)
@@ -91,7 +93,7 @@ def legend_of(
 def _refuse_photographs(survey: Survey, painted: Sequence[int]) -> None:
     values, counts = map(np.array, zip(*survey.pixels.items(), strict=True))
     if len(others := values[~np.isin(values, [*painted, TRANSPARENT])]):
-        strays = others[distances(others, painted).min(axis=1) > NEAR]
+        strays = others[distances(others, painted).min(axis=1) > NEAR / 5]
         if counts[~np.isin(values, strays)].sum() < _LEAST_PAINTED * survey.area:
             raise InputError("they are not made of flat colours, so they look like photographs.")
 
@@ -105,14 +107,14 @@ def _background(painted: Sequence[int], palette: dict[int, int], is_overlay: boo
         return painted[0]
     apart = distances(painted, [0])[:, 0]
     if apart.min() == 0 or (apart.min() <= NEAR / 4 and not _numbers(painted, {})):
-        return painted[apart.argmin()]
+        return painted[int(apart.argmin())]
     return next((value for value in painted if palette.get(value) == 0), None)
 
 
 def _numbers(painted: Sequence[int], palette: dict[int, int]) -> dict[int, int]:
     """Each value's class number. Colours, and greys such as 0, 128 and 255, have none."""
     if max(painted) >= COLOUR:
-        return {value: palette[value] for value in painted} if palette else {}
+        return {value: palette[value] for value in painted} if palette.keys() >= {*painted} else {}
     marks = sorted(set(painted) - {0, WHITE})
     are_shades = (
         bool(marks) and marks[-1] < WHITE and np.diff([0, *marks]).min() >= SMALL_NUMBER / 2
@@ -135,7 +137,8 @@ def _by_colour(painted: Sequence[int], entries: Sequence[Entry]) -> Meanings | N
         _LOG.warning(
             "Colours that the list of classes lacks are unlabelled: %s.", first_few(strays)
         )
-    return meanings
+    order = [*names.values(), None]
+    return dict(sorted(meanings.items(), key=lambda item: order.index(item[1])))
 
 
 def _by_number(numbers: dict[int, int], entries: Sequence[Entry]) -> Meanings | None:
@@ -179,12 +182,11 @@ def _unnamed(
     return meanings
 
 
-def _in_our_words(meanings: Meanings, numbers: dict[int, int]) -> Meanings:
-    """Also sorts them. With a single other class, "unlabelled" can only mean the background."""
+def _in_our_words(meanings: Meanings) -> Meanings:
+    """With a single other class, "unlabelled" can only mean the background."""
     is_alone = len({name for name in meanings.values() if name and not is_unlabelled(name)}) < 2
     plain = Meanings()
-    for value in sorted(meanings, key=lambda value: numbers.get(value, value)):
-        name = meanings[value]
+    for value, name in meanings.items():
         if name and is_unlabelled(name):
             name = BACKGROUND if is_alone else None
         plain[value] = BACKGROUND if name and is_background(name) else name

@@ -7,7 +7,7 @@ import numpy as np
 
 from input_pipelines.boxes.formats import Box
 from input_pipelines.boxes.frame import DrawnOn, Frame
-from input_pipelines.boxes.outlines import Line, Polygon
+from input_pipelines.boxes.outlines import Line
 from input_pipelines.masks.names import is_background
 from keras_attr.regions import Size
 
@@ -32,8 +32,7 @@ def paint(
     size = stored.shape[1], stored.shape[0]
     scale = np.divide(size, drawn_on or frame.stored_size)
     for shape in sorted(shapes, key=lambda shape: (shape.layer, -_area(shape))):
-        assert shape.edges
-        for outline in shape.outlines or [Polygon.rectangle(shape.edges)]:
+        for outline in shape.filled:
             if patch := outline.patch(scale, size):
                 left, top, covered = patch
                 window = stored[top : top + covered.shape[0], left : left + covered.shape[1]]

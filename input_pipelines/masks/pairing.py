@@ -3,7 +3,7 @@
 import collections
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ def find_masks(folder: Path, paths: Sequence[str], by_name_alone: bool = False) 
     A name alone proves little: `ann_mask.jpg` may show Ann in a mask. So a mask is named as one,
     belongs to another image, and is made of a few flat colours.
     """
-    masks, doubtful = {}, {}
+    masks, doubtful = dict[str, str](), dict[str, str]()
     for (_, is_beside), pairs in _families(paths).items():
         sample = pairs[:: max(len(pairs) // _SAMPLED_MASKS, 1)][:_SAMPLED_MASKS]
         # Drawings are flat too, so a weaker sign counts only beside a picture that is not.
@@ -43,6 +43,14 @@ def find_masks(folder: Path, paths: Sequence[str], by_name_alone: bool = False) 
         else:
             doubtful |= dict(pairs)
     return masks or (doubtful if by_name_alone else {})
+
+
+def stray_masks(paths: Sequence[str], masks: Mapping[str, str]) -> list[str]:
+    """Finds the pictures without an image in a folder of masks, which would pass for a class."""
+    paired, total = (collections.Counter(map(posixpath.dirname, of)) for of in (masks, paths))
+    subdirs = {s for s in paired if is_masks_folder(s) and 2 * paired[s] >= total[s]}
+    subdirs -= set(map(posixpath.dirname, masks.values()))
+    return [path for path in paths if posixpath.dirname(path) in subdirs and path not in masks]
 
 
 def is_masks_folder(name: str) -> bool:
@@ -68,7 +76,7 @@ def _families(paths: Sequence[str]) -> dict[tuple[str, bool], list[tuple[str, st
     png_first = sorted(paths, key=lambda path: not path.lower().endswith(".png"))
     named = {parts[path]: path for path in png_first}
     beside = {(at, _IMAGE_WORD.sub("", stem)): path for (at, stem), path in named.items()} | named
-    anywhere = collections.defaultdict(list)
+    anywhere: dict[str, list[str]] = collections.defaultdict(list)
     for (subdir, stem), path in beside.items():
         anywhere[stem] += [] if subdir in in_masks else [path]
     families = collections.defaultdict(list)
