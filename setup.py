@@ -68,11 +68,11 @@ setup(
         "gpu": [f"tensorflow[and-cuda]{TENSORFLOW}"],
         "serve": SERVE,
         "heic": ["pillow-heif>=1"],
-        "video": ["av>=14.1"],
+        "video": ["av>=19"],
         "benchmarks": [*SERVE, "psutil>=6", "torch>=2.9", "transformers>=5"],
         "dev": [
             *SERVE,
-            "av>=14.1",
+            "av>=19",
             "axe-playwright-python>=0.1.8",
             "hypothesis>=6",
             "import-linter>=2.18",

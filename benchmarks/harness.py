@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from benchmarks.sets import CHOSE_SETTINGS, Images
-from keras_attr import FeatureExtractor, ImageClassifier, ImageRegressor
+from keras_attr import FeatureExtractor, ImageClassifier
 from keras_attr.metrics import attribute_scores
 
 Scores = dict[str, float]
@@ -101,7 +101,7 @@ def tag_scores(labels: np.ndarray, probabilities: np.ndarray, present: np.ndarra
     }
 
 
-def expectation(model: ImageClassifier | ImageRegressor, score: float) -> Scores:
+def expectation(model: Any, score: float) -> Scores:
     """How `expected_` compares with the score on new images."""
     expected = model.expected_
     assert expected

@@ -22,7 +22,8 @@ OF_CLASSES = (
 OF_TAGS = ("products", "safety_gear")
 # No headline may quote these.
 CHOSE_SETTINGS = {*OF_CLASSES[:4], *EVERYDAY[:5], "screw", "magnetic_tile", "circuit_board"}
-CHOSE_SETTINGS |= {"clothes"}
+CHOSE_SETTINGS |= {"clothes", "boxes/raccoons", "boxes/cars", "boxes/aquarium"}
+CHOSE_SETTINGS |= {"masks/weeds", "masks/cracks"}
 _IMAGES_A_CLASS = {"animals": 30, "objects": 20, "scenes": 20, "textures": 20}
 _PRODUCTS, _FEWEST_PRODUCTS = 1200, 25
 

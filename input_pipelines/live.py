@@ -91,7 +91,7 @@ class LiveSource:
     def _open(self) -> Any:
         import av
 
-        container = av.open(**self._arguments, timeout=_SILENCE, metadata_errors="ignore")
+        container = av.open(**self._arguments, timeout=_SILENCE)
         stream: Any = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             container.close()

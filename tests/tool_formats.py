@@ -188,6 +188,7 @@ def clip(pictures: Iterable[Image.Image], rate: int = 10, kind: str = "mp4") -> 
     import av
 
     with av.open(buffer := io.BytesIO(), "w", kind) as file:
+        file.metadata["title"] = "Caf\udce9"  # In Latin-1, as older cameras write it.
         stream = file.add_stream("libvpx" if kind == "webm" else "mpeg4", rate)
         assert isinstance(stream, av.VideoStream)
         for at, picture in enumerate(pictures):

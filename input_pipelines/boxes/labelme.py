@@ -17,7 +17,7 @@ from input_pipelines.documents import JSON_START, read_json
 from input_pipelines.image_files import stem_of
 from keras_attr.preprocessing.files import decode
 
-_SIGNS = JSON_START + rb'\{(?>.*?"shapes"\s*:\s*\[).*?"imagePath"'
+_SIGNS = JSON_START + rb'\{(?=.*?"shapes"\s*:\s*\[).*?"imagePath"'
 _CLICKS = ("point", "points")
 _LINES = ("line", "linestrip")
 

@@ -150,7 +150,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     options = {"format_whitelist": _FORMATS, "max_pixels": str(MAX_PIXELS)}
     limit, fault = f"a frame may have {MAX_PIXELS:,} pixels", "is not a readable clip"
     try:
-        with av.open(span_of(path).open(), "r", options=options, metadata_errors="ignore") as clip:
+        with av.open(span_of(path).open(), "r", options=options) as clip:
             stream: Any = clip.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise InputError(f"{path} holds no video that can be decoded.")

@@ -28,6 +28,9 @@ class Dinov2(Family):
         maps = ops.reshape(outputs[:, -side * side :], (-1, side, side, outputs.shape[-1]))
         return maps, outputs[:, 0]
 
+    def earlier_maps(self, network: keras.Model) -> tuple[str, ...]:
+        return tuple(earlier_layers(network.num_layers)) if self.owns(network) else ()
+
     def outputs_and_earlier(
         self, network: keras.Model, images: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]] | None:

@@ -28,6 +28,10 @@ class Family:
         """The maps and the summary, from what the network gave for images of that size."""
         return outputs, ops.mean(ops.cast(outputs, "float32"), axis=(1, 2))
 
+    def earlier_maps(self, network: keras.Model) -> tuple[str, ...]:
+        """The names of what `outputs_and_earlier` adds."""
+        return ()
+
     def outputs_and_earlier(
         self, network: keras.Model, images: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]] | None:

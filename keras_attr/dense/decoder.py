@@ -99,21 +99,26 @@ class Decoder:
 
     def after(self, of_patches: Dense, of_colours: Dense) -> "Decoder":
         """Returns a decoder that first applies these two layers, at no further cost."""
-        cells = self.cell**2
-        of_cells = Dense(np.kron(np.eye(cells), of_colours.kernel), np.tile(of_colours.bias, cells))
         return dataclasses.replace(
             self,
             of_patches=folded(of_patches, self.of_patches),
-            of_pixels=folded(of_cells, self.of_pixels),
+            of_pixels=folded(for_cells(of_colours, self.cell), self.of_pixels),
         )
 
 
 def applied(layer: Dense, values: Tensor, ops: Ops = np) -> Tensor:
-    return grids.product(values, layer.kernel, ops) + layer.bias
+    # One large product is far quicker than the many that `@` would make.
+    return ops.tensordot(values, layer.kernel, 1) + layer.bias
 
 
-def folded(first: Dense, second: Dense) -> Dense:
-    return Dense(floats(first.kernel @ second.kernel), floats(applied(second, first.bias)))
+def folded(first: Dense, second: Dense, ops: Ops = np) -> Dense:
+    return Dense(ops.matmul(first.kernel, second.kernel), applied(second, first.bias, ops))
+
+
+def for_cells(of_colours: Dense, cell: int) -> Dense:
+    """The same layer for each pixel of a cell."""
+    kernel = np.kron(np.eye(cell**2), of_colours.kernel)
+    return Dense(floats(kernel), floats(np.tile(of_colours.bias, cell**2)))
 
 
 def _relu(values: Tensor, ops: Ops) -> Tensor:

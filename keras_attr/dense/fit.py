@@ -51,7 +51,7 @@ class DenseFit(Fit[Predictions]):
     """
     Attributes:
         usual_steps: of training on ten images.
-        window, batch_patches: a training window's side, and a batch's area, in patches.
+        batch_patches: the area of a batch.
         used: the rows that it may learn from. A large set has more.
     """
 
@@ -60,7 +60,6 @@ class DenseFit(Fit[Predictions]):
     head_type: type[DenseHead]
     architecture: Architecture
     usual_steps: int
-    window: int
     batch_patches: int
 
     def __init__(self, training: Training) -> None:
@@ -84,6 +83,11 @@ class DenseFit(Fit[Predictions]):
     @abc.abstractmethod
     def wished_side(self, rows: np.ndarray, sizes: Sequence[Size], stride: int) -> float:
         """Returns how many patches an image's longer side should have."""
+
+    @property
+    @abc.abstractmethod
+    def window(self) -> int:
+        """The side of a training window, in patches."""
 
     @abc.abstractmethod
     def target(self, scene: Scene) -> Target: ...

@@ -101,7 +101,7 @@ class DenseKind(Kind):
         for place in np.argsort(-losses, kind="stable")[: min(_MOST_SHOWN, np.sum(losses > 0))]:
             picture = open_picture(dataset.read(rows[place]), _SHOWN_SIDE, dataset.levels)
             scale = _SHOWN_SIDE / max(picture.size)
-            picture = picture.resize(tuple(max(round(scale * side), 1) for side in picture.size))
+            picture = picture.resize([max(round(scale * side), 1) for side in picture.size])
             picture, words = self.mistakes_drawn(
                 picture, found.images[place], dataset.labels, rows[place]
             )

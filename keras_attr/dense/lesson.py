@@ -1,4 +1,4 @@
-"""Teaches a model of boxes or masks, by training it again on its earlier images and the new ones."""
+"""Teaches a model of boxes or masks, by training it again on its earlier and new images."""
 
 import dataclasses
 from pathlib import Path

@@ -20,7 +20,7 @@ from keras_attr.rows import floats, thinned, unit_rows
 
 _CHANNELS, _WHITENING = 256, 0.25
 _SURVEYED_IMAGES, _SAMPLED_PATCHES, _TURNED_IMAGES = 12, 8000, 2
-_PATCHES_OF_COPIES = 60_000
+_PATCHES_OF_COPIES = 120_000
 _ZOOMS = (1.0, 0.8, 1.25, 0.65, 1.5, 0.9, 1.1, 0.5)
 _LIGHT = 0.15
 _TILES_AT_ONCE = 12
@@ -177,4 +177,4 @@ def _main_axes(sample: np.ndarray, least_variance: float = 1e-9) -> Dense:
     variances = variances[: axes.shape[1]] + 1e-4 * variances.mean() + least_variance
     factors = variances**-_WHITENING
     kernel = floats(axes * factors / np.sqrt(np.mean(variances * factors**2)))
-    return Dense(kernel, -centre @ kernel)
+    return Dense(kernel, floats(-centre @ kernel))

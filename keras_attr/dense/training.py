@@ -1,5 +1,6 @@
 """Trains a decoder as a Keras model on tf.data."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,14 +10,13 @@ import tensorflow as tf
 from keras import ops
 
 from keras_attr._types import Ops, Tensor
-from keras_attr.dense.decoder import Decoder, applied
+from keras_attr.dense.decoder import Decoder, folded, for_cells
 from keras_attr.dense.windows import Batch
 from keras_attr.heads import structure
 from keras_attr.heads.embedding import Dense
 
 _STEPS_AN_EPOCH = 25
-_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 8e-3, 0.05, 0.2
-_JIT = False
+_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 8e-3, 0.05, 0.1
 
 Loss = Callable[[Tensor, Tensor, Ops], Tensor]
 
@@ -30,7 +30,8 @@ class DecoderModel(keras.Model):
         self._assemble = lambda values: structure.joined(
             tree, dict(zip(arrays, values, strict=True)).__getitem__
         )
-        self._standardise = lambda pixels: applied(of_colours, pixels, ops)
+        of_cells = for_cells(of_colours, start.cell)
+        self._standardised = lambda layer: folded(of_cells, layer, ops)
         self.arrays = [self.add_weight(array.shape, "zeros") for array in arrays.values()]
         self.dropout = keras.layers.SpatialDropout2D(_DROPOUT, seed=0)
         self.built = True
@@ -38,7 +39,8 @@ class DecoderModel(keras.Model):
     def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
         patches, pixels = (ops.cast(values, "float32") for values in inputs)
         decoder = self._assemble([ops.convert_to_tensor(weight) for weight in self.arrays])
-        return decoder(self.dropout(patches, training=training), self._standardise(pixels), ops)
+        decoder = dataclasses.replace(decoder, of_pixels=self._standardised(decoder.of_pixels))
+        return decoder(self.dropout(patches, training=training), pixels, ops)
 
     def decoder(self) -> Decoder:
         return self._assemble([weight.numpy() for weight in self.arrays])
@@ -60,7 +62,7 @@ class Trainer:
         optimizer = keras.optimizers.AdamW(rate, _WEIGHT_DECAY, beta_2=0.99)
         optimizer.build(self._model.trainable_weights)
         self._model.compile(
-            optimizer, lambda targets, outputs: loss(targets, outputs, ops), jit_compile=_JIT
+            optimizer, lambda targets, outputs: loss(targets, outputs, ops), jit_compile=False
         )
         self._variables = [*self._model.variables, *optimizer.variables]
         self._at_start = [variable.numpy() for variable in self._variables]

@@ -35,7 +35,8 @@ def batches(targets: Sequence[Target], side: int, patches: int, seed: int) -> It
 
     def drawn() -> Batch:
         if not by_class or rng.random() < _SHARE_AT_RANDOM:
-            target, corner = targets[rng.integers(len(targets))], rng.integers(canvas - window + 1)
+            target = targets[int(rng.integers(len(targets)))]
+            corner = rng.integers(canvas - window + 1)
         else:
             spot = rng.choice(by_class[rng.integers(len(by_class))])
             target = targets[owners[spot]]

@@ -81,7 +81,8 @@ def _box(file: ImageLike, box: Any) -> tuple[Any, list[float]]:
         left, top, right, bottom = map(float, numbers * 2 if len(numbers) == 2 else numbers)
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(
-            f"A box is (label, x0, y0, x1, y1), and a point (label, x, y). {name_of(file)} has {box!r}."
+            f"A box is (label, x0, y0, x1, y1), and a point (label, x, y). "
+            f"{name_of(file)} has {box!r}."
         ) from error
     return label, [left, top, right, bottom]
 

@@ -26,6 +26,9 @@ class TensorFlowEngine:
         self.input_shape = (backbone.image_size, backbone.image_size, 3)
         shapes = backbone.compute_output_shape((1, *self.input_shape))
         self.shapes = {name: tuple(shape[1:]) for name, shape in shapes.items()}
+        if not backbone.turns:
+            earlier = backbone.family.earlier_maps(backbone.network)
+            self.shapes |= dict.fromkeys(earlier, self.shapes["maps"])
 
     def __call__(self, pixels: np.ndarray) -> Arrays:
         features = self._compiled(np.stack([pixels] * SMALLEST_BATCH))

@@ -56,13 +56,6 @@ def planes_enlarged(planes: Tensor, height: int, width: int, ops: Ops = np) -> T
     return ops.matmul(_resampling(planes.shape[2], height), wider)
 
 
-def product(values: Tensor, kernel: Tensor, ops: Ops = np) -> Tensor:
-    """Multiplies the last axis by a matrix. NumPy is far quicker at one product than at many."""
-    if ops is not np:
-        return values @ kernel
-    return (values.reshape(-1, len(kernel)) @ kernel).reshape(*values.shape[:-1], -1)
-
-
 def largest(values: Tensor, count: int, ops: Ops = np) -> tuple[Tensor, Tensor]:
     """From `[N, M]`: the largest values in falling order, and their places."""
     if ops is not np:

@@ -90,6 +90,11 @@ def square(x: Value) -> Value:
     return x * x
 
 
+def tensordot(x: Value, kernel: Any, axes: int) -> Value:
+    assert axes == 1
+    return matmul(x, kernel)
+
+
 def cast(x: Value, dtype: str) -> Value:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return _node("Cast", x.example.astype(dtype), x, to=kind)

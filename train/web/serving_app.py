@@ -1,7 +1,9 @@
 """The routes of `keras-attr serve`."""
 
 import base64
+import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.datastructures import UploadFile

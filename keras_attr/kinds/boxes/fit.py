@@ -23,8 +23,10 @@ from keras_attr.kinds.boxes.scores import EXCUSED, BoxPredictions, ExpectedBoxes
 from keras_attr.regions import IGNORED, Boxes, Size
 from keras_attr.rows import floats
 
-_PATCHES_A_BOX, _LEAST_SQUARE, _MOST_PATCHES_A_PIXEL = 2.5, 22, 0.25
-_SIZE_QUANTILE = 0.5
+_PATCHES_A_BOX, _SIZE_QUANTILE = 2.5, 0.25  # So small a box should span so many patches.
+_LEAST_SQUARE = 22
+_MOST_ENLARGED = 48  # An image is enlarged to no more patches than this on its longer side.
+_BOXES_A_WINDOW, _WINDOW_SIDES = 3, (12, 24)
 _FEWEST_CANDIDATES = 300
 _POINT_SIDES = (1 / 80, 1 / 12)  # As shares of an image's longer side.
 _OWN_THRESHOLD_FROM = 15  # A class of so many boxes has a threshold half its own.
@@ -32,8 +34,8 @@ _OWN_THRESHOLD_FROM = 15  # A class of so many boxes has a threshold half its ow
 
 class BoxFit(DenseFit[BoxPredictions]):
     head_type = BoxHead
-    architecture = Architecture(64, (1, 2, 4), 32, (1,), cell=0)
-    usual_steps, window, batch_patches = 300, 24, 2000
+    architecture = Architecture(96, (1, 2), 32, (1,), cell=0)
+    usual_steps, batch_patches = 700, 2000
 
     def __init__(self, training: Training) -> None:
         super().__init__(training)
@@ -46,6 +48,10 @@ class BoxFit(DenseFit[BoxPredictions]):
     def cell(self) -> int:
         return self.tiling.stride // 2
 
+    @property
+    def window(self) -> int:
+        return int(np.clip(_BOXES_A_WINDOW * np.median(self._usual_sides), *_WINDOW_SIDES))
+
     def wished_side(self, rows: np.ndarray, sizes: Sequence[Size], stride: int) -> float:
         boxes = map(self._sized, map(self.labels.regions_of, rows), sizes)
         sides = list(map(_sides, boxes, sizes))
@@ -53,7 +59,7 @@ class BoxFit(DenseFit[BoxPredictions]):
         if not sum(map(len, sides)):
             return least
         usual = np.quantile(np.sqrt(np.concatenate(sides).prod(axis=1)), _SIZE_QUANTILE)
-        most = _MOST_PATCHES_A_PIXEL * np.median(np.max(sizes, axis=1))
+        most = max(np.median(np.max(sizes, axis=1)) / stride, _MOST_ENLARGED)
         return float(max(min(_PATCHES_A_BOX / (usual + 1e-6), most), least))
 
     def target(self, scene: Scene) -> Target:
@@ -163,7 +169,7 @@ def _sides(boxes: Boxes, size: Size) -> np.ndarray:
 
 
 def _side_for_points(boxes: Sequence[Boxes], sizes: Sequence[Size]) -> float:
-    """The usual side of any true boxes. Or else things are taken to be as wide as near ones lie apart."""
+    """The usual side of any true boxes, or else the distance between points that lie close."""
     sides = np.concatenate(list(map(_sides, boxes, sizes)))
     if sides.any():
         return float(np.median(sides[sides.any(axis=1)]))

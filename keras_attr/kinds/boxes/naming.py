@@ -14,9 +14,8 @@ from keras_attr.rows import few_of_each, floats
 _MOST_A_SCENE, _FEWEST_A_SCENE, _MOST_A_CLASS = 24, 8, 1500
 _RIGHT_ABOVE, _WRONG_BELOW = 0.6, 0.35
 _NEAR, _FAR = 0.08, 0.4  # How far a box is moved, as a share of its sides.
-_SIDES_SCALE, _AROUND_SCALE = 3.0, 1.0
+_SIDES_SCALE = 3.0
 _C = 0.03
-_NOTHING_WEIGHT = 1.0
 _NEVER = -30.0
 
 
@@ -34,12 +33,8 @@ def samples_of(
     rng, canvas = np.random.default_rng(seed), np.array(patches.shape[1::-1])
     real, boxes = np.flatnonzero(classes != IGNORED), []
     if len(real):
-        some = edges[
-            np.resize(
-                few_of_each(real, classes, _MOST_A_SCENE),
-                max(min(len(real), 4 * _MOST_A_SCENE), _FEWEST_A_SCENE),
-            )
-        ]
+        wanted = np.clip(len(real), _FEWEST_A_SCENE, 4 * _MOST_A_SCENE)
+        some = edges[np.resize(few_of_each(real, classes, _MOST_A_SCENE), wanted)]
         sides = np.tile(some[:, 2:] - some[:, :2], 2)
         boxes = [some + spread * sides * rng.normal(size=some.shape) for spread in (_NEAR, _FAR)]
     count = max(len(boxes[0]) if boxes else 0, 2 * _FEWEST_A_SCENE)
@@ -54,7 +49,7 @@ def samples_of(
     is_clear = (nearest == 0) | ((overlap.max(axis=1) > _RIGHT_ABOVE) & (labels != IGNORED))
     maps, drawn = floats(patches[None]), drawn[None, is_clear]
     inside, around = pooled(maps, drawn)[0], pooled(maps, widened(drawn))[0]
-    pieces = [inside, _AROUND_SCALE * (around - inside), _SIDES_SCALE * log_sides(drawn)[0]]
+    pieces = [inside, around - inside, _SIDES_SCALE * log_sides(drawn)[0]]
     return Samples(np.hstack(pieces).astype(np.float16), labels[is_clear])
 
 
@@ -68,14 +63,14 @@ def fit_classifier(samples: Sequence[Samples], classes: int) -> BoxClassifier:
     present, counts = np.unique(labels, return_counts=True)
     bias[present] = 0
     if len(present) > 1:
-        shares = np.where(present == 0, _NOTHING_WEIGHT, 1 / (len(present) - 1))
+        shares = np.where(present == 0, 1, 1 / (len(present) - 1))
         weights = dict(zip(present.tolist(), 500 * shares / counts, strict=True))
         with warnings.catch_warnings(action="ignore"):  # It is near enough by then.
             fitted = LogisticRegression(C=_C, class_weight=weights, tol=1e-3).fit(features, labels)
         columns = present[-len(fitted.coef_) :]
         kernel[:, columns], bias[columns] = fitted.coef_.T, fitted.intercept_
     inside, around = np.split(kernel[:-2], 2)
-    around, zeros = _AROUND_SCALE * around, np.zeros(classes + 1, np.float32)
+    zeros = np.zeros(classes + 1, np.float32)
     return BoxClassifier(
         Dense(floats(inside - around), floats(bias)),
         Dense(floats(around), zeros),

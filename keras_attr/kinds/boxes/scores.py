@@ -162,10 +162,8 @@ class ExpectedBoxes(Expected):
     ) -> "Expected | None":
         if not found.true.any():
             return None
-        rates, things = (
-            found.rates(),
-            f"what is labelled {names[0]}" if len(names) == 1 else "the objects",
-        )
+        rates = found.rates()
+        things = f"what is labelled {names[0]}" if len(names) == 1 else "the objects"
         return cls(
             "ap50",
             found.ap50(),
@@ -173,8 +171,8 @@ class ExpectedBoxes(Expected):
             len(found.images),
             held_out.method,
             trivial=0.0,
-            remark=f"It finds {rates['found']:.0f}% of {things}, {rates['false_finds']:.0f}% of its "
-            f"finds are false, and a count is off by {rates['count_error']:.0f}%.",
+            remark=f"It finds {rates['found']:.0f}% of {things}, {rates['false_finds']:.0f}% of "
+            f"its finds are false, and a count is off by {rates['count_error']:.0f}%.",
         )
 
     def sentence(self) -> str:

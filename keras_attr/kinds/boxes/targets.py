@@ -6,12 +6,11 @@ from keras_attr._types import Ops, Tensor
 from keras_attr.kinds.boxes.head import LARGEST_LOG_DISTANCE, areas_of
 from keras_attr.regions import IGNORED
 
-HEAT, HEAT_WEIGHT, SIDES_WEIGHT, SIDES = 0, 1, 2, slice(3, 7)
-_SPREAD, _LEAST_SPREAD = 0.15, 0.6  # Of a heat: as a share of its box's side, and in cells.
+HEAT, HEAT_WEIGHT, SIDES = 0, 1, slice(3, 7)  # Between these lies the sides' weight.
+_SPREAD, _LEAST_SPREAD = 0.2, 0.8  # Of a heat: as a share of its box's side, and in cells.
 _LEAST_HEAT_FOR_SIDES = 0.15
-_SIDES_LOSS_WEIGHT = 2.0
+_SIDES_LOSS_WEIGHT = 4.0
 _LEAST_VISIBLE = 0.4
-_EVENING = 0.5
 
 
 def visible(
@@ -36,7 +35,7 @@ def grid_of(classes: np.ndarray, edges: np.ndarray, rows: int, columns: int) -> 
         x, y = np.meshgrid(xs + 0.5, ys + 0.5)
         sides = np.stack([x - left, y - top, right - x, bottom - y], axis=-1).clip(0.1)
         values = np.dstack(
-            [heat, np.ones_like(heat), learns_sides / learns_sides.sum() ** _EVENING, sides]
+            [heat, np.ones_like(heat), learns_sides / np.sqrt(learns_sides.sum()), sides]
         )
         window = grid[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1]
         is_hotter = heat > window[..., HEAT]
@@ -46,22 +45,20 @@ def grid_of(classes: np.ndarray, edges: np.ndarray, rows: int, columns: int) -> 
 
 def box_loss(targets: Tensor, outputs: Tensor, ops: Ops) -> Tensor:
     """Quality focal loss for the heat, and generalised IoU for the sides."""
-    heat, logits = targets[..., HEAT], outputs[..., 0]
+    heat, heat_weights, weights, *wanted = ops.unstack(targets, axis=-1)
+    logits, *logs = ops.unstack(outputs, axis=-1)
     misses = ops.square(heat - ops.sigmoid(logits)) * (ops.softplus(logits) - heat * logits)
-    heat_loss = ops.sum(targets[..., HEAT_WEIGHT] * misses) / (ops.sum(heat) + 4)
+    heat_loss = ops.sum(heat_weights * misses) / (ops.sum(heat) + 4)
 
-    wanted, found = (
-        targets[..., SIDES],
-        ops.exp(ops.minimum(outputs[..., 1:], LARGEST_LOG_DISTANCE)),
-    )
-    shared, hull = _area(ops.minimum(wanted, found)), _area(ops.maximum(wanted, found))
-    union, weights = _area(wanted) + _area(found) - shared, targets[..., SIDES_WEIGHT]
+    found = [ops.exp(ops.minimum(log, LARGEST_LOG_DISTANCE)) for log in logs]
+    shared, hull = _area(*map(ops.minimum, wanted, found)), _area(*map(ops.maximum, wanted, found))
+    union = _area(*wanted) + _area(*found) - shared
     sides_loss = ops.sum(weights * (2 - shared / union - union / hull)) / (ops.sum(weights) + 1)
     return heat_loss + _SIDES_LOSS_WEIGHT * sides_loss
 
 
-def _area(distances: Tensor) -> Tensor:
-    return (distances[..., 0] + distances[..., 2]) * (distances[..., 1] + distances[..., 3])
+def _area(left: Tensor, up: Tensor, right: Tensor, down: Tensor) -> Tensor:
+    return (left + right) * (up + down)
 
 
 def _cells_around(start: float, end: float, count: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from keras_attr.kinds.defects.bank import Placed, empty_bank, filled, find_foreg
 from keras_attr.kinds.defects.head import DEFECT, GOOD, DefectAnswers, Defects, PatchBank
 from keras_attr.kinds.defects.survey import SURVEYED_IMAGES, survey, views_of
 from keras_attr.kinds.defects.threshold import Threshold
-from keras_attr.preprocessing.framing import turned
+from keras_attr.preprocessing.framing import Framing, turned
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.rows import numbered, thinned, unit_rows
 
@@ -96,7 +96,7 @@ def fit_bank(pipeline: FeaturePipeline, good: Dataset, false_alarms: float) -> F
     groups = numbered(good.groups)
     surveyed = thinned(np.sort(np.unique(groups, return_index=True)[1]), SURVEYED_IMAGES)
     pipeline, turns = survey(pipeline, [good.read(row) for row in surveyed.tolist()])
-    assert pipeline.framing
+    assert isinstance(pipeline.framing, Framing)
     passes = pipeline.framing.tiles**2
 
     def pictures(rows: np.ndarray) -> Iterator[np.ndarray]:

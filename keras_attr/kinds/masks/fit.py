@@ -30,12 +30,17 @@ _LEAST_THICKNESS = 5  # In the canvas's pixels.
 _MOST_OUTPUTS = 40_000_000  # Pixels times classes.
 _MEASURED_MASKS, _SPOTS_A_CLASS = 20, 16
 _DICE_WEIGHT = 1.0
+_WINDOW = 8
 
 
 class MaskFit(DenseFit[MaskPredictions]):
     head_type = MaskHead
     architecture = Architecture(48, (1, 2), 16, (1, 2), cell=2)
-    usual_steps, window, batch_patches = 250, 8, 384
+    usual_steps, batch_patches = 250, 384
+
+    @property
+    def window(self) -> int:
+        return _WINDOW
 
     def wished_side(self, rows: np.ndarray, sizes: Sequence[Size], stride: int) -> float:
         """Larger than usual if things are thin, but no larger than the images."""

@@ -59,7 +59,7 @@ def decode_sized(
 
     def decoded_row(row: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pixels = decode(encoded, levels)
-        size = tf.cast(tf.shape(pixels)[1::-1], tf.float32)
+        size = tf.cast(tf.gather(tf.shape(pixels), [1, 0]), tf.float32)
         if sizing.tiling:
             return row, _on_canvas(pixels, size, sizing.tiling), size
         return row, resize(pixels, sizing.side), size

@@ -1,0 +1,1 @@
+"""Boxes and masks, beside simple baselines and a fine-tuned DETR."""
