@@ -112,6 +112,13 @@ def backbone(size: int = 224, precision: str = "auto") -> Callable[[np.ndarray],
     return _encoder(DEFAULT_BACKBONE, size, precision)
 
 
+def tiling_of(model: ExportedModel) -> tuple[int, int]:
+    """The side of a tile, and their number."""
+    tiling = Manifest.read(model.path).sizing.tiling
+    assert tiling
+    return tiling.tile, tiling.tiles
+
+
 def named_backbone(name: str, precision: str) -> Callable[[np.ndarray], Views]:
     return _encoder(name, 224, precision)
 

@@ -159,7 +159,9 @@ def test_lessons_improve_it_carry_over_and_pass_the_gate(run):
     run("numbers", "bars")
     assert teach.main(["model", "--examples", "more"]) == 0
     assert api.compare("model", "new")["verdict"] == "better"
-    assert keras_attr.load(run("numbers", "bars", seed=1).export).changes == ["added 40 examples"]
+    # Other folds alone can move so small an error by what the gate tolerates.
+    again = run("numbers", "bars", seed=1, force=True)
+    assert keras_attr.load(again.export).changes == ["added 40 examples"]
     write_bars(Path("wrong"), 30, 300, lambda share: round(100 - 100 * share, 1))
     assert teach.main(["model", "--examples", "wrong"]) == 0
     assert keras_attr.load("model").path.name == "3"

@@ -49,7 +49,7 @@ def trained(photos, dinov2, tmp_path_factory):
 
 def test_boxes_score_as_a_zip_of_class_folders_does(trained, photos, dinov2):
     result = api.train(
-        dataset=write(HERE / "a", coco(photos)), backbone=coarse(dinov2), export=False
+        "classes", write(HERE / "a", coco(photos)), backbone=coarse(dinov2), export=False
     )
     assert result.results["expected"] == trained.results["expected"]
 

@@ -275,7 +275,8 @@ def test_csv_has_one_row_an_image_and_drawings_are_not_answered(model, capsys):
 @pytest.mark.parametrize("kind", KINDS.values(), ids=list(KINDS))
 def test_every_kind_has_a_caption_without_runners_up(kind):
     numbers = dict.fromkeys(("value", "low", "high", "defect_score"), 7.0)
-    found = Prediction(["best", "second"], [0.6, 0.4], present=["best"], **numbers)
+    amounts = {"counts": {"best": 7, "second": 0}, "areas": {"best": 0.7, "second": 0.0}}
+    found = Prediction(["best", "second"], [0.6, 0.4], present=["best"], **numbers, **amounts)
     caption = " ".join(kind.caption(found))
     assert ("best" if kind.noun else "7") in caption and "second" not in caption
 

@@ -12,13 +12,15 @@ from benchmarks.regions.scores import average_precision, count_error, mean_overl
 from keras_attr import ObjectDetector, Segmenter
 
 CASES = ("few", "baselines", "strokes", "all")
+_WORTH_COUNTING = 10  # Things an image.
 
 
 def of_boxes(train: Annotated, test: Annotated, seed: int, recipe: str) -> Scores:
     began = time.monotonic()
     model = ObjectDetector(recipe=recipe, random_state=seed).fit(train.paths, train.truths)
     scores = {"seconds": time.monotonic() - began, "AP": 100 * model.score(test.paths, test.truths)}
-    scores["count error"] = count_error(test, model.count(test.paths))
+    if np.mean(list(map(len, test.truths))) >= _WORTH_COUNTING:
+        scores["count error"] = count_error(test, model.count(test.paths))
     return scores | harness.expectation(model, scores["AP"])
 
 

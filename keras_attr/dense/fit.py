@@ -52,6 +52,7 @@ class DenseFit(Fit[Predictions]):
     Attributes:
         usual_steps: of training on ten images.
         batch_patches: the area of a batch.
+        dropout: the share of the patches' channels that is hidden in each step.
         used: the rows that it may learn from. A large set has more.
     """
 
@@ -61,6 +62,7 @@ class DenseFit(Fit[Predictions]):
     architecture: Architecture
     usual_steps: int
     batch_patches: int
+    dropout: float
 
     def __init__(self, training: Training) -> None:
         self.dataset, self.recipe = training.dataset, training.recipe
@@ -176,7 +178,8 @@ class DenseFit(Fit[Predictions]):
 
     @functools.cached_property
     def _trainer(self) -> "Trainer":
-        from keras_attr.dense.training import Trainer  # Answering does without TensorFlow.
+        # Answering does without TensorFlow.
+        from keras_attr.dense.training import DecoderModel, Trainer
 
         images = len(np.intersect1d(self.dataset.train, self.used))
         times = np.clip(np.sqrt(images / _USUAL_IMAGES), 1, _MOST_TIMES_THE_STEPS)
@@ -185,7 +188,7 @@ class DenseFit(Fit[Predictions]):
             shape, len(self.scenes.of_patches.bias), self.bias(), self.recipe.seed
         )
         steps = round(self.usual_steps * self.effort.steps * times)
-        return Trainer(start, self.scenes.of_colours, self.loss, steps)
+        return Trainer(DecoderModel(start, self.scenes.of_colours, self.dropout), self.loss, steps)
 
     @property
     def cell(self) -> int:

@@ -16,7 +16,7 @@ from keras_attr.heads import structure
 from keras_attr.heads.embedding import Dense
 
 _STEPS_AN_EPOCH = 25
-_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 8e-3, 0.05, 0.1
+_LEARNING_RATE, _WEIGHT_DECAY = 8e-3, 0.05
 
 Loss = Callable[[Tensor, Tensor, Ops], Tensor]
 
@@ -24,7 +24,7 @@ Loss = Callable[[Tensor, Tensor, Ops], Tensor]
 class DecoderModel(keras.Model):
     """A `Decoder` with trainable weights. It takes reduced patches, and pixels in 0–255."""
 
-    def __init__(self, start: Decoder, of_colours: Dense, **kwargs: Any) -> None:
+    def __init__(self, start: Decoder, of_colours: Dense, dropout: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         tree, arrays = structure.split(start)
         self._assemble = lambda values: structure.joined(
@@ -33,7 +33,9 @@ class DecoderModel(keras.Model):
         of_cells = for_cells(of_colours, start.cell)
         self._standardised = lambda layer: folded(of_cells, layer, ops)
         self.arrays = [self.add_weight(array.shape, "zeros") for array in arrays.values()]
-        self.dropout = keras.layers.SpatialDropout2D(_DROPOUT, seed=0)
+        for weight, array in zip(self.arrays, arrays.values(), strict=True):
+            weight.assign(array)
+        self.dropout = keras.layers.SpatialDropout2D(dropout, seed=0)
         self.built = True
 
     def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
@@ -49,12 +51,8 @@ class DecoderModel(keras.Model):
 class Trainer:
     """Trains from the same start again and again, and traces the step only once."""
 
-    def __init__(self, start: Decoder, of_colours: Dense, loss: Loss, steps: int) -> None:
-        self._model, self._epochs = DecoderModel(start, of_colours), -(-steps // _STEPS_AN_EPOCH)
-        for weight, array in zip(
-            self._model.arrays, structure.split(start)[1].values(), strict=True
-        ):
-            weight.assign(array)
+    def __init__(self, model: DecoderModel, loss: Loss, steps: int) -> None:
+        self._model, self._epochs = model, -(-steps // _STEPS_AN_EPOCH)
         warmup = self.steps // 10
         rate = keras.optimizers.schedules.CosineDecay(
             0.0, self.steps - warmup, warmup_target=_LEARNING_RATE, warmup_steps=warmup

@@ -13,11 +13,17 @@ SIDE = 112
 
 def thumbnail(image: ImageLike, side: int = SIDE, levels: Levels | None = None) -> bytes:
     """An upright JPEG that fits in `side` pixels, with none of the original's metadata."""
-    small, buffer = open_picture(image, side, levels), io.BytesIO()
+    small, buffer = shrunk(open_picture(image, side, levels), side), io.BytesIO()
     small.info = {}
-    small.thumbnail((side, side))
     small.save(buffer, "JPEG", quality=80)
     return buffer.getvalue()
+
+
+def shrunk(picture: Image.Image, side: int) -> Image.Image:
+    """Pillow's own `thumbnail` leaves no pixels of a very thin image."""
+    scale = min(side / max(picture.size), 1)
+    size = [max(round(scale * length), 1) for length in picture.size]
+    return picture.resize(size, reducing_gap=2.0)
 
 
 def light_and_focus(small: bytes) -> np.ndarray:

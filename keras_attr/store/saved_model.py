@@ -50,12 +50,14 @@ def load_module(version: Path) -> Any:
 class SavedModelRuntime:
     def __init__(self, version: Path, manifest: Manifest) -> None:
         self._manifest, self._module = manifest, load_module(version)
+        tiles = manifest.sizing.tiling.tiles if manifest.sizing.tiling else 1
+        self._fewest, self._most = (max(n // tiles, 1) for n in (SMALLEST_BATCH, _BATCH_SIZE))
 
     def run(self, signature: str, images: Sequence[ImageLike]) -> Iterator[Reply]:
         remaining = iter(images)
-        while batch := [self._upload(image) for image in itertools.islice(remaining, _BATCH_SIZE)]:
+        while batch := [self._upload(image) for image in itertools.islice(remaining, self._most)]:
             uploads, sizes, errors = zip(*batch, strict=True)
-            padded = tf.constant(uploads + (b"",) * (SMALLEST_BATCH - len(uploads)))
+            padded = tf.constant(uploads + (b"",) * (self._fewest - len(uploads)))
             outputs = self._module.signatures[signature](image_bytes=padded)
             arrays = {name: _as_array(value) for name, value in outputs.items()}
             if "present" in KINDS[self._manifest.kind].outputs and "probabilities" in arrays:
@@ -67,7 +69,7 @@ class SavedModelRuntime:
 
     def features(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """What the backbones give for one image, as a batch."""
-        found = self._module.features(np.stack([pixels] * SMALLEST_BATCH))
+        found = self._module.features(np.stack([pixels] * self._fewest))
         features = {name: values.numpy()[:1] for name, values in found.items()}
         return features | self._manifest.sizing.filling(pixels).size_feature
 

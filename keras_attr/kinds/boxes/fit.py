@@ -35,7 +35,7 @@ _OWN_THRESHOLD_FROM = 15  # A class of so many boxes has a threshold half its ow
 class BoxFit(DenseFit[BoxPredictions]):
     head_type = BoxHead
     architecture = Architecture(96, (1, 2), 32, (1,), cell=0)
-    usual_steps, batch_patches = 700, 2000
+    usual_steps, batch_patches, dropout = 800, 2000, 0.1
 
     def __init__(self, training: Training) -> None:
         super().__init__(training)

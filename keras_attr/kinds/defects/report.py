@@ -10,6 +10,7 @@ from keras_attr.errors import first_few
 from keras_attr.kinds.defects.fit import DefectPredictions, FittedBank, inspected
 from keras_attr.names import counted
 from keras_attr.preprocessing.files import decode, open_picture
+from keras_attr.preprocessing.thumbnails import shrunk
 from keras_attr.reporting import pictures
 from keras_attr.reporting.findings import Findings, Shown, rate
 from keras_attr.rows import thinned
@@ -121,8 +122,7 @@ def _shown(
     shown = []
     for row in rows[:_MOST_SHOWN]:
         picture = Image.fromarray(decode(images.read(row), _SHOWN_SIDE, images.levels))
-        picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
-        pixels = pictures.outlined(np.asarray(picture), heat_maps[row])
+        pixels = pictures.outlined(np.asarray(shrunk(picture, _SHOWN_SIDE)), heat_maps[row])
         shown.append(Shown(images.file_names[row], f"Score {scores[row]:.2f}", "", pixels))
     return shown
 

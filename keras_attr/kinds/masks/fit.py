@@ -25,32 +25,33 @@ from keras_attr.kinds.masks.scores import (
 from keras_attr.regions import IGNORED, UNLABELLED, Mask, Size
 from keras_attr.rows import thinned
 
-_USUAL_SQUARE, _LARGEST_SQUARE = 32, 72  # The canvas has as many patches as a square of this side.
+# The canvas has as many patches as a square of such a side.
+_LEAST_SQUARE, _USUAL_SQUARE, _LARGEST_SQUARE = 32, 46, 72
+_MOST_ENLARGED = 2
 _LEAST_THICKNESS = 5  # In the canvas's pixels.
 _MOST_OUTPUTS = 40_000_000  # Pixels times classes.
 _MEASURED_MASKS, _SPOTS_A_CLASS = 20, 16
-_DICE_WEIGHT = 1.0
 _WINDOW = 8
 
 
 class MaskFit(DenseFit[MaskPredictions]):
     head_type = MaskHead
     architecture = Architecture(48, (1, 2), 16, (1, 2), cell=2)
-    usual_steps, batch_patches = 250, 384
+    usual_steps, batch_patches, dropout = 600, 384, 0.4
 
     @property
     def window(self) -> int:
         return _WINDOW
 
     def wished_side(self, rows: np.ndarray, sizes: Sequence[Size], stride: int) -> float:
-        """Larger than usual if things are thin, but no larger than the images."""
+        """Larger than usual if things are thin, and smaller if the images are small."""
         shape, masks = shape_of(sizes), map(self.labels.regions_of, thinned(rows, _MEASURED_MASKS))
         needed = _LEAST_THICKNESS / np.median(list(map(_thickness, masks)))
-        side = min(needed, np.median(np.max(sizes, axis=1))) / stride
+        own = np.median(np.max(sizes, axis=1)) / stride
+        usual = min(side_for_area(shape, _USUAL_SQUARE), _MOST_ENLARGED * own)
+        side = max(min(needed / stride, own), usual, side_for_area(shape, _LEAST_SQUARE))
         largest = min(_LARGEST_SQUARE, np.sqrt(_MOST_OUTPUTS / len(self.labels.names)) / stride)
-        return float(
-            min(max(side, side_for_area(shape, _USUAL_SQUARE)), side_for_area(shape, largest))
-        )
+        return float(min(side, side_for_area(shape, largest)))
 
     def target(self, scene: Scene) -> Target:
         mask, place = self.labels.regions_of(scene.row), scene.place
@@ -77,7 +78,7 @@ class MaskFit(DenseFit[MaskPredictions]):
         found, axes = ops.exp(logs), (0, 1, 2)
         totals = ops.sum(found * labelled + shares, axes)
         dice = (2 * ops.sum(found * shares, axes) + 1) / (totals + 1)
-        return entropy + _DICE_WEIGHT * (1 - ops.mean(dice))
+        return entropy + 1 - ops.mean(dice)
 
     def answers_of(
         self, decoder: Decoder, scenes: Sequence[Scene], novelty: NoveltyScorer
