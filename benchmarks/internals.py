@@ -13,6 +13,7 @@ from benchmarks.sets import Images
 from input_pipelines.image_set import ImageSet
 from input_pipelines.splits import for_zero_shot
 from keras_attr import FeatureExtractor, ImageClassifier
+from keras_attr.answers import Prediction
 from keras_attr.core.copies import find_copies, sketch
 from keras_attr.core.cross_validation import cross_validate
 from keras_attr.core.dataset import Dataset
@@ -199,6 +200,14 @@ def unknown_scores(model: ImageClassifier, files: list[Path]) -> tuple[np.ndarra
     summaries = KINDS["classes"].views(model.model_, Dataset.of_files(files))["summary"]
     by_summary = -familiarity(summaries, model.model_.state.head.anchors.vectors)
     return model._answer(files)["unknown_score"], by_summary
+
+
+def defects_and_kinds(model: Any, files: list[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each is a defect, and the name of its kind or else nothing."""
+    answer, labels = model._answer(files), np.array(model.model_.state.head.names)
+    rows = ({name: batch[row] for name, batch in answer.items()} for row in range(len(files)))
+    kinds = [Prediction.of(row | {"labels": labels}, None).defect_kind or "" for row in rows]
+    return answer["defect"], np.array(kinds)
 
 
 def gate_stops(served: ImageClassifier, update: ImageClassifier) -> bool:

@@ -1,7 +1,6 @@
 """Tells a folder's good images from its defective ones, and finds the latter's masks."""
 
 import dataclasses
-import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,19 +11,12 @@ from input_pipelines.image_set import TEST, TRAIN, ImageSet
 from keras_attr.core.labels import UNKNOWN
 from keras_attr.errors import InputError, first_few
 from keras_attr.kinds.defects.head import DEFECT, GOOD
+from keras_attr.kinds.defects.names import is_defect_name, is_good_name, label_for
 from keras_attr.names import name_key
+from keras_attr.preprocessing.files import open_picture
+from keras_attr.regions import BACKGROUND, Mask, Regions
 
-_FAULT = r"(defect\w*|anomal\w*|fault\w*|damage\w*|flaw\w*)"
-_GOOD = re.compile(
-    rf"\b(good|ok|okay|normal|nominal|pass|passed|accepted|intact|free)\b"
-    rf"|\b(no|non|not|un) ?{_FAULT}|\bfalse (alarm|positive)s?\b"
-)
-_NEGATED = re.compile(r"\b(no|non|not) (good|ok|okay|normal)\b")
-_DEFECTIVE = re.compile(rf"\b({_FAULT}|bad|ng|nok|abnormal|fail\w*|reject\w*|broken)\b")
-
-
-def is_good_name(name: str) -> bool:
-    return bool(_GOOD.search(_words(name))) and not _NEGATED.search(_words(name))
+_BOX_SIDE = 512  # Boxes are painted into a mask of this size.
 
 
 def shows_one_class(index: FolderIndex) -> str | None:
@@ -43,7 +35,7 @@ def good_classes(images: ImageSet) -> list[str]:
     if named := [name for name in images.classes if is_good_name(name)]:
         return named
     trained = [images.classes[label] for label in images.classes_in(images.rows("", TRAIN))]
-    if len(trained) > 1 or any(_DEFECTIVE.search(_words(name)) for name in trained):
+    if len(trained) > 1 or any(map(is_defect_name, trained)):
         raise InputError(
             f"{images.name}: which of {first_few(images.classes)} holds the good images? Name "
             "their folder good or ok, or give that folder alone."
@@ -52,39 +44,79 @@ def good_classes(images: ImageSet) -> list[str]:
 
 
 def as_good_or_defect(images: ImageSet, good: Collection[str] = ()) -> ImageSet:
-    """With just those two classes. Where no image has a class, their folder's name decides.
+    images = by_kind_of_defect(images, good)
+    return dataclasses.replace(images, classes=(GOOD, DEFECT), labels=images.labels.clip(max=1))
 
-    They are good unless it names a defect. No test image is taken as either.
+
+def by_kind_of_defect(images: ImageSet, good: Collection[str] = ()) -> ImageSet:
+    """The first class is good, and the others are defects.
+
+    Where no image has a class, they are good unless their folder names a defect. No test image is
+    taken as either.
     """
     keys = set(map(name_key, good))
-    is_defect = [not (name_key(name) in keys or is_good_name(name)) for name in images.classes]
-    is_bad_folder = bool(_DEFECTIVE.search(_words(images.name))) and not is_good_name(images.name)
-    labels = np.array([*is_defect, is_bad_folder], int)[images.labels]
+    names = [GOOD if name_key(name) in keys else label_for(name) for name in images.classes]
+    if is_good_name(images.name) and GOOD not in names:  # Such as good/monday and good/tuesday.
+        names = [name if is_defect_name(name) else GOOD for name in names]
+    names.append(label_for(images.name) if is_defect_name(images.name) else GOOD)
+    classes = tuple(dict.fromkeys([GOOD, *names]))
+    labels = np.array(list(map(classes.index, names)))[images.labels]
     has_classes = (images.labels != UNKNOWN)[images.splits != TEST].any()
     unlabelled = (images.labels == UNKNOWN) & (has_classes | (images.splits == TEST))
-    images = dataclasses.replace(images, classes=(GOOD, DEFECT), labels=labels)
+    images = dataclasses.replace(images, classes=classes, labels=labels)
     return images.without(unlabelled, "in no folder of good or of defective images")
 
 
-def require_named_good(images: ImageSet, good: Collection[str]) -> None:
-    """For a lesson, where loose images may as well be the defects that a model has missed."""
+def by_regions(images: ImageSet) -> ImageSet:
+    """An image with a box or an outline shows a defect of that name, and any other is good."""
+    assert images.regions is not None
+    is_thing = [name_key(name) != BACKGROUND for name in images.classes]
+    amounts = np.array([one.amounts(len(is_thing)) * is_thing for one in images.regions])
+    labels = np.where(amounts.any(axis=1), 1 + amounts.argmax(axis=1), 0)
+    masks = np.empty(len(images), object)
+    masks[:] = [_marked(one, np.flatnonzero(is_thing)) for one in images.regions]
+    return dataclasses.replace(
+        images, classes=(GOOD, *images.classes), labels=labels, regions=masks
+    )
+
+
+def require_named(images: ImageSet, good: Collection[str]) -> None:
+    """For a lesson, where loose images may be false alarms or missed defects."""
     is_named = is_good_name(images.name) or name_key(images.name) in map(name_key, good)
-    if (images.labels == UNKNOWN).all() and not is_named:
+    if (images.labels == UNKNOWN).all() and not (is_named or is_defect_name(images.name)):
         raise InputError(
-            f"Nothing says that the images of {images.name} are good, so nothing was taught. If "
-            "they are, put them in a folder named good. Defective images are for `evaluate`."
+            f"Nothing says that the images of {images.name} are good or defective, so nothing was "
+            "taught. Put good ones in a folder named good, and others in one named defects."
         )
 
 
-def masks_of(folder: Path, image_names: Collection[str]) -> dict[str, Path]:
-    """By image, in MVTec's layout: `test/crack/1.png` has `ground_truth/crack/1_mask.png`."""
+def masks_of(folder: Path, images: ImageSet) -> dict[int, Mask]:
+    """By row, where each defect lies.
+
+    In MVTec's layout, `test/crack/1.png` has `ground_truth/crack/1_mask.png`.
+    """
+    rows = np.flatnonzero(images.labels > 0).tolist()
+    if images.regions is not None:
+        return {row: images.regions[row] for row in rows}
     found = {
         (path.parent.name, path.stem.removesuffix("_mask")): path
-        for path in folder.glob("**/ground_truth/*/*")
+        for path in (folder.glob("**/ground_truth/*/*") if images.is_folder else ())
     }
-    keys = {name: (Path(name).parent.name, Path(name).stem) for name in image_names}
-    return {name: found[key] for name, key in keys.items() if key in found}
+    keys = {
+        row: (Path(images.images[row]).parent.name, Path(images.images[row]).stem) for row in rows
+    }
+    return {row: _read(found[key]) for row, key in keys.items() if key in found}
 
 
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W\d_]+", name.casefold()))
+def _read(path: Path) -> Mask:
+    greys = np.asarray(open_picture(path).convert("L"))
+    return Mask.of(greys > greys.max() // 2)
+
+
+def _marked(regions: Regions, things: np.ndarray) -> Mask:
+    if isinstance(regions, Mask):
+        return Mask.of(np.isin(regions.picture(), things))
+    marked = np.zeros((_BOX_SIDE, _BOX_SIDE), bool)
+    for left, top, right, bottom in (regions.edges * (_BOX_SIDE - 1)).astype(int):
+        marked[top : bottom + 1, left : right + 1] = True
+    return Mask.of(marked)

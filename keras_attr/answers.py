@@ -45,7 +45,8 @@ class Prediction:
     that has nothing in common with any. `present` has the tags that pass their thresholds, and is
     None for a model of classes. `answers` has one value for each label column, for a model of
     several. `review` says that a person should look. A model of defects gives `defect`, and a
-    `defect_score` for which 1 is the threshold. A model of numbers has no labels, and gives a
+    `defect_score` for which 1 is the threshold, and `defect_kind` if it looks like a kind that was
+    taught. A model of numbers has no labels, and gives a
     `value` with its 90% interval from `low` to `high`. A zero-shot model gives `attributes`, each
     from 0 to 1 as its likely classes have it, and in `ask_about` the one that would best settle the
     answer. A model of boxes gives `boxes` and `counts`. A model of masks gives each class's share
@@ -68,12 +69,18 @@ class Prediction:
     high: float | None = None
     attributes: dict[str, float] | None = None
     ask_about: str | None = None
+    defect_kind: str | None = None
     boxes: list[Box] | None = None
     counts: dict[str, int] | None = None
     areas: dict[str, float] | None = None
     size: tuple[int, int] | None = None
     mask: Mask | None = dataclasses.field(default=None, repr=False, compare=False)
     candidates: Candidates | None = dataclasses.field(default=None, repr=False, compare=False)
+
+    @property
+    def is_flawed(self) -> bool:
+        """Whether it shows the usual part, with a defect."""
+        return bool(self.defect and not self.unknown)
 
     def fields(self) -> dict[str, Any]:
         """What JSON can hold of it."""
@@ -96,6 +103,12 @@ class Prediction:
             return prediction
         order = ranking(outputs)
         labels = outputs["labels"][order]
+        if prediction.is_flawed and len(order) > 2:
+            # After good and defect come the kinds, which share the probability of a defect.
+            _, of_defect, *of_kinds = outputs["probabilities"]
+            kind = str(outputs["labels"][2 + np.argmax(of_kinds)])
+            is_named = max(of_kinds) > of_defect / 2
+            prediction = dataclasses.replace(prediction, defect_kind=kind if is_named else None)
         by_column = zip(outputs.get("columns", ()), outputs.get("answers", ()), strict=True)
         return dataclasses.replace(
             prediction,

@@ -74,11 +74,17 @@ class Reference:
         # With most of them missing, an image would be compared with those of another class.
         self.has_measures = 2 * len(self._measures) > len(images)
 
-    def judge(self, summaries: np.ndarray, measures: np.ndarray) -> Drift:
-        """Compares up to `MOST_IMAGES` new images, one a row, with the training images."""
+    def judge(
+        self, summaries: np.ndarray, measures: np.ndarray, is_flawed: np.ndarray | bool = False
+    ) -> Drift:
+        """Compares up to `MOST_IMAGES` new images, one a row, with the training images.
+
+        A flawed part is meant to look different, so only its light and focus count.
+        """
         summaries = unit_rows(summaries)
         is_repeat = 2 - 2 * summaries @ summaries.T < _REPEAT_WITHIN * self._spread
         is_new = ~np.tril(is_repeat, -1).any(axis=1)
+        sound = summaries[is_new & np.logical_not(is_flawed)]
         summaries, measures, count = summaries[is_new], measures[is_new], int(is_new.sum())
         if count < LEAST_IMAGES:
             return _waiting(count)
@@ -87,7 +93,7 @@ class Reference:
             for ratio, measure in zip(self.ratios(summaries, measures), _MEASURES, strict=True):
                 if max(ratio, 1 / ratio) > measure.most_ratio:
                     changes.append(measure.if_lower if ratio < 1 else measure.if_higher)
-        if self.shift(summaries) > _MOST_SHIFT:
+        if len(sound) >= LEAST_IMAGES and self.shift(sound) > _MOST_SHIFT:
             changes.append("different in what they show")
         if changes:
             message = (
@@ -127,7 +133,7 @@ class DriftWatch:
         self, reference: Reference | str, levels: Levels | None = None, latest: bool = False
     ) -> None:
         self._reference, self._levels, self._latest = reference, levels, latest
-        self._sample = collections.deque[tuple[np.ndarray, np.ndarray]](maxlen=MOST_IMAGES)
+        self._sample = collections.deque[tuple[np.ndarray, np.ndarray, bool]](maxlen=MOST_IMAGES)
         self._seen, self._chance = 0, np.random.default_rng(0)
         self._verdict: Drift | None = _waiting(0)
         self._lock = threading.Lock()
@@ -136,7 +142,9 @@ class DriftWatch:
     def of(cls, version: Version, engine: str = "auto", latest: bool = False) -> "DriftWatch":
         return cls(_reference_of(version, engine), version.manifest.pixel_levels, latest)
 
-    def observe(self, image: ImageLike, summary: np.ndarray | None) -> None:
+    def observe(
+        self, image: ImageLike, summary: np.ndarray | None, is_flawed: bool = False
+    ) -> None:
         """`summary` is from the image's `Reply`, and an unreadable image has none."""
         if summary is None or isinstance(self._reference, str):
             return
@@ -154,9 +162,9 @@ class DriftWatch:
                 return
         with self._lock:
             if place is None or place >= len(self._sample):
-                self._sample.append((summary, measures))
+                self._sample.append((summary, measures, is_flawed))
             else:
-                self._sample[place] = summary, measures
+                self._sample[place] = summary, measures, is_flawed
             self._verdict = None
 
     def verdict(self) -> Drift:
@@ -164,8 +172,8 @@ class DriftWatch:
             return Drift("off", f"Drift is not watched, since {self._reference}.")
         with self._lock:
             if self._verdict is None:
-                summaries, measures = map(np.array, zip(*self._sample, strict=True))
-                self._verdict = self._reference.judge(summaries, measures)
+                columns = map(np.array, zip(*self._sample, strict=True))
+                self._verdict = self._reference.judge(*columns)
             return self._verdict
 
 

@@ -89,7 +89,7 @@ class ExportedModel:
 
     @property
     def report(self) -> list[str]:
-        """For a student, sentences on what shrinking lost and gained."""
+        """Sentences on what shrinking or the last lesson lost and gained, if any."""
         return list(self._manifest.report)
 
     @property
@@ -145,7 +145,7 @@ class ExportedModel:
             else:
                 found = Prediction.of(reply.outputs, reply.error, top_k)
             if watch:
-                watch.observe(image, reply.summary)
+                watch.observe(image, reply.summary, found.is_flawed)
             if unknown_threshold is not None and not found.error:
                 score = self._unknown_score(image, found)
                 unknown, least = score > unknown_threshold, self._manifest.policy.least_sure
@@ -204,6 +204,7 @@ class ExportedModel:
         export_dir: str | os.PathLike[str] | None = None,
         force: bool = False,
         groups: Mapping[str, Images] | None = None,
+        **options: float,
     ) -> "ExportedModel":
         """Adds, changes or removes classes or tags, and returns the version that it writes.
 
@@ -218,6 +219,7 @@ class ExportedModel:
             export_dir: the model's folder to write to; by default this version's.
             force: serve it even if it is clearly worse. Otherwise such a version is `held_back`.
             groups: the name of one thing, such as a patient, to the examples that show it.
+            options: for a model of defects, `false_alarms` or `find`, which move its threshold.
         """
         files: dict[str, ImageLike] = {}
         lesson = Lesson(
@@ -227,6 +229,7 @@ class ExportedModel:
             described_classes(names, descriptions or {}),
             [remove] if isinstance(remove, str) else list(remove),
             append,
+            options=options,
         )
         return self.take_lesson(lesson, files, _digests_of(groups or {}, {}), export_dir, force)
 
@@ -245,6 +248,12 @@ class ExportedModel:
         self._version.require_teachable()
         state, cache_dir = self._version.state, default_cache_dir()
         lesson.check(state.head)
+        options = {
+            one.name: one.default for one in self._kind.options if self._kind.teaches_options
+        }
+        if unknown := lesson.options.keys() - options:
+            raise UsageError(f"A lesson cannot set {min(unknown)} for a model of {self._kind.id}.")
+        changed = {"options": options | dict(lesson.options)} if lesson.options else {}
         self._kind.check_lesson(lesson, state.head)
         folder = Path(export_dir or versions.model_folder(self.path))
         shown = self._grouped(files, lesson, groups) if files else lesson.annotated
@@ -258,9 +267,10 @@ class ExportedModel:
         state = self._remember(shown, taught.state, cache_dir) if shown else taught.state
         manifest = dataclasses.replace(
             self._manifest.with_head(state.head),
-            run=self._manifest.run | _warnings_after(taught),
+            run=self._manifest.run | _warnings_after(taught) | changed,
             parent=versions.number(self.path),
             changes=taught.changes,
+            report=list(taught.remarks),
             carried_over=False,
             copy_of=None,
             held_back=None if force else taught.objection,
@@ -302,7 +312,9 @@ class ExportedModel:
         classes = [name_of_image.get(d) if self._kind.labels == "classes" else None for d in files]
         dataset = Dataset.of_files(list(files.values()), Labels.of_classes(classes))
         dataset = dataclasses.replace(dataset, levels=self._manifest.pixel_levels)
-        return dataset.grouped([group_of.get(digest) for digest in files])
+        return dataset.grouped(
+            [group_of.get(digest) for digest in files], joins_alike=self._kind.joins_alike
+        )
 
     def _remember(self, shown: Dataset, state: FittedState, cache_dir: Path) -> FittedState:
         """Keeps the images' pictures in the cache, and their light and focus in the model."""

@@ -14,8 +14,8 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import keras_attr
-from input_pipelines.defects import is_good_name
 from keras_attr.kinds.defects import bank
+from keras_attr.kinds.defects.names import is_good_name
 from keras_attr.kinds.defects.threshold import Threshold
 from keras_attr.preprocessing.framing import Framing
 from keras_attr.reporting.pictures import outlined
@@ -182,7 +182,7 @@ def test_a_lesson_puts_a_false_alarm_right_and_a_later_run_keeps_it(run, parts, 
     settings = {"backbone": dinov2, "overrides": {"image_size": SIZE}, "export_dir": folder}
     later = keras_attr.load(api.train("defects", parts, false_alarms=4, **settings).export)
     assert later.path.name == "3" and not later.predict(image)[0].defect
-    with pytest.raises(keras_attr.UsageError, match="only be given more images of 'good'"):
+    with pytest.raises(keras_attr.UsageError, match="both good and defective"):
         later.teach(examples={"defect": [image]})
 
 

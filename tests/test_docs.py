@@ -48,7 +48,7 @@ def test_every_documented_run_command_is_accepted(monkeypatch):
     accepted = []
 
     def check(dry_run, dataset, min_accuracy, miss_cost, seeds, with_plain, **flags):
-        del flags["false_alarms"], flags["period"]
+        del flags["false_alarms"], flags["find"], flags["period"]
         flags["policy"] = Policy(min_accuracy, miss_cost)
         accepted.append(requested(**flags | {"dataset": dataset or ""}))
         raise KeyboardInterrupt

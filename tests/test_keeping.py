@@ -138,17 +138,18 @@ def defects(run):
 def test_nothing_is_taught_as_good_unless_it_is_named_so(defects, folders, capsys):
     for seed, folder in enumerate(folders, 1):
         draw_class(Path(folder), 0, 3, seed=seed)
-    assert teach.main(["model", "--examples", folders[0].split("/")[0]]) == 2
-    assert "nothing was taught" in capsys.readouterr().err
-    assert keras_attr.load("model").path.name == "1"
+    code = teach.main(["model", "--examples", folders[0].split("/")[0]])
+    assert code == 2 * ("nothing was taught" in capsys.readouterr().err) == 2 * (folders == ["new"])
+    labels = list(keras_attr.load("model")._version.support.trained_on.values())
+    assert labels.count("good") == 8 + 3 * ("new/good" in folders)
 
 
-def test_a_detector_refuses_to_learn_defects_as_good(defects):
+def test_a_detector_refuses_an_image_as_both_good_and_defective(defects):
     detector, images = DefectDetector.load("model"), draw_class(Path("new"), 0, 5, seed=1)
-    with pytest.raises(UsageError, match="only be given more images of 'good'"):
-        detector.partial_fit(images, [1] * 5)
     assert detector.false_alarms == 10
     assert len(detector.partial_fit(images).model_.state.support.trained_on) == 13
+    with pytest.raises(UsageError, match="both good and defective"):
+        detector.partial_fit(images, [1] * 5)
 
 
 def test_one_unnamed_class_is_not_taken_for_good(run):

@@ -17,14 +17,16 @@ from train.commands.console import not_served
 from train.commands.flags import (
     add_force_flag,
     add_label_flags,
+    add_option_flag,
     add_training_flags,
     add_words_flags,
+    percent,
 )
 from train.papers.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 from train.repeats import Repeats
 from train.reporting.summary import summary_lines
 from train.reporting.wording import task_name
-from train.tasks.choice import EVERYDAY_NAMES, flag_for
+from train.tasks.choice import EVERYDAY_NAMES
 from train.tasks.registry import tasks
 
 
@@ -53,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add(
         "--min-accuracy",
-        type=_percent,
+        type=percent,
         metavar="PERCENT",
         help="send unsure images to a person, so that this share of the rest is right; 0 drops it",
     )
@@ -67,12 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="missing this class is as bad as N false alarms; 1 drops the rule",
     )
     for option in (option for kind in KINDS.values() for option in kind.options):
-        add(
-            flag_for(option),
-            type=_percent,
-            metavar=option.metadata["metavar"],
-            help=option.metadata["help"],
-        )
+        add_option_flag(parser, option)
     add_training_flags(parser, "tuned")
     add("--seed", type=int, default=0, metavar="N")
     add(
@@ -106,10 +103,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return console.run_command(
         lambda: _print(api.train(**flags), flags["dataset"], flags["dry_run"])
     )
-
-
-def _percent(text: str) -> float:
-    return float(text.removesuffix("%"))
 
 
 def _cost(text: str) -> tuple[str, float]:

@@ -10,6 +10,7 @@ from typing import Any
 from input_pipelines.datasets import is_built_in
 from input_pipelines.for_fitting import labels_of
 from input_pipelines.tables.split_table import format_split_table
+from keras_attr.core.kind import flag_for
 from keras_attr.errors import InputError, first_few
 from keras_attr.kinds import KINDS
 from keras_attr.store.version import Version
@@ -23,7 +24,6 @@ from train.experiment.run_folder import RunFolder, stored_config
 from train.experiment.workers import Workers
 from train.recipes.fields import Recipe
 from train.reporting.board import Board
-from train.tasks.choice import flag_for
 from train.tasks.registry import tasks
 from train.tasks.task import needs_closed_form
 
@@ -111,9 +111,10 @@ def _keep_rules(request: Request, served: Version) -> None:
     if policy.rules != request.policy.rules:
         _LOG.info("It keeps the rules of version %s: %s.", served.path.name, policy.in_flags())
     request.policy = policy
-    for option in kind.options:
+    is_given = any(option.name in request.overrides for option in kind.options)
+    for option in () if is_given else kind.options:
         value = manifest.run.get("options", {}).get(option.name, option.default)
-        if option.name not in request.overrides and value != option.default:
+        if value != option.default:
             _LOG.info("It keeps %s %g from version %s.", flag_for(option), value, served.path.name)
             request.overrides = {**request.overrides, option.name: value}
             request.settings = dataclasses.replace(request.settings, **{option.name: value})

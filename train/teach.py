@@ -5,12 +5,13 @@ python -m train.teach saved_models/gzsl-cub --examples new_birds
 
 import argparse
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from input_pipelines.defects import masks_of
 from input_pipelines.folders import ReadOptions
 from input_pipelines.for_fitting import dataset_of, labels_of
 from input_pipelines.image_set import TEST, ImageSet
@@ -18,10 +19,13 @@ from input_pipelines.splits import distinct
 from input_pipelines.summary import warn_of_left_out
 from input_pipelines.tables.annotations import read_class_attributes
 from input_pipelines.tables.descriptions import read_descriptions
+from keras_attr.core.kind import LabelForm
+from keras_attr.core.labels import Examples
 from keras_attr.core.lesson import Lesson
 from keras_attr.exported_model import load
 from keras_attr.kinds import KINDS
-from keras_attr.names import printable
+from keras_attr.names import content_digest, printable
+from keras_attr.preprocessing.files import ImageLike
 from keras_attr.preprocessing.sources import NamedBytes
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
@@ -29,11 +33,11 @@ from keras_attr.words.prompts import described_classes
 from train.commands import console
 from train.commands.console import not_served
 from train.commands.exports import command_parser
-from train.commands.flags import add_label_flags, add_words_flags
+from train.commands.flags import add_label_flags, add_option_flag, add_words_flags
 from train.experiment.data import cautiously_grouped
 from train.experiment.reading_for import read_for
 
-Files = dict[str, list[Any]]
+_OPTIONS = [option for kind in KINDS.values() if kind.teaches_options for option in kind.options]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,10 +56,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--remove", nargs="+", action="extend", default=[], metavar="CLASS")
     add("--export-dir", type=Path, metavar="DIR", help="default: the model's own folder")
     add("--force", action="store_true", help="serve it even if it is clearly worse")
+    for option in _OPTIONS:
+        add_option_flag(parser, option)
     flags = parser.parse_args(argv)
-    if not (
-        flags.attributes or flags.examples or flags.remove or flags.names or flags.descriptions
-    ):
+    words = flags.names or flags.descriptions
+    if not (flags.attributes or flags.examples or flags.remove or words or _options(flags)):
         parser.error("give --attributes, --examples, --names, --descriptions or --remove")
     return console.run_command(lambda: _teach(flags))
 
@@ -70,32 +75,22 @@ def _teach(flags: argparse.Namespace) -> None:
         count = len(transform.columns) if transform else 0
         attributes = read_class_attributes(flags.attributes, (), words, flag_columns, count)
     images, kind = flags.examples and _images(flags, manifest), KINDS[manifest.kind]
-    annotated = dataset_of(images, kind.labels) if images and kind.amounts else None
-    examples, absent, groups = _examples(images) if images and not annotated else ({}, {}, {})
     descriptions = read_descriptions(flags.descriptions) if flags.descriptions else {}
+    described = described_classes(flags.names, descriptions)
+    lesson = Lesson(
+        {}, {}, attributes, described, flags.remove, flags.append, options=_options(flags)
+    )
+    files, groups = dict[str, ImageLike](), Examples()
+    if images and kind.amounts:
+        lesson = dataclasses.replace(lesson, annotated=dataset_of(images, kind.labels))
+    elif images:
+        lesson, files, groups = _with_examples(lesson, images, kind.labels, flags.examples)
     folder = flags.export_dir or versions.model_folder(version)
     # Held from before the newest version is opened, so that two lessons at once both count.
     with versions.locked(folder):
         model = load(versions.survey(flags.model).sound or version)
-        if annotated:
-            described = described_classes(flags.names, descriptions)
-            lesson = Lesson({}, {}, attributes, described, flags.remove, flags.append)
-            lesson = dataclasses.replace(lesson, annotated=annotated)
-            taught = model.take_lesson(lesson, {}, {}, folder, flags.force)
-        else:
-            taught = model.teach(
-                attributes=attributes,
-                examples=dict(sorted(examples.items())),
-                absent=absent,
-                remove=flags.remove,
-                append=flags.append,
-                names=flags.names,
-                descriptions=descriptions,
-                export_dir=folder,
-                force=flags.force,
-                groups=groups,
-            )
-    for change in taught.changes or ["no class changed"]:
+        taught = model.take_lesson(lesson, files, groups, folder, flags.force)
+    for change in [*(taught.changes or ["no class changed"]), *taught.report]:
         print(printable(change))
     if taught.warning:
         print(printable(f"WARNING: {taught.warning}"))
@@ -120,14 +115,30 @@ def _images(flags: argparse.Namespace, manifest: Manifest) -> ImageSet:
     return images
 
 
-def _examples(images: ImageSet) -> tuple[Files, Files, Files]:
-    """The images that show each class or tag, those that lack a tag, and those of each group."""
+def _options(flags: argparse.Namespace) -> dict[str, float]:
+    given = {option.name: getattr(flags, option.name) for option in _OPTIONS}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _with_examples(
+    lesson: Lesson, images: ImageSet, form: LabelForm, folder: Path
+) -> tuple[Lesson, dict[str, ImageLike], Examples]:
+    """Also returns the files by their digests, and the digests of each group."""
     files = [NamedBytes(images.read(row), name) for row, name in enumerate(images.images)]
-    shown, absent = labels_of(images).examples(np.array(files, object))
-    groups: Files = {}
-    for file, group in zip(files, images.groups, strict=True):
-        groups.setdefault(group, []).append(file)
-    return shown, absent, groups
+    digests, groups = np.array(list(map(content_digest, files)), object), Examples()
+    for digest, group in zip(digests, images.groups, strict=True):
+        groups.setdefault(group, []).append(digest)
+    masks = masks_of(folder, images) if form == "good_or_defect" else {}
+    shown, absent = labels_of(dataclasses.replace(images, regions=None)).examples(digests)
+    lesson = dataclasses.replace(
+        lesson,
+        examples=dict(sorted(shown.items())),
+        absent=absent,
+        masks={digests[row]: mask for row, mask in masks.items()},
+    )
+    file_of = dict(zip(digests, files, strict=True))
+    used = itertools.chain(*lesson.examples.values(), *absent.values())
+    return lesson, {digest: file_of[digest] for digest in used}, groups
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from keras_attr.preprocessing.contrast import Levels
 from keras_attr.preprocessing.files import ImageLike, inspect
 from keras_attr.preprocessing.sources import content_of, name_of
 from keras_attr.preprocessing.thumbnails import thumbnail
+from keras_attr.regions import Mask
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Dataset:
         class_attributes: each class's row of attributes, for zero-shot.
         unlabelled: more images like these.
         scenes: some of the whole photographs, if these images are boxes that were cut from them.
-        masks: by row, the file that outlines an image's defects.
+        masks: by row, where an image's defects lie.
     """
 
     digests: np.ndarray
@@ -58,7 +58,7 @@ class Dataset:
     class_attributes: Mapping[str, Row] = dataclasses.field(default_factory=dict)
     unlabelled: "Dataset | None" = None
     scenes: "Dataset | None" = None
-    masks: Mapping[int, Path] = dataclasses.field(default_factory=dict)
+    masks: Mapping[int, Mask] = dataclasses.field(default_factory=dict)
     is_folder: bool = True  # The user's own images, and no benchmark's.
 
     def __len__(self) -> int:

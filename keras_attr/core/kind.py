@@ -36,6 +36,10 @@ def option(default: float, low: float, high: float, metavar: str, help: str) -> 
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def flag_for(option: dataclasses.Field[Any]) -> str:
+    return f"--{option.name.replace('_', '-')}"
+
+
 @dataclasses.dataclass(frozen=True)
 class NoSettings:
     pass
@@ -83,6 +87,8 @@ class Kind(abc.ABC):
         top_k: how many labels an answer lists by default. None lists all, in a fixed order.
         climbs: whether the recipes `tuned` and `accurate` may add their steps to its fit. Such a
             fit works on any views, so its models can also be shrunk.
+        teaches_options: whether a lesson can change its options, of which one holds at a time.
+        joins_alike: whether images that look like copies, or follow each other, are one group.
         amounts: the output that has a number for each class, if its answers say where things lie.
         wording: for an answer without labels, a title and a sentence, with outputs in braces.
         metric_names: by key of its results.
@@ -102,6 +108,8 @@ class Kind(abc.ABC):
     top_k: int | None = 5
     shows_attention = True
     takes_policy = False
+    teaches_options = False
+    joins_alike = True
     climbs = True
     amounts = ""
     wording: tuple[str, ...] = ()

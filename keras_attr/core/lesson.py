@@ -19,6 +19,7 @@ from keras_attr.evaluation.policy import Policy
 from keras_attr.heads.class_vectors import Row
 from keras_attr.heads.embedding import Views
 from keras_attr.names import name_key
+from keras_attr.regions import Mask
 from keras_attr.words.prompts import Descriptions
 
 MORE_EXAMPLES = "more examples"
@@ -34,6 +35,7 @@ class Taught(NamedTuple):
     changes: list[str]
     expected: Expected | None = None
     change: Change | None = None
+    remarks: Sequence[str] = ()
 
     @property
     def objection(self) -> str | None:
@@ -51,6 +53,8 @@ class Lesson:
         append: examples add to what a class has, and do not replace it.
         groups, weights: by digest. An image without a group is one of its own.
         policy: rules for the model to take on.
+        options: new values for the kind's options.
+        masks: by digest, where an example's defect lies.
         annotated: images with their boxes or masks.
         pipeline: the model's, for a kind that encodes its images again.
     """
@@ -64,21 +68,15 @@ class Lesson:
     groups: Mapping[str, str] = dataclasses.field(default_factory=dict)
     weights: Mapping[str, float] = dataclasses.field(default_factory=dict)
     policy: Policy | None = None
+    options: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    masks: Mapping[str, Mask] = dataclasses.field(default_factory=dict)
     annotated: Dataset | None = None
     pipeline: FeaturePipeline | None = None
 
     @property
     def is_empty(self) -> bool:
-        return not any(
-            (
-                self.examples,
-                self.absent,
-                self.attributes,
-                self.described,
-                self.remove,
-                self.annotated,
-            )
-        )
+        named = self.examples or self.absent or self.attributes or self.described or self.remove
+        return not (named or self.annotated or self.options)
 
     def check(self, head: Head) -> None:
         """Refuses what no kind of model can be taught."""

@@ -1,7 +1,7 @@
 """A scikit-learn estimator that finds defects, from good images alone."""
 
-import dataclasses
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from keras_attr.estimators.base import ImageEstimator, files_of
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.defects.fit import USUAL_SIZE
 from keras_attr.kinds.defects.head import DEFECT, GOOD
+from keras_attr.kinds.defects.names import label_for
 from keras_attr.kinds.defects.threshold import (
     USUAL_FALSE_ALARMS,
     ExpectedAlarms,
@@ -34,6 +35,7 @@ class DefectDetector(ImageEstimator):
 
     Args:
         false_alarms: the percentage of new good images that are to be flagged.
+        find: in place of that, the percentage of the known defects that is to be found.
         recipe: all three fit the same model of defects.
         backbone, image_size, engine, cache_dir: as for `ImageClassifier`. The size is a tile's.
 
@@ -50,6 +52,7 @@ class DefectDetector(ImageEstimator):
         *,
         recipe: str = "tuned",
         false_alarms: float = USUAL_FALSE_ALARMS,
+        find: float = 0.0,
         engine: str = "auto",
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -57,31 +60,32 @@ class DefectDetector(ImageEstimator):
         self.image_size = image_size
         self.recipe = recipe
         self.false_alarms = false_alarms
+        self.find = find
         self.engine = engine
         self.cache_dir = cache_dir
 
     def fit(
         self, images: Images, y: Iterable[Any] | None = None, groups: Iterable[Any] | None = None
     ) -> Self:
-        """Learns from the good images. Those whose `y` is 1 are defects, and only test it."""
+        """`y` is 0 or "good" for a good image, and 1 or the name of its kind for a defect."""
         check_false_alarms(self.false_alarms)
         files, kind = files_of(images), KINDS["defects"]
         dataset = self._dataset(files, _labels_of(y, len(files)), groups)
-        good, defective = (np.flatnonzero(dataset.labels.values == label) for label in (0, 1))
-        if not len(good):
+        if dataset.labels.values.all():
             raise UsageError("At least one good image is needed. Received none.")
-        dataset = dataclasses.replace(dataset, train=good, test=defective)
-        result = self._fit(dataset, kind, settings=kind.settings(float(self.false_alarms)))
+        result = self._fit(
+            dataset, kind, settings=kind.settings(float(self.false_alarms), self.find)
+        )
         digests = [content_digest(content_of(file)) for file in files]
         first_row = {digest: row for row, digest in reversed(list(enumerate(digests)))}
         used = result.fit.good.digests[result.fit.bank.rows]
         rows = np.array([first_row[digest] for digest in used])
-        self.threshold_ = result.fit.bank.threshold.numbered_as(rows)
+        self.threshold_ = result.fit.threshold.numbered_as(rows)
         self.expected_ = ExpectedAlarms.of(self.threshold_)
         return self
 
     def partial_fit(self, images: Images, y: Iterable[Any] | None = None) -> Self:
-        """Adds good images, as `teach` does. Once it is fitted, it refuses defective ones."""
+        """Adds good images and defective ones, as `teach` does."""
         if not hasattr(self, "model_"):
             return self.fit(images, y)
         files, expected = files_of(images), self.expected_
@@ -109,7 +113,7 @@ class DefectDetector(ImageEstimator):
     def score(self, images: Images, y: Iterable[Any]) -> float:
         """The area under the ROC curve."""
         scores = self.defect_scores(images)
-        return float(roc_auc_score(_labels_of(y, len(scores)).values, scores))
+        return float(roc_auc_score(_labels_of(y, len(scores)).values > 0, scores))
 
     def _grouped(self, dataset: Dataset, groups: Sequence[str | None] | None) -> Dataset:
         # Parts from one line follow each other and look like copies, and are none.
@@ -117,7 +121,19 @@ class DefectDetector(ImageEstimator):
 
 
 def _labels_of(y: Iterable[Any] | None, count: int) -> Labels:
-    flags = [0.0] * count if y is None else [flag_of(cell) for cell in np.ravel(list(y))]
-    if len(flags) != count or not set(flags) <= {0, 1}:
-        raise UsageError(f"Give each of the {count} images a 1 for a defect or a 0, or give no y.")
-    return Labels((GOOD, DEFECT), np.array(flags, int))
+    cells = [0] * count if y is None else np.ravel(np.array(list(y), object))
+    names = list(map(_label, cells))
+    if len(names) != count or not all(names):
+        raise UsageError(
+            f"Give each of the {count} images a 0 if it is good, and a 1 or the name of its kind "
+            "if it is a defect. Or give no y."
+        )
+    return Labels.of_classes(names, [GOOD])
+
+
+def _label(cell: Any) -> str | None:
+    if (flag := flag_of(cell)) in (0, 1):
+        return DEFECT if flag else GOOD
+    return (
+        label_for(cell.strip()) if isinstance(cell, str) and re.search(r"[^\W\d]", cell) else None
+    )

@@ -66,7 +66,7 @@ def largest(values: Tensor, count: int, ops: Ops = np) -> tuple[Tensor, Tensor]:
 
 def gathered(values: Tensor, places: Tensor, ops: Ops = np) -> Tensor:
     """Picks from `[N, M, C]` each image's rows `[N, K]`."""
-    _, rows, channels = values.shape
+    rows, channels = values.shape[1], ops.shape(values)[2]
     if places.shape[0] != 1:
         places = places + rows * ops.arange(ops.shape(places)[0], dtype="int32")[:, None]
     return ops.take(ops.reshape(values, (-1, channels)), places, axis=0)

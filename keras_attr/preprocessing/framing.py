@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter
 
 from keras_attr._types import Ops, Tensor
 from keras_attr.preprocessing.tiling import Tiling
@@ -12,6 +12,7 @@ from keras_attr.preprocessing.tiling import Tiling
 # Left, top, right and bottom, as shares of a picture's width and height.
 Window = tuple[float, float, float, float]
 WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
+_MOST_MOVE, _MOST_LIGHT, _MOST_BLUR = 0.03, 0.12, 1 / 900  # The first and last are of the side.
 
 
 class Framing(NamedTuple):
@@ -67,6 +68,16 @@ def resampling(old: int, new: int, start: float = 0.0, end: float = 1.0) -> np.n
     weights = (1 - abs(np.arange(old) + 0.5 - centres) / max(step, 1)).clip(0)
     weights *= (centres >= 0) & (centres <= old)
     return (weights / (weights.sum(axis=1, keepdims=True) + 1e-12)).astype(np.float32)
+
+
+def varied(pixels: np.ndarray, seed: int) -> np.ndarray:
+    """A square picture as it might be on another day: a little moved, relit and out of focus."""
+    rng, side = np.random.default_rng(seed), len(pixels)
+    left, top = rng.uniform(0, _MOST_MOVE * side, 2)
+    box = (left, top, left + (1 - _MOST_MOVE) * side, top + (1 - _MOST_MOVE) * side)
+    picture = Image.fromarray(pixels).resize((side, side), box=box)
+    picture = ImageEnhance.Brightness(picture).enhance(1 + _MOST_LIGHT * rng.uniform(-1, 1))
+    return np.asarray(picture.filter(ImageFilter.GaussianBlur(_MOST_BLUR * side * rng.random())))
 
 
 def turned(pixels: np.ndarray, degrees: float) -> np.ndarray:

@@ -1,16 +1,27 @@
 """The flags that several commands share."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 from keras_attr import recipes
+from keras_attr.core.kind import flag_for
 from keras_attr.presets import BUILT_IN
 from train.commands.exports import add_engine_flag
 from train.experiment.request import STRATEGIES
 from train.recipes import RECIPES
 
 _SPLITS = ("train", "validation", "test", "all")
+
+
+def percent(text: str) -> float:
+    return float(text.removesuffix("%"))
+
+
+def add_option_flag(parser: argparse.ArgumentParser, option: dataclasses.Field[Any]) -> None:
+    words = {key: option.metadata[key] for key in ("metavar", "help")}
+    parser.add_argument(flag_for(option), type=percent, **words)
 
 
 def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:

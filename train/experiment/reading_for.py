@@ -5,8 +5,8 @@ import dataclasses
 from pathlib import Path
 
 from input_pipelines.columns import by_column
-from input_pipelines.defects import as_good_or_defect, require_named_good
-from input_pipelines.folders import read_folder
+from input_pipelines.defects import as_good_or_defect, by_kind_of_defect, by_regions, require_named
+from input_pipelines.folders import open_images, read_folder
 from input_pipelines.folders.index import ReadOptions
 from input_pipelines.folders.indexing import index_folder
 from input_pipelines.for_fitting import label_type
@@ -57,10 +57,16 @@ def _read_columns(
 def _read_good_or_defect(
     manifest: Manifest, folder: Path, options: ReadOptions, to_teach: bool
 ) -> ImageSet:
-    images = read_folder(folder, dataclasses.replace(options, labels_optional=True), 0)
+    options = dataclasses.replace(options, labels_optional=True)
+    index = index_folder(folder, dataclasses.replace(options, kind=None))
+    if index.labels.kind in ("boxes", "masks"):
+        images = by_regions(open_images(index, 0))
+    else:
+        images = read_folder(folder, options, 0)
     good_names = manifest.run.get("good_names", ())
     if to_teach:
-        require_named_good(images, good_names)
+        require_named(images, good_names)
+        return by_kind_of_defect(images, good_names)
     return as_good_or_defect(images, good_names)
 
 

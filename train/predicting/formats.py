@@ -99,6 +99,7 @@ class Csv(Format):
             columns = ["rank", "label", "probability", "unknown", "reasons", "error"]
             columns += ["unknown_score", "present", "review", "answers", "defect", "defect_score"]
             columns += ["tags"] * ("present" in kind.outputs)
+            columns += ["defect_kind"] * ("defect" in kind.outputs)
         else:
             columns = [*kind.outputs, "unknown", "unknown_score", "review", "error"]
         self._columns = ["image", *columns, *more_columns]

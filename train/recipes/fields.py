@@ -110,3 +110,4 @@ class TagSettings(Recipe):
 class DefectSettings(Recipe):
     image_size: int = within(448, 8, 2048)
     false_alarms: float = within(5.0, 0.001, 50)
+    find: float = within(0.0, 0, 100)

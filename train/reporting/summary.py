@@ -36,6 +36,9 @@ def summary_lines(results: Results, dataset: str | None, scores: bool = True) ->
 def _what_to_expect(results: Results) -> Iterator[str]:
     if "headline" in results:
         yield results["headline"]
+    if points := results.get("operating_points"):
+        yield "  False alarms   Defects found"
+        yield from (f"  {one['false_alarms']:11g}%  {one['found']:13.0f}%" for one in points)
     if (share := results["metrics"].get("within_one_step")) is not None:
         yield f"If these are grades, {share:.0f}% of the answers are right or one step off."
     yield from (step["sentence"] for step in results.get("steps", ()))

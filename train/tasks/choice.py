@@ -3,15 +3,16 @@
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from input_pipelines.columns import has_columns
 from input_pipelines.datasets import is_built_in
-from input_pipelines.defects import is_good_name, shows_one_class
+from input_pipelines.defects import shows_one_class
 from input_pipelines.folders import index_folder
 from input_pipelines.folders.table_search import describes_classes, find_class_table
-from keras_attr.core.kind import Kind
+from keras_attr.core.kind import Kind, flag_for
 from keras_attr.kinds import KINDS
+from keras_attr.kinds.defects.names import is_good_name
 from train.experiment.request import Request
 from train.recipes.fields import PartSettings
 
@@ -29,10 +30,6 @@ EVERYDAY_NAMES = {"classes": "fsl", "tags": "transfer"}
 
 def everyday_name(task: str) -> str:
     return next((name for name, papers in EVERYDAY_NAMES.items() if papers == task), task)
-
-
-def flag_for(option: dataclasses.Field[Any]) -> str:
-    return f"--{option.name.replace('_', '-')}"
 
 
 class _Use(NamedTuple):

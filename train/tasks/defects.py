@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.defects import as_good_or_defect, good_classes, masks_of
+from input_pipelines.defects import by_kind_of_defect, good_classes, masks_of
 from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.errors import InputError
@@ -35,12 +35,13 @@ class Defects(Task[DefectSettings]):
     closed_form_settings = DefectSettings
 
     def load(self, request: Request, recipe: DefectSettings) -> Data:
-        """Every defect is a test image, since none is learned from."""
+        if recipe.find and "false_alarms" in request.overrides:
+            raise InputError("Give --false-alarms or --find, and not both.")
         listed = open_target(request)
         good = good_classes(listed)
-        images = as_good_or_defect(listed, good)
-        is_test = (images.labels == 1) | np.isin(images.splits, (VALIDATION, TEST))
-        if is_test.all():
+        images = by_kind_of_defect(listed, good)
+        is_test = np.isin(images.splits, (VALIDATION, TEST))
+        if is_test[images.labels == 0].all():
             raise InputError(
                 f"{images.name} has no good image to learn from, outside its test split."
             )
@@ -49,8 +50,6 @@ class Defects(Task[DefectSettings]):
 
     def run(self, context: RunContext[DefectSettings], data: Data) -> Outcome:
         images = data.target
-        defective = images.images[images.labels == 1]
-        masks = masks_of(Path(context.request.dataset), defective) if images.is_folder else {}
-        by_row = {row: masks[name] for row, name in enumerate(images.images) if name in masks}
-        dataset = dataclasses.replace(dataset_of(images), masks=by_row, doubtful_groups=None)
+        masks = masks_of(Path(context.request.dataset), images)
+        dataset = dataclasses.replace(dataset_of(images), masks=masks, doubtful_groups=None)
         return closed_form.run(context, KINDS["defects"], dataset)

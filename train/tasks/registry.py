@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from input_pipelines.datasets import is_built_in
+from keras_attr.core.kind import flag_for
 from keras_attr.errors import InputError
 from keras_attr.kinds import KINDS
 from train import recipes
 from train.experiment.request import STRATEGIES, Needs, Request
 from train.tasks.adaptation import Adaptation
-from train.tasks.choice import EVERYDAY_NAMES, choose_task, everyday_name, flag_for
+from train.tasks.choice import EVERYDAY_NAMES, choose_task, everyday_name
 from train.tasks.columns import Columns
 from train.tasks.defects import Defects
 from train.tasks.few_shot import FewShot

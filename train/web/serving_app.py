@@ -186,9 +186,9 @@ class _Handlers:
         if signature not in ("serving_default", "scores"):
             return replies
         for image, reply in zip(images, replies, strict=True):
-            decision = Decision.of(_prediction(reply))
+            decision = Decision.of(prediction := _prediction(reply))
             version.tally.add(decision)
-            version.drift.observe(image, reply.summary)
+            version.drift.observe(image, reply.summary, prediction.is_flawed)
             self.metrics.add(decision)
             if self._recorder and decision.is_for_review:
                 self._recorder.keep(image)

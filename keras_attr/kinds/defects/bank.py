@@ -8,7 +8,8 @@ import numpy as np
 
 from keras_attr.heads.embedding import Dense
 from keras_attr.heads.whitening import principal_axes
-from keras_attr.kinds.defects.head import PatchBank, heat_of, inside, score_of
+from keras_attr.kinds.defects.head import PatchBank, inside, score_of
+from keras_attr.kinds.defects.known import Suspects
 from keras_attr.rows import thinned
 
 # With these, the search takes a fifth of the backbone's time, however many good images there are.
@@ -81,10 +82,18 @@ def _main_axes(patches: np.ndarray) -> Dense:
     return Dense(kernel, -centre @ kernel)
 
 
+class Filled(NamedTuple):
+    """The `scores` and `suspects` are of pictures that were inspected without their group."""
+
+    bank: PatchBank
+    scores: np.ndarray
+    suspects: Suspects
+
+
 def filled(
-    bank: PatchBank, upright: list[Placed], more: list[Placed]
-) -> tuple[PatchBank, np.ndarray]:
-    """Returns the bank of all pictures, and each upright one's score without its group.
+    bank: PatchBank, upright: list[Placed], more: list[Placed], varied: list[Placed]
+) -> Filled:
+    """Fills the bank from `upright` and `more`. Inspects `upright`, and then `varied`.
 
     On a part, a patch's tolerance is fitted: some places differ between any two good parts. On a
     surface that would excuse the faults that look like its edges.
@@ -96,27 +105,28 @@ def filled(
     chosen = spread_out(joined := np.concatenate(candidates), _capacity(bank))
     bank, owners = dataclasses.replace(bank, patches=joined[chosen]), owners[chosen]
 
-    if len(set(owners)) > 1:
-        matches = [
-            _nearest(picture.counted, bank.patches[owners != picture.group]) for picture in upright
-        ]
-    else:  # Only the patch beside it can stand in for another image's.
-        matches = [
-            _nearest(picture.counted, picture.counted, but_itself=True) for picture in upright
-        ]
+    def matched(picture: Placed) -> np.ndarray:
+        if len(set(owners)) > 1:
+            return _nearest(picture.counted, bank.patches[owners != picture.group])
+        # Only the patch beside it can stand in for another image's.
+        return _nearest(picture.counted, picture.counted, but_itself=True)
+
+    matches = list(map(matched, upright + varied))
     if bank.foreground.kernel.any() and len(set(owners)) >= _FEWEST_FOR_TOLERANCE:
-        bank = dataclasses.replace(bank, tolerance=_tolerance(upright, matches))
-    scores = []
-    for picture, nearest in zip(upright, matches, strict=True):
-        distances = np.zeros(len(picture.points), np.float32)
-        distances[picture.counts.ravel()] = bank.relative(picture.counted, nearest)
-        scores.append(score_of(heat_of(distances[None], picture.counts[None]))[0])
-    return bank, np.array(scores)
+        bank = dataclasses.replace(bank, tolerance=_tolerance(upright, matches[: len(upright)]))
+    heats, suspects = [], []
+    for picture, match in zip(upright + varied, matches, strict=True):
+        nearest = picture.points.copy()
+        nearest[picture.counts.ravel()] = match
+        heat, worst = bank.inspected(picture.points[None], nearest[None], picture.counts[None])
+        heats.append(heat)
+        suspects.append(worst)
+    return Filled(bank, score_of(np.concatenate(heats)), Suspects.joined(*suspects))
 
 
 def with_more(bank: PatchBank, points: np.ndarray, least_distance: float) -> PatchBank:
     """Adds the `points` that are this far from the bank, in place of redundant patches."""
-    far = points[bank.distances(points[None])[0] > least_distance]
+    far = points[bank.distances(points, bank.nearest(points[None])[0]) > least_distance]
     far = far[spread_out(far, _capacity(bank) // 2)]
     staying = bank.patches[spread_out(bank.patches, _capacity(bank) - len(far))]
     return dataclasses.replace(bank, patches=np.concatenate([staying, far]))

@@ -1,5 +1,6 @@
 """Fits the bank of good patches, and the threshold from each good image's held-out score."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from keras_attr.core.cross_validation import Fit
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import Fitted
 from keras_attr.core.model import FeaturePipeline, FittedState, Model
-from keras_attr.core.support_set import SupportSet
+from keras_attr.core.support_set import SupportImages, SupportSet
 from keras_attr.evaluation.expected import HeldOut
 from keras_attr.evaluation.folds import Fold
 from keras_attr.evaluation.gate import Losses
@@ -19,23 +20,31 @@ from keras_attr.heads.embedding import PATCHES, Views
 from keras_attr.heads.novelty import NEVER_UNKNOWN, Anchors, NoveltyScorer
 from keras_attr.kinds.defects.bank import Placed, empty_bank, filled, find_foreground
 from keras_attr.kinds.defects.head import DEFECT, GOOD, DefectAnswers, Defects, PatchBank
+from keras_attr.kinds.defects.learning import (
+    Example,
+    check_count,
+    held_out_scores,
+    none_known,
+    with_defects,
+)
+from keras_attr.kinds.defects.points import at_point
 from keras_attr.kinds.defects.survey import SURVEYED_IMAGES, survey, views_of
-from keras_attr.kinds.defects.threshold import Threshold
-from keras_attr.preprocessing.framing import Framing, turned
+from keras_attr.kinds.defects.threshold import USUAL_FALSE_ALARMS, GoodScores
+from keras_attr.preprocessing.framing import Framing, turned, varied
 from keras_attr.progress import SECONDS_UNSHOWN, progress_bar
 from keras_attr.rows import numbered, thinned, unit_rows
 
 USUAL_SIZE = 448
 # In passes of the backbone.
-MOST_PASSES, _MOST_TURNED_PASSES, _PASSES_AT_ONCE = 400, 56, 8
+MOST_PASSES, _MOST_TURNED_PASSES, _MOST_VARIED_PASSES, _PASSES_AT_ONCE = 400, 56, 24, 8
 _TURNS, _BETWEEN_TURNS = np.arange(45.0, 360, 45), np.arange(22.5, 360, 45)
 # An image needs this share of the likeness, and of the area, that the least of the good ones has.
 _STRANGE_SHARE = 0.5
-_OUTPUTS = ("defect", "defect_score", "heat_map", "unknown")
+_OUTPUTS = ("defect", "defect_score", "heat_map", "unknown", "probabilities")
 
 
 class DefectPredictions(NamedTuple):
-    """Answers for test images. Without a good one, `good_scores` are the training images'."""
+    """Answers for held-out images. Without a good one, `good_scores` are the training images'."""
 
     is_defect: np.ndarray
     answers: Answer
@@ -52,24 +61,41 @@ class DefectPredictions(NamedTuple):
 
 
 class DefectFit(Fit[DefectPredictions]):
-    """Filling the bank scores each good image without itself, so it needs no folds."""
+    """Each good image and each known defect is scored without its group as it is added.
 
-    def __init__(self, dataset: Dataset, pipeline: FeaturePipeline, false_alarms: float) -> None:
-        self._dataset = dataset
-        self.good = dataset.take(dataset.train)
-        self.bank = fit_bank(pipeline, self.good, false_alarms)
-        self.pipeline = self.bank.model.pipeline
+    Labels above 0 are kinds of defect.
+    """
+
+    def __init__(
+        self, dataset: Dataset, pipeline: FeaturePipeline, false_alarms: float, find: float
+    ) -> None:
+        self._dataset, is_good = dataset, dataset.labels.values[dataset.train] == 0
+        self._known = dataset.train[~is_good]
+        check_count(len(self._known))
+        self.good = dataset.take(dataset.train[is_good])
+        self.bank = fit_bank(pipeline, self.good)
+        self.pipeline, state = self.bank.model.pipeline, self.bank.model.state
+        state = self._with_known(state) if len(self._known) else state
+        assert isinstance(state.head, Defects)
+        self.head = at_point(state.head, false_alarms, find)
+        self.model = Model(self.pipeline, dataclasses.replace(state, head=self.head))
+        self.threshold = self.bank.scores.threshold(self.head.false_alarms)
+        self.good_scores = np.array(self.bank.scores.scores) / self.threshold.value
 
     def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
-        return []
+        """One fold stands for leaving out each group of defects in turn."""
+        return [Fold(np.setdiff1d(rows, self._known), self._known)] if len(self._known) else []
 
-    def tune(self, folds: list[Fold]) -> None:
-        return None
+    def tune(self, folds: list[Fold]) -> DefectPredictions | None:
+        if not folds:
+            return None
+        scores = held_out_scores(self.head.finder)
+        return DefectPredictions(scores >= 0, {"defect_score": scores}, self.good_scores)
 
     def predict_fold(self, fold: Fold) -> DefectPredictions:
         test = self._dataset.take(fold.held_out)
-        answers, is_defect = inspected(self.bank.model, test), test.labels.values == 1
-        good_scores = self.bank.scores if is_defect.all() else answers["defect_score"][~is_defect]
+        answers, is_defect = inspected(self.model, test), test.labels.values > 0
+        good_scores = self.good_scores if is_defect.all() else answers["defect_score"][~is_defect]
         return DefectPredictions(is_defect, answers, good_scores)
 
     def expected(self, predictions: DefectPredictions, held_out: HeldOut) -> None:
@@ -79,20 +105,42 @@ class DefectFit(Fit[DefectPredictions]):
         return None
 
     def fitted(self, rows: np.ndarray) -> Fitted:
-        return PATCHES, self.bank.model.state.head
+        return PATCHES, self.head
+
+    def _with_known(self, state: FittedState) -> FittedState:
+        known, head, pipeline = (
+            self._dataset.take(self._known),
+            state.head,
+            self.bank.model.pipeline,
+        )
+        assert isinstance(head, Defects)
+        kinds, examples, summaries = list(map(known.labels.text, range(len(known)))), [], []
+        pictures = (pipeline.pixels(known.read(row)) for row in range(len(known)))
+        for row, views in enumerate(_each_views(pipeline, pictures, len(known))):
+            mask = known.masks.get(row)
+            examples.append(Example.of(head.finder, views, kinds[row], known.groups[row], mask))
+            summaries.append(views["summary"][0])
+        more = SupportImages.of(known.digests, np.array(kinds), {"summary": np.array(summaries)})
+        return FittedState(PATCHES, with_defects(head, examples), with_images(state.support, more))
 
 
 class FittedBank(NamedTuple):
-    """`scores` are the held-out ones of the `rows` that were used, where 1 is the threshold."""
+    """`scores` are the held-out ones of the `rows` that were used."""
 
     model: Model
-    threshold: Threshold
     rows: np.ndarray
-    scores: np.ndarray
+    scores: GoodScores
     turns: bool
 
 
-def fit_bank(pipeline: FeaturePipeline, good: Dataset, false_alarms: float) -> FittedBank:
+def with_images(support: SupportSet, more: SupportImages) -> SupportSet:
+    labels = dict(zip(more.digests.tolist(), more.labels.tolist(), strict=True))
+    return dataclasses.replace(
+        support, trained_on={**support.trained_on, **labels}, images=support.images.joined(more)
+    )
+
+
+def fit_bank(pipeline: FeaturePipeline, good: Dataset) -> FittedBank:
     groups = numbered(good.groups)
     surveyed = thinned(np.sort(np.unique(groups, return_index=True)[1]), SURVEYED_IMAGES)
     pipeline, turns = survey(pipeline, [good.read(row) for row in surveyed.tolist()])
@@ -114,28 +162,35 @@ def fit_bank(pipeline: FeaturePipeline, good: Dataset, false_alarms: float) -> F
         again, angles = _turns(rows, _MOST_TURNED_PASSES // passes)
         more, _ = _placed(pipeline, empty, map(turned, pictures(again), angles), groups[again])
 
-    bank, scores = filled(empty, upright, more)
-    threshold = Threshold.fit(scores, len(set(groups[rows])), false_alarms)
-    learned = np.delete(rows, threshold.odd)
-    if threshold.odd:
+    count = len(set(groups[rows]))
+    copied = thinned(rows, _MOST_VARIED_PASSES // passes)[: len(rows) * (count > 1)]
+    copies, _ = _placed(pipeline, empty, map(varied, pictures(copied), copied), groups[copied])
+    bank, scores, suspects = filled(empty, upright, more, copies)
+    scores, of_copies = np.split(scores, [len(rows)])
+    odd = GoodScores(scores.tolist(), [], count).threshold(USUAL_FALSE_ALARMS).odd
+    learned = np.delete(rows, odd)
+    good_scores = GoodScores(scores.tolist(), of_copies[np.isin(copied, learned)].tolist(), count)
+    inspected_rows = np.concatenate([rows, copied])
+    kept = np.flatnonzero(np.isin(inspected_rows, learned))
+    known = none_known(suspects.take(kept), groups[inspected_rows[kept]])
+    if odd:
         # A bank accepts all that its images show, so those that look defective stay out of it.
         upright = list(itertools.compress(upright, np.isin(rows, learned)))
         more = list(itertools.compress(more, np.isin(again, learned)))
-        summaries = np.delete(summaries, threshold.odd, axis=0)
-        bank, _ = filled(empty, upright, more)
+        summaries = np.delete(summaries, odd, axis=0)
+        bank = filled(empty, upright, more, []).bank
     least = np.array([_least_likeness(summaries, groups[learned])], np.float32)
     novelty = NoveltyScorer(Anchors.of_images(summaries).vectors, least)
     area = np.array(
         [_STRANGE_SHARE * min(picture.counts.mean() for picture in upright) + 1e-6], "f"
     )
-    finder = DefectAnswers(
-        bank, np.array([threshold.value], "f"), novelty, area, pipeline.framing.window
-    )
+    threshold = np.array([good_scores.threshold(USUAL_FALSE_ALARMS).value], "f")
+    finder = DefectAnswers(bank, threshold, novelty, area, pipeline.framing.window, known)
     support = SupportSet.of_classes(
         good.digests[learned], np.full(len(learned), GOOD), summaries.__getitem__
     )
-    model = Model(pipeline, FittedState(PATCHES, Defects(finder), support))
-    return FittedBank(model, threshold, rows, scores / threshold.value, turns)
+    model = Model(pipeline, FittedState(PATCHES, Defects(finder, good_scores=good_scores), support))
+    return FittedBank(model, rows, good_scores, turns)
 
 
 def inspected(model: Model, dataset: Dataset) -> Answer:

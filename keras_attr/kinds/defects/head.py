@@ -5,7 +5,7 @@ As in `embedding`, a call runs in NumPy or in a graph.
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -17,13 +17,14 @@ from keras_attr.evaluation.policy import Policy
 from keras_attr.heads.embedding import Dense, Views, sigmoid
 from keras_attr.heads.novelty import Anchors, NoveltyScorer
 from keras_attr.heads.structure import stored_as
+from keras_attr.kinds.defects.known import KnownDefects, Suspects, worst_of
+from keras_attr.kinds.defects.threshold import USUAL_FALSE_ALARMS, GoodScores
 from keras_attr.preprocessing.framing import WHOLE, Window, resampling
 from keras_attr.rows import place_of_least
 
 GOOD, DEFECT = "good", "defect"
 _PATCHES_AT_ONCE = 1024
 _BLUR = 0.7  # In patches.
-_WORST_PATCHES = 3
 _STEEPNESS = 12.0  # Of the two labels' probabilities, which only order them.
 
 
@@ -52,16 +53,25 @@ class PatchBank:
         points = flat @ self.space.kernel + self.space.bias
         return ops.reshape(points, (-1, side * side, ops.shape(points)[1])), counts
 
-    def distances(self, points: Tensor, ops: Ops = np) -> Tensor:
-        """`[N, P, D]` to `[N, P]`: to the nearest good patch, in units of its tolerance."""
+    def nearest(self, points: Tensor, ops: Ops = np) -> Tensor:
+        """The nearest good patch to each of `[N, P, D]`."""
         lengths, found = ops.sum(self.patches * self.patches, axis=1), []
         for start in range(0, points.shape[1], _PATCHES_AT_ONCE):
             some = points[:, start : start + _PATCHES_AT_ONCE]
             nearest = place_of_least((-2 * some) @ ops.transpose(self.patches) + lengths, ops)
-            found.append(self.relative(some, ops.take(self.patches, nearest, axis=0), ops))
+            found.append(ops.take(self.patches, nearest, axis=0))
         return ops.concatenate(found, axis=1)
 
-    def relative(self, points: Tensor, nearest: Tensor, ops: Ops = np) -> Tensor:
+    def inspected(
+        self, points: Tensor, nearest: Tensor, counts: Tensor, ops: Ops = np
+    ) -> tuple[Tensor, Suspects]:
+        """Each image's heat map, and its worst patches."""
+        heat = heat_of(self.distances(points, nearest, ops), counts, ops)
+        on_part = ops.reshape(ops.where(counts, heat, 0.0), (-1, points.shape[1]))
+        return heat, Suspects.of(points, nearest, on_part, ops)
+
+    def distances(self, points: Tensor, nearest: Tensor, ops: Ops = np) -> Tensor:
+        """In units of the nearest patch's tolerance."""
         usual = ops.maximum(nearest @ self.tolerance.kernel + self.tolerance.bias, 0.0) + 0.5
         return ops.sum(ops.square(points - nearest), axis=-1) / usual[..., 0]
 
@@ -80,20 +90,28 @@ class DefectAnswers:
     novelty: NoveltyScorer
     least_area: Tensor
     window: Window = WHOLE
+    known: KnownDefects | None = None  # Format 3 has none.
 
     def __call__(self, views: Views, ops: Ops = np) -> Answer:
         points, counts = self.bank.placed(views["patches"], ops)
-        heat = heat_of(self.bank.distances(points, ops), counts, ops) / self.threshold
+        heat, suspects = self.bank.inspected(points, self.bank.nearest(points, ops), counts, ops)
+        score, weights = score_of(heat, ops), np.ones(1, np.float32)
+        if self.known:
+            raised, weights = self.known(suspects, ops)
+            heat = heat * ops.maximum(raised / (score + 1e-9), 1.0)[:, None, None]
+            score = ops.maximum(score, raised)
+        heat, score = heat / self.threshold, score / self.threshold
         answer = self.novelty(views["summary"], ops)
         strangeness = self.novelty.least / ops.maximum(1 - answer["unknown_score"], 0.05)
         area = ops.mean(ops.where(counts, 1.0, 0.0), axis=(1, 2))
         absence = ops.maximum(strangeness, self.least_area / ops.maximum(area, self.least_area / 4))
-        score = ops.maximum(score_of(heat, ops), ops.where(absence > 1, absence, 0.0))
-        scores = ops.stack([1 - score, score - 1], axis=1)
+        score = ops.maximum(score, ops.where(absence > 1, absence, 0.0))
+        excess = (score - 1)[:, None]
+        chance = sigmoid(_STEEPNESS * excess, ops)
         heat_map = self._over_whole_image(heat, ops)
         return answer | {
-            "scores": scores,
-            "probabilities": sigmoid(_STEEPNESS * scores, ops),
+            "scores": ops.concatenate([-excess, excess + weights - 1], axis=1),
+            "probabilities": ops.concatenate([1 - chance, chance * weights], axis=1),
             "review": answer["unknown"],
             "defect": score > 1,
             "defect_score": score,
@@ -119,17 +137,23 @@ class DefectAnswers:
 
 @dataclasses.dataclass(frozen=True)
 class Defects:
-    """The head of a model of defects. Its anchors are good images' summaries."""
+    """The head of a model of defects. Its anchors are good images' summaries.
+
+    `kinds` are the names of known defects. Format 3 has no `good_scores`.
+    """
 
     finder: DefectAnswers
     taught: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    kinds: Sequence[str] = ()
+    good_scores: GoodScores | None = None
+    false_alarms: float = USUAL_FALSE_ALARMS
     policy: Policy = dataclasses.field(default_factory=Policy)
     text_fusion: None = None
     kind: ClassVar[str] = "defects"
 
     @property
     def names(self) -> list[str]:
-        return [GOOD, DEFECT]
+        return [GOOD, DEFECT, *self.kinds]
 
     @property
     def anchors(self) -> Anchors:
@@ -143,7 +167,17 @@ class Defects:
         return self.finder
 
     def metadata(self) -> HeadMetadata:
-        return HeadMetadata.of_head(self)
+        scores = self.good_scores and self.good_scores._asdict()
+        return HeadMetadata.of_head(
+            self, settings={"good_scores": scores, "false_alarms": self.false_alarms}
+        )
+
+    @classmethod
+    def of(cls, metadata: HeadMetadata, finder: DefectAnswers) -> "Defects":
+        stored = metadata.settings.get("good_scores")
+        percent = metadata.settings.get("false_alarms", USUAL_FALSE_ALARMS)
+        scores = GoodScores(**stored) if stored else None
+        return cls(finder, metadata.taught, metadata.classes[2:], scores, percent)
 
     def explain(self, outputs: Outputs) -> tuple[Explanation, None]:
         winner = DEFECT if outputs["defect"] else GOOD
@@ -169,8 +203,7 @@ def heat_of(distances: Tensor, counts: Tensor, ops: Ops = np) -> Tensor:
 
 
 def score_of(heat: Tensor, ops: Ops = np) -> Tensor:
-    flat = ops.reshape(heat, (-1, heat.shape[1] * heat.shape[2]))
-    return ops.mean(ops.sort(flat, axis=1)[:, -_WORST_PATCHES:], axis=1)
+    return worst_of(ops.reshape(heat, (-1, heat.shape[1] * heat.shape[2])), ops)
 
 
 def _offsets(side: int) -> np.ndarray:

@@ -21,8 +21,9 @@ from keras_attr.errors import UsageError
 from keras_attr.heads.embedding import PATCHES, Views
 from keras_attr.kinds.classes.report import score_classes
 from keras_attr.kinds.defects.fit import DefectFit, inspected
-from keras_attr.kinds.defects.head import GOOD, DefectAnswers, Defects
+from keras_attr.kinds.defects.head import DEFECT, GOOD, DefectAnswers, Defects
 from keras_attr.kinds.defects.lesson import teach_defects
+from keras_attr.kinds.defects.names import label_for
 from keras_attr.kinds.defects.report import (
     add_odd_images,
     add_scores,
@@ -31,7 +32,6 @@ from keras_attr.kinds.defects.report import (
 )
 from keras_attr.kinds.defects.survey import views_of
 from keras_attr.kinds.defects.threshold import USUAL_FALSE_ALARMS, ExpectedAlarms
-from keras_attr.names import name_key
 from keras_attr.preprocessing.framing import WHOLE
 from keras_attr.reporting.findings import Findings
 
@@ -41,12 +41,15 @@ class Settings:
     false_alarms: float = option(
         USUAL_FALSE_ALARMS, 0.001, 50, "PERCENT", "for defects: of good images; default: 5"
     )
+    find: float = option(0.0, 0, 100, "PERCENT", "for defects: find this share of the known ones")
 
 
 class DefectKind(Kind):
     id = "defects"
     task = "defects"
     climbs = False
+    joins_alike = False
+    teaches_options = True
     title = "Defects"
     purpose = "finds any kind of defect from the good images alone"
     labels = "good_or_defect"
@@ -70,10 +73,10 @@ class DefectKind(Kind):
     def make_fit(self, training: Training) -> DefectFit:
         recipe = training.recipe
         assert recipe.pipeline
-        return DefectFit(training.dataset, recipe.pipeline, recipe.settings.false_alarms)
+        return DefectFit(training.dataset, recipe.pipeline, **vars(recipe.settings))
 
     def fitted_state(self, training: Training, fit: DefectFit, rows: np.ndarray) -> FittedState:
-        return fit.bank.model.state
+        return fit.model.state
 
     def report(self, result: FitResult, findings: Findings) -> None:
         bank, good = result.fit.bank, result.fit.good
@@ -83,20 +86,22 @@ class DefectKind(Kind):
                 f"{len(bank.rows):,} of the {len(good):,} good images were enough."
             )
         findings.legend = "A red line goes around each place that scores over the threshold."
-        add_odd_images(findings, good.take(bank.rows), bank)
+        add_odd_images(findings, good.take(bank.rows), result.fit)
         findings.details["seeing"] = {
             "turned_references": bank.turns,
             "foreground_mask": bool(np.any(bank.model.state.head.finder.bank.foreground.kernel)),
             "window": None if framing.window == WHOLE else list(framing.window),
             "tiles": framing.tiles**2,
         }
-        tested = result.reported.predictions if result.reported else None
-        add_scores(findings, bank, tested)
+        tested = (
+            result.reported.predictions if result.reported and len(result.dataset.test) else None
+        )
+        add_scores(findings, result.fit, tested)
         if tested:
             add_test_images(findings, result.dataset.take(result.dataset.test), tested)
 
     def head_from(self, metadata: HeadMetadata, answers: DefectAnswers) -> Defects:
-        return Defects(answers, metadata.taught)
+        return Defects.of(metadata, answers)
 
     def views(self, model: Model, dataset: Dataset) -> Views:
         pictures = [model.pipeline.pixels(dataset.read(row)) for row in range(len(dataset))]
@@ -106,27 +111,39 @@ class DefectKind(Kind):
         return inspected(model, dataset)
 
     def describe(self, prediction: Prediction) -> list[str]:
-        score = prediction.defect_score
-        return [
-            f"{prediction.labels[0]}: its score is {score:.2f}, and anything over 1 is a defect"
-        ]
+        kind = f", likely {prediction.defect_kind}" if prediction.defect_kind else ""
+        score = f"its score is {prediction.defect_score:.2f}, and anything over 1 is a defect"
+        return [f"{prediction.labels[0]}{kind}: {score}"]
 
     def score(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]
     ) -> Scored:
-        results, right = score_classes(metadata, labels, predictions)
+        two_classes = dataclasses.replace(metadata, classes=[GOOD, DEFECT])
+        results, right = score_classes(two_classes, labels, predictions)
         scores = np.array([prediction.defect_score for prediction in predictions])
         return Scored(results | {"metrics": defect_metrics(labels.values == 1, scores)}, right)
 
     def check_lesson(self, lesson: Lesson, head: Defects) -> None:
-        is_only_examples = lesson.append and not (
-            lesson.remove or lesson.described or lesson.attributes
-        )
-        if not is_only_examples or list(map(name_key, lesson.examples)) != [GOOD]:
+        if (
+            lesson.remove
+            or lesson.described
+            or lesson.attributes
+            or lesson.absent
+            or not lesson.append
+        ):
             raise UsageError(
-                f"A model of defects can only be given more images of {GOOD!r}, so nothing was "
-                "taught. Leave the defective images out: they are for `evaluate`."
+                "A model of defects can only be given more images, good or defective, or another "
+                "threshold. So nothing was taught."
             )
+        if len(lesson.options) > 1:
+            raise UsageError("Give --false-alarms or --find, and not both.")
+
+    def resolve(self, lesson: Lesson, head: Defects) -> Lesson:
+        """A name such as "OK" must never become a kind of defect."""
+        examples: dict[str, list[str]] = {}
+        for name, digests in lesson.examples.items():
+            examples.setdefault(label_for(name), []).extend(digests)
+        return super().resolve(dataclasses.replace(lesson, examples=examples), head)
 
     def teach(self, state: FittedState, lesson: Lesson, embed: Embed, cache_dir: Path) -> Taught:
         return teach_defects(state, lesson, embed)

@@ -7,9 +7,11 @@ from PIL import Image
 
 from keras_attr.core.dataset import Dataset
 from keras_attr.errors import first_few
-from keras_attr.kinds.defects.fit import DefectPredictions, FittedBank, inspected
+from keras_attr.kinds.defects.fit import DefectFit, DefectPredictions, inspected
+from keras_attr.kinds.defects.learning import held_out_scores
+from keras_attr.kinds.defects.points import found_in_words, points_of
 from keras_attr.names import counted
-from keras_attr.preprocessing.files import decode, open_picture
+from keras_attr.preprocessing.files import decode
 from keras_attr.preprocessing.thumbnails import shrunk
 from keras_attr.reporting import pictures
 from keras_attr.reporting.findings import Findings, Shown, rate
@@ -43,43 +45,52 @@ def pixel_auroc(test: Dataset, heat_maps: np.ndarray) -> float | None:
         [row for row in range(len(test)) if row in test.masks or not test.labels.values[row]]
     )
     for row in thinned(rows, _MOST_MASKED_IMAGES):
-        path = test.masks.get(row)
-        mask = open_picture(path).convert("L") if path else Image.new("L", size)
-        shrunk = np.asarray(mask.resize(size, Image.Resampling.NEAREST))
-        truths.append(shrunk > shrunk.max() // 2)
+        mask = test.masks.get(row)
+        truths.append(np.asarray(mask.picture(size)) > 0 if mask else np.zeros(size, bool))
         heat_map = Image.fromarray(heat_maps[row]).resize(size, Image.Resampling.BILINEAR)
         scores.append(np.asarray(heat_map))
     return auroc(np.ravel(truths), np.ravel(scores)) if np.any(truths) else None
 
 
-def add_scores(findings: Findings, bank: FittedBank, tested: DefectPredictions | None) -> None:
+def add_scores(findings: Findings, fit: DefectFit, tested: DefectPredictions | None) -> None:
     scores = tested.answers["defect_score"] if tested else np.zeros(0)
     is_defect = tested.is_defect if tested else np.zeros(0, bool)
-    good_scores, bad_scores = tested.good_scores if tested else bank.scores, scores[is_defect]
-    if tested:
+    good_scores, bad_scores = tested.good_scores if tested else fit.good_scores, scores[is_defect]
+    which = "in your test split"
+    if not len(bad_scores):
+        bad_scores, which = (
+            held_out_scores(fit.head.finder),
+            "that it knows, each without having learned it",
+        )
+    if tested or len(bad_scores):
         everything = np.concatenate([good_scores, bad_scores])
         findings.metrics |= defect_metrics(
             np.arange(len(everything)) >= len(good_scores), everything
         )
 
-    sentences = [bank.threshold.sentence()]
+    sentences = [fit.threshold.sentence()]
     alarms = rate(np.sum(scores[~is_defect] > 1), np.sum(~is_defect))
     found = rate(np.sum(bad_scores > 1), len(bad_scores))
     if alarms:
         tried = counted(np.sum(~is_defect), "good test image")
         sentences.append(f"It flagged {alarms['count']} of your {tried}.")
     if found:
-        sentences.append(
-            f"It found {found['count']} of your {counted(len(bad_scores), 'defect')}: "
-            f"{found['value']:.0f}% (likely {found['low']:.0f} to {found['high']:.0f})."
-        )
+        sentences.append(found_in_words(bad_scores, which))
     else:
         sentences.append("How many defects it finds is not known, since there are none to test on.")
     findings.headline = " ".join(sentences)
-    threshold = dataclasses.asdict(bank.threshold)
+    threshold = dataclasses.asdict(fit.threshold)
     del threshold["odd"]
     findings.details |= {"threshold": threshold, "false_alarms": alarms, "found": found}
     findings.details["score_counts"] = _counts(good_scores, bad_scores)
+    if found:
+        points = points_of(fit.head, scores[~is_defect], bad_scores)
+        findings.details["operating_points"] = [point._asdict() for point in points]
+    if np.any(bad_scores <= 1):
+        findings.notes.append(
+            "To miss fewer defects, give it examples of them with `keras-attr teach --examples`, "
+            "or accept more false alarms with `keras-attr teach --false-alarms`."
+        )
 
 
 def add_test_images(findings: Findings, test: Dataset, tested: DefectPredictions) -> None:
@@ -95,14 +106,15 @@ def add_test_images(findings: Findings, test: Dataset, tested: DefectPredictions
         ("Defects that were found", worst[defective & flagged]),
     ):
         if len(rows):
-            findings.galleries[caption] = _shown(test, rows, scores, heat_maps)
+            cut = f", {_MOST_SHOWN} of {len(rows):,}" if len(rows) > _MOST_SHOWN else ""
+            findings.galleries[caption + cut] = _shown(test, rows, scores, heat_maps)
     findings.details["missed"] = test.file_names[missed].tolist()
     findings.details["flagged_good"] = test.file_names[false_alarms].tolist()
 
 
-def add_odd_images(findings: Findings, good: Dataset, bank: FittedBank) -> None:
-    """`good` are the images that the `bank` scored."""
-    odd = good.take(np.array(bank.threshold.odd, int))
+def add_odd_images(findings: Findings, good: Dataset, fit: DefectFit) -> None:
+    """`good` are the images that the bank scored."""
+    odd = good.take(np.array(fit.threshold.odd, int))
     findings.details["odd_images"] = sorted(odd.file_names)
     if not len(odd):
         return
@@ -110,10 +122,11 @@ def add_odd_images(findings: Findings, good: Dataset, bank: FittedBank) -> None:
         f"These good images look defective, and were not learned from: "
         f"{first_few(sorted(odd.file_names))}. If they are good, add them with `teach`."
     )
-    answers = inspected(bank.model, odd)
+    answers = inspected(fit.model, odd)
     scores = answers["defect_score"]
     gallery = _shown(odd, np.argsort(-scores, kind="stable"), scores, answers["heat_map"])
-    findings.galleries["Good training images that look defective"] = gallery
+    cut = f", {_MOST_SHOWN} of {len(odd):,}" if len(odd) > _MOST_SHOWN else ""
+    findings.galleries["Good training images that look defective" + cut] = gallery
 
 
 def _shown(

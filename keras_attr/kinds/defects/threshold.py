@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,8 @@ USUAL_FALSE_ALARMS = 5.0
 # The logarithms of good scores deviate by about this much, and that counts as this many images.
 _USUAL_SPREAD, _ITS_WORTH = 0.2, 2
 _ODD_FROM = 3.5  # In deviations, as the median of the absolute ones estimates them.
+# A fixed camera may vary far less than the copies do, and must still show small flaws.
+_MOST_MARGIN = 1.3
 _ENOUGH_ALARMS = 3  # With this many expected among the good images, their own tail is the guide.
 
 
@@ -34,23 +38,26 @@ class Threshold:
     odd: list[int]
 
     @classmethod
-    def fit(cls, scores: np.ndarray, groups: int, false_alarms: float) -> "Threshold":
+    def fit(
+        cls, scores: np.ndarray, groups: int, false_alarms: float, varied: Sequence[float] = ()
+    ) -> "Threshold":
         """Twenty scores show no 95th percentile, and their highest is at the mercy of one odd
         image. So it is read from a bell curve through the logarithms of all but the odd ones.
-        """
-        import scipy.special  # Slow to import.
 
+        Images of one sitting differ less than later ones will. So the curve also goes through the
+        scores of `varied` copies, which count less as the images' own tail takes over.
+        """
         logs, share = np.log(scores.astype(float) + 1e-6), false_alarms / 100
         deviation = 1.4826 * np.median(abs(logs - np.median(logs)))
         is_odd = logs - np.median(logs) > _ODD_FROM * max(deviation, _USUAL_SPREAD / 2)
         usual = logs[~is_odd]
         count = max(len(usual) * groups / len(logs), 1)
-        freedom = count - 1 + _ITS_WORTH
-        spread = np.sqrt((count * usual.var() + _ITS_WORTH * _USUAL_SPREAD**2) / freedom)
-        reach = scipy.special.stdtrit(freedom, 1 - share) * np.sqrt(1 + 1 / count)
+        alone = _tail(usual, count, share)
+        with_copies = _tail(np.append(usual, np.log(np.add(varied, 1e-6))), count, share)
+        by_curve = np.clip(with_copies, alone, alone + math.log(_MOST_MARGIN))
         counted_tail = np.quantile(logs, min((1 - share) * (1 + 1 / groups), 1))
         by_count = float(np.clip(groups * share / _ENOUGH_ALARMS * 2 - 1, 0, 1))
-        value = by_count * counted_tail + (1 - by_count) * (usual.mean() + reach * spread)
+        value = by_count * counted_tail + (1 - by_count) * by_curve
         low, high = _likely_rates(share, groups)
         return cls(
             math.exp(value), false_alarms, low, high, groups, np.flatnonzero(is_odd).tolist()
@@ -77,9 +84,30 @@ class Threshold:
         return f"{sentence} {more:,} more would make that at most about {high:.0f}%."
 
 
+class GoodScores(NamedTuple):
+    """The held-out scores of good images and of `varied` copies, which give any threshold."""
+
+    scores: list[float]
+    varied: list[float]
+    groups: int
+
+    def threshold(self, false_alarms: float) -> Threshold:
+        return Threshold.fit(np.array(self.scores), self.groups, false_alarms, self.varied)
+
+
 def check_false_alarms(percent: float) -> None:
     if not 0 < percent <= 50:
         raise UsageError(f"False alarms are a percentage above 0, up to 50. Received: {percent}")
+
+
+def _tail(logs: np.ndarray, count: float, share: float) -> float:
+    """Above this lies that share of new values, if these are worth `count` independent ones."""
+    import scipy.special  # Slow to import.
+
+    freedom = count - 1 + _ITS_WORTH
+    spread = np.sqrt((count * logs.var() + _ITS_WORTH * _USUAL_SPREAD**2) / freedom)
+    reach = scipy.special.stdtrit(freedom, 1 - share) * np.sqrt(1 + 1 / count)
+    return float(logs.mean() + reach * spread)
 
 
 def _likely_rates(share: float, images: int) -> tuple[float, float]:

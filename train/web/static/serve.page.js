@@ -48,6 +48,7 @@ const actions = {
     if (image.corrections === corrections) Object.assign(image, answer);
     redraw();
   },
+  arrange: ({ batch, ...choices }) => Object.assign(batch, choices),
   more: (batch) => (batch.shown += CARDS_A_PAGE),
   clear(batch) {
     actions.stop(batch);

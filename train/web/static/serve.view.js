@@ -21,6 +21,7 @@ const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWit
 const isOutdated = (image, model) => Boolean(image.model) && image.model.stamp !== model.stamp;
 
 const sections = new Map(); // By batch.
+const cardOf = new WeakMap(); // By image.
 const lastDrawn = new WeakMap(); // By element.
 
 export function outcomeOf({ status, prediction }) {
@@ -113,18 +114,22 @@ function add(batch, act) {
   for (const action of ["stop", "again", "save", "clear", "more"]) {
     section.querySelector(`.${action}`).addEventListener("click", () => act(action, batch));
   }
+  section.querySelector(".arrange").addEventListener("change", () => {
+    const [onlyDefects, worstFirst] = [...section.querySelectorAll(".arrange input")].map((box) => box.checked);
+    act("arrange", { batch, onlyDefects, worstFirst });
+  });
   sections.set(batch, section);
   byId("batches").prepend(section);
 }
 
 function remove(batch, section) {
   if (section.contains(document.activeElement)) byId("choose-files").focus({ preventScroll: true });
-  for (const { src } of section.querySelectorAll("img")) URL.revokeObjectURL(src);
+  for (const image of batch.images) URL.revokeObjectURL(cardOf.get(image)?.querySelector("img")?.src);
   section.remove();
   sections.delete(batch);
 }
 
-function drawBatch(section, { images, others, shown }, model, act) {
+function drawBatch(section, { images, others, shown, onlyDefects, worstFirst }, model, act) {
   const part = (selector) => section.querySelector(selector);
   const focused = section.contains(document.activeElement) && document.activeElement;
   const counts = {};
@@ -135,6 +140,15 @@ function drawBatch(section, { images, others, shown }, model, act) {
   const tally = Object.entries(OUTCOMES)
     .filter(([outcome]) => counts[outcome])
     .map(([outcome, words]) => `${number(counts[outcome])} ${words}`);
+  const inspected = images.filter((image) => typeof image.prediction?.defect === "boolean");
+  part(".arrange").hidden = !inspected.length;
+  if (inspected.length && counts.answered) {
+    const good = inspected.filter((one) => outcomeOf(one) === "answered" && !one.prediction.defect).length;
+    tally[0] = `${number(counts.answered - good)} defective, ${number(good)} good`;
+  }
+  const listed = onlyDefects ? inspected.filter((image) => image.prediction.defect) : [...images];
+  const scoreOf = (image) => image.prediction?.defect_score ?? 0;
+  if (worstFirst) listed.sort((one, other) => scoreOf(other) - scoreOf(one));
   if (others) tally.push(`${counted(others, "other file")} left out`);
   say(part(".counts"), tally.join(" · ") || "Waiting for answers…");
   part(".counts").ariaBusy = Boolean(counts.waiting);
@@ -143,12 +157,20 @@ function drawBatch(section, { images, others, shown }, model, act) {
   const toRedo = counts.waiting ? 0 : images.filter((image) => isToRedo(image, model)).length;
   part(".stop").hidden = !counts.waiting;
   say(part(".again"), toRedo ? `Ask version ${model.version} about ${counted(toRedo, "image")}` : "");
-  say(part(".more"), images.length > shown ? `Show more (${number(images.length - shown)} left)` : "");
-  if (focused?.hidden) part("h2").focus({ preventScroll: true });
+  say(part(".more"), listed.length > shown ? `Show more (${number(listed.length - shown)} left)` : "");
 
   const cards = part(".cards");
-  for (const [at, image] of images.slice(0, shown).entries()) {
-    drawCard(cards.children[at] ?? cards.appendChild(newCard(image, act)), image, model);
+  const [before, page] = [cards.children.length, listed.slice(0, shown)];
+  for (const [at, image] of page.entries()) {
+    if (!cardOf.has(image)) cardOf.set(image, newCard(image, act));
+    const card = cardOf.get(image);
+    if (cards.children[at] !== card) cards.insertBefore(card, cards.children[at] ?? null);
+    drawCard(card, image, model);
+  }
+  while (cards.children.length > page.length) cards.lastElementChild.remove();
+  if (focused?.hidden) {
+    const firstNew = focused === part(".more") && cards.children[before];
+    (firstNew || part("h2")).focus({ preventScroll: true });
   }
 }
 
@@ -277,7 +299,10 @@ function wordsFor(outcome, { prediction, model }, wording) {
   }
   if (hasDefects) {
     const score = prediction.defect_score.toFixed(2);
-    return [answer, `Its defect score is ${score}. A score over 1 is a defect.`];
+    // The kinds that were taught share the probability of a defect.
+    const isNamed = defect && labels[1] !== "good" && probabilities[1] > probabilities[0] / 2;
+    const title = isNamed ? `${answer}: ${labels[1]}` : answer;
+    return [title, `Its score is ${score}, and the threshold is 1. Higher scores are worse.`];
   }
   return [answer, answers || present ? "" : `${percent(probabilities[0])} sure`, "Probabilities"];
 }
