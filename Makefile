@@ -50,6 +50,12 @@ scores: textures
 	$(BIN)/python -m benchmarks.drift
 	$(BIN)/python -m benchmarks.defects
 	$(BIN)/python -m benchmarks.defects --plain
+	$(BIN)/python -m benchmarks.defects --teach
+	$(BIN)/python -m benchmarks.regions
+	$(BIN)/python -m benchmarks.regions --case baselines
+	$(BIN)/python -m benchmarks.regions --case all --draws 1
+	$(BIN)/python -m benchmarks.regions masks/weeds masks/cracks masks/white_cells masks/nuclei --case strokes
+	$(BIN)/python -m benchmarks.shrinking
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.tool_files
 	$(BIN)/python -m benchmarks.few_classes

@@ -20,7 +20,7 @@ from benchmarks.internals import defects_and_kinds
 from keras_attr import DefectDetector, FeatureExtractor
 from train import api
 
-_SETS = ("screw", "magnetic_tile", "circuit_board", "bottle", "transistor", "cookie")
+SETS = ("screw", "magnetic_tile", "circuit_board", "bottle", "transistor", "cookie")
 _FROM_ONE = ("bottle", "screw", "transistor")
 
 
@@ -28,6 +28,10 @@ def images_of(name: str, split: str) -> list[Path]:
     """In the order of their digests, as a run has them."""
     paths = list((sets.data_folder() / "defects" / name / split).glob("*/*"))
     return [paths[row] for row in np.argsort(sets.digests(paths))]
+
+
+def ten_of(name: str, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(len(images_of(name, "train")))[:10])
 
 
 def whole_run(name: str) -> harness.Scores:
@@ -87,7 +91,7 @@ def _patch_distances(name: str) -> np.ndarray:
 
 
 def main() -> None:
-    parser = harness.parser(__doc__, _SETS, draws=3)
+    parser = harness.parser(__doc__, SETS, draws=3)
     parser.add_argument("--plain", action="store_true", help="measure the baseline instead")
     parser.add_argument("--teach", action="store_true", help="measure a lesson instead")
     flags = parser.parse_args()
@@ -100,8 +104,7 @@ def main() -> None:
             return {"auroc": 100 * roc_auc_score(is_defect, scores)}
 
         by_name = np.argsort(list(map(str, images_of(name, "train"))))
-        ten = np.sort(np.random.default_rng(seed).permutation(len(by_name))[:10])
-        scores = harness.prefixed("from ten", auroc(ten))
+        scores = harness.prefixed("from ten", auroc(ten_of(name, seed)))
         if seed == 0:
             from_all = auroc(by_name) if flags.plain else whole_run(name)
             scores |= harness.prefixed("from all", from_all)

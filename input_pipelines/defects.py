@@ -115,7 +115,7 @@ def _read(path: Path) -> Mask:
 
 def _marked(regions: Regions, things: np.ndarray) -> Mask:
     if isinstance(regions, Mask):
-        return Mask.of(np.isin(regions.picture(), things))
+        return Mask.of(np.isin(np.asarray(regions.picture()), things))
     marked = np.zeros((_BOX_SIDE, _BOX_SIDE), bool)
     for left, top, right, bottom in (regions.edges * (_BOX_SIDE - 1)).astype(int):
         marked[top : bottom + 1, left : right + 1] = True

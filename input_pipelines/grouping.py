@@ -17,6 +17,7 @@ from keras_attr.core.groups import (
     can_change_score,
     joined_groups,
     split_fixed_views,
+    with_like_regions,
 )
 from keras_attr.core.labels import UNKNOWN, Labels
 from keras_attr.errors import first_few
@@ -107,6 +108,7 @@ def with_copies_joined(
 ) -> ImageSet:
     """Groups near-copies. In the user's split, a training copy of a held-out image is dropped."""
     labels = images.labels if use_labels else np.zeros(len(images), int)
+    copies = with_like_regions(copies, images.regions)
     pairs, keys = split_fixed_views(images.digests, copies, labels)
     group_of = dict(zip(images.digests, images.groups, strict=True))
     images = splits.with_groups_joined(images, [(group_of[a], group_of[b]) for a, b in pairs])

@@ -13,14 +13,18 @@ from sklearn.metrics import jaccard_score
 
 from keras_attr import ObjectDetector, Segmenter, UsageError
 from keras_attr.answers import Candidates
+from keras_attr.core.dataset import Dataset
+from keras_attr.core.labels import Labels
 from keras_attr.kinds.boxes import targets
 from keras_attr.kinds.boxes.fit import odds_for
 from keras_attr.kinds.boxes.head import centres_of
 from keras_attr.kinds.boxes.scores import BoxPredictions, Matched
 from keras_attr.kinds.masks.scores import Compared, MaskPredictions
+from keras_attr.preprocessing.sources import listed
 from keras_attr.preprocessing.tiling import Tiling
 from keras_attr.regions import IGNORED, UNLABELLED, Boxes, Mask
 from tests.spots import spotted
+from tests.support import pattern
 
 seeds = st.integers(0, 1000)
 
@@ -113,6 +117,13 @@ def test_joined_tiles_give_each_patch_of_the_canvas_once(rows, columns, side):
     tiles = tiling.cut(pixels, tiling.tile)
     joined = tiling.joined({"summary": tiles.mean((1, 2)), "maps": tiles[:, ::2, ::2]})
     np.testing.assert_array_equal(joined["maps"], pixels[:, ::2, ::2])
+
+
+def test_shots_of_one_scene_are_one_group_only_if_their_counts_agree():
+    scenes = [pattern(0), pattern(0).resize((90, 90)), pattern(0).resize((80, 80)), pattern(1)]
+    boxes = [Boxes.of([0] * count, [[0.1, 0.1, 0.2, 0.2]] * count) for count in (2, 2, 3, 2)]
+    groups = Dataset.of_files(listed(scenes), Labels.of_regions(boxes, ["car"])).grouped().groups
+    assert groups[0] == groups[1] and len(set(groups)) == 3
 
 
 @pytest.mark.parametrize(

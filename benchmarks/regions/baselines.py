@@ -67,7 +67,7 @@ def _by_patches(
 ) -> Iterator[list[np.ndarray]]:
     """Each test image's probabilities `[classes, height, width]`."""
     extractor, labels = FeatureExtractor(image_size=_SIZE), np.ravel(grids)
-    known, asked = (extractor.extract(each.paths, maps=True).maps for each in (train, test))
+    known, asked = (np.asarray(extractor.extract(s.paths, maps=True).maps) for s in (train, test))
     known, asked = (maps.reshape(-1, maps.shape[-1]).astype(np.float32) for maps in (known, asked))
     known, labels = known[labels != UNLABELLED], labels[labels != UNLABELLED]
     for weights in (None, "balanced"):

@@ -15,7 +15,7 @@ def average_precision(test: Annotated, found: Sequence[Sequence[tuple]]) -> floa
     """pycocotools' AP at IoU 0.5. A found box is `(label, x0, y0, x1, y1, score)`."""
 
     def rows(boxes: Sequence[Sequence[tuple]]) -> list[dict]:
-        listed = [(image, *box) for image, own in enumerate(boxes) for box in own]
+        listed: list[tuple] = [(image, *box) for image, own in enumerate(boxes) for box in own]
         return [
             {"id": number, "image_id": image, "category_id": test.names.index(label)}
             | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": 1, "iscrowd": 0, "score": sum(score)}

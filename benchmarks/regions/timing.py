@@ -29,7 +29,7 @@ def write(folder: Path, images: Annotated, has_masks: bool, times: int, scale: f
         picture, name = Image.open(images.paths[row]).convert("RGB"), f"{copy}-{row}"
         width, shift = picture.width, copy * picture.width // times
         size = [round(scale * side) for side in picture.size]
-        picture = Image.fromarray(np.roll(picture, shift, axis=1)).resize(size)
+        picture = Image.fromarray(np.roll(np.asarray(picture), shift, axis=1)).resize(size)
         picture.save(folder / f"images/{name}.jpg", quality=95)
         if has_masks:
             (folder / "masks").mkdir(exist_ok=True)

@@ -118,7 +118,7 @@ class Dataset:
         shots, sketches = zip(*examined, strict=True)
         groups, doubtful = np.array(names, object), None
         if joins_alike:
-            groups, doubtful = find_groups(shots, np.array(sketches), names)
+            groups, doubtful = find_groups(shots, np.array(sketches), names, self.labels.regions)
         keys = np.column_stack([file_of, self.labels.values])
         distinct = np.sort(np.unique(keys, axis=0, return_index=True)[1])
         return dataclasses.replace(self, groups=groups, doubtful_groups=doubtful).take(distinct)

@@ -1,6 +1,7 @@
 """Finds the images that show the same thing, and so must stay on one side of a split."""
 
 import collections
+import functools
 import itertools
 import posixpath
 import re
@@ -12,6 +13,7 @@ import numpy as np
 from keras_attr.core.copies import Copy, find_distinct_copies
 from keras_attr.heads.blending import Blender
 from keras_attr.heads.embedding import Views
+from keras_attr.regions import MOST_CLASSES, Mask
 from keras_attr.rows import unit_rows
 
 # Roboflow saves cat1.jpg, and each augmented copy of it, as cat1_jpg.rf.<hash>.jpg.
@@ -20,6 +22,7 @@ _SMALL_FAMILY = 3
 # Of squared distances: to the known image that is nearest, over that to the next other image.
 _COPY_RATIO, _LEAST_COPY_COSINE = 0.55, 0.8
 _UNTURNED_VIEWS = ("summary", "contents", "texture", "colour")  # A mirror changes these little.
+_MOST_CHANGE_OF_AREA = 0.1
 BURST_SECONDS = 2.0
 LOOK_ALIKE = "images that look alike"
 # More than any augmentation makes: these are different photographs, all uploaded as image.jpg.
@@ -97,6 +100,25 @@ def original_of(path: str) -> str | None:
     return match[1] if match else None
 
 
+def with_like_regions(copies: Sequence[Copy], regions: np.ndarray | None) -> Sequence[Copy]:
+    """Shots from a fixed camera look like copies, but a copy has the same counts or areas too."""
+    if regions is None:
+        return copies
+
+    @functools.cache
+    def amounts(row: int) -> np.ndarray:
+        found = regions[row].amounts(MOST_CLASSES)
+        return found / max(found.sum(), 1) if isinstance(regions[row], Mask) else found
+
+    def are_alike(copy: Copy) -> bool:
+        if regions[copy.row] is None or regions[copy.other] is None:
+            return True
+        tolerance = _MOST_CHANGE_OF_AREA * isinstance(regions[copy.row], Mask)
+        return np.allclose(amounts(copy.row), amounts(copy.other), rtol=tolerance)
+
+    return list(filter(are_alike, copies))
+
+
 def split_fixed_views(
     digests: np.ndarray, copies: Sequence[Copy], labels: np.ndarray
 ) -> tuple[list[tuple[str, str]], np.ndarray]:
@@ -126,12 +148,16 @@ def can_change_score(groups: np.ndarray, wider: np.ndarray, labels: np.ndarray) 
 
 
 def find_groups(
-    shots: Sequence[Shot], sketches: np.ndarray, given: Sequence[str]
+    shots: Sequence[Shot],
+    sketches: np.ndarray,
+    given: Sequence[str],
+    regions: np.ndarray | None = None,
 ) -> tuple[np.ndarray, DoubtfulGroups | None]:
     """Joins the `given` groups by bursts and near-copies, as a run on a folder does."""
     digests = np.array([shot.digest for shot in shots], object)
     labels = np.array([shot.label for shot in shots])
-    pairs, keys = split_fixed_views(digests, find_distinct_copies(digests, sketches), labels)
+    copies = with_like_regions(find_distinct_copies(digests, sketches), regions)
+    pairs, keys = split_fixed_views(digests, copies, labels)
     group_of = dict(zip(digests, given, strict=True))
     links = [(group_of[digest], name) for digest, name in zip(digests, given, strict=True)]
     pairs += zip(groups_of(shots, BURST_SECONDS), digests, strict=True)

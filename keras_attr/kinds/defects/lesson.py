@@ -34,7 +34,7 @@ def teach_defects(state: FittedState, lesson: Lesson, embed: Embed) -> Taught:
     if defective and not head.finder.known:
         raise UsageError("This model is from an earlier release. Run again to teach it defects.")
     learning.check_count(len(learning.held_out_scores(head.finder)) + len(defective))
-    summaries = []
+    summaries = list[np.ndarray]()
     if good:
         head, summaries = _with_good(head, good, embed)
         changes.append(f"added {counted(len(good), 'good image')}")

@@ -49,7 +49,7 @@ def at_point(head: Defects, false_alarms: float, find: float) -> Defects:
 
 def found_in_words(scores: np.ndarray, which: str) -> str:
     """`which` says more about the defects that have these scores."""
-    found = rate(np.sum(scores > 1), len(scores))
+    found = rate(int(np.sum(scores > 1)), len(scores))
     assert found
     return (
         f"It found {found['count']} of {counted(len(scores), 'defect')} {which}: "
