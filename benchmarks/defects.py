@@ -65,6 +65,7 @@ def taught_scores(name: str, seed: int) -> harness.Scores:
         shares = {"found before": before, "found after": after, "misnamed": named != ""}
         return {f"other kinds {key}": 100 * share[rest].mean() for key, share in shares.items()}
     scores = {"false alarms before": before[is_good], "false alarms after": after[is_good]}
+    scores["found before"] = before[~is_good]
     scores |= {"missed before": ~before[rest], "missed after": ~after[rest]}
     if len(set(kinds)) > 2:
         scores["found ones named"] = (named != "")[rest & after]

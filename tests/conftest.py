@@ -81,7 +81,7 @@ def sketches(tmp_path_factory):
 def zero_shot(zoo, tmp_path_factory):
     """A finished and exported zero-shot run. Tests must not change it."""
     return support.quick(
-        "gzsl", zoo, tmp_path_factory.mktemp("gzsl"), export=True, steps_per_epoch=30
+        "gzsl", zoo, tmp_path_factory.mktemp("gzsl"), export=True, steps_per_epoch=45
     )
 
 

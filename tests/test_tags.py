@@ -20,7 +20,9 @@ def tagged(zoo, tmp_path_factory):
 
 @pytest.mark.parametrize("fit", ["closed_form", pytest.param("gradient", marks=pytest.mark.slow)])
 def test_a_stranger_is_flagged_and_probabilities_are_as_often_true_as_they_say(fit, tagged, zoo):
-    result = tagged if fit == "closed_form" else quick("transfer", zoo, ".", True, epochs=20)
+    # With few validation images, the threshold for strangers is set very cautiously.
+    settings = {"epochs": 20, "target_split": (0, 0.55, 0.35, 0.1)}
+    result = tagged if fit == "closed_form" else quick("transfer", zoo, ".", True, **settings)
     model, photos = keras_attr.load(result.export), sorted(zoo.glob("images/*/*.png"))
     noise = np.random.default_rng(0).integers(0, 2, (16, 16, 3), np.uint8) * 255
     answers = model.predict(photos)

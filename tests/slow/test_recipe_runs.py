@@ -45,7 +45,8 @@ def test_a_tuned_backbone_is_in_every_export_and_is_not_tuned_twice(
     assert {name for name in before if not np.array_equal(before[name], after[name])} == {
         f"encoder.layer.1.attention.attention.{name}.weight" for name in ("query", "key", "value")
     }
-    assert_all_forms_agree(result, sorted(zoo.rglob("*.png"))[::30])
+    # Where the first backbone is 97% sure, only `model.keras` asks the second.
+    assert_all_forms_agree(result, sorted(zoo.rglob("*.png"))[::30], tolerance=0.03)
 
     monkeypatch.setattr(AdapterTraining, "train", None)
     again = closed("fsl", zoo, tmp_path / "again", adapter_epochs=1, **tiny)

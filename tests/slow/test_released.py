@@ -69,9 +69,12 @@ each_format = pytest.mark.parametrize("number", SURFACES)
 
 
 def assert_predicts_as(version, released_version, stored, tolerance=1e-4):
-    found = keras_attr.load(version).predict(stored["images"])
+    model = keras_attr.load(version)
+    found = model.predict(stored["images"])
     for new, old in zip(found, stored["predictions"][released_version], strict=True):
-        assert (new.labels[0], new.unknown) == (old["labels"][0], old["unknown"])
+        assert new.labels[0] == old["labels"][0]
+        if new.unknown != old["unknown"]:  # Training again moves a threshold a little.
+            assert new.unknown_score == pytest.approx(model.unknown_threshold, rel=5 * tolerance)
         np.testing.assert_allclose(new.probabilities, old["probabilities"], atol=tolerance)
         for field in old.keys() & {"review", "present", "answers", "defect"}:
             assert getattr(new, field) == old[field], field

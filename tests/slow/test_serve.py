@@ -132,7 +132,7 @@ def test_an_upload_is_answered_as_predict_does(server, zero_shot, fox):
     files = [("image", ("fox.png", fox.read_bytes())), ("image", ("junk.png", b"junk"))]
     good, bad = requests.post(f"{server}/predict", files=files).json()["predictions"]
     (expected,) = keras_attr.load(zero_shot.export).predict(fox)
-    assert good == {"image": "fox.png", **vars(expected)}
+    assert good == {"image": "fox.png", **expected.fields()}
     assert bad["labels"] == [] and "not a JPEG" in bad["error"]
     whole_body = requests.post(f"{server}/predict", fox.read_bytes()).json()
     assert whole_body["predictions"] == [good | {"image": None}]

@@ -49,17 +49,18 @@ def frozen(tiny, **more):
     return CLOSED | tiny | more
 
 
-def assert_all_forms_agree(result, images):
+def assert_all_forms_agree(result, images, tolerance=1e-3):
     """`model.keras`, the SavedModel, ONNX Runtime and the files for other programs."""
     pixels = np.stack([load_image(image, tiny_siglip.SIZE) for image in images])
     expected = keras.saving.load_model(result.out / "model.keras").answer(pixels)["probabilities"]
+    alone = onnx_outputs(export.export(result.export, format="onnx"), pixels)
+    np.testing.assert_allclose(alone["probabilities"], expected, atol=tolerance)
+    expected = alone["probabilities"]
     for engine in ("onnx", "tensorflow"):
         found = keras_attr.load(result.export, engine=engine).predict(images, 99)
         np.testing.assert_allclose([p.probabilities for p in found], -np.sort(-expected), atol=1e-3)
     device = Interpreter(str(export.export(result.export, format="litert"))).get_signature_runner()
     np.testing.assert_allclose(device(pixels=pixels[:1])["probabilities"], expected[:1], atol=1e-3)
-    alone = onnx_outputs(export.export(result.export, format="onnx"), pixels)
-    np.testing.assert_allclose(alone["probabilities"], expected, atol=1e-3)
 
 
 def test_names_are_read_as_people_write_them():

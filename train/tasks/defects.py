@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.defects import by_kind_of_defect, good_classes, masks_of
+from input_pipelines.defects import as_good_or_defect, by_kind_of_defect, good_classes, masks_of
 from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.errors import InputError
@@ -45,6 +45,8 @@ class Defects(Task[DefectSettings]):
             raise InputError(
                 f"{images.name} has no good image to learn from, outside its test split."
             )
+        if not images.labels[~is_test].any():  # Their kinds do not matter to a test.
+            images = as_good_or_defect(listed, good)
         images = images.with_splits(np.where(is_test, TEST, TRAIN))
         return Data(images, closed_form=True, good_names=tuple(good))
 

@@ -57,6 +57,7 @@ class KnownDefects:
         examples: `[defects, EXAMPLES_A_DEFECT, F]`, the patches that show each defect.
         kinds: `[defects, 1 + names]`, one-hot. The first column is for a defect without a name.
         scale: `[1]`, which brings the raised scores to the units of the plain ones.
+        least_likeness: `[1]`, to a kind's examples, below which a defect does not get its name.
     """
 
     good: Suspects
@@ -66,6 +67,7 @@ class KnownDefects:
     examples: Tensor
     kinds: Tensor
     scale: Tensor
+    least_likeness: Tensor
 
     def __call__(self, suspects: Suspects, ops: Ops = np) -> tuple[Tensor, Tensor]:
         """Each image's raised score, and a weight for each kind, of which the first is 1."""
@@ -75,8 +77,9 @@ class KnownDefects:
 
         first = self.kinds[0]  # The blank defect has no name.
         by_kind = ops.max((1 + to_defects[:, :EXAMPLES_A_DEFECT, :, None]) * self.kinds, axis=2)
-        by_kind = ops.maximum(by_kind, (1 + to_good[:, :EXAMPLES_A_DEFECT, None]) * first)
-        shares = softmax(_SHARPNESS * ops.mean(by_kind, axis=1), ops)
+        to_beat = ops.maximum(ops.mean(to_good[:, :EXAMPLES_A_DEFECT], axis=1), self.least_likeness)
+        by_kind = ops.maximum(ops.mean(by_kind, axis=1), (1 + to_beat[:, None]) * first)
+        shares = softmax(_SHARPNESS * by_kind, ops)
         return score, ops.maximum(_MOST_SHARE * shares, first)
 
 

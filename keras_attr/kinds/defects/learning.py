@@ -27,6 +27,7 @@ MOST_DEFECTS = 300
 _MOST_GOOD, _MOST_TAUGHT_GOOD = 64, 100
 # At the usual threshold, the raised scores alone flag this percentage of good images.
 _THEIR_FALSE_ALARMS = 1.0
+_UNNAMED_SHARE = 0.25  # Of a known kind's defects. Naming those would name other kinds too.
 
 
 class Example(NamedTuple):
@@ -58,7 +59,7 @@ def none_known(good: Suspects, groups: np.ndarray) -> KnownDefects:
     defects = Suspects(0 * good.features[:1], 0 * good.heat[:1])
     examples = np.zeros((1, EXAMPLES_A_DEFECT, good.features.shape[2]), np.float32)
     return KnownDefects(
-        good.take(rows), floats(groups[rows]), defects, blank, examples, floats([[1]]), blank
+        good.take(rows), floats(groups[rows]), defects, blank, examples, floats([[1]]), blank, blank
     )
 
 
@@ -83,6 +84,7 @@ def with_defects(head: Defects, examples: Sequence[Example]) -> Defects:
         examples=np.concatenate([known.examples, [example.patches for example in examples]]),
         kinds=np.eye(len(kinds), dtype=np.float32)[labels],
     )
+    known = dataclasses.replace(known, least_likeness=_least_likeness(known))
     return _calibrated(dataclasses.replace(head, kinds=kinds[1:]), known)
 
 
@@ -120,6 +122,14 @@ def _calibrated(head: Defects, known: KnownDefects) -> Defects:
         # One good image cannot show how alike the suspects of two are.
         known = dataclasses.replace(known, scale=floats([scale * (len(set(groups)) > 1)]))
     return dataclasses.replace(head, finder=dataclasses.replace(head.finder, known=known))
+
+
+def _least_likeness(known: KnownDefects) -> np.ndarray:
+    """From how alike the known defects are to the others of their kind."""
+    cosines = likeness(known.defects.features[:, :EXAMPLES_A_DEFECT], known.examples)
+    of_own_kind = cosines * (known.kinds @ known.kinds.T)[:, None]
+    usual = _without_own(of_own_kind, known.groups, known.groups).mean(axis=1)
+    return floats([np.quantile(usual[usual > 0], _UNNAMED_SHARE) if (usual > 0).any() else 0])
 
 
 def _without_own(cosines: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ _USUAL_SPREAD, _ITS_WORTH = 0.2, 2
 _ODD_FROM = 3.5  # In deviations, as the median of the absolute ones estimates them.
 # A fixed camera may vary far less than the copies do, and must still show small flaws.
 _MOST_MARGIN = 1.3
+_UNMODELLED_MARGIN = 1.05  # For what the copies do not show, such as another batch of parts.
 _ENOUGH_ALARMS = 3  # With this many expected among the good images, their own tail is the guide.
 
 
@@ -55,6 +56,7 @@ class Threshold:
         alone = _tail(usual, count, share)
         with_copies = _tail(np.append(usual, np.log(np.add(varied, 1e-6))), count, share)
         by_curve = np.clip(with_copies, alone, alone + math.log(_MOST_MARGIN))
+        by_curve += math.log(_UNMODELLED_MARGIN) if len(varied) else 0
         counted_tail = np.quantile(logs, min((1 - share) * (1 + 1 / groups), 1))
         by_count = float(np.clip(groups * share / _ENOUGH_ALARMS * 2 - 1, 0, 1))
         value = by_count * counted_tail + (1 - by_count) * by_curve

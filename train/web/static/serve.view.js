@@ -300,7 +300,7 @@ function wordsFor(outcome, { prediction, model }, wording) {
   if (hasDefects) {
     const score = prediction.defect_score.toFixed(2);
     // The kinds that were taught share the probability of a defect.
-    const isNamed = defect && labels[1] !== "good" && probabilities[1] > probabilities[0] / 2;
+    const isNamed = defect && !["good", "defect"].includes(labels[1]) && probabilities[1] > probabilities[0] / 2;
     const title = isNamed ? `${answer}: ${labels[1]}` : answer;
     return [title, `Its score is ${score}, and the threshold is 1. Higher scores are worse.`];
   }
