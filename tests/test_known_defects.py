@@ -133,13 +133,13 @@ def painted(folder, seeds):
 
 @pytest.fixture(scope="module")
 def line(dinov2, tmp_path_factory):
-    """A run that has learned rust, and new images: good, good, rusty and painted."""
+    """A run that has learned rust, and four images: good, good, rusty (a known one) and painted."""
     folder = tmp_path_factory.mktemp("line")
     write(folder / "parts/OK", range(12))
     write(folder / "parts/rust", range(30, 36), True)
     new = sorted(write(folder / "new", [50, 51]).iterdir())
     new += [
-        *write(folder / "rusty", [52], True).iterdir(),
+        *write(folder / "rusty", [30], True).iterdir(),
         *painted(folder / "blue", [53]).iterdir(),
     ]
     places = {"out": folder / "out", "export_dir": folder / "model"}

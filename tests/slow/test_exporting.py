@@ -24,7 +24,7 @@ def finished(zero_shot, tmp_path):
 
 
 def rerun(zoo, *flags):
-    return run.main([*quick_flags("gzsl", zoo, steps_per_epoch=30), "--out", "out", *flags])
+    return run.main([*quick_flags("gzsl", zoo, steps_per_epoch=45), "--out", "out", *flags])
 
 
 def test_a_run_is_exported_again_from_its_folder_alone(finished, zero_shot, zoo, capsys):

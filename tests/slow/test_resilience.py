@@ -93,7 +93,7 @@ def finished(zero_shot, tmp_path):
 def test_a_run_killed_after_its_export_does_not_export_twice(finished, zero_shot, zoo, tmp_path):
     shutil.copytree(zero_shot.export.parent, tmp_path / "model")
     (finished / "results.json").unlink()
-    again = quick("gzsl", zoo, tmp_path, export=True, steps_per_epoch=30)
+    again = quick("gzsl", zoo, tmp_path, export=True, steps_per_epoch=45)
     assert (again.metrics, again.export.name) == (zero_shot.metrics, "1")
 
 
@@ -102,7 +102,7 @@ def test_a_folder_named_like_a_built_in_is_not_taken_for_weights(finished, zoo, 
     Path(name).mkdir()
     Path(name, "notes.txt").write_text("mine")
     before = json.loads((finished / "results.json").read_text("utf-8"))
-    assert quick("gzsl", zoo, tmp_path, steps_per_epoch=30).results == before
+    assert quick("gzsl", zoo, tmp_path, steps_per_epoch=45).results == before
 
 
 def test_another_runs_folder_is_refused_and_overwriting_spares_the_users_files(

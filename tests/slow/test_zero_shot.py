@@ -75,7 +75,7 @@ def test_test_images_and_unseen_attributes_choose_nothing(zero_shot, zoo, tmp_pa
     ]
     support.write_csv(copy / "classes.csv", [table[0].keys(), *rows])
 
-    other = quick("gzsl", copy, tmp_path, splits=zero_shot.out / "splits.csv", steps_per_epoch=30)
+    other = quick("gzsl", copy, tmp_path, splits=zero_shot.out / "splits.csv", steps_per_epoch=45)
     for stage in ("calibrate", "train"):
         assert_same_weights(checkpoint(other.out, stage), checkpoint(zero_shot.out, stage))
     assert other.metrics["seen_penalty"] == zero_shot.metrics["seen_penalty"]
@@ -84,7 +84,7 @@ def test_test_images_and_unseen_attributes_choose_nothing(zero_shot, zoo, tmp_pa
 
 def test_a_finished_run_prints_its_results_and_exports_nothing(zero_shot, zoo, tmp_path, capsys):
     out = shutil.copytree(zero_shot.out, tmp_path / "out")
-    assert run.main([*support.quick_flags("gzsl", zoo, steps_per_epoch=30), "--out", str(out)]) == 0
+    assert run.main([*support.quick_flags("gzsl", zoo, steps_per_epoch=45), "--out", str(out)]) == 0
     assert zero_shot.results["headline"] in capsys.readouterr().out
     assert not (tmp_path / "saved_models").exists()
 
