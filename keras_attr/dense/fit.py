@@ -181,14 +181,19 @@ class DenseFit(Fit[Predictions]):
         # Answering does without TensorFlow.
         from keras_attr.dense.training import DecoderModel, Trainer
 
-        images = len(np.intersect1d(self.dataset.train, self.used))
-        times = np.clip(np.sqrt(images / _USUAL_IMAGES), 1, _MOST_TIMES_THE_STEPS)
         shape = self.architecture._replace(cell=self.cell)
         start = Decoder.initial(
             shape, len(self.scenes.of_patches.bias), self.bias(), self.recipe.seed
         )
-        steps = round(self.usual_steps * self.effort.steps * times)
-        return Trainer(DecoderModel(start, self.scenes.of_colours, self.dropout), self.loss, steps)
+        return Trainer(
+            DecoderModel(start, self.scenes.of_colours, self.dropout), self.loss, round(self.steps)
+        )
+
+    @property
+    def steps(self) -> float:
+        images = len(np.intersect1d(self.dataset.train, self.used))
+        times = np.clip(np.sqrt(images / _USUAL_IMAGES), 1, _MOST_TIMES_THE_STEPS)
+        return float(self.usual_steps * self.effort.steps * times)
 
     @property
     def cell(self) -> int:

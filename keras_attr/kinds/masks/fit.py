@@ -1,5 +1,7 @@
 """Fits a decoder that gives each pixel a class."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,8 +24,9 @@ from keras_attr.kinds.masks.scores import (
     ExpectedOverlap,
     MaskPredictions,
 )
-from keras_attr.regions import IGNORED, UNLABELLED, Mask, Size
-from keras_attr.rows import thinned
+from keras_attr.names import name_key
+from keras_attr.regions import BACKGROUND, IGNORED, UNLABELLED, Mask, Size
+from keras_attr.rows import floats, thinned
 
 # The canvas has as many patches as a square of such a side.
 _LEAST_SQUARE, _USUAL_SQUARE, _LARGEST_SQUARE = 32, 46, 72
@@ -32,6 +35,9 @@ _LEAST_THICKNESS = 5  # In the canvas's pixels.
 _MOST_OUTPUTS = 40_000_000  # Pixels times classes.
 _MEASURED_MASKS, _SPOTS_A_CLASS = 20, 16
 _WINDOW = 8
+_MOST_OF_STROKES = 0.2  # Of the pixels.
+# In logits. Strokes show little of the background near a thing, so outlines come out too wide.
+_BACKGROUND_LEAD = 3.0
 
 
 class MaskFit(DenseFit[MaskPredictions]):
@@ -42,6 +48,10 @@ class MaskFit(DenseFit[MaskPredictions]):
     @property
     def window(self) -> int:
         return _WINDOW
+
+    @property
+    def steps(self) -> float:
+        return super().steps / (2 if self._has_strokes else 1)  # They are soon learned by heart.
 
     def wished_side(self, rows: np.ndarray, sizes: Sequence[Size], stride: int) -> float:
         """Larger than usual if things are thin, and smaller if the images are small."""
@@ -83,7 +93,17 @@ class MaskFit(DenseFit[MaskPredictions]):
     def answers_of(
         self, decoder: Decoder, scenes: Sequence[Scene], novelty: NoveltyScorer
     ) -> MaskAnswers:
+        if self._has_strokes:
+            is_background = [name_key(name) == BACKGROUND for name in self.labels.names]
+            bias = decoder.output.bias + _BACKGROUND_LEAD * floats(is_background)
+            decoder = dataclasses.replace(decoder, output=decoder.output._replace(bias=bias))
         return MaskAnswers(decoder, novelty)
+
+    @functools.cached_property
+    def _has_strokes(self) -> bool:
+        rows = thinned(self.dataset.train, _MEASURED_MASKS)
+        masks = (np.asarray(self.labels.regions_of(row).picture()) for row in rows)
+        return bool(np.mean([np.mean(mask != UNLABELLED) for mask in masks]) < _MOST_OF_STROKES)
 
     def tune(self, folds: list[Fold]) -> MaskPredictions | None:
         if not folds:
