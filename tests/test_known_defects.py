@@ -76,6 +76,11 @@ def test_a_taught_kind_is_found_and_named_and_no_score_falls(plain):
         assert (dent > defect / 2) == is_named
 
 
+def test_defects_that_are_all_found_already_add_no_false_alarm(plain):
+    head, new = taught(plain, range(100, 106), 0, 9), range(200, 220)
+    np.testing.assert_array_equal(scores(head, new), scores(plain, new))
+
+
 def test_good_images_that_are_called_defects_do_not_score_themselves(plain):
     assert np.mean(learning.held_out_scores(taught(plain, range(100, 130)).finder) > 1) < 0.2
 

@@ -27,6 +27,7 @@ MOST_DEFECTS = 300
 _MOST_GOOD, _MOST_TAUGHT_GOOD = 64, 100
 # At the usual threshold, the raised scores alone flag this percentage of good images.
 _THEIR_FALSE_ALARMS = 1.0
+_ENOUGH_FOUND = 5  # If so many are all found already, raising scores would only add false alarms.
 _UNNAMED_SHARE = 0.25  # Of a known kind's defects. Naming those would name other kinds too.
 
 
@@ -118,9 +119,12 @@ def _calibrated(head: Defects, known: KnownDefects) -> Defects:
         to_good = _without_own(likeness(features, known.good.features), groups, known.good_groups)
         scores = raised(heat, likeness(features, known.examples).max(axis=2), to_good)
         own = GoodScores(scores.tolist(), [], len(set(groups))).threshold(_THEIR_FALSE_ALARMS)
-        scale = head.good_scores.threshold(USUAL_FALSE_ALARMS).value / own.value
+        usual = head.good_scores.threshold(USUAL_FALSE_ALARMS).value
+        are_found = worst_of(known.defects.heat[1:]) > usual
+        is_needless = are_found.all() and len(are_found) >= _ENOUGH_FOUND
         # One good image cannot show how alike the suspects of two are.
-        known = dataclasses.replace(known, scale=floats([scale * (len(set(groups)) > 1)]))
+        scale = 0 if is_needless or len(set(groups)) < 2 else usual / own.value
+        known = dataclasses.replace(known, scale=floats([scale]))
     return dataclasses.replace(head, finder=dataclasses.replace(head.finder, known=known))
 
 
