@@ -34,15 +34,16 @@ from keras_attr.names import name_key
 _LOG = logging.getLogger(__name__)
 
 
-def index_pile(given: Path, skim: bool = False) -> FolderIndex:
+def index_pile(given: Path, skim: bool = False, whole_images: bool = False) -> FolderIndex:
     """Indexes every image below the folder, and ignores sub-folders and tables as labels.
 
-    Where a run would take boxes or frames for the images, so does this.
+    Where a run would take frames for the images, so does this. Boxes are cut out too, unless
+    `whole_images`.
     """
     options = ReadOptions(labels_optional=True, skim=skim, allow_missing=True, kind="classes")
     folder, listing, _ = contents_of(given)
     index = _from_folders(folder, options, listing, Layout("", {}, []))
-    if find_box_files(index, listing):
+    if not whole_images and find_box_files(index, listing):
         layout = find_layout(folder, listing, prefer_classes=True)
         if boxes := _boxes(_from_folders(folder, options, listing, layout), listing, layout):
             options, boxes = dataclasses.replace(options, kind=None), boxes.with_points_as_boxes()
