@@ -15,7 +15,7 @@ from tests import support, tiny_dinov2
 from train.commands import console
 
 _SLOW = Path(__file__).with_name("slow")
-_SLOW_FIXTURES = {"browser", "mediapipe", "real_data", "zero_shot"}
+_SLOW_FIXTURES = {"browser", "firefox", "mediapipe", "real_data", "zero_shot"}
 
 
 def _make_two_devices(tf):
@@ -105,6 +105,16 @@ def browser():
     with sync_playwright() as playwright:
         camera = ["--use-fake-device-for-media-stream"]
         yield playwright.chromium.launch(executable_path=program, args=camera)
+
+
+@pytest.fixture(scope="module")
+def firefox():
+    from tests import firefox
+
+    if not firefox.PROGRAM:
+        pytest.skip("needs firefox-esr or firefox on the PATH")
+    with firefox.started() as tab:
+        yield tab
 
 
 @pytest.fixture(scope="session")
