@@ -19,8 +19,8 @@ from tests.tool_formats import WRITERS, Photo, class_folders, clip, coco, voc, w
 from tests.workbench import class_of, coarse, paint, serving, workbench
 from train import api, audit, label, predict, teach
 from train.curation.answers import Change
-from train.curation.export_job import run_arguments
 from train.curation.pile import Pile
+from train.curation.run_arguments import run_arguments
 
 HERE = Path()
 

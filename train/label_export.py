@@ -1,20 +1,30 @@
-"""The process behind the workbench's Export: a run that tells its stages and result as JSON lines.
+"""The process behind the workbench's Export and Shrink. It tells its stages and result as JSON.
 
-Its one argument holds the arguments of `train.api.train`, as JSON.
+Its arguments are `train` or `shrink`, and then that function's arguments as JSON.
 """
 
 import contextlib
 import dataclasses
 import json
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
+from input_pipelines.folders import open_images
+from input_pipelines.folders.indexing import index_pile
+from input_pipelines.for_fitting import dataset_of
+from keras_attr.exported_model import load
+from keras_attr.kinds import KINDS
+from keras_attr.shrinking import shrink as shrinking
+from keras_attr.store.manifest import Manifest
+from keras_attr.store.version import Version
 from train import api
 from train.commands import console
 from train.curation.export_job import ExportResult
 
+_STAGES = logging.getLogger("train.stages")
 _WHY_NO_SCORE = ("No score", "Scores are left out")
 
 
@@ -24,14 +34,34 @@ def score_in(results: dict[str, Any]) -> str:
     return results["headline"] if results["expected"] else next(reasons, results["headline"])
 
 
-def exported(result: api.Result) -> ExportResult:
+def train(**arguments: Any) -> ExportResult:
+    result = api.train(**arguments)
     results, held_back = result.results, result.results["held_back"]
     score, warnings = score_in(results), list(results["warnings"])
     if held_back:
         warnings.append(f"This model is kept, but not served: {held_back['reason']}.")
-    model = result.export.parent if result.export else Path(held_back["path"])
-    report = (result.out / "report.html").resolve()
-    return ExportResult(score, warnings, str(report), str(model.resolve()))
+    version = (result.export or Path(held_back["path"])).resolve()
+    can_shrink = bool(result.export) and KINDS[Manifest.read(version).kind].climbs
+    model, report = version.parent if result.export else version, result.out / "report.html"
+    return ExportResult(
+        score, warnings, str(report.resolve()), str(model), can_shrink, str(version)
+    )
+
+
+def shrink(model: str, pile: str, to: str, cache_dir: str) -> ExportResult:
+    if cache_dir:
+        os.environ["KERAS_ATTR_CACHE"] = cache_dir
+    console.quieten_tensorflow()
+    teacher = Version(Path(model))
+    folder = shrinking.folder_for(teacher, to, None, None)
+    images = dataset_of(open_images(index_pile(Path(pile))))
+    _STAGES.debug("teach")
+    student = load(shrinking.shrink(teacher, [images], to, None, folder).version)
+    warnings = [student.warning] if student.warning else []
+    if student.held_back:
+        warnings.append(console.not_served(student.held_back, student.path))
+    place = student.path if student.held_back else folder
+    return ExportResult(" ".join(student.report), warnings, "", str(place))
 
 
 def main() -> int:
@@ -44,14 +74,14 @@ def main() -> int:
         def emit(self, record: logging.LogRecord) -> None:
             tell({"stage": record.getMessage()})
 
-    stages = logging.getLogger("train.stages")
-    stages.handlers, stages.propagate = [Stages()], False
-    stages.setLevel(logging.DEBUG)
+    _STAGES.handlers, _STAGES.propagate = [Stages()], False
+    _STAGES.setLevel(logging.DEBUG)
 
     def run() -> None:
+        arguments = json.loads(sys.argv[2])
         with contextlib.redirect_stdout(sys.stderr):
-            result = api.train(**json.loads(sys.argv[1]))
-        tell(dataclasses.asdict(exported(result)))
+            result = train(**arguments) if sys.argv[1] == "train" else shrink(**arguments)
+        tell(dataclasses.asdict(result))
 
     return console.run_command(run)
 

@@ -1,6 +1,7 @@
 """A folder's images, as far as they have been encoded."""
 
 import bisect
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -28,6 +29,7 @@ from train.curation.spot_checks import drawn_at_random, in_random_order, random_
 
 _LOG = logging.getLogger(__name__)
 _FIRST_IMAGES, _FIRST_INDEXED = 48, 12
+_SMALL_STEP = 4
 _SECONDS_A_STEP = 5
 _GROWTH = 1.25
 
@@ -68,9 +70,13 @@ class EncodedPile:
 class Pile:
     """A folder's images. One thread encodes, while others may read the pile and `add` to it."""
 
-    def __init__(self, folder: Path, may_be_empty: bool = False) -> None:
+    def __init__(
+        self, folder: Path, may_be_empty: bool = False, whole_images: bool = False
+    ) -> None:
+        """With `whole_images`, a folder's boxes are not cut out as images of their own."""
         self.folder = folder
-        index = None if may_be_empty and lacks_images(folder) else index_pile(folder)
+        is_empty = may_be_empty and lacks_images(folder)
+        index = None if is_empty else index_pile(folder, whole_images=whole_images)
         self.paths = {as_text(path): index.folder / path for path in index.paths} if index else {}
         # Beside archives, parquet files or boxes, a loose image would change how they are read.
         self.takes_images = folder.is_dir() and not any(map(is_packed, self.paths))
@@ -85,6 +91,22 @@ class Pile:
         self._name_of_digest: dict[str, str] = {}
         self._changed = threading.Event()
         self._examined: dict[str, tuple[float | None, np.ndarray]] = {}
+        self._turns = threading.Condition()
+        self._pauses = 0
+        self._takes_turns = False  # Once it has been paused, it encodes in small steps.
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Holds encoding back after its current step, so that more urgent work goes first."""
+        with self._turns:
+            self._pauses += 1
+            self._takes_turns = True
+        try:
+            yield
+        finally:
+            with self._turns:
+                self._pauses -= 1
+                self._turns.notify_all()
 
     def drawn(self, answered: Collection[str]) -> set[str]:
         readable = (name for name in self.random_order if name not in self.unreadable)
@@ -147,7 +169,10 @@ class Pile:
         embedder, batches = old.embedder, [old.views]
         sizer = StepSizer(_FIRST_IMAGES if in_steps else len(self._waiting))
         while self.done < len(self._waiting) and not stop.is_set():
-            step, known = self._waiting[self.done : self.done + sizer.next()], len(names)
+            with self._turns:
+                self._turns.wait_for(lambda: not self._pauses)
+            size = _SMALL_STEP if self._takes_turns else sizer.next()
+            step, known = self._waiting[self.done : self.done + size], len(names)
             for name, digest in self.readable(step):
                 if digest not in row_of:
                     row_of[digest] = len(names)

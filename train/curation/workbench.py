@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from keras_attr.core.cross_validation import on_one_blas_thread
@@ -17,8 +18,9 @@ from train.curation.answers import Answers, Change, checked_name
 from train.curation.auditing import as_sentence
 from train.curation.class_names import ClassNames, ClassNamesFile, Keys
 from train.curation.encoding import PileEncoder
-from train.curation.export_job import STEPS, ExportJob, exported_columns
+from train.curation.export_job import ExportJob
 from train.curation.pile import Pile, TextSearchIndex
+from train.curation.run_arguments import exported_columns, run_arguments
 from train.curation.sheet import TAGS, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS
 
@@ -57,8 +59,17 @@ class PileFilter:
 
 class Workbench:
     def __init__(
-        self, pile: Pile, answers: Answers, encoder: PileEncoder, export: ExportJob
+        self,
+        pile: Pile,
+        answers: Answers,
+        encoder: PileEncoder,
+        export: ExportJob,
+        *,
+        task: str | None = None,
+        can_draw: bool = False,
     ) -> None:
+        """The page opens on a question of the kind `task`. `can_draw` offers boxes and masks."""
+        self.task, self.can_draw = task, can_draw
         self.pile, self.export, self.folder = pile, export, str(pile.folder.resolve())
         self._answers, self._encoder = answers, encoder
         self._stop, self._lock = threading.Event(), threading.RLock()
@@ -101,7 +112,8 @@ class Workbench:
                 "of": len(encoded.names) if encoded else 0,
                 "failure": text_index.failure,
             },
-            "export": dataclasses.asdict(self.export.state) | {"steps": STEPS},
+            "export": self.export.status(),
+            "can_draw": self.can_draw,
             "most_bytes": adding.MOST_BYTES,
             "suffixes": sorted(SUFFIXES),
         }
@@ -226,7 +238,12 @@ class Workbench:
 
     def start_export(self, question: str) -> Json:
         with self._lock:
-            self.export.start(self._answers.read(), question, self._answers.revision())
+            arguments = run_arguments(Path(self.folder), self._answers.read(), question)
+            self.export.start(arguments, self._answers.revision(), question)
+        return self.status()
+
+    def start_shrinking(self, to: str) -> Json:
+        self.export.shrink(to)
         return self.status()
 
     def _sheet(self) -> Sheet:

@@ -175,6 +175,8 @@ export function startExport() {
   inTurn(async () => takeStatus(await ask("export", { question })));
 }
 
+export const startShrinking = (to) => inTurn(async () => takeStatus(await ask("shrink", { to })));
+
 // Dialogs
 
 // It opens even with no image to name, or the letters of the name would act as keys.

@@ -1,10 +1,11 @@
 // How good the model is, what would help it, and its export.
 
-import { startExport } from "./label.actions.js";
+import { startExport, startShrinking } from "./label.actions.js";
 import { openCamera, tryFile } from "./label.adding.js";
+import { ExportPanel } from "./label.export.js";
 import { Button, FileButton, html } from "./label.parts.js";
 import { openShelf } from "./label.shelves.js";
-import { counted, isTags, state, summary } from "./label.state.js";
+import { act, counted, isTags, state, summary } from "./label.state.js";
 
 const FEW_IMAGES = 5;
 const MOST_LISTED = 3;
@@ -67,22 +68,9 @@ const Trial = () => hasModel() && html`<section id="trial" class="box">
 </section>`;
 
 function Export() {
-  const { stage, step, steps, result, error, revision, columns } = state.status.export;
-  const canExport = summary().exported_columns.length > 0;
-  const progress = (words, index) => html`<li class=${index === step ? "now" : "soft"}>${index < step ? "✓" : index === step ? "…" : "·"} ${words}</li>`;
-  return html`<section class="box">
-    <${Button} id="export" disabled=${!canExport || stage === "running"} does=${startExport}>Export the model<//>
-    ${!canExport && html`<p class="soft">It needs ${isTags() ? "a tag" : "two classes"}.</p>`}
-    <div id="exported" aria-live="polite">
-      ${stage === "running" && !state.offline && html`<ol id="stages">${steps.map(progress)}</ol>`}
-      ${stage === "failed" && html`<p class="alert">The export failed. ${error}</p>`}
-      ${stage === "done" && html`
-        <p id="score">${result.score}</p>
-        ${result.warnings.map((warning) => html`<p class="warn">${warning}</p>`)}
-        <p><a href="report" target="_blank">Open the report</a></p>
-        <p>The model is in <code>${result.model}</code></p>
-        ${columns.join() !== "label" && html`<p>It answers for: ${columns.join(", ")}.</p>`}
-        ${revision !== state.status.revision && html`<p class="warn">The labels have changed since this export.</p>`}`}
-    </div>
-  </section>`;
+  const { export: job, revision, questions } = state.status;
+  const whyNot = !summary().exported_columns.length && `A model needs ${isTags() ? "a tag" : "two classes"}.`;
+  const isOfTable = questions.some(({ name }) => name === job.subject);
+  return html`<${ExportPanel} job=${job} revision=${isOfTable ? revision : null} whyNot=${whyNot} offline=${state.offline}
+    onExport=${() => act(startExport)} onShrink=${(size) => act(() => startShrinking(size))} />`;
 }

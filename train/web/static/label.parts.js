@@ -1,10 +1,9 @@
 // What every part of the page is drawn with.
 
+import { html } from "./label.html.js";
 import { act, tell } from "./label.state.js";
-import htm from "./vendor.htm.js";
-import { h } from "./vendor.preact.js";
 
-export const html = htm.bind(h);
+export { html };
 
 // A browser counts steady clicks as one long double click, so the time between them decides.
 const DOUBLE_CLICK_MS = 250;

@@ -14,6 +14,8 @@ import {
   summary, targets,
 } from "./label.state.js";
 
+const DRAWING_TASKS = { boxes: "Boxes around things", masks: "Masks: paint the areas" };
+
 export const Page = () => html`
   <div class=${state.showsModel ? "frame shows-model" : "frame"}>
     <header id="top"><${Heading} /><${Tabs} /><${Alerts} /></header>
@@ -86,11 +88,18 @@ function Alerts() {
 }
 
 function Question() {
-  const choose = ({ target }) => act(() => (actions.chooseQuestion(target.value), target.blur()));
+  const choose = ({ target }) => {
+    const { page } = target.selectedOptions[0].dataset;
+    if (page) location.assign(page);
+    act(() => (page || actions.chooseQuestion(target.value), target.blur()));
+  };
+  // No column's name has a semicolon, so these values cannot be taken for one.
+  const drawing = ([task, text]) => html`<option key=${`;${task}`} value=${`;${task}`} data-page=${`draw?task=${task}`}>${text}</option>`;
   const words = ({ name, is_tags: isOfTags }) => (isOfTags ? "Tags: several an image" : `One class an image: ${name}`);
   return html`<div id="question" class="row">
     <select aria-label="What to label" value=${state.question} onChange=${choose}>
       ${state.status.questions.map((one) => html`<option key=${one.name} value=${one.name}>${words(one)}</option>`)}
+      ${state.status.can_draw && Object.entries(DRAWING_TASKS).map(drawing)}
     </select>
     <${Button} id="add-column" does=${actions.askForColumn}>Add a column<//>
   </div>`;
