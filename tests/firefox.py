@@ -152,12 +152,15 @@ def started():
             gecko_log=scratch,
             prefs=_PREFERENCES | {"browser.download.dir": str(downloads)},
         )
+        instance = driver.instance
         try:
             driver.start_session({"strictFileInteractability": False})
             driver.timeout.script = _SECONDS
             yield Firefox(driver, downloads)
         finally:
             driver.cleanup()
+            # Or they would remove their folders again, noisily, as Python shuts down.
+            instance.profile.restore = instance.runner.profile.restore = False
 
 
 def _wait(look, is_right, wanted):

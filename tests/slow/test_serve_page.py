@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import keras_attr
-from tests.accessibility import grave_findings
+from tests.accessibility import findings
 from tests.served import running, shared_model
 from tests.support import CLASSES, encoded, pattern
 from train.web.recording import Recorder
@@ -121,6 +121,7 @@ def ask_about_a_folder_save_it_and_ask_a_new_version(user, server, photos):
     )
     expect(page.locator(".file").first).to_have_text("photos/1 <b>.png")
     expect(page.locator(".why").nth(2)).to_have_text("This image is cut short.")
+    expect(page.locator(".why").first).to_have_text("The model is over 96% sure.")  # Of 120 images.
     unknown = page.locator(".card").nth(1)
     assert "%" not in unknown.inner_text()
     user.use(unknown.locator("summary"))
@@ -175,12 +176,12 @@ def see_a_promise_and_where_a_defect_is(user, server, photos):
     expect(page.locator("figcaption")).to_have_text("The server did not answer.")
     user.press("Show where")
     expect(page.locator("figcaption")).to_contain_text("Red marks")
-    top, bottom = page.locator("canvas").evaluate(
+    top, bottom = page.locator(".heat canvas").evaluate(
         "(c) => [0, c.height - 1].map((y) => c.getContext('2d').getImageData(2, y, 1, 1).data[0])"
     )
     assert top > 100 and bottom == 0
     if page.viewport_size["width"] == 390:
-        assert not grave_findings(page)
+        assert not findings(page)
 
 
 def test_a_large_folder_is_dropped_and_a_link_is_declined(user, server, photos):
@@ -197,10 +198,13 @@ def test_a_large_folder_is_dropped_and_a_link_is_declined(user, server, photos):
     expect(page.locator("h2")).to_have_text("110 images")
     expect(page.locator("#refused")).to_be_hidden()
     expect(page.locator("#drifted")).to_contain_text("differ from")
-    expect(page.locator("#recorded")).to_contain_text("Kept for labelling: 10")
+    expect(page.locator("#recorded")).to_contain_text("The server has kept 10")
     expect(page.locator(".card")).to_have_count(50)
-    user.press("Show more")
-    expect(page.locator(".file").last).to_have_text("photos/more/z94.png")
+    for first_new in (50, 100):  # The button goes only after the second press.
+        page.locator(".more").press("Enter")
+        expect(page.locator(".card").nth(first_new)).to_be_focused()
+        expect(page.locator(".card").nth(first_new)).to_be_in_viewport()
+    expect(page.locator(".file").last).to_have_text("photos/more/z104.png")
 
 
 def test_every_kind_of_answer_is_drawn_as_text_and_passes_axe(user, photos):
@@ -236,13 +240,13 @@ def test_every_kind_of_answer_is_drawn_as_text_and_passes_axe(user, photos):
             saved = download.value.path().read_text("utf-8")
             assert ('"\'=hat","0.9160"' if decision == "=hat" else '"Shoes","Black"') in saved
     expect(page.locator("dt")).to_have_text(["<u>kind", "colour"])
-    expect(page.locator(".why").last).to_have_text("91.6% sure")
+    expect(page.locator(".why").last).to_have_text("The model is 92% sure.")
 
     user.drop(items=[{"mimeType": "text/plain", "data": "hello"}])
     page.route("**/stats", lambda route: route.abort())
     expect(page.locator("#offline")).to_be_visible()
     page.evaluate("document.querySelectorAll('details').forEach((one) => (one.open = true))")
-    assert not grave_findings(page)
+    assert not findings(page)
 
 
 def test_a_busy_server_is_asked_again_and_a_stopped_one_is_named(user, photos):

@@ -8,6 +8,7 @@ from keras_attr.export.onnx_file import onnx_file
 from keras_attr.features.cache import checksum
 from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.files import SUFFIXES
+from keras_attr.reporting.confidence import Confidence
 from keras_attr.store import versions
 from keras_attr.store.version import Version
 from train.bundles.browser_runtime import copy_runtime
@@ -15,7 +16,8 @@ from train.bundles.browser_runtime import copy_runtime
 _STATIC = importlib.resources.files("train.web") / "static"
 _FILES = (
     *("style.css", "serve.css", "serve.page.js", "serve.view.js", "serve.files.js"),
-    *("serve.heat.js", "serve.regions.js"),
+    *("serve.heat.js", "serve.regions.js", "serve.words.js"),
+    *("serve.orientation.js", "serve.upright.js"),
     *("alone.js", "alone.camera.js", "alone.worker.js", "alone.pixels.js"),
 )
 # A static host sets no headers, so the page itself forbids the browser to call elsewhere.
@@ -46,6 +48,7 @@ def _about(version: Version, name: str) -> dict[str, object]:
         "name": name,
         "version": versions.number(version.path) or 1,
         **manifest.for_pages(),
+        "confidence": Confidence.of(manifest.run)._asdict(),
         "warning": manifest.warning,
         "size": manifest.image_size,
         "canvas": manifest.sizing.tiling and manifest.sizing.tiling.canvas,

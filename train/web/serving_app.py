@@ -16,6 +16,7 @@ from keras_attr.answers import Prediction
 from keras_attr.heads.corrections import Corrections, observed_in, parse_corrections
 from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.files import SUFFIXES
+from keras_attr.reporting.confidence import Confidence
 from keras_attr.store.runtime import Reply
 from train.web import hosting, tf_serving
 from train.web.admission import Admission, Limits
@@ -28,7 +29,10 @@ _PAGE_FILES = (
     "serve.js",
     "serve.files.js",
     "serve.heat.js",
+    "serve.orientation.js",
     "serve.regions.js",
+    "serve.upright.js",
+    "serve.words.js",
     "serve.page.js",
     "serve.view.js",
     "serve.css",
@@ -86,6 +90,7 @@ class _Handlers:
         return json_response(
             self._identity(version)
             | version.manifest.for_pages()
+            | {"confidence": Confidence.of(version.manifest.run)._asdict()}
             | {"suffixes": sorted(SUFFIXES), **dataclasses.asdict(self._limits)}
         )
 

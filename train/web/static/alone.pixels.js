@@ -1,6 +1,8 @@
 // Gives the model the pixels that `keras-attr predict` would: upright, opaque, and resized.
 // A canvas shrinks differently in each browser, so the last step follows Pillow's rule.
 
+import { upright } from "./serve.upright.js";
+
 const DETAIL_KEPT = 3;
 const MOST_PIXELS = 120_000_000;
 const LONGEST_SIDE = 65_535;
@@ -36,8 +38,7 @@ function resized({ data, width, height }, newWidth, newHeight) {
 }
 
 async function decoded(file, leastSide) {
-  const options = { imageOrientation: "from-image", colorSpaceConversion: "none" };
-  const picture = await createImageBitmap(file, options).catch(() => {
+  const picture = await upright(file, { colorSpaceConversion: "none" }).catch(() => {
     throw new Error("This file is damaged, or is no image that this browser reads.");
   });
   try {
@@ -53,7 +54,7 @@ async function decoded(file, leastSide) {
     const [width, height] = [shrunk(picture.width), shrunk(picture.height)];
     const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
     context.imageSmoothingQuality = "high";
-    context.drawImage(picture, 0, 0, width, height);
+    picture.fill(context);
     context.fillStyle = backgroundFor(context.getImageData(0, 0, width, height).data);
     context.globalCompositeOperation = "destination-over";
     context.fillRect(0, 0, width, height);

@@ -1,20 +1,22 @@
 // Paints where a model of defects sees one over the image.
 
+import { upright } from "./serve.upright.js";
+
 const LONGEST_SIDE = 360;
 const LEAST_OPAQUE = 60;
 const MOST_OPAQUE = 210;
 
 export async function painted(file, rows) {
   // The server reads formats that a browser cannot. Of those, the map is shown alone.
-  const photo = await createImageBitmap(file).catch(() => null);
+  const photo = await upright(file).catch(() => null);
   const { width, height } = photo ?? { width: 1, height: 1 };
   const fitted = (side) => Math.ceil((side * LONGEST_SIDE) / Math.max(width, height));
   const picture = new OffscreenCanvas(fitted(width), fitted(height));
-  // The model saw the image squashed to a square, so its map is stretched back.
-  for (const layer of [photo, redOverThreshold(rows)].filter(Boolean)) {
-    picture.getContext("2d").drawImage(layer, 0, 0, picture.width, picture.height);
-  }
+  const pen = picture.getContext("2d");
+  photo?.fill(pen);
   photo?.close();
+  // The model saw the image squashed to a square, so its map is stretched back.
+  pen.drawImage(redOverThreshold(rows), 0, 0, picture.width, picture.height);
   return picture;
 }
 

@@ -18,7 +18,7 @@ async function look(known) {
   return { stats, model: stats.stamp === known?.stamp ? known : await get("about") };
 }
 
-async function answerFor(image, { most_bytes }) {
+async function answerFor(image, { most_bytes, confidence }) {
   const { file } = image;
   if (file.size > most_bytes) return failed(`This file is larger than ${most_bytes / 2 ** 20} MiB.`);
   const corrections = (image.corrections ?? []).map(([name, value]) => ["correct", `${name}=${value}`]);
@@ -27,7 +27,7 @@ async function answerFor(image, { most_bytes }) {
     for (let tries = 1; ; tries++) {
       const response = await fetch(path, { method: "POST", body: file });
       const { predictions, error, ...model } = await response.json();
-      if (response.ok) return { prediction: predictions[0], model, mayWorkLater: false };
+      if (response.ok) return { prediction: predictions[0], model: { confidence, ...model }, mayWorkLater: false };
       const isBusy = response.status === 503;
       if (!isBusy || tries === MOST_TRIES) return failed(error, isBusy);
       await pause(Number(response.headers.get("Retry-After") ?? 1));

@@ -1,5 +1,7 @@
 // Paints a model's boxes or its mask over the image.
 
+import { upright } from "./serve.upright.js";
+
 const LONGEST_SIDE = 720;
 const MASK_OPACITY = 115;
 
@@ -9,13 +11,12 @@ export async function overlaid(file, { boxes, mask, size: [width, height] }, { c
   const picture = new OffscreenCanvas(Math.ceil(width * scale), Math.ceil(height * scale));
   const pen = picture.getContext("2d");
   // The server reads formats that a browser cannot. Of those, the answer is shown over grey.
-  const photo = await createImageBitmap(file).catch(() => null);
+  const photo = await upright(file).catch(() => null);
   pen.fillStyle = "#555";
   pen.fillRect(0, 0, picture.width, picture.height);
-  for (const layer of [photo, mask && tinted(await numbersOf(mask), colours)].filter(Boolean)) {
-    pen.drawImage(layer, 0, 0, picture.width, picture.height);
-  }
+  photo?.fill(pen);
   photo?.close();
+  if (mask) pen.drawImage(tinted(await numbersOf(mask), colours), 0, 0, picture.width, picture.height);
   pen.lineWidth = 2;
   for (const { label, box } of boxes ?? []) {
     const [left, top, right, bottom] = box.map((edge) => edge * scale);

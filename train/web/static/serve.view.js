@@ -1,6 +1,8 @@
 // Draws the state. Whatever comes from a model or a file name is set as text.
 
 import { overlaid } from "./serve.regions.js";
+import { showUpright } from "./serve.upright.js";
+import { chance, counted, number, percent, thingsIn, whyNoSurer, wordsFor } from "./serve.words.js";
 
 const MOST_NAMED_CLASSES = 8;
 const OUTCOMES = {
@@ -10,14 +12,9 @@ const OUTCOMES = {
   failed: "with no answer",
   stopped: "not asked",
 };
-const HEAT_LEGEND = "Red marks the places that pass the threshold. The deeper the red, the worse.";
+const HEAT_LEGEND = "Red marks the places that look defective. The deeper the red, the worse they look.";
 const byId = (id) => document.getElementById(id);
 const clone = (id) => byId(id).content.firstElementChild.cloneNode(true);
-const number = (count) => count.toLocaleString("en");
-const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const rounded = (value) => (Math.abs(value) >= 1000 ? value.toFixed(0) : `${+value.toPrecision(4)}`);
-const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 const isOutdated = (image, model) => Boolean(image.model) && image.model.stamp !== model.stamp;
 
 const sections = new Map(); // By batch.
@@ -68,8 +65,8 @@ function element(tag, ...children) {
   return made;
 }
 
-function bar(label, share) {
-  const item = element("li", element("span", label), element("span", percent(share)));
+function bar(label, share, text = percent(share)) {
+  const item = element("li", element("span", label), element("span", text));
   item.style.setProperty("--share", percent(share));
   return item;
 }
@@ -98,9 +95,10 @@ function drawStats(stats) {
   say(byId("skipped"), skipped ?? "");
   say(byId("drifted"), drift.state === "drifted" ? drift.message : "");
   say(byId("drift"), drift.state === "drifted" ? "" : drift.message);
-  const kept = recorded && `Kept for labelling: ${counted(recorded.images, "image")}.`;
+  const kept = recorded && `The server has kept ${counted(recorded.images, "image")} for labelling.`;
   say(byId("recorded"), recorded ? `${kept} ${recorded.problem ?? ""}`.trim() : "");
-  say(byId("shares-of"), recent ? `Shares of the last ${counted(recent, "image")}, from anyone:` : "");
+  const sharesOf = `These are its answers for the last ${counted(recent, "image")}, whoever sent them:`;
+  say(byId("shares-of"), recent ? sharesOf : "");
   const shares = [
     ...Object.entries(classes).sort((one, other) => other[1] - one[1]),
     ["For review: in doubt", review - unknown],
@@ -168,21 +166,21 @@ function drawBatch(section, { images, others, shown, onlyDefects, worstFirst }, 
     drawCard(card, image, model);
   }
   while (cards.children.length > page.length) cards.lastElementChild.remove();
-  if (focused?.hidden) {
-    const firstNew = focused === part(".more") && cards.children[before];
-    (firstNew || part("h2")).focus({ preventScroll: true });
-  }
+  // Left on the button, the keyboard would skip all the cards that it has just asked for.
+  if (focused === part(".more") && cards.children[before]) cards.children[before].focus();
+  else if (focused?.hidden) part("h2").focus({ preventScroll: true });
 }
 
 function newCard(image, act) {
   const { path, file } = image;
   const card = clone("card");
   const picture = card.querySelector("img");
-  picture.addEventListener("error", () => {
+  function giveUp() {
     URL.revokeObjectURL(picture.src);
     picture.replaceWith("No preview");
-  });
-  picture.src = URL.createObjectURL(file);
+  }
+  picture.addEventListener("error", giveUp);
+  showUpright(picture, file).catch(giveUp);
   card.querySelector(".file").textContent = path;
   card.querySelector(".where").addEventListener("click", () => act("where", image));
   card.querySelector(".question").addEventListener("click", ({ target }) => {
@@ -209,20 +207,15 @@ function drawCard(card, image, model) {
   );
   part("details").hidden = !listed;
   part("summary").textContent = listed ?? "";
-  part(".bars").replaceChildren(...labels.map((label, rank) => bar(label, probabilities[rank])));
+  const { confidence } = image.model ?? model;
+  const barFor = (label, rank) => bar(label, probabilities[rank], chance(probabilities[rank], confidence));
+  part(".bars").replaceChildren(...labels.map(barFor));
+  part(".tested").textContent = whyNoSurer(confidence);
   const source = image.model ? `${image.model.name}, version ${image.model.version}` : "";
   say(part(".source"), source + (isOutdated(image, model) ? " (no longer served)" : ""));
   drawHeat(card, image);
   drawRegions(card, image);
   drawQuestion(card.querySelector(".question"), image);
-}
-
-// The classes that were found, each with its colour and its count or share.
-function thingsIn({ counts, areas }, { classes, colours }) {
-  const amounts = counts ?? areas;
-  return classes
-    .map((name, at) => ({ name, colour: colours[at], amount: amounts[name] }))
-    .filter(({ colour, amount }) => colour && amount);
 }
 
 async function drawRegions(card, image) {
@@ -269,40 +262,4 @@ function drawHeat(card, { prediction, heat }) {
   if (!picture) return;
   Object.assign(canvas, { width: picture.width, height: picture.height });
   canvas.getContext("2d").drawImage(picture, 0, 0);
-}
-
-// The decision, the reason for it, and a title for the probabilities.
-function wordsFor(outcome, { prediction, model }, wording) {
-  if (outcome === "waiting") return ["Waiting…"];
-  if (outcome === "stopped") return ["Not asked"];
-  if (outcome === "failed") return ["No answer", sentence(prediction.error)];
-  if (outcome === "unknown") {
-    const why = "This is unlike the images that the model learned from. A person should look.";
-    return ["Unknown", why, prediction.labels.length ? "Guesses, not to be trusted" : undefined];
-  }
-  if (prediction.size) {
-    const total = thingsIn(prediction, model).reduce((sum, { amount }) => sum + amount, 0);
-    if (!total) return ["Nothing found"];
-    return [prediction.counts ? `${number(total)} found` : `${percent(total)} of the image`];
-  }
-  if (!prediction.labels.length) {
-    return wording.map((line) => line.replace(/{(\w+)}/g, (_, name) => rounded(prediction[name])));
-  }
-  const { labels, probabilities, present, answers, defect } = prediction;
-  const hasDefects = typeof defect === "boolean";
-  const top = hasDefects ? [defect ? "Defect" : "Good"] : labels.slice(0, 1);
-  const names = answers ? Object.values(answers) : (present ?? top);
-  const answer = names.join(", ") || "No tags";
-  if (outcome === "review") {
-    const why = `The model is not sure enough, so a person should look. Its best guess: ${answer}.`;
-    return ["For review", why, "Probabilities"];
-  }
-  if (hasDefects) {
-    const score = prediction.defect_score.toFixed(2);
-    // The kinds that were taught share the probability of a defect.
-    const isNamed = defect && !["good", "defect"].includes(labels[1]) && probabilities[1] > probabilities[0] / 2;
-    const title = isNamed ? `${answer}: ${labels[1]}` : answer;
-    return [title, `Its score is ${score}, and the threshold is 1. Higher scores are worse.`];
-  }
-  return [answer, answers || present ? "" : `${percent(probabilities[0])} sure`, "Probabilities"];
 }
