@@ -10,14 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_attr
+from keras_attr.answers import Prediction
 from keras_attr.core.cross_validation import cross_validate
 from keras_attr.evaluation.gate import Change, Record
 from keras_attr.evaluation.policy import Policy, Verdicts
 from keras_attr.heads.embedding import Embedder
 from keras_attr.kinds.classes.fit import FewShotFit
-from tests.accessibility import grave_findings
+from keras_attr.reporting.confidence import Confidence
+from tests.accessibility import findings
 from tests.support import draw_class
 from train import api, compare, predict, run, teach
+from train.predicting.answering import Answerer
 
 
 def verdicts(confidence, right):
@@ -123,7 +126,22 @@ def test_the_report_is_accessible_fits_a_phone_and_has_the_terminals_warnings(ho
     text = page.locator("body").text_content()
     assert "Skipping" in text and "kind 0/cut.png" in text and "Images answered" in text
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert not grave_findings(page)
+    assert not findings(page)
+
+
+def test_no_answer_is_shown_as_surer_than_the_held_out_images_allow(home, capsys):
+    assert [Confidence.of({"expected": {"images": n}}).most for n in (2, 40, 10**6)] == [50, 91, 99]
+    words = list(map(Confidence.of({"expected": {"images": 40}}).in_words, (1, 0.9, 0.1, 0)))
+    assert words == ["over 91%", "90%", "10%", "under 9%"]
+    assert Confidence.of({}).in_words(0.8) == "over 50%"
+
+    sure = max(
+        keras_attr.load(home / "model").predict(home / "new/kind 1/1-0.png")[0].probabilities
+    )
+    predict.main([str(home / "model"), str(home / "new/kind 1/1-0.png")])
+    assert sure > 0.94 and "over 93%  kind 1" in capsys.readouterr().out  # From 60 images.
+    wording = Answerer(keras_attr.load(home / "model")).wording
+    assert wording.caption(Prediction(["a", "b"], [1.0, 0.0])) == ["a, over 93% sure"]
 
 
 def test_doubtful_images_go_to_a_person(home, tmp_path, capsys):
@@ -147,7 +165,7 @@ def test_a_sound_lesson_renews_the_promise_and_a_spoiled_one_is_held_back(home, 
     draw_class(tmp_path / "spoiled/kind 0", 1, 20, seed=4)
     assert teach.main([str(folder), "--examples", "spoiled"]) == 0
     said = capsys.readouterr().out
-    assert "NOT SERVED" in said and "kind 0 100.0% to" in said
+    assert "NOT SERVED" in said and "kind 0 went from 100.0% to" in said
     assert keras_attr.load(folder).path.name == "2"
 
     assert compare.main([str(folder), str(home / "new"), "--versions", "2", "held-back/1"]) == 0

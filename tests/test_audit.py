@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from keras_attr.answers import Prediction
-from tests.accessibility import grave_findings
+from tests.accessibility import findings
 from tests.support import draw_class, pattern
 from train import audit
 from train.curation.sorting import folder_name, sort_into
@@ -53,7 +53,7 @@ def test_each_kind_of_fault_is_found_and_shown(capsys, browser):
     assert "stranger.png  labelled fox\n" in table and table.count("stranger.png") == 1
     with browser.new_page(viewport={"width": 390, "height": 750}) as tab:
         tab.set_content(page)
-        assert "This image is cut short." in tab.inner_text("main") and not grave_findings(tab)
+        assert "This image is cut short." in tab.inner_text("main") and not findings(tab)
         assert "train/fox/really-a-cat.png" in tab.locator(".path").all_inner_texts()
         assert tab.evaluate("document.documentElement.scrollWidth") == 390
 

@@ -70,7 +70,8 @@ def test_an_image_gets_one_answer_a_column_in_every_form(run, tmp_path, capsys):
     )
     predict.main([str(run.export), str(image), "--sort-into", "sorted", "--explain", "why"])
     assert (
-        "It went " in capsys.readouterr().out and (tmp_path / "sorted/colour/blue/1-1.png").exists()
+        "judged it " in capsys.readouterr().out
+        and (tmp_path / "sorted/colour/blue/1-1.png").exists()
     )
     assert api.evaluate(run.export, image.parent)["metrics"] == {
         f"column {c}": 100 for c in COLUMNS

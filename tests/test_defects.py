@@ -20,7 +20,7 @@ from keras_attr.kinds.defects.threshold import Threshold
 from keras_attr.preprocessing.framing import Framing
 from keras_attr.reporting.pictures import outlined
 from keras_attr.store.version import Version
-from tests.accessibility import grave_findings
+from tests.accessibility import findings
 from tests.clients import in_mediapipe
 from tests.support import onnx_outputs, requested
 from tests.washers import washer
@@ -103,7 +103,7 @@ def test_a_run_on_mvtecs_layout_reports_what_it_finds(run, browser):
     assert run.metrics["false_alarms"] <= 25 and run.metrics["defects_found"] >= 75
     page = browser.new_page(viewport={"width": 390, "height": 800})
     page.goto((run.out / "report.html").as_uri())
-    assert page.get_by_text("Defects that were found").count() == 1 and not grave_findings(page)
+    assert page.get_by_text("Defects that were found").count() == 1 and not findings(page)
 
 
 @pytest.mark.parametrize("layout", ["flat", "ok and ng", "one image"])

@@ -22,7 +22,7 @@ from keras_attr.kinds.defects.points import at_point
 from keras_attr.kinds.defects.threshold import GoodScores, Threshold
 from keras_attr.regions import Mask
 from keras_attr.rows import floats
-from tests.accessibility import grave_findings
+from tests.accessibility import findings
 from tests.served import running
 from tests.support import onnx_outputs
 from tests.test_defects import SIZE, write
@@ -157,7 +157,7 @@ def test_a_run_learns_its_defects_and_gives_operating_points(line):
     found = keras_attr.load(run.export).predict(new)
     assert [one.defect for one in found] == [False, False, True, True]
     assert [one.defect_kind for one in found[:3]] == [None, None, "rust"]
-    assert "each without having learned it" in run.results["headline"]
+    assert "when each was left out in turn" in run.results["headline"]
     cuts = [point["score"] for point in run.results["operating_points"]]
     assert cuts == sorted(cuts, reverse=True) and cuts[3] == pytest.approx(1)
     assert "False alarms against defects found" in (run.out / "report.html").read_text("utf-8")
@@ -228,4 +228,4 @@ def test_the_page_counts_filters_and_sorts_a_batch(line, browser):
         expect(page.locator(".file")).to_have_text([new[row].name for row in ranked])
         page.get_by_label("Only the defective").check()
         expect(page.locator(".file")).to_have_text([new[row].name for row in ranked[:2]])
-        assert not grave_findings(page)
+        assert not findings(page)

@@ -142,7 +142,7 @@ def test_a_column_of_numbers_is_fitted_answered_served_and_exported(run, capsys)
     assert float(row["value"]) == pytest.approx(values[0], abs=1e-3)
     assert (
         predict.main(["model", str(images[0])]) == 0
-        and "It lies between" in capsys.readouterr().out
+        and "number lies between" in capsys.readouterr().out
     )
     with running(Path("model")) as server:
         assert upload(server, images[0].read_bytes())[0]["high"] == pytest.approx(found[0].high)

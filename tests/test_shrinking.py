@@ -55,7 +55,7 @@ def test_the_command_writes_a_student_beside_its_teacher_and_says_what_it_lost(c
     assert shrink.main(["teacher", "pile"]) == 0
     printed, student = capsys.readouterr().out, keras_attr.load("teacher-small")
     assert "On 30 labelled images that neither had learned from" in printed
-    assert "Judged by the teacher's answers" in printed and "The pile has 160 new" in printed
+    assert "If the teacher's answers" in printed and "The pile has 160 new" in printed
     assert student.promise in printed and student.promise.startswith("It answers")
     assert np.mean(np.array(best(student, new)) == truth) > 0.9
     assert student.trained_on([files[0], pile[0], new[0]]) == [True, True, False]

@@ -98,7 +98,7 @@ def test_a_users_test_split_is_scored_as_given_and_chooses_nothing(tmp_path):
 
     (warning,) = swapped.results["warnings"]
     page = (swapped.out / "report.html").read_text("utf-8")
-    assert "DO NOT RELY" in warning and "Likely cause" in warning and "DO NOT RELY" in page
+    assert "DO NOT RELY" in warning and "likely cause" in warning and "DO NOT RELY" in page
     # With nearly half of the labels wrong, the model is not shown to be right about any.
     assert not swapped.results["suspects"] and "could not be checked" in page
     assert page.count('class="mistake"') == 12 and page.count("data:image/jpeg") == 48
@@ -249,7 +249,7 @@ def test_a_column_in_doubt_is_scored_both_ways_and_the_lower_stands(tmp_path):
         for column in (None, "none")
     )
     assert doubtful["expected"]["value"] < apart["expected"]["value"] - 10
-    assert any("The lower stands" in note for note in doubtful["notes"])
+    assert any("The worse score is reported" in note for note in doubtful["notes"])
 
 
 def test_images_that_differ_only_in_temperature_are_told_apart_by_the_export(tmp_path):

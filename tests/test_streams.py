@@ -21,6 +21,7 @@ from keras_attr.answers import Prediction
 from keras_attr.errors import InputError
 from keras_attr.kinds import KINDS
 from keras_attr.preprocessing.files import decode
+from keras_attr.reporting.confidence import Confidence
 from tests.streams import COLOURS, camera, coloured, tiny_model
 from tests.support import encoded, read_csv, start_python
 from tests.tool_formats import clip, write
@@ -31,6 +32,7 @@ from train.predicting.answering import Answerer
 from train.predicting.drawing import Drawings
 from train.predicting.journal import Entry, FileJournal
 from train.predicting.watching import Watcher
+from train.predicting.wording import Wording
 
 IN, OUT = Path("in"), Path("out.jsonl")
 
@@ -58,7 +60,7 @@ def watching(model, monkeypatch):
     @contextlib.contextmanager
     def start(patience=30, draw=None):
         answerer, journal = Answerer(keras_attr.load(model)), FileJournal(OUT, "", {})
-        drawings = draw and Drawings(draw, answerer.kind, None, in_full=False)
+        drawings = draw and Drawings(draw, answerer.wording, None, in_full=False)
         watcher = Watcher([IN], answerer, formats.JsonLines(), journal, drawings, patience)
 
         def rows(count):
@@ -277,7 +279,7 @@ def test_every_kind_has_a_caption_without_runners_up(kind):
     numbers = dict.fromkeys(("value", "low", "high", "defect_score"), 7.0)
     amounts = {"counts": {"best": 7, "second": 0}, "areas": {"best": 0.7, "second": 0.0}}
     found = Prediction(["best", "second"], [0.6, 0.4], present=["best"], **numbers, **amounts)
-    caption = " ".join(kind.caption(found))
+    caption = " ".join(Wording(kind, Confidence.of({})).caption(found))
     assert ("best" if kind.noun else "7") in caption and "second" not in caption
 
 

@@ -70,7 +70,7 @@ def climb(first: Attempt, kind: Kind, notes: list[str]) -> tuple[Attempt, list[S
         except NoNetwork as error:
             if step.is_required:
                 raise
-            notes.append(f"It went on without {step.name}: {error}")
+            notes.append(f"It could not try {step.name}. {error}")
             continue
         if recipe is None:
             continue

@@ -81,8 +81,8 @@ def _cross_validated(
         return apart, dataset.groups
     notes.append(
         f"Cross-validation scores {together.expected.value:.0f} if images are kept together by "
-        f"{doubtful.origin}, and {apart.expected.value:.0f} if not. The lower stands; "
-        "--group-column says which is right."
+        f"{doubtful.origin}, and {apart.expected.value:.0f} if not. The worse score is "
+        "reported. Use --group-column to say which images belong together."
     )
     if together.expected.is_better_than(apart.expected):
         return apart, dataset.groups

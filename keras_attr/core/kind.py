@@ -181,18 +181,14 @@ class Kind(abc.ABC):
         return model.state.answer(views)
 
     def describe(self, prediction: Prediction) -> list[str]:
-        """The lines that `predict` prints."""
-        if self.wording:
-            fields = vars(prediction).items()
-            texts = {name: rounded(value) for name, value in fields if isinstance(value, float)}
-            return [line.format_map(texts) for line in self.wording]
-        ranked = zip(prediction.labels, prediction.probabilities, strict=True)
-        return [f"{probability:6.1%}  {label}" for label, probability in ranked]
+        """The lines in which `predict` states an answer, above the `ranked` labels."""
+        fields = vars(prediction).items()
+        texts = {name: rounded(value) for name, value in fields if isinstance(value, float)}
+        return [line.format_map(texts) for line in self.wording]
 
-    def caption(self, prediction: Prediction) -> list[str]:
-        """The lines that `predict --draw` writes on an image: the answer, without runners-up."""
-        count = max(len(self.wording), len(prediction.answers or ()), 1)
-        return self.describe(prediction)[:count]
+    def ranked(self, prediction: Prediction) -> list[tuple[str, float]]:
+        """The labels that `predict` lists with their probabilities."""
+        return list(zip(prediction.labels, prediction.probabilities, strict=True))
 
     def caption_colours(self, prediction: Prediction) -> list[str]:
         """The colours of the first lines of a caption, if they are a legend for `annotate`."""

@@ -147,7 +147,7 @@ def add_named(findings: Findings, named: Sequence[str]) -> None:
     if named:
         findings.details["not_measured"] = list(named)
         findings.notes.append(
-            f"{counted(len(named), 'name has', 'names have')} only words, and so no score: "
+            f"{counted(len(named), 'name has', 'names have')} no example images, and so no score: "
             f"{first_few(named)}."
         )
 
@@ -171,7 +171,7 @@ def add_suspects(findings: Findings, dataset: Dataset, views: Views) -> None:
         findings.notes.append(
             f"{counted(len(alarming), 'label looks', 'labels look')} wrong, such as {names[row]}, "
             f"which is labelled {label} and looks like {suggested}. The report shows the worst, "
-            "and `keras-attr audit` all."
+            "and `keras-attr audit` lists them all."
         )
     if unchecked:
         findings.notes.append(unchecked)

@@ -1,11 +1,13 @@
 """The one figure that a run leads with, and its 95% interval, which counts groups of images."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from keras_attr.metrics.accuracy import class_weights
+from keras_attr.names import counted
 from keras_attr.rows import numbered
 
 _Z = 1.96
@@ -17,9 +19,10 @@ _IN_WORDS = {
     "class_average": "{value:.0f}% of new images to get the right class, averaged over classes",
     "column_average": "{value:.0f}% of the answers for new images to be right, averaged over "
     "columns and their values",
-    "h": "H {value:.0f} on new images, the harmonic mean of the accuracy on classes with and "
-    "without training images",
-    "f1": "an F-measure of {value:.0f} on new images, averaged over tags",
+    "h": "H {value:.0f} on new images. H is the harmonic mean of two accuracies: on classes with "
+    "training images, and on classes without",
+    "f1": "an F-measure of {value:.0f} on new images, averaged over tags. It is 100 if no tag is "
+    "missed and none is false",
 }
 
 
@@ -49,12 +52,19 @@ class Expected:
     remark: str = ""
 
     def sentence(self) -> str:
-        plain = "" if self.plain is None else f"a plain linear model gets {self.plain:.0f} and "
+        number = ("{:.0f}" if self.metric in ("h", "f1") else "{:.0f}%").format
+        plain = "" if self.plain is None else f"A plain linear model gets {number(self.plain)}. "
         return (
-            f"Expect {_IN_WORDS[self.metric].format(value=self.value)} (likely {self.low:.0f} to "
-            f"{self.high:.0f}, from {self.images:,} images by {self.method}); "
-            f"{plain}ignoring the image gets {self.trivial:.0f}. {self.remark}"
+            f"Expect {_IN_WORDS[self.metric].format(value=self.value)}. {self.likely(number)} "
+            f"{plain}A guess that ignores the image gets {number(self.trivial)}. {self.remark}"
         ).rstrip()
+
+    def likely(self, number: Callable[[float], str]) -> str:
+        """A sentence on the interval, whose ends `number` words."""
+        return (
+            f"The true figure is likely {number(self.low)} to {number(self.high)}, as measured on "
+            f"{counted(self.images, 'image')} by {self.method}."
+        )
 
     def is_better_than(self, other: "Expected") -> bool:
         return self.value > other.value
@@ -79,7 +89,7 @@ class Expected:
         return (
             f"DO NOT RELY ON THIS MODEL{scope}. It scores {self.value:.0f}, which is not clearly "
             f"better than a guess that ignores the image ({self.trivial:.0f}). "
-            f"Likely cause: {cause}."
+            f"The likely cause is that {cause}."
         )
 
 

@@ -158,7 +158,8 @@ def _keys(record: Record) -> np.ndarray:
 
 def _objection(before: float, after: float, fallen: list[ClassChange], metric: Metric) -> str:
     changes = (
-        f"{c.name} {metric.formatted(c.before)} to {metric.formatted(c.after)}" for c in fallen
+        f"{c.name} went from {metric.formatted(c.before)} to {metric.formatted(c.after)}"
+        for c in fallen
     )
     return (
         f"on held-out images it {metric.in_words(after)}, where the version that is served "

@@ -162,10 +162,12 @@ class Policy:
         if not self.min_accuracy:
             return None
         if self.answered is None:
-            return f"It cannot promise {self.min_accuracy:g}% right: {self.obstacle}."
+            return (
+                f"It cannot promise {self.min_accuracy:g}% right answers, because {self.obstacle}."
+            )
         return (
             f"It answers {self.answered:.0f}% of images, and at least {self.min_accuracy:g}% of "
-            "those are right; the rest go to a person."
+            "those are right. The other images go to a person."
         )
 
 
@@ -195,10 +197,13 @@ def _shortage(curve: TradeOff | None, accuracy: float) -> str:
     """Says why the accuracy cannot be promised, and how many more labels that would take."""
     flawless = math.ceil(math.log(1 - _CONFIDENCE) / math.log(accuracy / 100))
     if not curve:
-        return f"that takes at least {flawless:,} labelled images that can be held out"
+        return f"that needs at least {flawless:,} labelled images to test on"
     for multiple in np.geomspace(1.02, _MOST_MULTIPLE, 100):
         if (curve.least_right(multiple) >= accuracy).any():
             more = math.ceil((multiple - 1) * curve.total)
-            return f"showing that takes about {more:,} more labelled images"
+            return f"that needs about {more:,} more labelled images"
     more = max(flawless, math.ceil(curve.total))
-    return f"even its surest answers are wrong too often. Check the labels, or add {more:,} more"
+    return (
+        "even its surest answers are wrong too often. Check the labels, or add "
+        f"{more:,} more labelled images"
+    )

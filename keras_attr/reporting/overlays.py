@@ -26,7 +26,7 @@ def with_boxes(
     picture: Image.Image, edges: np.ndarray, colours: Sequence[str | None]
 ) -> Image.Image:
     """`edges` are shares of the picture. A point is drawn as a small box."""
-    picture, width = picture.convert("RGB"), max(round(max(picture.size) / 400), 1)
+    picture, width = picture.convert("RGB"), max(round(max(picture.size) / 300), 1)
     pen = ImageDraw.Draw(picture)
     for box, colour in zip(edges * np.tile(picture.size, 2), colours, strict=True):
         box += width * np.array([-1, -1, 1, 1]) * (3 if (box[:2] == box[2:]).all() else 1)

@@ -69,7 +69,7 @@ def part_sheet(images: Sequence[np.ndarray], attention: np.ndarray) -> np.ndarra
 
 
 def trade_off(curve: Sequence[dict[str, float]], chosen: dict[str, float]) -> np.ndarray:
-    axes = new_figure(4.6, 4.0).add_subplot()
+    axes = small_figure().add_subplot()
     axes.plot([point["seen"] for point in curve], [point["unseen"] for point in curve])
     axes.plot(chosen["seen"], chosen["unseen"], "o", label="the penalty that was chosen")
     axes.set(xlabel="Seen classes, %", ylabel="Unseen classes, %", xlim=(0, 101), ylim=(0, 101))
@@ -98,10 +98,15 @@ def heat_map(weights: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -
     return render(axes.figure)
 
 
-def new_figure(width: float, height: float) -> Any:
+def small_figure() -> Any:
+    """One whose letters can be read when it is shrunk to a phone's width."""
+    return new_figure(3.4, 3.4, dpi=140)
+
+
+def new_figure(width: float, height: float, dpi: int = 100) -> Any:
     from matplotlib.figure import Figure  # Slow to import, and overlays do without it.
 
-    return Figure((width, height), dpi=100, layout="constrained")
+    return Figure((width, height), dpi=dpi, layout="constrained")
 
 
 def render(figure: Any) -> np.ndarray:

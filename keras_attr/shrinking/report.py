@@ -45,17 +45,24 @@ class Outcome:
         student, teacher = self.student.state.head, self.teacher.state.head
         if lost := [name for name in teacher.names if name not in student.names]:
             sentences.append(f"It has no image of {first_few(lost)}, so it never answers that.")
-        return [*sentences, "It takes no lessons. Teach the teacher, and shrink that again."]
+        return [
+            *sentences,
+            "A student cannot be taught. Teach the original model, and shrink it again.",
+        ]
 
     def _gains(self) -> str:
         models = self.student, self.teacher
         size, old_size = map(_megabytes, models)
         if size >= old_size:
-            return f"The student is {self.title}, and no smaller than its teacher. --to tiny is."
+            return (
+                f"The student is {self.title}, which is no smaller than its teacher. Use --to tiny "
+                "for a smaller one."
+            )
         time, old_time = map(_milliseconds, models)
         return (
-            f"The student is {self.title}. Its backbone has {size:.1f} MB and takes {time:.1f} ms "
-            f"an image here. The teacher has {old_size:.0f} MB and takes up to {old_time:.0f} ms."
+            f"The student is {self.title}. Its backbone is {size:.1f} MB, and takes {time:.1f} "
+            "ms for an image on this machine. That of its teacher, the original model, is "
+            f"{old_size:.0f} MB and takes up to {old_time:.0f} ms."
         )
 
     def _agreement(self) -> list[str]:
@@ -66,8 +73,8 @@ class Outcome:
         if not (same := Change.between(record, record, self._metric)):
             return []
         return [
-            f"Judged by the teacher's answers for {len(reported.held_out.rows):,} images that were "
-            f"set aside, it {self._metric.in_words(same.after)}."
+            f"If the teacher's answers for {len(reported.held_out.rows):,} held-out images are "
+            f"taken as the truth, the student {self._metric.in_words(same.after)}."
         ]
 
     def _scores(self) -> list[str]:
@@ -82,9 +89,10 @@ class Outcome:
         assert change
         images = counted(len(set(record.digests)), "labelled image")
         return [
-            f"On {images} that neither had learned from, it {metric.in_words(change.after)}, and "
-            f"the teacher {metric.in_words(change.before)}. The difference is likely "
-            f"{metric.signed(change.low)} to {metric.signed(change.high)}.",
+            f"On {images} that neither had learned from, the student "
+            f"{metric.in_words(change.after)}, and the teacher {metric.in_words(change.before)}. "
+            f"The difference is likely {metric.signed(change.low)} to "
+            f"{metric.signed(change.high)}.",
             *([self.expected.sentence()] if self.expected else []),
         ]
 
@@ -98,8 +106,8 @@ class Outcome:
             crops = f", so it also learned from {counted(self.crops, 'crop')}" if self.crops else ""
             sentences.append(
                 f"The pile has {counted(self.pile, 'new image')}{crops}. More images bring a "
-                f"student nearer to its teacher, most of all up to {_AMPLE_PILE:,}. They need no "
-                "labels."
+                f"student nearer to its teacher, and the first {_AMPLE_PILE:,} help most. They "
+                "need no labels."
             )
         if self.strangers > _MANY_STRANGERS * self.pile:
             sentences.append(

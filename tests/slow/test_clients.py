@@ -22,7 +22,7 @@ from keras_attr.preprocessing import load_image
 from keras_attr.store.manifest import Manifest
 from keras_attr.store.version import Version, write_state
 from tests import clients
-from tests.accessibility import grave_findings
+from tests.accessibility import findings
 from tests.served import shared_model
 from tests.slow.test_serve_page import User
 from tests.support import CLASSES, draw_class, encoded, pattern
@@ -142,7 +142,7 @@ def test_the_page_answers_as_predict_does_from_a_drop_and_the_camera(pets, photo
     user.press("Take a picture")
     expect(decisions.first).to_have_text("Unknown")
     expect(decisions.first).to_be_in_viewport()
-    assert grave_findings(page) == [] and page.evaluate("document.body.scrollWidth") <= 390
+    assert findings(page) == [] and page.evaluate("document.body.scrollWidth") <= 390
     track = page.evaluate_handle("document.querySelector('video').srcObject.getTracks()[0]")
     user.press("Turn the camera off")
     assert track.evaluate("(track) => track.readyState") == "ended"

@@ -76,5 +76,5 @@ def test_both_pages_show_the_value_and_its_interval(run, browser):
                 page.goto(address)
                 expect(page.locator("#about")).to_contain_text("It gives: fill")
                 page.set_input_files("#files", images[0])
-                expect(page.locator(".why")).to_contain_text("It lies between", timeout=60_000)
+                expect(page.locator(".why")).to_contain_text("number lies between", timeout=60_000)
                 assert float(page.inner_text(".decision")) == pytest.approx(wanted.value, abs=0.1)

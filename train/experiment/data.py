@@ -60,7 +60,7 @@ def cautiously_grouped(images: ImageSet) -> ImageSet:
     doubtful = images.doubtful_groups
     if doubtful is None:
         return images
-    _LOG.info("Images are kept together by %s; --group-column none undoes that.", doubtful.origin)
+    _LOG.info("Images are kept together by %s. --group-column none undoes that.", doubtful.origin)
     return dataclasses.replace(images, groups=doubtful.groups, doubtful_groups=None)
 
 

@@ -97,7 +97,7 @@ def _results(
         notes.append(f"{missing:,} images were missing or unreadable.")
     refitted = recipe.refit and not outcome.refit_dropped
     if refitted:
-        notes.append("After scoring, the exported model was refitted on all images.")
+        notes.append("After scoring, the exported model was trained again on all images.")
     return {
         "format": FORMAT,
         "name": context.request.name,
@@ -148,9 +148,9 @@ def _promise(policy: Policy) -> dict[str, Any] | None:
 def _warnings(findings: Findings, recipe: Recipe) -> list[str]:
     cause = ""
     if "adaptation" in findings.details:
-        cause = "the target is too unlike the source; label some of its images and train on those"
+        cause = "the target is too unlike the source. Label some of its images and train on those"
     elif recipe.starts_at_random:
-        cause = "the backbone starts at random, and needs more images or steps; try dinov2-small"
+        cause = "the backbone starts at random, and needs more images or steps. Try dinov2-small"
     warning = findings.expected and findings.expected.warning(cause)
     return [warning, *findings.warnings] if warning else findings.warnings
 

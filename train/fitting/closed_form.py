@@ -44,9 +44,10 @@ def fit_recipe(
     recipe, request = context.recipe, context.request
     with context.timed("prepare"):
         encoder = open_encoder(recipe, context.seed("backbone"), request.cache)
+    size = "" if kind.amounts else f" at {recipe.image_size} px"  # Those kinds choose their own.
     _LOG.info(
-        "Recipe %s; backbone %s at %d px in %s.",
-        *(request.recipe, recipe.backbone, recipe.image_size, encoder.precision),
+        "The recipe is %s. The backbone is %s%s, in %s.",
+        *(request.recipe, recipe.backbone, size, encoder.precision),
     )
     pipeline = FeaturePipeline(encoder, reader.second if reader else None, levels)
     parts = getattr(recipe, "parts", USUAL_PARTS)

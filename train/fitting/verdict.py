@@ -94,9 +94,9 @@ def decide(findings: Findings, evidence: Evidence, fall_back: bool) -> bool:
     objection = evidence.objection()
     keeps_adapted = not (objection and fall_back)
     if not objection:
-        reason = "The adapted model is exported: it shows no sign of harm."
+        reason = "The adapted model is exported, since it shows no sign of harm."
     elif fall_back:
-        reason = f"The source-only model is exported: {objection}."
+        reason = f"The source-only model is exported, because {objection}."
     else:
         reason = f"The adapted model is exported because fall_back is off, although {objection}."
     _LOG.log(logging.WARNING if objection else logging.INFO, "%s", reason)

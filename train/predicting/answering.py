@@ -19,7 +19,9 @@ from keras_attr.exported_model import ExportedModel
 from keras_attr.heads.corrections import Corrections
 from keras_attr.kinds import KINDS
 from keras_attr.names import printable
+from keras_attr.reporting.confidence import Confidence
 from keras_attr.store.manifest import Manifest
+from train.predicting.wording import Wording
 
 _LOG = logging.getLogger(__name__)
 
@@ -60,7 +62,9 @@ class Answerer:
         then: Callable[[Sequence[Answer]], None] = lambda answers: None,
     ) -> None:
         self._then = then
-        self.model, self.kind = model, KINDS[Manifest.read(model.path).kind]
+        manifest = Manifest.read(model.path)
+        self.model, self.kind = model, KINDS[manifest.kind]
+        self.wording = Wording(self.kind, Confidence.of(manifest.run))
         self._predict = functools.partial(
             model.predict,
             top_k=top_k,

@@ -14,7 +14,6 @@ from input_pipelines.packed.clips import Still, stills_every
 from input_pipelines.shots import Shot, Source
 from keras_attr import atomic, parallel
 from keras_attr.answers import Prediction
-from keras_attr.core.kind import Kind
 from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.names import content_digest, printable
 from keras_attr.preprocessing.contrast import Levels
@@ -22,6 +21,7 @@ from keras_attr.preprocessing.files import open_picture
 from keras_attr.preprocessing.sources import content_of
 from train.predicting.answering import Answer, short_stem
 from train.predicting.clip_writer import ClipWriter
+from train.predicting.wording import Wording
 
 _LOG = logging.getLogger(__name__)
 
@@ -56,9 +56,12 @@ def place_for(shot: Shot, folder: Path) -> Path:
 class Drawings:
     """Draws into `folder`, and replaces no file. With `in_full`, it writes all of each answer."""
 
-    def __init__(self, folder: Path, kind: Kind, levels: Levels | None, in_full: bool) -> None:
+    def __init__(
+        self, folder: Path, wording: Wording, levels: Levels | None, in_full: bool
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self._kind, self._levels, self._in_full = folder, kind, levels, in_full
+        self.folder, self._kind, self._levels = folder, wording.kind, levels
+        self._lines_for = wording.in_full if in_full else wording.caption
         self._clip: ClipWriter | None = None
         self._clip_source: Source | None = None
         self._latest: Prediction | None = None
@@ -108,8 +111,10 @@ class Drawings:
         picture = self._kind.annotate(picture, prediction)
         if (scale := _LEAST_SIDE / max(picture.size)) > 1:
             picture = picture.resize((round(scale * picture.width), round(scale * picture.height)))
-        lines = (self._kind.describe if self._in_full else self._kind.caption)(prediction)
-        doubt = "Unknown: unlike every class" if prediction.unknown else "A person should look"
+        lines = self._lines_for(prediction)
+        doubt = (
+            "This is unlike the training images." if prediction.unknown else "A person should look."
+        )
         doubts = [doubt] if prediction.unknown or prediction.review else []
         colours = self._kind.caption_colours(prediction) or ["white"] * len(lines)
         write_on(picture, [*doubts, *lines], ["gold"] * len(doubts) + colours)

@@ -11,6 +11,7 @@ from keras_attr.heads.evidence import in_words
 from keras_attr.names import printable
 from train.commands.console import not_a_formula
 from train.predicting.answering import Answer
+from train.predicting.wording import Wording
 
 FORMATS = ("table", "csv", "json", "jsonl", "coco")
 
@@ -49,8 +50,8 @@ class Json(Format):
 class Table(Format):
     """For people. Unreadable images are named on standard error, and with `with_errors` here."""
 
-    def __init__(self, kind: Kind, with_errors: bool = False) -> None:
-        self._kind, self._with_errors = kind, with_errors
+    def __init__(self, wording: Wording, with_errors: bool = False) -> None:
+        self._wording, self._with_errors = wording, with_errors
 
     def rows(self, answers: Sequence[Answer]) -> str:
         lines = (line for answer in answers for line in self._lines(answer))
@@ -62,20 +63,22 @@ class Table(Format):
             if self._with_errors:
                 yield f"{answer.shot.name}  (unreadable: {found.error})"
             return
-        score = "" if found.unknown_score is None else f", score {found.unknown_score:.2f}"
-        remark = f"  (unknown: unlike every class{score})" if found.unknown else ""
+        score = (
+            "" if found.unknown_score is None else f", with a score of {found.unknown_score:.2f}"
+        )
+        remark = f"  (unknown: it is unlike the training images{score})" if found.unknown else ""
         yield answer.shot.name + (remark or "  (review: a person should look)" * found.review)
-        for line in self._kind.describe(found):
+        for line in self._wording.in_full(found):
             yield f"  {line}"
         if found.ask_about:
             flag = shlex.quote(f"{found.ask_about}=yes")
-            yield f"  To settle it, add --correct {flag}, or the same with no."
+            yield f"  To settle it, add --correct {flag} if the image shows that, or =no if not."
         if more.get("views"):
-            yield f"  It went {in_words(more['views'])}."
+            yield f"  The model judged it {in_words(more['views'])}."
         if reasons := _reasons(more):
-            yield f"  Ahead of {more['runner_up']} by: {reasons}"
+            yield f"  These attributes put it ahead of {more['runner_up']}: {reasons}"
         if nearest := [f"{row['image']} ({row['label']})" for row in more.get("nearest", ())]:
-            yield f"  Most like: {', '.join(nearest)}"
+            yield f"  The most similar training images: {', '.join(nearest)}"
         if "picture" in more:
             yield f"  Picture: {more['picture']}"
 

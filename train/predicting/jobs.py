@@ -121,16 +121,18 @@ def watch_folders(flags: argparse.Namespace) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             _LOG.info("Watching %s. Ctrl-C stops it.", printable(", ".join(flags.sources)))
             if not file:
-                _LOG.info("With --out FILE, a later start would skip the files that have a row.")
+                _LOG.info(
+                    "With --out FILE, a later start would skip the files that have been answered."
+                )
             elif earlier := len(journal):
-                _LOG.info("%s has the rows of %s already.", file, counted(earlier, "file"))
+                _LOG.info("%s already has the answers for %s.", file, counted(earlier, "file"))
             watcher.start()
             while True:
                 watcher.poll()
         watcher.drift.check()
         _LOG.info("Stopped after %s.", counted(watcher.answered, "image"))
         if waiting := len(watcher.waiting):
-            _LOG.info("The next start will take %s that had to wait.", counted(waiting, "file"))
+            _LOG.info("The next start will answer %s that had to wait.", counted(waiting, "file"))
 
 
 def follow_live(flags: argparse.Namespace, address: str) -> None:
@@ -197,7 +199,7 @@ def _answerer(flags: argparse.Namespace) -> Answerer:
 
 def _format(flags: argparse.Namespace, answerer: Answerer, columns: list[str]) -> formats.Format:
     if flags.format == "table":
-        return formats.Table(answerer.kind, with_errors=flags.watch)
+        return formats.Table(answerer.wording, with_errors=flags.watch)
     if flags.format == "csv":
         columns += ["drawn"] * bool(flags.draw) + ["mask_file"] * bool(flags.masks)
         return formats.Csv(answerer.kind, flags.top_k or 1, columns, answerer.model.classes)
@@ -214,7 +216,7 @@ def _drawing(flags: argparse.Namespace, answerer: Answerer) -> Iterator[Drawings
     if _drawn_inside(flags.draw, list(map(Path, flags.sources))):
         _LOG.info("The images in %s are not answered, since drawings go there.", flags.draw)
     levels = read_manifest(answerer.model.path).pixel_levels
-    drawings = Drawings(flags.draw, answerer.kind, levels, in_full=bool(flags.top_k))
+    drawings = Drawings(flags.draw, answerer.wording, levels, in_full=bool(flags.top_k))
     with contextlib.closing(drawings):
         yield drawings
         drawings.finish()

@@ -33,7 +33,7 @@ _HEADINGS = {
         "one for testing. A run never tests on a copy of an image that it learned from.",
     ),
     "outlier": Heading(
-        "Strangers, unlike all the other images",
+        "Images that are unlike all the others",
         "These may belong to no class, or show a rare side of one.",
     ),
     "unreadable": Heading("Unreadable or missing files", "A run cannot use these."),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
-def render(template: str, filters: Mapping[str, Callable[..., str]] = {}, **values: Any) -> str:
+def render(template: str, filters: Mapping[str, Callable[..., Any]] = {}, **values: Any) -> str:
     import jinja2  # Most commands write no page.
 
     loader = jinja2.PackageLoader("train.reporting", "")

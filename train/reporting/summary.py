@@ -37,6 +37,7 @@ def _what_to_expect(results: Results) -> Iterator[str]:
     if "headline" in results:
         yield results["headline"]
     if points := results.get("operating_points"):
+        yield "Accepting more false alarms, with --false-alarms, finds this share of the defects:"
         yield "  False alarms   Defects found"
         yield from (f"  {one['false_alarms']:11g}%  {one['found']:13.0f}%" for one in points)
     if (share := results["metrics"].get("within_one_step")) is not None:
@@ -45,7 +46,7 @@ def _what_to_expect(results: Results) -> Iterator[str]:
     if views := results.get("views"):
         yield f"It judges images {in_words(views)}."
     for column in results.get("columns", ()):
-        yield f"{column['name']}: {column.get('headline', 'no score.')}"
+        yield f"{column['name']}: {column.get('headline', 'It has no score.')}"
     if promise := results.get("promise"):
         yield promise["sentence"]
 
@@ -58,7 +59,7 @@ def _next_steps(results: Results) -> Iterator[str]:
     elif gain:
         yield f"add images of every class, and run again.{worth}"
     if results.get("mistakes") or results.get("missed") or results.get("flagged_good"):
-        yield "look at its mistakes in the report. Wrong labels turn up there."
+        yield "look at its mistakes in the report. Some may turn out to be wrong labels."
     if results["export"]:
         model = shlex.quote(str(Path(results["export"]).parent))
         yield f"try it on new images with `keras-attr serve {model}`, or `keras-attr predict`."

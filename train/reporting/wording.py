@@ -15,7 +15,7 @@ _OF_KINDS = {key: name for kind in KINDS.values() for key, name in kind.metric_n
 _METRICS = {
     "unseen": ("Unseen classes", "Accuracy on classes never trained on, among all classes"),
     "seen": ("Seen classes", "Accuracy on trained classes, among all classes"),
-    "h": ("H", "Harmonic mean of the two"),
+    "h": ("H", "The harmonic mean of the accuracies on seen and unseen classes"),
     "unseen_uncalibrated": ("Unseen classes, without the penalty", ""),
     "seen_uncalibrated": ("Seen classes, without the penalty", ""),
     "h_uncalibrated": ("H, without the penalty", ""),
@@ -42,17 +42,34 @@ _METRICS = {
     "domain_gap_features_source_only": ("Gap between their features, before adapting", ""),
     "domain_gap_codes_adapted": ("Gap between their codes, after adapting", ""),
     "domain_gap_features_adapted": ("Gap between their features, after adapting", ""),
-    "calibration_error": ("Calibration error", "Mean gap between confidence and accuracy"),
-    "flagged_unknown": ("Flagged as unknown", "Percent of the scored images"),
-    "all_classes": ("Accuracy", "Averaged over classes, among all of them, as served"),
+    "calibration_error": (
+        "Calibration error",
+        "The average gap between how sure the model is and how often it is right",
+    ),
+    "flagged_unknown": (
+        "Flagged as unknown",
+        "The share of the scored images that look unlike the training images",
+    ),
+    "all_classes": (
+        "Accuracy",
+        "The share of images that get the right class, averaged over classes",
+    ),
+    "answered": ("Answered", "The share of images that do not go to a person"),
+    "right_among_answered": ("Right among those answered", ""),
     "within_one_step": ("Within one step", "Answers that are right, or one grade off"),
     "words_alone": ("The words alone", "Accuracy with no photograph, on all of yours"),
     "source_only": ("Before adapting", "Accuracy on the target"),
     "adapted": ("After adapting", "Accuracy on the target"),
     "exported": ("The exported model", "Accuracy on the target"),
-    "accuracy": ("Accuracy", "Mean over tags"),
-    "f1": ("F-measure", "Balances missed and false tags; mean over tags with a positive image"),
-    "average_precision": ("Average precision", "How well positives rank first, at any threshold"),
+    "accuracy": ("Accuracy", "How often a tag is rightly given or left out, averaged over tags"),
+    "f1": (
+        "F-measure",
+        "It weighs missed tags against false ones, and is averaged over the tags that occur",
+    ),
+    "average_precision": (
+        "Average precision",
+        "How well the images that have a tag rank above those that lack it",
+    ),
 } | {key: (name, meaning) for key, (name, meaning, _) in _OF_KINDS.items()}
 _BASELINES = {
     "logistic": "Logistic regression",

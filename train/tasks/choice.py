@@ -56,7 +56,7 @@ class _Contents(NamedTuple):
 def choose_task(request: Request) -> str:
     """Logs the reason, and the flag for any other task that the data would suit."""
     use, reason, other = _with_source(request) if request.source else _alone(request)
-    instead = f" --task {other.task} {other.purpose} instead." if other else ""
+    instead = f" With --task {other.task}, it {other.purpose} instead." if other else ""
     _LOG.info("The task is %s, because %s.%s", use.task, reason, instead)
     return use.task
 
@@ -84,7 +84,7 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
             origin = "" if kind.labels in contents.origin else f", from {contents.origin}"
             return _Use.of(kind), f"the images have {kind.labels}{origin}", _CLASSES
     if index and not request.described and (only := shows_one_class(index)):
-        return _DEFECTS, f"every training image is of one class, {only}", None
+        return _DEFECTS, f"every training image has the same class, {only}", None
     # Only the task of tags reads words, and trains by gradient.
     is_plain = request.recipe != "paper" and not request.described
     if contents.has_columns and is_plain and set(request.overrides) <= _CLOSED_FORM_KEYS:

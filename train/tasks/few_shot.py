@@ -56,7 +56,9 @@ class FewShot(Task[FewShotRecipe]):
         data = with_unlabelled(images, request, most_unlabelled)
         if not (is_closed_form or recipe.shrink_episodes):
             if not len(splits.novel_classes(images, TEST)):
-                raise InputError("Episodes ask about new classes: add --set hold_out=classes.")
+                raise InputError(
+                    "Episodes test the model on new classes. Add --set hold_out=classes."
+                )
             source = episode_source(data.target, TEST)
             source.require(max(recipe.ways), max(recipe.shots), recipe.queries)
         return dataclasses.replace(data, closed_form=is_closed_form)

@@ -75,8 +75,8 @@ def _check_choices(request: Request) -> None:
         raise _belongs_elsewhere("--names or --descriptions", lambda needs: needs.takes_words)
     kind = KINDS[request.needs.kind]
     if request.policy.has_rules and not _takes_policy(request.needs):
-        flags = " ".join(map(flag_for, kind.options))
-        hint = f" --task {request.task} has {flags}." if flags else ""
+        flags = " or ".join(map(flag_for, kind.options))
+        hint = f" With --task {request.task}, use {flags}." if flags else ""
         raise _belongs_elsewhere("--min-accuracy or --miss-cost", _takes_policy, hint)
     for other in KINDS.values():
         for option in other.options:

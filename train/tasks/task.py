@@ -41,8 +41,9 @@ class Task(abc.ABC, Generic[AnyRecipe]):
 
 def needs_closed_form(what: str) -> InputError:
     return InputError(
-        f"{what} needs a fit in closed form: a folder, a frozen backbone, --recipe tuned or "
-        "accurate, no --source, and no setting or split that asks for training by gradient."
+        f"{what} needs a fit in closed form, which is the usual one for a folder of images. "
+        "This run trains by gradient instead. The cause may be a built-in data set, --recipe "
+        "paper, --source, or a setting or split that asks for it."
     )
 
 

@@ -31,7 +31,9 @@ def with_unlabelled(images: ImageSet, request: Request, most: int) -> Data:
     rows = [row for row in np.argsort(pile.digests) if pile.digests[row] not in labelled]
     if len(rows) > most:
         _LOG.info(
-            "Of %d unlabelled images, %d are used: see --set most_unlabelled.", len(rows), most
+            "Of %d unlabelled images, %d are used. --set most_unlabelled=N changes that limit.",
+            len(rows),
+            most,
         )
     used = set(in_folder.images) if in_folder else set()
     left_out = (

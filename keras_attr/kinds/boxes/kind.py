@@ -38,15 +38,18 @@ class BoxKind(DenseKind):
     expected = ExpectedBoxes
     outputs = ("boxes", "box_scores", "box_classes", "box_count", "counts", "classes", "image_size")
     amounts = keras_output = "counts"
-    legend = "Green boxes are right, yellow ones were missed, and red ones are false."
+    legend = "Green boxes are right, yellow ones were missed, and red ones are wrong."
     metric_names: ClassVar[Mapping[str, MetricName]] = {
         "ap50": MetricName(
-            "Average precision", "How well right boxes rank first. A right box overlaps by half"
+            "Average precision",
+            "How well the right boxes rank first. A box is right if it overlaps a true one by half",
         ),
-        "found": MetricName("Found", "Of the true objects"),
-        "false_finds": MetricName("False finds", "Of the boxes that it gives"),
-        "count_error": MetricName("Error of a count", "For one class in one image"),
-        "false_finds_an_image": MetricName("False finds an image", "", False),
+        "found": MetricName("Found", "The share of the true objects that it finds"),
+        "false_finds": MetricName("Wrong boxes", "The share of its boxes that are wrong"),
+        "count_error": MetricName(
+            "Error of a count", "How far off the count of one class in one image is"
+        ),
+        "false_finds_an_image": MetricName("Wrong boxes per image", "", False),
     }
 
     def check_labels(self, dataset: Dataset) -> None:
@@ -74,7 +77,7 @@ class BoxKind(DenseKind):
         missed = image.truth.edges[image.is_missed]
         for edges, colour in ((right, "#3ddc64"), (missed, "#ffd60a"), (false, "#ff3b30")):
             picture = with_boxes(picture, edges, [colour] * len(edges))
-        return picture, f"{len(right)} right, {len(missed)} missed, {len(false)} false"
+        return picture, f"{len(right)} right, {len(missed)} missed, {len(false)} wrong"
 
     def in_words(self, name: str, amount: float) -> str:
         return f"{amount:,} × {name}"
@@ -96,7 +99,7 @@ class BoxKind(DenseKind):
                 row,
                 "all objects",
                 counted(true, "object"),
-                f"{right} right and {false} false",
+                f"{right} right and {false} wrong",
                 (true + false - right) / max(true + right + false, 1),
             )
             for row, (true, right, false) in enumerate(zip(*counts, strict=True))

@@ -171,14 +171,15 @@ class ExpectedBoxes(Expected):
             len(found.images),
             held_out.method,
             trivial=0.0,
-            remark=f"It finds {rates['found']:.0f}% of {things}, {rates['false_finds']:.0f}% of "
-            f"its finds are false, and a count is off by {rates['count_error']:.0f}%.",
+            remark=f"It finds {rates['found']:.0f}% of {things}, and {rates['false_finds']:.0f}% "
+            "of the boxes that it draws are wrong. A count is off by "
+            f"{rates['count_error']:.0f}% on average.",
         )
 
     def sentence(self) -> str:
         return (
-            f"{self.remark} Expect an average precision of {self.value:.0f} on new images (likely "
-            f"{self.low:.0f} to {self.high:.0f}, from {self.images:,} images by {self.method})."
+            f"{self.remark} Expect an average precision of {self.value:.0f} on new images, "
+            f"where 100 is perfect. {self.likely('{:.0f}'.format)}"
         )
 
     @property
@@ -189,8 +190,8 @@ class ExpectedBoxes(Expected):
         if not self.is_no_better_than_trivial:
             return None
         return (
-            f"DO NOT RELY ON THIS MODEL. Its average precision is only {self.value:.0f}. Likely "
-            "cause: there are too few boxes, or some things in the images have none."
+            f"DO NOT RELY ON THIS MODEL. Its average precision is only {self.value:.0f}. The "
+            "likely cause is that there are too few boxes, or that some objects have none."
         )
 
 

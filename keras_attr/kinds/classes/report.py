@@ -141,7 +141,8 @@ def _needs_images(
     for label, precision in imprecise_classes(predictions).items():
         if 0 < 2 * sizes[names[label]] <= max(sizes.values()):
             needs.setdefault(
-                names[label], f"only {precision:.0f}% of what it is given belongs to it"
+                names[label],
+                f"only {precision:.0f}% of the images that get this class belong to it",
             )
     flawless = {names[label] for label, recall in recalls.items() if recall == 100}
     for name in sorted(sizes.keys() - flawless):

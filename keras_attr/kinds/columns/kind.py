@@ -69,9 +69,11 @@ class ColumnKind(TagKind):
         add_suspects(findings, result.dataset, result.training.views)
 
     def describe(self, prediction: Prediction) -> list[str]:
-        ranked = zip(prediction.labels, prediction.probabilities, strict=True)
+        return []
+
+    def ranked(self, prediction: Prediction) -> list[tuple[str, float]]:
         return [
-            f"{share:6.1%}  {name}" for name, share in ranked if name in (prediction.present or ())
+            pair for pair in super().ranked(prediction) if pair[0] in (prediction.present or ())
         ]
 
     def score(
@@ -145,7 +147,9 @@ def _add_columns(
             values, predictions[name].labels, predictions[name].predicted, worth
         )
         rows[-1]["expected"] = dataclasses.asdict(expected[name])
-        rows[-1]["headline"] = f"{expected[name].sentence()} It goes {in_words(views)}."
+        rows[-1]["headline"] = (
+            f"{expected[name].sentence()} It judges this column {in_words(views)}."
+        )
         findings.metrics[f"column {name}"] = expected[name].value
         if expected[name].is_no_better_than_trivial:
             findings.notes.append(f"Do not rely on {name}: it is not clearly better than a guess.")

@@ -39,7 +39,11 @@ from keras_attr.reporting.findings import Findings
 @dataclasses.dataclass(frozen=True)
 class Settings:
     false_alarms: float = option(
-        USUAL_FALSE_ALARMS, 0.001, 50, "PERCENT", "for defects: of good images; default: 5"
+        USUAL_FALSE_ALARMS,
+        0.001,
+        50,
+        "PERCENT",
+        "for defects: the share of good images that may be flagged; default: 5",
     )
     find: float = option(0.0, 0, 100, "PERCENT", "for defects: find this share of the known ones")
 
@@ -83,9 +87,9 @@ class DefectKind(Kind):
         framing = bank.model.pipeline.framing
         if len(bank.rows) < len(good):
             findings.notes.append(
-                f"{len(bank.rows):,} of the {len(good):,} good images were enough."
+                f"It kept {len(bank.rows):,} of the {len(good):,} good images, which were enough."
             )
-        findings.legend = "A red line goes around each place that scores over the threshold."
+        findings.legend = "A red line goes around each place that looks defective."
         add_odd_images(findings, good.take(bank.rows), result.fit)
         findings.details["seeing"] = {
             "turned_references": bank.turns,
@@ -112,8 +116,13 @@ class DefectKind(Kind):
 
     def describe(self, prediction: Prediction) -> list[str]:
         kind = f", likely {prediction.defect_kind}" if prediction.defect_kind else ""
-        score = f"its score is {prediction.defect_score:.2f}, and anything over 1 is a defect"
-        return [f"{prediction.labels[0]}{kind}: {score}"]
+        return [
+            f"{prediction.labels[0]}{kind}",
+            f"Its score is {prediction.defect_score:.2f}. A score over 1 counts as a defect.",
+        ]
+
+    def ranked(self, prediction: Prediction) -> list[tuple[str, float]]:
+        return []
 
     def score(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]

@@ -62,7 +62,7 @@ def teach_defects(state: FittedState, lesson: Lesson, embed: Embed) -> Taught:
         changes.append(f"set the false alarms to about {head.false_alarms:g}% of good images")
     remarks = []
     if changes and len(scores := learning.held_out_scores(head.finder)):
-        remarks.append(found_in_words(scores, "that it knows, each without having learned it"))
+        remarks.append(found_in_words(scores, "that it was taught, when each was left out in turn"))
     return Taught(dataclasses.replace(state, head=head), changes, change=change, remarks=remarks)
 
 

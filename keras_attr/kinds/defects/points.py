@@ -52,8 +52,8 @@ def found_in_words(scores: np.ndarray, which: str) -> str:
     found = rate(int(np.sum(scores > 1)), len(scores))
     assert found
     return (
-        f"It found {found['count']} of {counted(len(scores), 'defect')} {which}: "
-        f"{found['value']:.0f}% (likely {found['low']:.0f} to {found['high']:.0f})."
+        f"It found {found['count']} of {counted(len(scores), 'defect')} {which}. "
+        f"Of new defects, it will likely find {found['low']:.0f}% to {found['high']:.0f}%."
     )
 
 
@@ -64,7 +64,7 @@ def _price_of(head: Defects, find: float) -> float:
     if len(scores) < _FEWEST_TO_FIND:
         raise UsageError(
             f"--find needs at least {_FEWEST_TO_FIND} defective images to learn from, and the "
-            f"model has {len(scores)}. Those of a test split may choose nothing."
+            f"model has {len(scores)}. Those in a test split do not count."
         )
     for percent in _TRIED_RATES:
         if (found := 100 * np.mean(scores > _threshold(head, percent))) >= find:

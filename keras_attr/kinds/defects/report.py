@@ -60,7 +60,7 @@ def add_scores(findings: Findings, fit: DefectFit, tested: DefectPredictions | N
     if not len(bad_scores):
         bad_scores, which = (
             held_out_scores(fit.head.finder),
-            "that it knows, each without having learned it",
+            "that it was taught, when each was left out in turn",
         )
     if tested or len(bad_scores):
         everything = np.concatenate([good_scores, bad_scores])
@@ -120,7 +120,7 @@ def add_odd_images(findings: Findings, good: Dataset, fit: DefectFit) -> None:
         return
     findings.notes.append(
         f"These good images look defective, and were not learned from: "
-        f"{first_few(sorted(odd.file_names))}. If they are good, add them with `teach`."
+        f"{first_few(sorted(odd.file_names))}. If they are good, add them with `keras-attr teach`."
     )
     answers = inspected(fit.model, odd)
     scores = answers["defect_score"]

@@ -72,18 +72,19 @@ class Threshold:
         if self.images < 3:
             return (
                 f"With {counted(self.images, 'good image')}, the threshold is a guess, and the "
-                "rate of false alarms is unknown. About 20 give a usable one."
+                "rate of false alarms is unknown. It needs about 20 good images."
             )
         share = self.false_alarms / 100
         sentence = (
-            f"Expect about {self.false_alarms:g}% of new good images to be flagged (likely "
-            f"{self.low:.1f} to {self.high:.1f}, from {self.images:,} good images)."
+            f"Expect about {self.false_alarms:g}% of new good images to be flagged as defective. "
+            f"The true figure is likely {self.low:.1f}% to {self.high:.1f}%, as measured on "
+            f"{self.images:,} good images."
         )
         more = math.ceil(_ENOUGH_ALARMS / share) - self.images
         if more <= 0:
             return sentence
         high = _likely_rates(share, self.images + more)[1]
-        return f"{sentence} {more:,} more would make that at most about {high:.0f}%."
+        return f"{sentence} With {more:,} more, the upper end would fall to about {high:.0f}%."
 
 
 class GoodScores(NamedTuple):

@@ -34,11 +34,15 @@ class MaskKind(DenseKind):
     legend = "Green places are right, yellow ones were missed, and red ones got a wrong class."
     metric_names: ClassVar[Mapping[str, MetricName]] = {
         "miou": MetricName(
-            "Overlap", "Intersection over union; mean over classes but the background"
+            "Overlap", "Intersection over union, averaged over all classes except the background"
         ),
         "iou": MetricName("Overlap"),
-        "area_error": MetricName("Error of an area", "For one class in one image"),
-        "pixels_right": MetricName("Pixels right", "Of those with a label"),
+        "area_error": MetricName(
+            "Error of an area", "How far off the area of one class in one image is"
+        ),
+        "pixels_right": MetricName(
+            "Pixels right", "The share of the labelled pixels that get the right class"
+        ),
     }
 
     def check_labels(self, dataset: Dataset) -> None:

@@ -140,6 +140,5 @@ class ExpectedOverlap(Expected):
     def sentence(self) -> str:
         return (
             f"Expect its outlines to overlap the true ones by {self.value:.0f}% on new images, "
-            f"averaged over classes (likely {self.low:.0f} to {self.high:.0f}, from "
-            f"{self.images:,} images by {self.method}). {self.remark}"
+            f"averaged over classes. {self.likely('{:.0f}%'.format)} {self.remark}"
         )

@@ -35,7 +35,7 @@ from keras_attr.rows import thinned
 @dataclasses.dataclass(frozen=True)
 class Settings:
     period: float = option(
-        0.0, 0, math.inf, "N", "for numbers: they go round a circle of this length"
+        0.0, 0, math.inf, "N", "for numbers that go round a circle: its length, such as 360"
     )
 
 
@@ -52,11 +52,16 @@ class NumberKind(Kind):
     outputs = ("value", "low", "high")
     keras_output = "value"
     top_k = None
-    wording = ("{value}", "It lies between {low} and {high} for nine images in ten.")
+    wording = ("{value}", "The true number lies between {low} and {high}, nine times in ten.")
     metric_names: ClassVar[Mapping[str, MetricName]] = {
         "mae": MetricName("Mean error", "How far an answer is from the true number", False),
-        "interval_holds": MetricName("The interval holds", "It is meant to for 90% of images"),
-        "interval_width": MetricName("Width of the interval", "On average", False),
+        "interval_holds": MetricName(
+            "Within the range",
+            "How often the true number lies in an answer's range; the aim is 90%",
+        ),
+        "interval_width": MetricName(
+            "Width of the range", "How wide an answer's range is on average", False
+        ),
     }
 
     def encode(self, dataset: Dataset, recipe: FitRecipe) -> Training:
@@ -178,12 +183,12 @@ def _plot(predictions: NumberPredictions, name: str) -> np.ndarray:
     reaches = abs(np.stack([predictions.low[rows], predictions.high[rows]]) - value)
     if period := predictions.period:
         value = value - period * np.round((value - numbers) / period)
-    figure = pictures.new_figure(5.5, 5)
+    figure = pictures.small_figure()
     axes = figure.subplots()
     axes.axline((numbers[0], numbers[0]), slope=1, color="grey", linewidth=1)
     axes.errorbar(
         numbers, value, reaches, fmt="o", markersize=3, ecolor="#3b74c433", color="#3b74c4"
     )
     axes.set_xlabel(f"True {name}", parse_math=False)
-    axes.set_ylabel("Held-out estimate, with its 90% interval")
+    axes.set_ylabel("The model's estimate, with its range")
     return pictures.render(figure)

@@ -98,8 +98,9 @@ class ExpectedError(Expected):
             held_out.method,
             float(trivial.mean()),
             lead_low=float(lead.mean() - _Z * _standard_error(lead, held_out)),
-            remark=f"Each answer has a 90% interval, which is {metrics['interval_width']:.3g} wide "
-            f"on average, and held for {metrics['interval_holds']:.0f}% of those images.",
+            remark=f"Each answer comes with a range, which is {metrics['interval_width']:.3g} wide "
+            f"on average. The true number lay within it for {metrics['interval_holds']:.0f}% of "
+            "those images.",
         )
 
     def sentence(self) -> str:
@@ -107,9 +108,8 @@ class ExpectedError(Expected):
             "" if self.plain is None else f"A plain linear model is off by {_short(self.plain)}. "
         )
         return (
-            f"Expect the answer for a new image to be off by {_short(self.value)} on average "
-            f"(likely {_short(self.low)} to {_short(self.high)}, from {self.images:,} images by "
-            f"{self.method}). {plain}A guess that ignores the image is off by "
+            f"Expect the answer for a new image to be off by {_short(self.value)} on average. "
+            f"{self.likely(_short)} {plain}A guess that ignores the image is off by "
             f"{_short(self.trivial)}. {self.remark}"
         )
 
@@ -128,7 +128,7 @@ class ExpectedError(Expected):
         return (
             f"DO NOT RELY ON THIS MODEL. It is off by {_short(self.value)} on average, which is "
             f"not clearly better than a guess that ignores the image ({_short(self.trivial)}). "
-            f"Likely cause: {cause}."
+            f"The likely cause is that {cause}."
         )
 
 

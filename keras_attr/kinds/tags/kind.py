@@ -126,7 +126,7 @@ class TagKind(Kind):
 
     def describe(self, prediction: Prediction) -> list[str]:
         present = ", ".join(prediction.present or ["none"])
-        return [f"Present: {present}", *super().describe(prediction)]
+        return [f"Present: {present}"]
 
     def score(
         self, metadata: HeadMetadata, labels: Labels, predictions: Sequence[Prediction]

@@ -45,8 +45,8 @@ def warn_if_penalty_ruins(findings: Findings, trained_on: ValidationSet, penalty
     if after < _LEAST_KEPT_ACCURACY * before:
         findings.warnings.append(
             f"DO NOT RELY ON THIS MODEL. The seen penalty of {penalty:.2f} takes its accuracy on "
-            f"its own training images from {before:.0f} down to {after:.0f}. Likely cause: the "
-            f"penalty was chosen against few held-out classes, and now works against "
+            f"its own training images from {before:.0f} down to {after:.0f}. The likely cause is "
+            "that the penalty was chosen against few held-out classes, and now works against "
             f"{np.sum(~trained_on.seen)}. Photograph more classes, or drop unneeded rows."
         )
 
@@ -62,7 +62,7 @@ def add_limits(findings: Findings, dataset: Dataset, head: Classes) -> None:
         findings.details["word_weight"] = head.text_fusion.weight
         notes.append(
             "These scores also use the class names, which SigLIP may have met in pre-training. "
-            "They are no match for published zero-shot scores."
+            "So they cannot be compared with published zero-shot scores."
         )
     if "h" not in findings.metrics:
         notes.append("H is left out: no image of a seen class, or of an unseen one, was held out.")
