@@ -66,12 +66,12 @@ class ColourReader(PileEncoder):
 
 
 @contextlib.contextmanager
-def workbench(dinov2):
+def workbench(dinov2, task=None):
     """Of the folder `pile`, once that is encoded."""
     pile = Pile(Path("pile").absolute(), may_be_empty=True)
     export = ExportJob(pile.folder, {"backbone": coarse(dinov2)})
     encoder = ColourReader(coarse(dinov2), progress=False)
-    with Workbench(pile, Answers(pile.folder, pile.paths), encoder, export) as bench:
+    with Workbench(pile, Answers(pile.folder, pile.paths), encoder, export, task=task) as bench:
         until(lambda: pile.failure or pile.done == len(pile.names))
         assert not pile.failure
         yield bench

@@ -194,19 +194,23 @@ def answer_tags_and_a_second_column(hands):
 
 def try_and_export(hands, bench):
     hands.to_model()
-    hands.see("#estimate-note", "It takes 10 spot checks")
+    hands.see("#estimate-note", "An estimate needs 10 spot checks")
     hands.choose("Choose one", paint("new", [150]))
     hands.see("dialog tr:first-child", "cat")
     hands.press("#close", "Escape")
     assert len(bench.pile.names) == 19
 
     finished = []
-    result = ExportResult("No score yet: too few.", ["Beware."], "report.html", "/models/mine")
+    result = ExportResult(
+        "No score yet: too few.", ["Beware."], "report.html", "/models/mine", True
+    )
     bench.export.run = lambda *_: until(lambda: finished) or (result, "")
     hands.press("#export")
     hands.see("#stages .now", "Reading the images")
     finished.append(True)
     hands.see("#exported", re.compile("too few.*Beware.*Open the report.*/models/mine"))
+    hands.press("#shrink-tiny")
+    hands.see("#shrunk", "The tiny model is in")
     hands.check()
 
 
@@ -231,7 +235,7 @@ def test_a_wrong_label_is_reviewed_and_the_server_is_spoken_of_truly(browser, di
         hands = Hands(browser, "touch", address)
         page = hands.page
         hands.to_model()
-        hands.see("#estimate-note", re.compile(r"Likely \d+% to \d+%, from 60 images"))
+        hands.see("#estimate-note", re.compile(r"between \d+% and \d+%, going by 60 images"))
         hands.see(".confusion", "It mixed up cat and dog once")
         hands.press("#review")
         hands.see(".card", "Looks like cat")

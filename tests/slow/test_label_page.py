@@ -5,69 +5,8 @@ import random
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import write_csv
-from tests.workbench import CLASSES, on_disk, paint, serving, workbench
-
-WIDTHS = range(100, 140)
-# An image is named for its width, so this reads the picture itself and not what the page calls it.
-# It is noted as each key or click arrives, before the page has reacted.
-WITNESS = """
-window.look = () => {
-  const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-  const text = (within, selector) => within.querySelector(selector).textContent;
-  const file = (img) => (img?.naturalWidth ? `${img.naturalWidth}.png` : null);
-  const guessed = all(".card").filter((card) => text(card, ".state") === "Guess:");
-  const pair = (card) => [file(card.querySelector("img")), text(card, ".words")];
-  return {
-    marked: file(all(".card.current img")[0]),
-    on_card: all(".card.current .words")[0]?.textContent,
-    boxed: file(all("dialog[open] #named")[0]),
-    cards: all(".card img").map(file),
-    guesses: Object.fromEntries(guessed.map(pair)),
-    keys: Object.fromEntries(all("#classes li").map((li) => [text(li, "kbd"), text(li, ".words")])),
-    can_undo: !all("#undo:disabled").length,
-  };
-};
-for (const type of ["keydown", "click"]) addEventListener(type, () => (window.seen = look()), true);
-"""
-
-
-class User:
-    def __init__(self, page):
-        self.page = page
-
-    def look(self):
-        return self.page.evaluate("look()")
-
-    def press(self, *keys):
-        """Gives what was shown as the last key went down."""
-        for key in keys:
-            self.page.keyboard.press(key)
-        return self.page.evaluate("seen")
-
-    def click(self, selector, at=0, count=1):
-        box = self.page.locator(selector).nth(at).bounding_box()
-        centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-        self.page.mouse.click(*centre, click_count=count)
-        return self.page.evaluate("seen")
-
-    def name(self, name):
-        return self.press("n", *name, "Enter")["boxed"]
-
-    def merge(self, at, name):
-        self.click(".rename", at)
-        self.press(*name, "Enter")
-        self.page.click("#merge")
-
-    def wait_for_mark(self):
-        expect(self.page.locator(".card.current")).to_be_visible()
-
-    def written(self):
-        """The new rows, once the page has nothing more to send."""
-        for _ in range(2):
-            expect(self.page.locator("#saved")).not_to_contain_text("Saving…")
-            self.page.wait_for_timeout(60)
-        return dict(on_disk().items() - self.given.items())
+from tests.label_user import WITNESS, User, at_a_pile
+from tests.workbench import CLASSES
 
 
 @pytest.fixture(scope="module")
@@ -79,20 +18,8 @@ def page(browser):
 
 @pytest.fixture
 def user(page, dinov2):
-    """At a pile with two labels a class."""
-    paint("pile", WIDTHS)
-    given = {f"{width}.png": CLASSES[width % 3] for width in range(102, 108)}
-    write_csv("pile/labels.csv", [("image", "label"), *given.items()])
-    with workbench(dinov2) as bench, serving(bench, 0.08) as address:
-        page.set_viewport_size({"width": 1280, "height": 720})
-        page.goto(address)
-        user = User(page)
-        user.given = given
-        user.wait_for_mark()
-        page.wait_for_function("() => look().cards.every(Boolean)")
+    with at_a_pile(page, dinov2, most_delay=0.08) as user:
         yield user
-        user.written()
-        page.unroute_all()
 
 
 def test_an_answer_goes_to_the_image_that_is_marked_enlarged_or_in_the_name_box(user):
@@ -160,7 +87,7 @@ def test_an_answer_that_is_refused_moves_no_other_and_is_not_hidden(user):
     second = user.press("2")["marked"]
     expect(user.page.locator("#progress")).to_contain_text("7 of")
     assert user.written() == {second: "dog"} and failed in user.look()["guesses"]
-    expect(user.page.locator("#problem")).to_contain_text("Not saved: 1 answer")
+    expect(user.page.locator("#problem")).to_contain_text("1 answer could not be saved")
     user.name("y;k")
     expect(user.page.locator("#refusal")).to_be_visible()
     assert list(user.look()["keys"].values()) == CLASSES
@@ -318,3 +245,10 @@ def test_steady_clicks_all_count_and_a_double_click_undoes_once(user):
     assert user.written() == dict(guesses[:3])
     user.click("#undo", count=2)
     assert user.written() == dict(guesses[:2])
+    user.page.wait_for_timeout(300)
+    user.page.mouse.down(click_count=1)
+    user.page.mouse.up(click_count=1)
+    user.page.wait_for_timeout(400)  # A slow double click.
+    user.page.mouse.down(click_count=2)
+    user.page.mouse.up(click_count=2)
+    assert user.written() == dict(guesses[:1])

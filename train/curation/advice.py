@@ -9,9 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_attr.core.suspects import cannot_judge
-from train.curation.learning import ClassLearner, Estimate, KnownLabels, Learner, TagLearner
+from keras_attr.kinds.defects.head import DEFECT, GOOD
+from keras_attr.kinds.defects.names import label_for
+from train.curation.defect_learner import DefectLearner
+from train.curation.inspector import Inspector
+from train.curation.learning import (
+    ClassLearner,
+    DefectEstimate,
+    Estimate,
+    KnownLabels,
+    Learner,
+    TagLearner,
+)
+from train.curation.number_learner import NumberLearner
 from train.curation.pile import EncodedPile
-from train.curation.sheet import NO, SKIPPED, TAGS, YES, Sheet
+from train.curation.sheet import DEFECTS, NO, NUMBERS, SKIPPED, TAGS, YES, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS, choose_checks, in_random_order
 
 _LABELS_BEFORE_CHECKS = 24
@@ -28,9 +40,9 @@ class Proposal(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """The accuracy on the spot checks, or by cross-validation once every image is answered."""
+    """The score on the spot checks, or by cross-validation once every image is answered."""
 
-    estimate: Estimate | None
+    estimate: Estimate | DefectEstimate | None
     checks: int
     is_cross_validated: bool
 
@@ -39,6 +51,7 @@ class Advice:
     """Chooses the next images to label. Some are spot checks, taken from `random_order`.
 
     The estimate is of the answers that were `drawn` so. `is_whole` once all the pile is encoded.
+    A question of defects has a model only with an `inspector`.
     """
 
     def __init__(
@@ -49,6 +62,7 @@ class Advice:
         random_order: Sequence[str],
         drawn: Collection[str] = (),
         is_whole: bool = True,
+        inspector: Inspector | None = None,
     ) -> None:
         self.encoded, self._question, self._is_whole = encoded, question, is_whole
         self._random_order, self._drawn = random_order, drawn
@@ -65,19 +79,29 @@ class Advice:
             for name, cell in column.items()
             if cell != SKIPPED and name in rows
         }
-        self._known = self._known_tags() if question == TAGS else self._known_classes()
-        kind = TagLearner if question == TAGS else ClassLearner
-        self.learner: Learner = kind(encoded, self._known, self._open)
+        self.learner: Learner
+        if question == TAGS:
+            self._known = self._known_tags()
+            self.learner = TagLearner(encoded, self._known, self._open)
+        elif sheet.kind_of(question) == NUMBERS:
+            self._known = self._known_as(np.array(self._given(), np.float64), [question])
+            self.learner = NumberLearner(encoded, self._known, self._open)
+        elif sheet.kind_of(question) == DEFECTS:
+            self._known = self._known_defects(sheet.offered(question))
+            self.learner = DefectLearner(encoded, self._known, self._open, inspector)
+        else:
+            names, labels = np.unique(np.array(self._given(), object), return_inverse=True)
+            self._known = self._known_as(labels, names.tolist())
+            self.learner = ClassLearner(encoded, self._known, self._open)
 
     def questions(self, count: int, with_checks: bool = True) -> list[Proposal]:
         checking = with_checks and len(self._known.rows) >= _LABELS_BEFORE_CHECKS
         checks = self._next_checks(round(count * _CHECKED_SHARE) * checking)
         learner, encoded = self.learner, self.encoded
-        chosen = encoded.chooser.choose(
+        chosen = learner.choose(
             count - len(checks),
             self._open[~np.isin(self._open, checks)],
             np.array(sorted(self._answered), int),
-            learner.guesser,
         )
         guesses: list[dict[str, str]] = [{} for _ in chosen]
         if learner.can_guess and len(chosen):
@@ -92,16 +116,14 @@ class Advice:
             return Score(None, 0, False)
         if self._is_whole and not len(self._open):
             return Score(self.learner.cross_validated(), 0, True)
-        rows, labels, _ = self._known
+        rows = self._known.rows
         place = {row: index for index, row in enumerate(rows.tolist()) if row in self._answered}
         fair = [
             place[row] for row in self.encoded.rows_of(in_random_order(self._drawn)) if row in place
         ]
         groups = self.learner.cautious_groups
-        checks = choose_checks(fair, labels if labels.ndim == 1 else np.zeros(len(rows)), groups)
-        if len(checks) < FEWEST_CHECKS:
-            return Score(None, len(checks), False)
-        held_out = np.isin(groups, groups[checks])
+        checks = choose_checks(fair, self.learner.strata, groups)
+        held_out = np.isin(groups, groups[checks]) & (len(checks) >= FEWEST_CHECKS)
         return Score(self.learner.tested_on(held_out), len(checks), False)
 
     @functools.cached_property
@@ -118,6 +140,11 @@ class Advice:
                 guesses[image] = self._cells([name])
         return list(itertools.starmap(Proposal, guesses.items())), cannot_judge(unjudged)
 
+    def forget_findings(self) -> None:
+        """Has `score` and `review` worked out again, since the inspector may have found more."""
+        for name in ("score", "review"):
+            vars(self).pop(name, None)
+
     def _next_checks(self, count: int) -> list[int]:
         """Picks spot checks. Those drawn for another question come first, to score both."""
         checks = dict[int, None]()
@@ -132,15 +159,22 @@ class Advice:
     def _cells(self, guess: list[str]) -> dict[str, str]:
         if self._question == TAGS:
             return {tag: YES if tag in guess else NO for tag in self._columns}
-        return {self._question: guess[0]}
+        return {self._question: guess[0]} if guess else {}
 
-    def _known_classes(self) -> KnownLabels:
-        given = [self._columns[self._question][name] for name in self._names.values()]
-        names, labels = np.unique(np.array(given, object), return_inverse=True)
-        return KnownLabels(np.array(list(self._names), int), labels, names.tolist())
+    def _given(self) -> list[str]:
+        return [self._columns[self._question][name] for name in self._names.values()]
+
+    def _known_as(self, labels: np.ndarray, names: Sequence[str]) -> KnownLabels:
+        return KnownLabels(np.array(list(self._names), int), labels, names)
+
+    def _known_defects(self, names: Sequence[str]) -> KnownLabels:
+        """The table may have several words for good, such as `OK` and `passed`."""
+        general = {GOOD: 0, DEFECT: 1}
+        labels = [general.get(label_for(name), names.index(name)) for name in self._given()]
+        return self._known_as(np.array(labels, int), names)
 
     def _known_tags(self) -> KnownLabels:
         columns, images = self._columns.values(), self._names.values()
         labels = [[int(column.get(image) or -1) for column in columns] for image in images]
         table = np.array(labels, np.int8).reshape(len(images), len(columns))
-        return KnownLabels(np.array(list(self._names), int), table, list(self._columns))
+        return self._known_as(table, list(self._columns))

@@ -3,23 +3,26 @@
 import dataclasses
 import json
 import posixpath
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from input_pipelines.tables import cells
 from input_pipelines.tables.image_names import ImageNames
 from input_pipelines.tables.label_columns import TAG_HEADINGS, is_flag_column
 from input_pipelines.tables.reading import read_table
 from input_pipelines.tables.table import heading_key
 from keras_attr import atomic
 from keras_attr.errors import InputError
+from keras_attr.kinds.defects.names import is_good_name
 from keras_attr.names import content_digest, name_key
+from train.curation.label_names import check_heading_of_numbers, checked_name, speller
 from train.curation.sheet import (
+    CLASSES,
+    DEFECTS,
     HOW_PICKED,
     LABEL,
     NO,
+    NUMBER,
+    NUMBERS,
     SKIPPED,
     TAGS,
     YES,
@@ -29,7 +32,7 @@ from train.curation.sheet import (
     sheet_of,
 )
 
-_MOST_LETTERS, _MOST_COLUMNS = 100, 500
+_MOST_COLUMNS = 500
 _CHOSEN, _RANDOM = "chosen", "random"
 _RESERVED_HEADINGS = {"image", "split", "group", heading_key(HOW_PICKED), *TAG_HEADINGS}
 
@@ -39,7 +42,7 @@ Drawn = Callable[[Collection[str]], Collection[str]]
 
 @dataclasses.dataclass(frozen=True)
 class Change:
-    """Sets one cell to a class, to `YES` or `NO` for a tag, to `SKIPPED`, or to None.
+    """Sets one cell to a class or a number, to `YES` or `NO` for a tag, to `SKIPPED`, or to None.
 
     It is made only if the cell is still `was`.
     """
@@ -68,20 +71,26 @@ class Answers:
         self._images = images
         self._label_columns = columns
         self._record = self.path.with_name(f".{self.path.stem}.json")
-        self._content, self._sheet = b"", Sheet()
+        self._content: bytes | None = None
+        self._sheet = Sheet()
         self._loose_stems = set[str]()
 
     def read(self) -> Sheet:
         content = self.path.read_bytes() if self.path.exists() else b""
         if content != self._content:
             has_rows = len(content.strip().splitlines()) > 1 or b"." in content
-            self._sheet = self._parse() if has_rows else Sheet()
+            self._sheet = self._parse() if has_rows else self._with_empty_columns(Sheet())
             self._content = content
         return self._sheet
 
     def revision(self) -> str:
         """Returns a hash of the table as it was last read or written."""
-        return content_digest(self._content)
+        return content_digest(self._content or b"")
+
+    def notice(self, image: str) -> None:
+        """Takes in that the folder has a new image, which an earlier row may mean."""
+        if self.could_mean(image):
+            self._content = None
 
     def has_picks(self) -> bool:
         """Whether `label` asked for any of the answers that were last read."""
@@ -111,7 +120,7 @@ class Answers:
         # could not be undone.
         for change in changes:
             columns.get(change.column, {}).pop(change.image, None)
-        spell = self._tag_speller(columns) if question == TAGS else _class_speller(columns)
+        spell = self._speller(question, columns)
         made = []
         for change in changes:
             change = change if change.label is None else spell(change)
@@ -127,6 +136,8 @@ class Answers:
         """Renames a class or a tag. If `new` exists already, the two are merged."""
         sheet, new = self.read(), checked_name(new)
         if question != TAGS:
+            if sheet.kind_of(question) == DEFECTS and old in sheet.offered(question)[:2]:
+                raise InputError("Only a kind of defect can be renamed.")
             images = sheet.members(question).get(old, [])
             return self.change([Change(image, old, new, question) for image in images], question)
         if name_key(new) in map(name_key, sheet.others):
@@ -143,17 +154,43 @@ class Answers:
             changes += [Change(image, was, merged, new)] * (merged != was)
         return self.change(changes, TAGS)
 
-    def add_column(self, name: str) -> str:
-        """Adds a column of classes or adopts an existing one, and returns the table's spelling."""
+    def add_column(self, name: str, kind: str | None = None) -> str:
+        """Adds a column or adopts an existing one, and returns the table's spelling.
+
+        It holds answers of that `kind`. By default a question keeps its kind, or is of classes.
+        """
         sheet = self.read()
-        if known := next((column for column in sheet.classes if _same(column, name)), None):
+        known = next((column for column in sheet.classes if _same(column, name)), None)
+        if known and kind in (None, sheet.kind_of(known)):
             return known
-        name = self._checked_heading(name, sheet.tags, "a tag")
-        if heading := next((other for other in sheet.others if _same(other, name)), None):
-            self._adopt(Headings([*sheet.classes, heading], list(sheet.tags)))
+        name, kind = known or self._checked_heading(name, sheet.tags, "a tag"), kind or CLASSES
+        if kind == NUMBERS:
+            check_heading_of_numbers(name)
+        heading = next((one for one in (*sheet.columns, *sheet.others) if _same(one, name)), None)
+        kinds = sheet.column_kinds() | {heading or name: kind}
+        if heading:
+            self._adopt(Headings.of(kinds, sheet.tags))
             return heading
-        self._sheet = dataclasses.replace(sheet, classes={**sheet.classes, name: {}})
+        classes, kinds = {**sheet.classes, name: {}}, Headings.of(kinds, ()).kinds()
+        added = dataclasses.replace(sheet, classes=classes, kinds=kinds)
+        if added.kinds != sheet.kinds:  # An empty column is not in the table, to show its kind.
+            self._write_record(added)
+        self._sheet = added
         return name
+
+    def question_for(self, kind: str) -> str:
+        """Returns a question of that kind. If there is none, it adopts or adds a column."""
+        sheet = self.read()
+        existing = [question for question in sheet.questions if sheet.kind_of(question) == kind]
+        answered = [question for question in existing if any(sheet.columns_of(question).values())]
+        if answered or kind == TAGS:
+            return (answered or existing)[0]
+        suitable = [
+            name
+            for name, column in sheet.classes.items()
+            if (name == LABEL or name not in sheet.kinds) and _suits(column.values(), kind)
+        ]
+        return self.add_column([*suitable, *existing, sheet.free_heading(kind)][0], kind)
 
     def _adopt_tags(self, names: Collection[str]) -> None:
         sheet, keys = self.read(), set(map(name_key, names))
@@ -162,13 +199,24 @@ class Answers:
             if not is_flag_column(list(sheet.others[name].values())):
                 raise InputError(f"{self.path.name} has a column {name!r} that is no tag.")
         if headings:
-            self._adopt(Headings(list(sheet.classes), [*sheet.tags, *headings]))
+            self._adopt(Headings.of(sheet.column_kinds(), [*sheet.tags, *headings]))
 
     def _adopt(self, headings: Headings) -> None:
         """Reads more of the table's columns as labels."""
         sheet = self._parse(headings)
-        self._write_record(sheet)
+        self._write_record(sheet, always=True)
         self._sheet = sheet
+
+    def _speller(
+        self, question: str, columns: dict[str, dict[str, str]]
+    ) -> Callable[[Change], Change]:
+        if question == TAGS:
+            return self._tag_speller(columns)
+        kind, known = self._sheet.kind_of(question), set(columns[question].values())
+        spell = speller(kind, self._sheet.offered(question) if kind == DEFECTS else known)
+        return lambda change: dataclasses.replace(
+            change, label=change.label and spell(change.label), column=question
+        )
 
     def _tag_speller(self, columns: dict[str, dict[str, str]]) -> Callable[[Change], Change]:
         spelling = {name_key(name): name for name, column in columns.items() if column}
@@ -223,11 +271,12 @@ class Answers:
         atomic.write_bytes(self.path, content)
         self._content, self._sheet = content, sheet
 
-    def _write_record(self, sheet: Sheet) -> None:
+    def _write_record(self, sheet: Sheet, always: bool = False) -> None:
         before, recorded = self._sheet, self._recorded()
         tags = dict.fromkeys([*sheet.tags, *before.tags])
-        headings = Headings(list(sheet.classes), list(tags))
-        if headings != recorded and (headings != ([LABEL], []) or any(recorded)):
+        headings = Headings.of(sheet.column_kinds(), tags)
+        is_usual = headings == ([LABEL], [], [], []) and not any(recorded)
+        if headings != recorded and (always or not is_usual):
             atomic.write_bytes(self._record, json.dumps(headings._asdict()).encode())
         self._label_columns = ()
 
@@ -235,7 +284,7 @@ class Answers:
         if not self._record.exists():
             return Headings()
         try:
-            fields = json.loads(self._record.read_bytes())
+            fields = {"numbers": [], "defects": []} | json.loads(self._record.read_bytes())
             return Headings(*([str(name) for name in fields[key]] for key in Headings._fields))
         except (ValueError, TypeError, KeyError) as error:
             raise InputError(
@@ -248,32 +297,23 @@ class Answers:
         asked = () if headings else self._label_columns
         sheet = sheet_of(table, headings_in(table, headings or self._recorded(), asked), names)
         self._loose_stems = {_stem(key) for key in set(table.keys) - set(names.names)}
-        return sheet
+        return self._with_empty_columns(sheet, headings)
+
+    def _with_empty_columns(self, sheet: Sheet, headings: Headings | None = None) -> Sheet:
+        """Adds the questions of numbers or defects that have no answer yet."""
+        listed = set(map(name_key, (*sheet.columns, *sheet.others)))
+        kinds = (headings or self._recorded()).kinds()
+        empty = {name: kind for name, kind in kinds.items() if name_key(name) not in listed}
+        classes = {**sheet.classes, **{name: {} for name in empty}}
+        return dataclasses.replace(sheet, classes=classes, kinds={**sheet.kinds, **empty})
 
 
-def checked_name(label: str) -> str:
-    """Refuses a name that a run would not read back as this one class."""
-    label = unicodedata.normalize("NFC", " ".join(label.split()))
-    if cells.is_blank(label):
-        raise InputError(f"A table reads {label!r} as no label. Choose another name.")
-    if re.fullmatch(r"#[A-Z/0]+[!?]", label):
-        raise InputError(f"A table reads {label!r} as a formula's error. Choose another name.")
-    has_controls = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in label)
-    if len(label) > _MOST_LETTERS or has_controls or set(label) & set(";|"):
-        raise InputError(f"A name has at most {_MOST_LETTERS} letters, and no ; or |.")
-    return label
-
-
-def _class_speller(columns: dict[str, dict[str, str]]) -> Callable[[Change], Change]:
-    ((column, labels),) = columns.items()
-    spelling = {name_key(label): label for label in set(labels.values())}
-
-    def spell(change: Change) -> Change:
-        label = change.label and checked_name(change.label)
-        label = label and spelling.setdefault(name_key(label), label)
-        return dataclasses.replace(change, label=label, column=column)
-
-    return spell
+def _suits(labels: Collection[str], kind: str) -> bool:
+    """Whether a column with these labels can answer a question of that kind."""
+    given = set(labels) - {SKIPPED}
+    if kind == DEFECTS:
+        return any(map(is_good_name, given))
+    return bool(given) and (kind == CLASSES or all(map(NUMBER.fullmatch, given)))
 
 
 def _either(first: str | None, second: str | None) -> str | None:

@@ -20,6 +20,7 @@ from keras_attr.features.cache import default_cache_dir
 from keras_attr.features.encoder import Encoder
 from keras_attr.heads.embedding import Embedder, Views
 from keras_attr.kinds import KINDS
+from keras_attr.kinds.defects import fit as defects
 from keras_attr.names import content_digest
 from keras_attr.preprocessing.contrast import Levels
 from keras_attr.rows import floats, unit_rows
@@ -48,7 +49,7 @@ class PileEncoder:
         self._progress = progress
         self._backbone = backbone or presets.DEFAULT_BACKBONE
         self._cache_dir = Path(cache_dir or default_cache_dir())
-        self._encoders, self._opening = dict[str, Encoder](), threading.Lock()
+        self._encoders, self._opening = dict[tuple[str, int], Encoder](), threading.Lock()
 
     def open(self) -> "PileEncoder":
         """Loads the backbone now, so that a wrong name fails at once."""
@@ -101,6 +102,9 @@ class PileEncoder:
         )
         return encoded.views(embedder)
 
+    def pipeline_for_defects(self) -> FeaturePipeline:
+        return FeaturePipeline(self._encoder(self._backbone, defects.USUAL_SIZE))
+
     def image_vectors(self, digests: np.ndarray, read: Read) -> np.ndarray:
         """Returns SigLIP's unit vectors for the images, to compare with those of `text_vector`."""
         features = self._encoder(self._text_backbone).encode(digests, read, progress=self._progress)
@@ -120,9 +124,10 @@ class PileEncoder:
     def _texts(self) -> TextEncoder:
         return TextEncoder(self._text_backbone, self._cache_dir)
 
-    def _encoder(self, name: str) -> Encoder:
-        if name not in self._encoders:
+    def _encoder(self, name: str, size: int = presets.DEFAULT_IMAGE_SIZE) -> Encoder:
+        if (name, size) not in self._encoders:
             with self._opening:
-                if name not in self._encoders:
-                    self._encoders[name] = Encoder.named(name, cache_dir=self._cache_dir)
-        return self._encoders[name]
+                if (name, size) not in self._encoders:
+                    encoder = Encoder.named(name, size, cache_dir=self._cache_dir)
+                    self._encoders[name, size] = encoder
+        return self._encoders[name, size]

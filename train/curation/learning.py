@@ -31,7 +31,7 @@ _MOST_CONFUSIONS = 5
 
 
 class KnownLabels(NamedTuple):
-    """Rows of the pile. `labels` index `names`, or have a column of 1, 0 or −1 for each tag."""
+    """Rows of the pile. `labels` are the values of `Labels` with these `names`."""
 
     rows: np.ndarray
     labels: np.ndarray
@@ -43,18 +43,30 @@ class KnownLabels(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """A percentage with its 95% interval: of right answers, or for tags the F-measure."""
+    """A score with its 95% interval: the percentage right, an F-measure or a mean error.
+
+    `trivial` is the score of a guess that ignores the image.
+    """
 
     value: float
     low: float
     high: float
     images: int
+    trivial: float | None = None
 
     @classmethod
     def of(cls, expected: Expected | None) -> "Estimate | None":
         if not expected:
             return None
-        return cls(expected.value, expected.low, expected.high, expected.images)
+        return cls(expected.value, expected.low, expected.high, expected.images, expected.trivial)
+
+
+@dataclasses.dataclass(frozen=True)
+class DefectEstimate:
+    """The percentages of defective and of good images that are flagged, where they are known."""
+
+    found: Estimate | None
+    false_alarms: Estimate | None
 
 
 class Confusion(NamedTuple):
@@ -82,6 +94,7 @@ class Likelihood(NamedTuple):
 class Recognition(NamedTuple):
     likelihoods: list[Likelihood]  # The likeliest first.
     unknown: bool
+    lines: Sequence[str] = ()  # In place of likelihoods: the answer, and then what it means.
 
 
 class Learner(abc.ABC):
@@ -103,26 +116,37 @@ class Learner(abc.ABC):
         """The classifier that guides the choice of images to label. Tags have none."""
         return None
 
-    @abc.abstractmethod
-    def guesses(self, rows: np.ndarray) -> list[list[str]]:
-        """Each image's class, or its tags."""
+    @property
+    def strata(self) -> np.ndarray:
+        return Labels(tuple(self._known.names), self._known.labels).strata
+
+    def choose(self, count: int, open_rows: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """Picks the `count` open rows that are most worth labelling."""
+        return self._encoded.chooser.choose(count, open_rows, answered, self.guesser)
 
     @abc.abstractmethod
-    def tested_on(self, held_out: np.ndarray) -> Estimate | None:
+    def guesses(self, rows: np.ndarray) -> list[list[str]]:
+        """Each image's class, number or tags, as they are written in the table."""
+
+    def tested_on(self, held_out: np.ndarray) -> Estimate | DefectEstimate | None:
         """Scores the known images in the mask `held_out`, with a model fitted on the rest."""
+        if not held_out.any():
+            return None
+        result = self._fit(self._split(held_out))
+        return None if result.reported is result.validation else Estimate.of(result.expected)
 
     @abc.abstractmethod
     def review(self) -> tuple[list[SuspectLabel], list[str]]:
         """The labels that look wrong, the worst first, and the names that cannot be judged."""
 
     @abc.abstractmethod
-    def recognise(self, views: Views) -> Recognition:
-        """Predicts the class or the tags of one new image."""
+    def recognise(self, views: Views, content: bytes) -> Recognition:
+        """Answers for one new image, given its views and its file."""
 
     def confusions(self) -> list[Confusion]:
         return []
 
-    def cross_validated(self) -> Estimate | None:
+    def cross_validated(self) -> Estimate | DefectEstimate | None:
         """Returns the cross-validated score, which is fair only if the labels are a fair sample."""
         return Estimate.of(self._result.expected)
 
@@ -143,6 +167,10 @@ class Learner(abc.ABC):
     @functools.cached_property
     def _result(self) -> FitResult:
         return self._fit(self._dataset)
+
+    def _split(self, held_out: np.ndarray) -> Dataset:
+        train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        return dataclasses.replace(self._dataset, train=train, test=test)
 
     def _fit(self, dataset: Dataset) -> FitResult:
         # The views are centred on the whole pile.
@@ -168,7 +196,9 @@ class ClassLearner(Learner):
         labels = self.guesser.guess(self._blender.scaled[rows])
         return [[self._known.names[label]] for label in labels]
 
-    def tested_on(self, held_out: np.ndarray) -> Estimate:
+    def tested_on(self, held_out: np.ndarray) -> Estimate | None:
+        if not held_out.any():
+            return None
         tested = self._known.take(held_out)
         learner = ClassLearner(self._encoded, self._known.take(~held_out), self._unlabelled)
         pairs = zip(learner.guesses(tested.rows), tested.labels, strict=True)
@@ -194,7 +224,7 @@ class ClassLearner(Learner):
         doubted = [SuspectLabel(rows[s.row], names[s.suggested], s.lead) for s in suspects]
         return doubted, [names[label] for label in labels[unjudged]]
 
-    def recognise(self, views: Views) -> Recognition:
+    def recognise(self, views: Views, content: bytes) -> Recognition:
         answer = self._with_unlabelled.answer(views)
         probabilities = answer["probabilities"][0]
         chosen = np.arange(len(probabilities)) == probabilities.argmax()
@@ -221,11 +251,6 @@ class TagLearner(Learner):
         names, views = np.array(self._known.names, object), take(self._encoded.views, rows)
         return [names[present].tolist() for present in self._result.state.answer(views)["present"]]
 
-    def tested_on(self, held_out: np.ndarray) -> Estimate | None:
-        train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-        result = self._fit(dataclasses.replace(self._dataset, train=train, test=test))
-        return None if result.reported is result.validation else Estimate.of(result.expected)
-
     def review(self) -> tuple[list[SuspectLabel], list[str]]:
         doubted, unjudged = list[SuspectLabel](), list[str]()
         for name, column in zip(self._known.names, self._known.labels.T, strict=True):
@@ -239,7 +264,7 @@ class TagLearner(Learner):
             unjudged += [name] * len(review.unjudged)
         return sorted(doubted, key=lambda suspect: -suspect.lead), unjudged
 
-    def recognise(self, views: Views) -> Recognition:
+    def recognise(self, views: Views, content: bytes) -> Recognition:
         answer = self._result.state.answer(views)
         return _recognition(self._result.state, answer, answer["present"][0])
 

@@ -28,7 +28,7 @@ from train.curation.encoding import PileEncoder, Read
 from train.curation.spot_checks import drawn_at_random, in_random_order, random_sort_key
 
 _LOG = logging.getLogger(__name__)
-_FIRST_IMAGES, _FIRST_INDEXED = 48, 12
+_FIRST_IMAGES = 48
 _SMALL_STEP = 4
 _SECONDS_A_STEP = 5
 _GROWTH = 1.25
@@ -74,7 +74,7 @@ class Pile:
         self, folder: Path, may_be_empty: bool = False, whole_images: bool = False
     ) -> None:
         """With `whole_images`, a folder's boxes are not cut out as images of their own."""
-        self.folder = folder
+        self.folder, self.listed_at = folder, time.time()
         is_empty = may_be_empty and lacks_images(folder)
         index = None if is_empty else index_pile(folder, whole_images=whole_images)
         self.paths = {as_text(path): index.folder / path for path in index.paths} if index else {}
@@ -108,6 +108,11 @@ class Pile:
                 self._pauses -= 1
                 self._turns.notify_all()
 
+    def wait_for_turn(self) -> None:
+        """Background work calls this between its steps. It returns once nothing pauses it."""
+        with self._turns:
+            self._turns.wait_for(lambda: not self._pauses)
+
     def drawn(self, answered: Collection[str]) -> set[str]:
         readable = (name for name in self.random_order if name not in self.unreadable)
         return drawn_at_random(answered, readable, self.encoded.rows if self.encoded else {})
@@ -116,9 +121,9 @@ class Pile:
         """The image with this content, among those that have been read or added."""
         return self._name_of_digest.get(digest)
 
-    def add(self, name: str, digest: str) -> None:
+    def add(self, name: str, digest: str, path: Path | None = None) -> None:
         """Takes in a file that has been written to the folder. One thread at a time may."""
-        self.paths[name], self.places[name] = self.folder / name, len(self.names)
+        self.paths[name], self.places[name] = path or self.folder / name, len(self.names)
         self._name_of_digest[digest] = name
         self.names.append(name)
         order = list(self.random_order)
@@ -169,8 +174,7 @@ class Pile:
         embedder, batches = old.embedder, [old.views]
         sizer = StepSizer(_FIRST_IMAGES if in_steps else len(self._waiting))
         while self.done < len(self._waiting) and not stop.is_set():
-            with self._turns:
-                self._turns.wait_for(lambda: not self._pauses)
+            self.wait_for_turn()
             size = _SMALL_STEP if self._takes_turns else sizer.next()
             step, known = self._waiting[self.done : self.done + size], len(names)
             for name, digest in self.readable(step):
@@ -212,43 +216,6 @@ class Pile:
                 digest = content_digest(content)
                 self._name_of_digest.setdefault(digest, name)
                 yield name, digest
-
-
-class TextSearchIndex:
-    """The pile's SigLIP vectors. They are slow to make, so they wait for a search by words."""
-
-    def __init__(self, pile: Pile, encoder: PileEncoder, stop: threading.Event) -> None:
-        self._pile, self._encoder, self._stop = pile, encoder, stop
-        self._thread: threading.Thread | None = None
-        self.vectors = np.zeros((0, 0), np.float32)  # Of the first rows.
-        self.failure: str | None = None
-
-    @property
-    def is_started(self) -> bool:
-        return self._thread is not None and not self.failure
-
-    def start(self) -> None:
-        if not self.is_started:
-            self.failure = None
-            # A download cannot be interrupted, so nothing waits for this thread at the end.
-            self._thread = threading.Thread(target=self._keep_indexing, daemon=True)
-            self._thread.start()
-
-    def _keep_indexing(self) -> None:
-        sizer = StepSizer(_FIRST_INDEXED)
-        try:
-            self._encoder.text_vector("thing")  # The first text takes seconds.
-            while not self._stop.is_set():
-                encoded, done = self._pile.encoded, len(self.vectors)
-                if not encoded or done == len(encoded.names):
-                    self._stop.wait(0.2)
-                    continue
-                step = slice(done, done + sizer.next())
-                read = self._pile.reader(encoded.names[step])
-                more = self._encoder.image_vectors(np.array(encoded.digests[step]), read)
-                self.vectors = np.concatenate([self.vectors, more]) if done else more
-        except Exception as error:  # As for encoding.
-            self.failure = first_line(error)
 
 
 class StepSizer:

@@ -5,23 +5,42 @@ from typing import Any
 
 from input_pipelines.folders.unpacking import answers_file
 from keras_attr.errors import InputError
-from train.curation.sheet import TAGS, YES, Sheet
+from keras_attr.kinds.defects.names import is_good_name
+from keras_attr.kinds.numbers.fit import FEWEST_GROUPS
+from train.curation.sheet import CLASSES, DEFECTS, NUMBERS, TAGS, Sheet
+
+_TASKS = {TAGS: "transfer", CLASSES: "fsl", NUMBERS: "numbers", DEFECTS: "defects"}
+_NEEDS = {
+    TAGS: "A model needs a tag.",
+    CLASSES: "A model needs two classes.",
+    NUMBERS: f"A model needs {FEWEST_GROUPS} images with numbers that are not all the same.",
+    DEFECTS: "A model needs good images to learn from. About 20 are enough.",
+}
 
 
 def exported_columns(sheet: Sheet, question: str) -> list[str]:
-    """Returns the columns to train on: the tags in use, or all that have two classes."""
-    if question == TAGS:
-        return [tag for tag, column in sheet.tags.items() if YES in column.values()]
-    return [name for name in sheet.classes if len(sheet.members(name)) > 1]
+    """Returns the columns to train on. For classes, those are all that have two classes."""
+    kind, members = sheet.kind_of(question), sheet.members(question)
+    if kind == TAGS:
+        return [tag for tag, images in members.items() if images]
+    if kind == NUMBERS:
+        return [question] * (len(members) > 1 and sum(map(len, members.values())) >= FEWEST_GROUPS)
+    if kind == DEFECTS:
+        return [question] * any(map(is_good_name, members))
+    return [n for n in sheet.classes if n not in sheet.kinds and len(sheet.members(n)) > 1]
+
+
+def why_no_export(sheet: Sheet, question: str) -> str:
+    return "" if exported_columns(sheet, question) else _NEEDS[sheet.kind_of(question)]
 
 
 def run_arguments(folder: Path, sheet: Sheet, question: str) -> dict[str, Any]:
     """Returns the arguments of `train.api.train`, which ignore sub-folders and absent images."""
-    columns = exported_columns(sheet, question)
-    if not columns:
-        raise InputError("A model needs two classes, or a tag.")
+    if reason := why_no_export(sheet, question):
+        raise InputError(reason)
+    kind, columns = sheet.kind_of(question), exported_columns(sheet, question)
     return {
-        "task": "transfer" if question == TAGS else "fsl" if len(columns) == 1 else "columns",
+        "task": "columns" if kind == CLASSES and len(columns) > 1 else _TASKS[kind],
         "dataset": str(folder),
         "labels": str(answers_file(folder)),
         "label_column": columns,

@@ -17,6 +17,7 @@ from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet
 from input_pipelines.splits import draw
 from keras_attr.errors import InputError
 from train.curation.answers import Answers
+from train.curation.sheet import NUMBERS
 
 FEWEST_CHECKS = 10
 _NO_COINCIDENCE = 1e-4
@@ -102,10 +103,12 @@ def _checks_of(images: ImageSet, folder: str, options: ReadOptions) -> list[int]
     except InputError:
         return None  # `label` could not have written it.
     questions = [name for name in sheet.questions if any(sheet.columns_of(name).values())]
+    if images.values is not None:
+        questions = [name for name in questions if name == images.value_name]
+    elif images.classes:
+        questions = [name for name in questions if sheet.kind_of(name) != NUMBERS][:1]
     if not questions or not (images.classes or answers.has_picks()):
         return None
-    if images.classes:
-        questions = questions[:1]
     answered = set(contents).intersection(*map(sheet.answered, questions))
     known = {*(images.digests if images.classes else ()), *(contents[name] for name in answered)}
     waiting = np.array([digest not in known for part in sets for digest in part.digests])

@@ -1,5 +1,6 @@
 """A pile and its answers, as the page sees them. Any thread may call it."""
 
+import collections
 import contextlib
 import dataclasses
 import threading
@@ -12,17 +13,20 @@ from keras_attr.curate.searching import likeness_to
 from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.names import name_key
 from keras_attr.preprocessing.files import SUFFIXES, inspect
-from train.curation import adding, browsing
+from train.curation import adding, browsing, watching
 from train.curation.advice import Advice, Proposal
-from train.curation.answers import Answers, Change, checked_name
+from train.curation.answers import Answers, Change
 from train.curation.auditing import as_sentence
 from train.curation.class_names import ClassNames, ClassNamesFile, Keys
 from train.curation.encoding import PileEncoder
 from train.curation.export_job import ExportJob
-from train.curation.pile import Pile, TextSearchIndex
-from train.curation.run_arguments import exported_columns, run_arguments
-from train.curation.sheet import TAGS, Sheet
+from train.curation.inspector import Inspector
+from train.curation.label_names import checked_name
+from train.curation.pile import Pile
+from train.curation.run_arguments import run_arguments, why_no_export
+from train.curation.sheet import DEFECTS, NUMBERS, Sheet
 from train.curation.spot_checks import FEWEST_CHECKS
+from train.curation.text_search import TextSearchIndex
 
 Json = dict[str, Any]
 
@@ -51,7 +55,17 @@ class PileFilter:
     `like` searches by the `examples`, or by the images of the class `name`.
     """
 
-    kind: Literal["all", "unlabelled", "skipped", "suspect", "unreadable", "class", "like", "words"]
+    kind: Literal[
+        "all",
+        "labelled",
+        "unlabelled",
+        "skipped",
+        "suspect",
+        "unreadable",
+        "class",
+        "like",
+        "words",
+    ]
     name: str = ""
     examples: Sequence[str] = ()
     only_unlabelled: bool = False
@@ -69,32 +83,41 @@ class Workbench:
         can_draw: bool = False,
     ) -> None:
         """The page opens on a question of the kind `task`. `can_draw` offers boxes and masks."""
-        self.task, self.can_draw = task, can_draw
+        self.can_draw, self._first_question = can_draw, task and answers.question_for(task)
         self.pile, self.export, self.folder = pile, export, str(pile.folder.resolve())
         self._answers, self._encoder = answers, encoder
         self._stop, self._lock = threading.Event(), threading.RLock()
         self._text_index = TextSearchIndex(pile, encoder, self._stop)
         self._advice: dict[str, tuple[object, Advice]] = {}
+        self._inspectors = collections.defaultdict[str, Inspector](
+            lambda: Inspector(pile, encoder, self._stop)
+        )
         self._class_names = ClassNamesFile(answers.path)
         self._receipts: dict[str, list[Change]] = {}  # What each of the latest requests changed.
         answered = {image for column in answers.read().columns.values() for image in column}
-        self._encoding = threading.Thread(
-            target=pile.keep_encoding, args=(encoder, answered, self._stop)
-        )
+        self._threads = [
+            threading.Thread(target=pile.keep_encoding, args=(encoder, answered, self._stop)),
+            threading.Thread(target=watching.keep_watching, args=(pile, self._notice, self._stop)),
+        ]
 
     def __enter__(self) -> "Workbench":
-        self._encoding.start()
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self.export.stop()
-        self._encoding.join()
+        for thread in self._threads:
+            thread.join()
+        for inspector in list(self._inspectors.values()):
+            inspector.join()
 
     def status(self) -> Json:
         with self._lock:
             sheet, revision, pile = self._answers.read(), self._answers.revision(), self.pile
             questions = [self._summary(sheet, question) for question in sheet.questions]
+            fits = self._fits()
         # The count first: one that says all are encoded must not come with an early pile.
         done, encoded, text_index = pile.done, pile.encoded, self._text_index
         return {
@@ -106,6 +129,9 @@ class Workbench:
             "unreadable": len(pile.unreadable),
             "failure": pile.failure,
             "questions": questions,
+            "first_question": self._first_question,
+            "free_headings": {kind: sheet.free_heading(kind) for kind in (NUMBERS, DEFECTS)},
+            "fits": fits,
             "reading": {
                 "started": text_index.is_started,
                 "done": len(text_index.vectors),
@@ -131,8 +157,11 @@ class Workbench:
         advice = self._sheet_and_advice(question)[1]
         if not (advice and advice.learner.can_guess):
             return None
-        suspects, cannot_judge = advice.review
-        return dataclasses.asdict(advice.score) | {
+        (suspects, cannot_judge), score = advice.review, advice.score
+        inspector = self._inspectors.get(question)
+        return dataclasses.asdict(score) | {
+            "is_learning": bool(inspector and inspector.is_behind),
+            "error": inspector and inspector.failure,
             "fewest_checks": FEWEST_CHECKS,
             "confusions": [pair._asdict() for pair in advice.learner.confusions()],
             "suspects": len(suspects),
@@ -151,6 +180,9 @@ class Workbench:
             page = browsing.Page(list(guesses)[: browsing.MOST_RESULTS], len(guesses), None)
         elif wanted.kind == "class":
             page = browsing.page_of(pile, sheet.members(question).get(wanted.name, ()), start)
+        elif wanted.kind == "labelled":
+            labelled = set(sheet.answered(question)) - sheet.skipped(question)
+            page = browsing.page_of(pile, labelled, start)
         elif wanted.kind == "unreadable":
             page = browsing.page_of(pile, list(pile.unreadable), start)
         elif wanted.kind == "skipped":
@@ -169,8 +201,8 @@ class Workbench:
             raise InputError("There is no model yet. Label some images first.")
         _check_readable(content)
         views = self._encoder.views_of(content, advice.encoded.embedder)
-        likelihoods, unknown = advice.learner.recognise(views)
-        return {"likelihoods": [entry._asdict() for entry in likelihoods], "unknown": unknown}
+        answer = advice.learner.recognise(views, content)
+        return answer._asdict() | {"likelihoods": [one._asdict() for one in answer.likelihoods]}
 
     def answer(
         self,
@@ -220,9 +252,9 @@ class Workbench:
             names.rename(old, renaming.new)
             return self._reply(made) | {"renaming": dataclasses.asdict(renaming)}
 
-    def add_column(self, name: str) -> Json:
+    def add_column(self, name: str, kind: str | None = None) -> Json:
         with self._lock:
-            return {"name": self._answers.add_column(name), "status": self.status()}
+            return {"name": self._answers.add_column(name, kind), "status": self.status()}
 
     def add_image(self, path: str, content: bytes) -> Json:
         _check_readable(content)
@@ -246,6 +278,16 @@ class Workbench:
         self.export.shrink(to)
         return self.status()
 
+    def _notice(self, name: str, digest: str, path: Path) -> None:
+        with self._lock:
+            if name not in self.pile.paths:  # The page may have added it.
+                self.pile.add(name, digest, path)
+                self._answers.notice(name)
+
+    def _fits(self) -> int:
+        """Counts the fits that have ended in the background, each of which changes an insight."""
+        return sum(inspector.fits for inspector in self._inspectors.values())
+
     def _sheet(self) -> Sheet:
         with self._lock:
             return self._answers.read()
@@ -260,9 +302,16 @@ class Workbench:
             basis = (sheet, encoded, is_whole)
             if self._advice.get(question, (None,))[0] != basis:
                 drawn = self._answers.drawn() | pile.drawn(sheet.answered(question))
-                advice = Advice(encoded, sheet, question, pile.random_order, drawn, is_whole)
+                is_slow = sheet.kind_of(question) == DEFECTS
+                inspector = self._inspectors[question] if is_slow else None
+                advice = Advice(
+                    encoded, sheet, question, pile.random_order, drawn, is_whole, inspector
+                )
                 self._advice = {question: (basis, advice)}
-            return sheet, self._advice[question][1]
+            advice = self._advice[question][1]
+            if sheet.kind_of(question) == DEFECTS:
+                advice.forget_findings()
+            return sheet, advice
 
     def _search(self, question: str, wanted: PileFilter, start: int) -> browsing.Page:
         vectors, (sheet, advice) = self._text_index.vectors, self._sheet_and_advice(question)
@@ -289,7 +338,7 @@ class Workbench:
         except InputError as error:
             raise UnreadableTable(str(error)) from error
         names = self._class_names[question]
-        names.update(sheet.members(question))
+        names.update(sheet.offered(question))
         return names
 
     def _reply(self, made: Sequence[Change], asked: Sequence[Change] = ()) -> Json:
@@ -306,18 +355,18 @@ class Workbench:
     def _summary(self, sheet: Sheet, question: str) -> Json:
         present = self.pile.paths.__contains__
         members, names = sheet.members(question), self._class_names[question]
-        names.update(members)
-        counts = {name: sum(map(present, images)) for name, images in members.items()}
+        names.update(offered := sheet.offered(question))
+        counts = {name: sum(map(present, members.get(name, ()))) for name in offered}
         skipped = sum(map(present, sheet.skipped(question)))
         return {
             "name": question,
-            "is_tags": question == TAGS,
+            "kind": sheet.kind_of(question),
             "labelled": sum(map(present, sheet.answered(question))) - skipped,
             "skipped": skipped,
             "classes": [{"name": name, "count": count} for name, count in counts.items()],
             "keys": list(names.keys),
             "renamed": dict(names.renamed),
-            "exported_columns": exported_columns(sheet, question),
+            "why_no_export": why_no_export(sheet, question),
         }
 
 

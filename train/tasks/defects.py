@@ -10,6 +10,7 @@ from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION
 from keras_attr.errors import InputError
 from keras_attr.kinds import KINDS
+from train.curation.spot_checks import with_spot_checks
 from train.experiment.context import RunContext
 from train.experiment.data import Data, open_target
 from train.experiment.outcome import Outcome
@@ -40,13 +41,18 @@ class Defects(Task[DefectSettings]):
         listed = open_target(request)
         good = good_classes(listed)
         images = by_kind_of_defect(listed, good)
+        if not request.splits and len(images) < len(listed):
+            # The images that still wait for an answer show that `label` chose the others.
+            waiting = listed.take(np.flatnonzero(~np.isin(listed.images, images.images)))
+            images = dataclasses.replace(images, unlabelled=waiting)
+            images = with_spot_checks(images, request.dataset, request.read_options)
         is_test = np.isin(images.splits, (VALIDATION, TEST))
         if is_test[images.labels == 0].all():
             raise InputError(
                 f"{images.name} has no good image to learn from, outside its test split."
             )
         if not images.labels[~is_test].any():  # Their kinds do not matter to a test.
-            images = as_good_or_defect(listed, good)
+            images = as_good_or_defect(images)
         images = images.with_splits(np.where(is_test, TEST, TRAIN))
         return Data(images, closed_form=True, good_names=tuple(good))
 

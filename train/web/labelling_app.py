@@ -15,7 +15,7 @@ from input_pipelines.packed.files import read_file
 from keras_attr.preprocessing.thumbnails import thumbnail
 from train.curation.adding import MOST_BYTES
 from train.curation.answers import Change
-from train.curation.sheet import LABEL
+from train.curation.sheet import CLASSES, DEFECTS, LABEL, NUMBERS
 from train.curation.workbench import Json, PileFilter, Renaming, Workbench
 from train.web import hosting
 from train.web.json_routes import field, file_routes, json_routes, list_field
@@ -53,7 +53,7 @@ class Labelling:
                 field(body, "new", str),
                 field(body, "merge", bool, False),
             ),
-            "/columns": lambda body: bench.add_column(field(body, "name", str)),
+            "/columns": lambda body: bench.add_column(field(body, "name", str), _kind(body)),
             "/read": lambda _: bench.start_reading(),
             "/export": lambda body: bench.start_export(_question(body)),
             "/shrink": lambda body: bench.start_shrinking(field(body, "to", str)),
@@ -95,6 +95,13 @@ def _own_files() -> list[str]:
 
 def _question(fields: Json) -> str:
     return field(fields, "question", str, LABEL)
+
+
+def _kind(body: Json) -> str | None:
+    kind = field(body, "kind", str | None, None)
+    if kind not in (CLASSES, NUMBERS, DEFECTS, None):
+        raise HTTPException(400, f"A column holds {CLASSES}, {NUMBERS} or {DEFECTS}.")
+    return kind
 
 
 def _changes(body: Json) -> list[Change]:

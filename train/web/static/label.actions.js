@@ -6,13 +6,13 @@ import { moveOn, show, showQueue } from "./label.queue.js";
 import { ask, inTurn, remember, takeChanges, takeStatus } from "./label.server.js";
 import { openShelf, refreshShelf, selectNone } from "./label.shelves.js";
 import {
-  NO, SKIPPED, YES, cellOf, columns, confirmable, counted, hasGuess, isOffered, isTags, markedCard,
-  noun, refresh, shownCells, slots, spelled, state, targets, tell,
+  NO, SKIPPED, YES, cellOf, columns, confirmable, counted, hasGuess, isDefects, isNumbers, isOffered, isTags,
+  markedCard, noun, refresh, shownCells, slots, spelled, state, targets, tell,
 } from "./label.state.js";
 import { isInView, scrollToCard } from "./label.viewport.js";
 
 const noTarget = () =>
-  tell(state.view === "label" ? "Not taken: wait until an image is marked." : "Select some images first.");
+  tell(state.view === "label" ? "That was not saved, because no image was marked yet." : "Select some images first.");
 const allColumns = (cell) => new Map(columns().map((column) => [column, cell]));
 
 // `cellsOf` gives a card's new cells. `newNames` are those that the user means to create.
@@ -26,7 +26,8 @@ function answer(cards, cellsOf, { finishes = true, newNames = [], onRefusal } = 
   state.history.push(step);
   // A name box must not come back long after it was closed.
   send(step, state.offline || state.trouble ? null : onRefusal);
-  if (finishes) view === "label" ? moveOn() : selectNone();
+  state.digits = "";
+  if (finishes) view === "label" ? moveOn() : state.dialog || selectNone();
 }
 
 // Whether an answer has an image to go to. If not, it says why.
@@ -37,7 +38,7 @@ function hasTargets() {
     state.showsModel = false;
     scrollTo(0, 0); // So that it comes up from below, clear of the notice.
     scrollToCard(card);
-    tell("Not taken: the marked image was out of view.");
+    tell("That was not saved, because the marked image was out of view. Here it is.");
   } else return true;
   return false;
 }
@@ -46,7 +47,7 @@ function hasTargets() {
 export function assign(name, cards = targets(), { onRefusal, isTyped } = {}) {
   if (!cards.length) return noTarget();
   if (!isTyped && !hasTargets()) return; // The name box shows its image.
-  if (cards.some((card) => card.broken || card.fault)) return tell("Not taken: an image that cannot be read has no label.");
+  if (cards.some((card) => card.broken || card.fault)) return tell("An image that cannot be read cannot have a label.");
   if (!isTags()) return answer(cards, () => allColumns(name), { newNames: [name], onRefusal });
   const has = (card) => (state.view === "label" ? shownCells(card).get(name) : cellOf(card.image, name)) === YES;
   const cell = !isTyped && cards.every(has) ? NO : YES;
@@ -56,12 +57,12 @@ export function assign(name, cards = targets(), { onRefusal, isTyped } = {}) {
 
 export function assignNumber(key) {
   if (slots()[key]) assign(slots()[key]);
-  else tell(`Not taken: no ${noun()} has that number.`);
+  else tell(`No ${isDefects() ? "answer" : noun()} has that number.`);
 }
 
 function answerTargets(cellsOf) {
   if (!hasTargets()) return;
-  if (!columns().length) tell("Not taken: name a tag first.");
+  if (!columns().length) tell("Name a tag first.");
   else answer(targets(), cellsOf);
 }
 
@@ -72,7 +73,7 @@ export const takeSuggestions = () => answerTargets(({ guess }) => new Map(Object
 
 export function confirmMarked() {
   const card = markedCard();
-  if (card && (card.broken || !(isTags() || hasGuess(card)))) tell("Not taken: this image has no guess.");
+  if (card && (card.broken || !(isTags() || hasGuess(card)))) tell("This image has no guess to confirm. Give it an answer yourself.");
   else answerTargets(shownCells);
 }
 
@@ -95,6 +96,7 @@ export function undo() {
   if (state.isRenaming || !step) return;
   if (step.question !== state.question) chooseQuestion(step.question);
   forget(step);
+  state.digits = "";
   if (step.screen) {
     Object.assign(state, { view: "label", showsModel: false });
     show(step.screen, step.first);
@@ -102,7 +104,7 @@ export function undo() {
   const { id, question, renaming } = step;
   const entry = { question, changes: reversed(step.made ?? step.changes), undoes: id, restores: renaming };
   const sent = send(entry).then(() => {
-    if (entry.made.length && !step.screen) tell(`Undone for ${counted(imagesIn(entry.made), "image")}.`);
+    if (entry.made.length && !step.screen) tell(`The last change to ${counted(imagesIn(entry.made), "image")} was undone.`);
     refresh();
   });
   if (renaming) whileRenaming(() => sent);
@@ -130,10 +132,10 @@ function whileRenaming(job) {
 // The server says whether the name is another's, since this tab may not know them all.
 function rename(old, name, { onRefusal, merges = false }) {
   const { question } = state;
-  if (state.offline || state.trouble) return tell("Not renamed: the server cannot save it now.");
+  if (state.offline || state.trouble) return tell("Nothing was renamed, because the server cannot save it now.");
   whileRenaming(async () => {
     const reply = await ask("rename", { question, old, new: name, merge: merges }).catch((error) => {
-      if (!(error.isRefusal && onRefusal?.(error.message))) throw new Error(`Not renamed. ${error.message}`);
+      if (!(error.isRefusal && onRefusal?.(error.message))) throw new Error(`Nothing was renamed. ${error.message}`);
     });
     if (reply?.would_merge) {
       takeStatus(reply.status);
@@ -152,16 +154,16 @@ export function merge() {
 }
 
 export function chooseQuestion(question) {
-  Object.assign(state, { question, insight: {}, screen: { cards: [], marked: null } });
+  Object.assign(state, { question, digits: "", insight: {}, screen: { cards: [], marked: null } });
   remember();
   if (state.view === "label") showQueue();
   else if (state.shelf.kind !== "added") openShelf("all");
 }
 
-function addColumn(name, onRefusal) {
+function addColumn(name, kind, onRefusal) {
   inTurn(async () => {
     try {
-      const reply = await ask("columns", { name });
+      const reply = await ask("columns", { name, kind });
       takeStatus(reply.status);
       chooseQuestion(reply.name);
     } catch (error) {
@@ -180,14 +182,24 @@ export const startShrinking = (to) => inTurn(async () => takeStatus(await ask("s
 // Dialogs
 
 // It opens even with no image to name, or the letters of the name would act as keys.
-export const askForName = () => (state.dialog = { kind: "name", cards: targets(), text: "" });
-export const askForColumn = () => (state.dialog = { kind: "column", text: "" });
+export function askForName() {
+  if (isNumbers()) tell("Type the number, and press Enter.");
+  else state.dialog = { kind: "name", cards: targets(), text: "" };
+}
+
+export const askForColumn = (holds) => (state.dialog = { kind: "column", holds, text: state.status.free_headings[holds] ?? "" });
 export const askToRename = (old) => (state.dialog = state.isRenaming ? null : { kind: "rename", old, text: old });
 
 export function enlarge(card = targets()[0]) {
   if (!card) return noTarget();
   scrollToCard(card); // A key closes the box and answers for the card.
   state.dialog = { kind: "zoom", card };
+}
+
+export function enlargeNext(steps) {
+  const readable = state.shelf.cards.filter(({ fault }) => !fault);
+  state.dialog.card = readable[readable.indexOf(state.dialog.card) + steps] ?? state.dialog.card;
+  state.digits = "";
 }
 
 export function closeDialog() {
@@ -206,7 +218,7 @@ export function submitName(text) {
     return (state.dialog = { ...dialog, text, refusal });
   };
   closeDialog();
-  if (dialog.kind === "column") addColumn(text, onRefusal);
+  if (dialog.kind === "column") addColumn(text, dialog.holds, onRefusal);
   else if (dialog.kind === "rename") rename(dialog.old, text, { onRefusal });
   else assign(name, dialog.cards, { onRefusal, isTyped: true });
 }

@@ -34,7 +34,7 @@ function upload(shelf, images) {
         if (shelf === state.shelf && !givenNames(card).length) state.selected.add(card.image);
       } catch (error) {
         shelf.refused.push({ path, reason: error.message });
-        if (shelf !== state.shelf) state.problem = `Not added: ${path}. ${error.message}`;
+        if (shelf !== state.shelf) state.problem = `${path} was not added. ${error.message}`;
       }
       if (++adding.done === adding.total) state.adding = null;
       refresh();
@@ -45,7 +45,7 @@ function upload(shelf, images) {
 function addFound(found) {
   const { images, others } = sift(found, state.status.suffixes);
   closeDialog();
-  if (!images.length) return tell("No images there. Give files or folders; a link is not fetched.");
+  if (!images.length) return tell("That holds no images. Drop files or folders, since a link cannot be fetched.");
   upload(Object.assign(newShelf(), { others }), images);
 }
 

@@ -2,12 +2,13 @@
 
 import { askForName, enlarge } from "./label.actions.js";
 import { askToAdd } from "./label.adding.js";
+import { Overflowing } from "./label.overflow.js";
 import { Button, html } from "./label.parts.js";
 import { mark } from "./label.queue.js";
 import { isSearch, loadMore, openShelf, reloadShelf, searchWords, setOnlyUnlabelled, toggle } from "./label.shelves.js";
 import {
-  NO, act, cellOf, columns, countOf, counted, givenNames, hasGuess, isAtRest, isDone, isEncoding, isSkipped, isTags,
-  markedCard, namesIn, offered, pictureOf, shownCells, state, summary,
+  NO, act, cellOf, columns, countOf, counted, givenNames, hasGuess, isAtRest, isDefects, isDone, isEncoding,
+  isNumbers, isSkipped, isTags, markedCard, namesIn, offered, pictureOf, shownCells, state, summary, targets,
 } from "./label.state.js";
 
 const MOST_ADDED_DRAWN = 240;
@@ -17,6 +18,7 @@ const MOST_REFUSALS_DRAWN = 20;
 export function captionOf(card) {
   const list = (names) => names.join(", ") || (isTags() ? "no tags" : "");
   if (card.broken || card.fault) return ["Cannot be read", card.fault ?? ""];
+  if (state.digits && targets().includes(card)) return ["Typed:", state.digits];
   if (isSkipped(card)) return ["Skipped", ""];
   if (state.view === "browse") {
     const open = columns().filter((column) => cellOf(card.image, column) === null);
@@ -46,6 +48,10 @@ function hint() {
     if (state.wanted || isEncoding()) return "Looking at the images…";
     return images > unreadable ? "Every image has an answer. Browse them, add more, or export the model." : "";
   }
+  if (isNumbers()) return "Type the marked image's number, and save it. A spot check has no guess, so that the score is fair.";
+  if (isDefects() && !state.screen.cards.some(({ guess }) => Object.keys(guess).length)) {
+    return "Say whether the marked image is good or defective. The model guesses once it has learned from five good ones.";
+  }
   if (isTags()) return "Switch the marked image's tags on or off, and then confirm it.";
   if (offered().length < 2) return "Name the class of the marked image. With two classes, the model starts to guess.";
   return "Correct the wrong guesses, and confirm the rest. A spot check has no guess, so that the score is fair.";
@@ -56,7 +62,7 @@ export function Queue() {
   const card = (one) => html`<div key=${one.image} aria-current=${one === markedCard()}
     class=${classNames({ card: true, current: one === markedCard(), answered: isDone(one), skipped: isSkipped(one) })}>
     <div class="face" onClick=${({ detail }) => detail < 2 && act(() => mark(one))}
-      onDblClick=${() => one === markedCard() && act(askForName)}>
+      onDblClick=${() => one === markedCard() && act(isNumbers() ? enlarge : askForName)}>
       <img src=${pictureOf(one.image)} alt=${one.image} draggable=${false} /><${Caption} card=${one} />
     </div>
     ${!one.broken && isAtRest() && html`<${Enlarge} card=${one} first=${() => mark(one)} />`}
@@ -119,14 +125,15 @@ function Shelves() {
   const { labelled, skipped } = summary();
   const chip = (kind, words, count, name = "") => html`<${Button} key=${`${kind} ${name}`} does=${() => openShelf(kind, name)}
     aria-pressed=${state.shelf.kind === kind && state.shelf.name === name}>${words} <span class="count">${count}</span><//>`;
-  return html`<nav id="shelves" class="row" aria-label="Parts of the pile">
+  return html`<${Overflowing} id="shelves"><nav id="shelves" class="row" aria-label="Parts of the pile">
     ${chip("all", "All", images - unreadable)}
+    ${isNumbers() && chip("labelled", "Labelled", labelled)}
     ${chip("unlabelled", "Unlabelled", Math.max(images - unreadable - labelled - skipped, 0))}
     ${chip("skipped", "Skipped", skipped)}
     ${chip("suspect", "To check", state.insight.suspects)}
     ${unreadable > 0 && chip("unreadable", "Unreadable", unreadable)}
     ${offered().map((name) => chip("class", name, countOf(name), name))}
-  </nav>`;
+  </nav><//>`;
 }
 
 function ShelfTitle() {
@@ -134,6 +141,7 @@ function ShelfTitle() {
   const { kind, name, examples, cards, isLoading } = shelf;
   const title = {
     all: "All images",
+    labelled: "Labelled",
     unlabelled: "Unlabelled",
     skipped: "Skipped",
     suspect: "Labels that look wrong",
@@ -144,7 +152,7 @@ function ShelfTitle() {
     like: name ? `Most like ${name}` : `Most like ${counted(examples?.length ?? 0, "example")}`,
   }[kind];
   const only = ({ target }) => act(() => setOnlyUnlabelled(target.checked));
-  const none = state.offline ? "Waiting for the server…" : isLoading || state.adding ? "Loading…" : shelf.isUnknown ? "" : "None.";
+  const none = state.offline ? "Waiting for the server…" : isLoading || state.adding ? "Loading…" : shelf.isUnknown ? "" : "There are none.";
   const help = cards.length ? "Select images, and then give them a label." : none;
   return html`
     <div id="shelf-title" class="row">
@@ -173,9 +181,9 @@ function Reading() {
 function Added() {
   const { refused, known, others } = state.shelf;
   return html`<div id="added">
-    ${known > 0 && html`<p class="soft">In the pile already, and not copied again: ${counted(known, "image")}.</p>`}
-    ${others > 0 && html`<p class="soft">Passed over, as no image: ${counted(others, "file")}.</p>`}
-    ${refused.length > 0 && html`<div class="alert">Not added: ${counted(refused.length, "file")}.
+    ${known > 0 && html`<p class="soft">The pile had ${counted(known, "image")} already, and no second copy was made.</p>`}
+    ${others > 0 && html`<p class="soft">${counted(others, "other file")} ${others === 1 ? "was" : "were"} left out, because only images are added.</p>`}
+    ${refused.length > 0 && html`<div class="alert">${counted(refused.length, "file")} could not be added.
       <ul>${refused.slice(0, MOST_REFUSALS_DRAWN).map(({ path, reason }) => html`<li>${path}: ${reason}</li>`)}</ul>
     </div>`}
   </div>`;

@@ -1,6 +1,6 @@
 // The boxes that open over the page.
 
-import { closeDialog, merge, submitName } from "./label.actions.js";
+import { closeDialog, enlargeNext, merge, submitName } from "./label.actions.js";
 import { addChosen, mostMegabytes, openCamera, takePhoto } from "./label.adding.js";
 import { captionOf } from "./label.cards.js";
 import { Button, FileButton, html } from "./label.parts.js";
@@ -8,6 +8,12 @@ import { act, countOf, counted, isTags, matches, noun, pictureOf, refresh, state
 
 const MOST_MATCHES = 12;
 const MOST_LIKELIHOODS = 8;
+
+const COLUMNS = {
+  classes: ["The name of a new column", "Each image gets one class in each column, such as a kind and a colour."],
+  numbers: ["What do the numbers measure?", "This names their column in labels.csv, such as grams or count."],
+  defects: ["The name of the column for good or defective", "If labels.csv has a column of this name, its answers are kept."],
+};
 
 function open(element) {
   if (!element || element.open) return;
@@ -24,15 +30,15 @@ export function Dialog() {
     onCancel=${() => act(closeDialog)}><${bodies[dialog.kind]} dialog=${dialog} /></dialog>`;
 }
 
-const Close = ({ children = "Close" }) => html`<${Button} id="close" does=${closeDialog}>${children}<//>`;
+const Close = ({ children = "Close", autofocus }) => html`<${Button} id="close" autofocus=${autofocus} does=${closeDialog}>${children}<//>`;
 const Refusal = ({ words }) => words && html`<p id="refusal" class="alert" role="alert">${words}</p>`;
 
 function Naming({ dialog }) {
-  const { kind, cards = [], old, text, refusal } = dialog;
+  const { kind, holds, cards = [], old, text, refusal } = dialog;
   const [title, help] = {
     name: [cards.length > 1 ? `The ${noun()} of ${cards.length} images` : `This image's ${noun()}`, !cards.length && "No image is chosen."],
     rename: [`A new name for ${old}`, `To merge it with another ${noun()}, give it that name.`],
-    column: ["The name of a new column", "Each image gets one class in each column, such as a kind and a colour."],
+    column: COLUMNS[holds],
   }[kind];
   const others = kind === "column" ? [] : matches(text).filter((name) => name !== old);
   const type = (typed) => ((dialog.text = typed), refresh());
@@ -67,7 +73,12 @@ const Merging = ({ dialog: { old, name } }) => html`
 
 const Zoom = ({ dialog: { card } }) => html`
   <img src=${pictureOf(card.image, "large")} alt=${card.image} onClick=${() => act(closeDialog)} />
-  <div class="row choices"><p id="dialog-title"><b>${captionOf(card).join(" ")}</b> <code>${card.image}</code></p><${Close} /></div>`;
+  ${state.notice && html`<p class="warn" role="status">${state.notice}</p>`}
+  <div class="row choices">
+    <p id="dialog-title"><b>${captionOf(card).join(" ")}</b> <code>${card.image}</code></p>
+    ${state.view === "browse" && html`<${Button} does=${() => enlargeNext(-1)}>Previous<//><${Button} does=${() => enlargeNext(1)}>Next<//>`}
+    <${Close} autofocus />
+  </div>`;
 
 const Adding = () => html`
   <h2 id="dialog-title">Add images</h2>
@@ -88,7 +99,7 @@ function Camera({ dialog }) {
   return html`
     <h2 id="dialog-title">${purpose === "add" ? "Photograph one class at a time" : "Try the model"}</h2>
     ${stream && html`<video autoplay muted playsinline srcObject=${stream} onPlaying=${() => act(() => (dialog.isLive = true))} />`}
-    <${Refusal} words=${refusal ?? (failure && `Not added. ${failure.reason}`)} />
+    <${Refusal} words=${refusal ?? (failure && `It was not added. ${failure.reason}`)} />
     <div class="row choices">
       <p id="taken" role="status">${taken > 0 && `${counted(taken, "photograph")} added`}</p>
       <${Button} id="shutter" class="primary" disabled=${!isLive} does=${() => takePhoto(document.querySelector("video"))}>Take a photograph<//>
@@ -97,9 +108,9 @@ function Camera({ dialog }) {
 }
 
 function Trial({ dialog: { address, answer } }) {
-  const { likelihoods = [], unknown, error } = answer ?? {};
+  const { likelihoods = [], lines: [headline, ...meaning] = [], unknown, error } = answer ?? {};
   const names = likelihoods.filter(({ chosen }) => chosen).map(({ name }) => name);
-  const verdict = unknown ? "Unlike the labelled images" : names.join(", ") || (isTags() && "No tags");
+  const verdict = unknown ? "This is unlike the labelled images" : headline || names.join(", ") || (isTags() && "No tags");
   const row = ({ name, probability }) => html`<tr>
     <th scope="row">${name}</th><td><meter value=${probability} aria-label=${name} /></td><td>${Math.round(100 * probability)}%</td>
   </tr>`;
@@ -107,7 +118,8 @@ function Trial({ dialog: { address, answer } }) {
     <img id="named" src=${address} alt="The photograph to try" />
     <h2 id="dialog-title" role="status">${!answer ? "Looking…" : error ? "No answer" : verdict}</h2>
     <${Refusal} words=${error} />
-    ${unknown && html`<p class="soft">So these figures mean little.</p>`}
-    <table>${likelihoods.slice(0, MOST_LIKELIHOODS).map(row)}</table>
+    ${unknown && html`<p class="soft">So the model's answer means little.</p>`}
+    ${meaning.map((line) => html`<p>${line}</p>`)}
+    ${likelihoods.length > 0 && html`<table>${likelihoods.slice(0, MOST_LIKELIHOODS).map(row)}</table>`}
     <div class="row choices"><p class="soft">It is not added to the pile.</p><${Close} /></div>`;
 }

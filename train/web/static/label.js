@@ -1,11 +1,13 @@
 // Starts the workbench. The page is drawn from label.state.js, whole, after every change.
 
 import { addDropped } from "./label.adding.js";
+import { goToNotedPlace, notePlace } from "./label.history.js";
 import { onKey } from "./label.keys.js";
 import { sendAbandoned } from "./label.outbox.js";
+import { noteHidden } from "./label.overflow.js";
 import { markAfterPause, nextScreen } from "./label.queue.js";
 import { ask, inTurn, takeStatus } from "./label.server.js";
-import { hasFinalResults, refreshShelf, reloadShelf } from "./label.shelves.js";
+import { hasFinalResults, refreshShelf, reloadShelf, showArrivals } from "./label.shelves.js";
 import { act, isEncoding, listeners, markedCard, refresh, state } from "./label.state.js";
 import { Page } from "./label.view.js";
 import { noteReadable, scrollToCard } from "./label.viewport.js";
@@ -22,9 +24,11 @@ function draw() {
   if (now !== marked) scrollToCard(markedCard());
   document.title = `${state.status.name} · keras-attr`;
   noteReadable();
+  notePlace();
+  requestAnimationFrame(noteHidden);
 }
 
-const basis = () => JSON.stringify([state.question, state.status.revision, state.status.encoded]);
+const basis = () => JSON.stringify([state.question, state.status.revision, state.status.encoded, state.status.fits]);
 const progress = () => JSON.stringify([state.status.encoded, state.status.reading.done]);
 
 // Scoring takes longer than answering, so it waits for a pause and holds nothing up.
@@ -39,6 +43,7 @@ async function score() {
   refresh();
 }
 
+let imagesShown = Infinity;
 async function poll() {
   await inTurn(async () => {
     const [basisBefore, progressBefore, wasEncoding] = [basis(), progress(), isEncoding()];
@@ -50,6 +55,8 @@ async function poll() {
       return;
     }
     await sendAbandoned();
+    if (state.view === "browse" && state.status.images > imagesShown) showArrivals(imagesShown);
+    imagesShown = state.status.images;
     const hasMoved = basis() !== basisBefore || progress() !== progressBefore;
     if (state.view === "browse") {
       if (state.shelf.failed || (hasMoved && !state.shelf.cards.length) || hasFinalResults()) reloadShelf();
@@ -77,7 +84,8 @@ document.addEventListener("drop", (event) => {
   event.preventDefault();
   act(() => addDropped(event.dataTransfer));
 });
-for (const type of ["scroll", "resize"]) addEventListener(type, noteReadable);
+for (const type of ["scroll", "resize"]) addEventListener(type, () => (noteReadable(), noteHidden()), true);
+addEventListener("popstate", () => act(goToNotedPlace));
 addEventListener("beforeunload", (event) => (state.unsaved.length || state.adding) && event.preventDefault());
 
 poll();

@@ -1,9 +1,10 @@
 // Turns keys into actions.
 
 import * as actions from "./label.actions.js";
+import { eraseDigit, saveNumber, typeDigit } from "./label.numbers.js";
 import { move, showQueue } from "./label.queue.js";
 import { findSimilar, openShelf, selectAll, selectNone } from "./label.shelves.js";
-import { DIGITS, act, state } from "./label.state.js";
+import { DIGITS, act, isNumbers, state } from "./label.state.js";
 
 const perRow = () => getComputedStyle(document.querySelector(".cards")).gridTemplateColumns.split(" ").length;
 const arrows = (go) => ({
@@ -39,22 +40,49 @@ const KEYS = {
   browse: { ...EVERYWHERE, ...arrows(moveFocus), a: selectAll, escape: selectNone, delete: actions.unlabel },
 };
 
+const ENLARGED_IN_BROWSE = { ...arrows((steps) => actions.enlargeNext(Math.sign(steps))), a: () => {} };
+const NUMBER_KEYS = {
+  ...Object.fromEntries([...DIGITS, ".", ",", "-"].map((key) => [key, () => typeDigit(key)])),
+  backspace: eraseDigit,
+  enter: saveNumber,
+};
+
+function keysNow(isEnlarged) {
+  return {
+    ...KEYS[state.view],
+    ...(isEnlarged && state.view === "browse" && ENLARGED_IN_BROWSE),
+    ...(isEnlarged && { " ": actions.closeDialog, enter: state.view === "label" ? actions.confirmMarked : actions.closeDialog }),
+    ...(isNumbers() && NUMBER_KEYS),
+    ...(state.digits && { escape: () => (state.digits = "") }),
+  };
+}
+
+// Under Label, an answer moves on to an image that the box would hide. Under Browse, one can go on looking.
+function keepsEnlarged(key) {
+  if (state.view === "browse") return !"bflru".includes(key);
+  return isNumbers() && key !== "enter" && Object.hasOwn(NUMBER_KEYS, key);
+}
+
 export function onKey(event) {
   const withControl = event.ctrlKey || event.metaKey;
   const key = withControl && event.key === "z" ? "u" : event.key.toLowerCase();
   // A key that is held down must not answer for images that nobody has looked at.
   if (event.repeat && key === "enter") return event.preventDefault();
   if (state.dialog && key === "escape") return event.preventDefault(), act(actions.closeDialog);
-  // The enlarged image is the marked one, so keys are for it.
-  const isEnlarged = state.dialog?.kind === "zoom" && state.view === "label";
+  // Keys are for the enlarged image.
+  const isEnlarged = state.dialog?.kind === "zoom";
   const isTyping = event.target.matches("input:not([type=checkbox]), select");
-  const presses = ["enter", " "].includes(key) && event.target.matches("button, a, input") && !isEnlarged;
+  const savesNumber = key === "enter" && state.digits && !event.target.closest("#pad");
+  const isOnControl = event.target.matches("button, a, input") && !(isEnlarged && event.target.id === "close");
+  const presses = ["enter", " "].includes(key) && isOnControl && !savesNumber;
   if ((state.dialog && !isEnlarged) || isTyping || presses || event.altKey || (withControl && event.key !== "z")) return;
-  if (!Object.hasOwn(KEYS[state.view], key)) return;
+  const keys = keysNow(isEnlarged);
+  if (!Object.hasOwn(keys, key)) return;
   event.preventDefault();
-  if (event.repeat && !key.startsWith("arrow")) return;
+  if (event.repeat && !key.startsWith("arrow") && key !== "backspace") return;
   act(() => {
-    actions.closeDialog();
-    if (!(isEnlarged && key === " ")) KEYS[state.view][key]();
+    if (isEnlarged && state.view === "browse" && key === "f") state.selected = new Set([state.dialog.card.image]);
+    if (!keepsEnlarged(key)) actions.closeDialog();
+    keys[key]();
   });
 }

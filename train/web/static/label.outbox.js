@@ -106,7 +106,7 @@ function correctLaterEntries({ id, changes, made }) {
 function reportLoss(changes, reason) {
   for (const { image } of changes) state.lost.images.add(image);
   state.lost.reasons.add(reason);
-  state.problem = `Not saved: ${counted(state.lost.images.size, "answer")}. ${[...state.lost.reasons].join(" ")}`;
+  state.problem = `${counted(state.lost.images.size, "answer")} could not be saved. ${[...state.lost.reasons].join(" ")}`;
 }
 
 // An image counts once for each question, and not at all if its answer was undone.

@@ -5,7 +5,7 @@ import { openCamera, tryFile } from "./label.adding.js";
 import { ExportPanel } from "./label.export.js";
 import { Button, FileButton, html } from "./label.parts.js";
 import { openShelf } from "./label.shelves.js";
-import { act, counted, isTags, state, summary } from "./label.state.js";
+import { act, counted, state, summary } from "./label.state.js";
 
 const FEW_IMAGES = 5;
 const MOST_LISTED = 3;
@@ -13,19 +13,50 @@ const MOST_LISTED = 3;
 export const ModelPanel = () => html`<div id="model"><${Estimate} /><${Next} /><${Trial} /><${Export} /></div>`;
 const hasModel = () => state.insight.checks !== undefined;
 
+const WHAT_A_MODEL_NEEDS = {
+  classes: "Label images of two classes.",
+  tags: "Confirm four images, with and without a tag.",
+  numbers: "Give four images their numbers.",
+  defects: "Mark five images as good.",
+};
+const short = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
+const likely = ({ low, high }, unit = "") => `likely between ${Math.round(low)}${unit} and ${Math.round(high)}${unit}`;
+
+// For each kind of question: the figure, and what it means. `source` names the images that were scored.
+const WORDING = {
+  classes: (one, source) => [`About ${Math.round(one.value)}% right`, `It is ${likely(one, "%")}, going by ${source}.`],
+  tags: (one, source) => [
+    `About ${Math.round(one.value)} out of 100`,
+    `It is ${likely(one)}, going by ${source}. This score, the F-measure, falls with each missed or wrong tag.`,
+  ],
+  numbers: ({ value, low, high, trivial }, source) => [
+    `Off by about ${short(value)}`,
+    `Its average error is likely between ${short(low)} and ${short(high)}, going by ${source}. A guess that ignores the image is off by ${short(trivial)}.`,
+  ],
+  defects({ found, false_alarms: alarms }) {
+    const isWhole = state.insight.is_cross_validated;
+    const count = ({ value, images }) => Math.round((value * images) / 100);
+    const ofDefects = found
+      ? `That is among the ${isWhole ? "images, each held out in turn" : "spot checks"}, so the share that it finds is ${likely(found, "%")}.`
+      : `No ${isWhole ? "image" : "spot check"} is defective, so it is not known how many defects it finds.`;
+    const flagged = alarms && (isWhole
+      ? `It should flag about ${Math.round(alarms.value)}% of good images by mistake, ${likely(alarms, "%")}.`
+      : `It flagged ${count(alarms)} of ${counted(alarms.images, "good spot check")} by mistake, so that share is ${likely(alarms, "%")}.`);
+    return [found ? `Found ${count(found)} of ${counted(found.images, "defect")}` : "No defect to test on", `${ofDefects} ${flagged ?? ""}`];
+  },
+};
+
 function estimateWords() {
-  const { estimate, checks, fewest_checks: fewest, is_cross_validated: isWhole, error, basis } = state.insight;
+  const { estimate, checks, fewest_checks: fewest, is_cross_validated: isWhole, is_learning: isLearning, error, basis } = state.insight;
   if (error) return ["No estimate", error];
   if (!basis) return ["Not worked out yet", ""];
-  if (!hasModel()) return ["No model yet", isTags() ? "Confirm four images, with and without a tag." : "Label images of two classes."];
-  if (!estimate && isWhole) return ["No estimate yet", "It needs more images of each class."];
-  if (!estimate) {
-    return ["No estimate yet", `It takes ${fewest} spot checks, and ${checks} can be used. They come under Label, after 24 labels.`];
+  if (!hasModel()) return ["No model yet", WHAT_A_MODEL_NEEDS[summary().kind]];
+  if (estimate) {
+    const source = isWhole ? `${counted(estimate.images ?? 0, "image")}, each held out in turn` : counted(checks, "spot check");
+    return WORDING[summary().kind](estimate, source);
   }
-  const [value, low, high] = [estimate.value, estimate.low, estimate.high].map(Math.round);
-  const source = isWhole ? `${counted(estimate.images, "image")}, each held out in turn` : counted(checks, "spot check");
-  if (!isTags()) return [`About ${value}% right`, `Likely ${low}% to ${high}%, from ${source}.`];
-  return [`About ${value} out of 100`, `Likely ${low} to ${high}, from ${source}. This F-measure counts missed and wrong tags.`];
+  if (isWhole || checks >= fewest) return ["No estimate yet", isLearning ? "" : "It needs more labelled images of each kind."];
+  return ["No estimate yet", `An estimate needs ${fewest} spot checks, and ${checks} can be used so far. They appear under Label once 24 images have labels.`];
 }
 
 function Estimate() {
@@ -34,6 +65,7 @@ function Estimate() {
     <h2>How good the model is</h2>
     <p id="estimate">${figure}</p>
     <p id="estimate-note" class="soft">${note}</p>
+    ${state.insight.is_learning && html`<p id="learning" class="soft">It is still learning from your latest answers. You can go on labelling.</p>`}
   </section>`;
 }
 
@@ -69,8 +101,7 @@ const Trial = () => hasModel() && html`<section id="trial" class="box">
 
 function Export() {
   const { export: job, revision, questions } = state.status;
-  const whyNot = !summary().exported_columns.length && `A model needs ${isTags() ? "a tag" : "two classes"}.`;
   const isOfTable = questions.some(({ name }) => name === job.subject);
-  return html`<${ExportPanel} job=${job} revision=${isOfTable ? revision : null} whyNot=${whyNot} offline=${state.offline}
+  return html`<${ExportPanel} job=${job} revision=${isOfTable ? revision : null} whyNot=${summary().why_no_export} offline=${state.offline}
     onExport=${() => act(startExport)} onShrink=${(size) => act(() => startShrinking(size))} />`;
 }

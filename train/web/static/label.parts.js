@@ -10,10 +10,11 @@ const DOUBLE_CLICK_MS = 250;
 let lastCounted = -Infinity;
 
 // With `once`, the second half of a double click does nothing: it would answer for the next image.
+// With `once="slow"`, that holds for a double click of any speed. A third click counts again.
 export function Button({ does, hotkey, once, children, ...attributes }) {
   const onClick = (event) => {
-    const isSecondHalf = event.detail > 1 && event.timeStamp - lastCounted < DOUBLE_CLICK_MS;
-    if (once && isSecondHalf) return act(() => tell("A double click counts once."));
+    const isQuick = event.detail > 1 && event.timeStamp - lastCounted < DOUBLE_CLICK_MS;
+    if (once && (isQuick || (once === "slow" && event.detail === 2))) return act(() => tell("A double click counts once."));
     lastCounted = event.timeStamp;
     act(() => does(event));
   };

@@ -55,13 +55,14 @@ export function show(screen, marked) {
 }
 
 export function showQueue() {
-  Object.assign(state, { view: "label", showsModel: false, screen: { cards: [], marked: null } });
+  Object.assign(state, { view: "label", showsModel: false, digits: "", screen: { cards: [], marked: null } });
   document.activeElement.blur(); // Enter is for the marked image.
   nextScreen();
 }
 
 export function mark(card) {
   if (!isAtRest() || !card) return;
+  if (card !== state.screen.marked) state.digits = "";
   state.screen.marked = card;
   scrollToCard(card);
 }

@@ -79,7 +79,7 @@ export function remember() {
   const steps = saved.map(({ id, question, made, renaming }) => ({ id, question, made, renaming }));
   // The browser has room for a few megabytes. The oldest steps give way.
   for (let kept = MOST_REMEMBERED_STEPS; kept >= 0; kept = kept ? kept >> 1 : -1) {
-    const memory = { question: state.question, history: kept ? steps.slice(-kept) : [] };
+    const memory = { question: state.question, asked: state.status.first_question, history: kept ? steps.slice(-kept) : [] };
     try {
       return sessionStorage.setItem(state.status.folder, JSON.stringify(memory));
     } catch {
@@ -89,8 +89,8 @@ export function remember() {
 }
 
 function recall() {
-  const { questions, folder } = state.status;
-  state.question = (questions.find(({ classes }) => classes.length) ?? questions[0]).name;
+  const { questions, folder, first_question: asked } = state.status;
+  state.question = asked ?? (questions.find(({ labelled, classes }) => labelled || classes.some(({ count }) => count)) ?? questions[0]).name;
   let memory;
   try {
     memory = JSON.parse(sessionStorage.getItem(folder));
@@ -98,6 +98,7 @@ function recall() {
     return; // The browser forbids storage.
   }
   if (!memory) return;
-  if (questions.some(({ name }) => name === memory.question)) state.question = memory.question;
+  // A server that was started again for another task overrules what the tab had open.
+  if (questions.some(({ name }) => name === memory.question) && (!asked || memory.asked === asked)) state.question = memory.question;
   state.history = memory.history;
 }

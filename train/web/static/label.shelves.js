@@ -6,7 +6,7 @@ import { cellIn, isOffered, state, summary, targets, tell } from "./label.state.
 export const isSearch = ({ kind }) => kind === "like" || kind === "words";
 
 export function showShelf(shelf) {
-  Object.assign(state, { view: "browse", showsModel: false, shelf, selected: new Set() });
+  Object.assign(state, { view: "browse", showsModel: false, digits: "", shelf, selected: new Set() });
   scrollTo(0, 0);
 }
 
@@ -21,12 +21,21 @@ export function reloadShelf() {
 }
 
 // After the classes have changed. A class's shelf follows it to its new name.
-export function refreshShelf() {
-  const { kind, name } = state.shelf;
-  if (!name || kind === "words" || isOffered(name)) return reloadShelf();
+export function refreshShelf({ kind, name, examples } = state.shelf) {
+  if (kind === "added") return;
   const renamed = cellIn(summary().renamed, name);
+  if (!name || kind === "words" || isOffered(name)) return openShelf(kind, name, examples);
   if (isOffered(renamed)) openShelf(kind, renamed);
   else openShelf("all");
+  state.shelf.replacesLast = true; // Back must not lead to a class that is gone.
+}
+
+// Images that were copied into the folder come last in the pile, from its place `first` on.
+export function showArrivals(first) {
+  const { shelf } = state;
+  if (!["all", "unlabelled"].includes(shelf.kind) || shelf.next !== null) return;
+  Object.assign(shelf, { next: first, total: shelf.total + state.status.images - first });
+  loadMore();
 }
 
 // Early results for words give way to the final ones, unless the user has begun to work with them.

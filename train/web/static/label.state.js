@@ -1,7 +1,7 @@
 // All that the page knows, and what follows from it.
 //
-// A question is a column of classes, or all the tags. An image's cells hold, by column, a class,
-// YES or NO for a tag, or SKIPPED.
+// A question is a column of classes, numbers or defects, or all the tags. An image's cells hold, by
+// column, a class, a number, YES or NO for a tag, or SKIPPED.
 
 export const [SKIPPED, YES, NO] = ["", "1", "0"];
 export const TAGS = "tags";
@@ -19,6 +19,7 @@ export const state = {
   wanted: null, // The screen that is to follow this one.
   shelf: { kind: "all", cards: [] },
   selected: new Set(), // Of the shelf's images.
+  digits: "", // The number that is being typed.
   words: "",
   onlyUnlabelled: true,
 
@@ -54,10 +55,12 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 export const pictureOf = (image, size = "small") => `image?${size}&name=${encodeURIComponent(image)}`;
 
 export const isTags = () => state.question === TAGS;
-export const noun = () => (isTags() ? "tag" : "class");
+export const isNumbers = () => summary().kind === "numbers";
+export const isDefects = () => summary().kind === "defects";
+export const noun = () => (isTags() ? "tag" : isDefects() ? "defect" : "class");
 export const isEncoding = () => state.status.encoded < state.status.images && !state.status.failure;
 
-const NO_ANSWERS = { labelled: 0, skipped: 0, classes: [], keys: [], exported_columns: [] };
+const NO_ANSWERS = { kind: "classes", labelled: 0, skipped: 0, classes: [], keys: [], why_no_export: "There are no labels yet." };
 export const summary = () => state.status.questions.find(({ name }) => name === state.question) ?? NO_ANSWERS;
 export const countOf = (name) => summary().classes.find((one) => one.name === name)?.count ?? 0;
 
@@ -65,7 +68,7 @@ export const countOf = (name) => summary().classes.find((one) => one.name === na
 export function slots() {
   const keys = [...summary().keys];
   for (const { question, names } of state.unsaved) {
-    for (const name of question === state.question ? names : []) {
+    for (const name of question === state.question && !isNumbers() ? names : []) {
       if (!keys.includes(name)) keys[keys.includes(null) ? keys.indexOf(null) : keys.length] = name;
     }
   }
@@ -109,13 +112,15 @@ export function hasGuess(card) {
   if (!isTags()) return Boolean(shownCells(card).get(state.question));
   return Object.keys(card.guess).length > 0 || givenNames(card).length > 0;
 }
+// A guessed number is seldom exact, so it is never confirmed.
 export const confirmable = () =>
-  markedCard() ? openCards().filter((card) => card.isReadable && !card.broken && hasGuess(card)) : [];
+  markedCard() && !isNumbers() ? openCards().filter((card) => card.isReadable && !card.broken && hasGuess(card)) : [];
 
 // The cards that an answer would go to.
 export function targets() {
   if (state.view === "label") return markedCard() ? [markedCard()] : [];
-  return state.isRenaming ? [] : state.shelf.cards.filter(({ image }) => state.selected.has(image));
+  if (state.isRenaming) return [];
+  return state.dialog?.kind === "zoom" ? [state.dialog.card] : state.shelf.cards.filter(({ image }) => state.selected.has(image));
 }
 
 export function matches(typed) {

@@ -4,23 +4,26 @@ import * as actions from "./label.actions.js";
 import { askToAdd } from "./label.adding.js";
 import { Queue, Shelf } from "./label.cards.js";
 import { Dialog } from "./label.dialogs.js";
+import { NumberPad } from "./label.numbers.js";
 import { waitingCount } from "./label.outbox.js";
+import { Overflowing } from "./label.overflow.js";
 import { ModelPanel } from "./label.panel.js";
 import { Button, html } from "./label.parts.js";
 import { showQueue } from "./label.queue.js";
 import { findSimilar, openShelf, selectAll, selectNone } from "./label.shelves.js";
 import {
-  DIGITS, act, confirmable, countOf, counted, hasGuess, isEncoding, isTags, noun, offered, openCards, slots, state,
-  summary, targets,
+  DIGITS, act, confirmable, countOf, counted, hasGuess, isDefects, isEncoding, isNumbers, isTags, noun,
+  offered, openCards, slots, state, summary, targets,
 } from "./label.state.js";
 
+const KINDS = { classes: "One class an image", numbers: "A number for each image", defects: "Good or defective" };
 const DRAWING_TASKS = { boxes: "Boxes around things", masks: "Masks: paint the areas" };
 
 export const Page = () => html`
   <div class=${state.showsModel ? "frame shows-model" : "frame"}>
     <header id="top"><${Heading} /><${Tabs} /><${Alerts} /></header>
     <main>
-      <div id="controls"><${Toolbar} /><${Classes} /></div>
+      <div id="controls"><${Toolbar} /><${isNumbers() ? NumberPad : Classes} /></div>
       <div id="images"><${Question} />${state.view === "label" ? html`<${Queue} />` : html`<${Shelf} />`}</div>
       <${ModelPanel} />
     </main>
@@ -87,21 +90,25 @@ function Alerts() {
   </div>`;
 }
 
+// The list has the questions, and then ways to start others. No column's name begins with a semicolon.
 function Question() {
-  const choose = ({ target }) => {
-    const { page } = target.selectedOptions[0].dataset;
-    if (page) location.assign(page);
-    act(() => (page || actions.chooseQuestion(target.value), target.blur()));
-  };
-  // No column's name has a semicolon, so these values cannot be taken for one.
-  const drawing = ([task, text]) => html`<option key=${`;${task}`} value=${`;${task}`} data-page=${`draw?task=${task}`}>${text}</option>`;
-  const words = ({ name, is_tags: isOfTags }) => (isOfTags ? "Tags: several an image" : `One class an image: ${name}`);
+  const { questions, can_draw: canDraw } = state.status;
+  const choose = ({ target }) => act(() => {
+    const task = target.value.startsWith(";") && target.value.slice(1);
+    target.blur();
+    if (!task) actions.chooseQuestion(target.value);
+    else if (task in DRAWING_TASKS) location.assign(`draw?task=${task}`);
+    else actions.askForColumn(task);
+  });
+  const option = (value, words) => html`<option key=${value} value=${value}>${words}</option>`;
+  const isNew = (kind) => kind === "numbers" || !questions.some((one) => one.kind === kind);
   return html`<div id="question" class="row">
     <select aria-label="What to label" value=${state.question} onChange=${choose}>
-      ${state.status.questions.map((one) => html`<option key=${one.name} value=${one.name}>${words(one)}</option>`)}
-      ${state.status.can_draw && Object.entries(DRAWING_TASKS).map(drawing)}
+      ${questions.map(({ name, kind }) => option(name, kind === "tags" ? "Tags: several an image" : `${KINDS[kind]}: ${name}`))}
+      ${Object.keys(KINDS).filter(isNew).map((kind) => option(`;${kind}`, `${KINDS[kind]}: start a column…`))}
+      ${canDraw && Object.entries(DRAWING_TASKS).map(([task, words]) => option(`;${task}`, words))}
     </select>
-    <${Button} id="add-column" does=${actions.askForColumn}>Add a column<//>
+    <${Button} id="add-column" does=${() => actions.askForColumn("classes")}>Add a column<//>
   </div>`;
 }
 
@@ -115,7 +122,7 @@ function Toolbar() {
   const isPart = readable > 0 && openCards().some((card) => hasGuess(card) && !card.isReadable);
   const ofView =
     state.view === "label"
-      ? [
+      ? !isNumbers() && [
           tool("confirm-all", isPart ? `Confirm ${readable}` : "Confirm all", actions.confirmAll, "A", { class: "primary", disabled: !readable }),
           tool("confirm", "Confirm", actions.confirmMarked, "Enter", ofSelected),
         ]
@@ -123,31 +130,32 @@ function Toolbar() {
           count
             ? tool("select", `Unselect ${count}`, selectNone, "Esc")
             : tool("select", "Select all", selectAll, "A", { disabled: !cards.length }),
-          kind === "suspect" && tool("suggestions", "Take advice", actions.takeSuggestions, "", ofSelected),
-          cards.some(({ folder }) => folder) && tool("by-folders", "Label by folder", actions.labelByFolders, "", ofSelected),
+          kind === "suspect" && !isNumbers() && tool("suggestions", "Take advice", actions.takeSuggestions, "", ofSelected),
+          !isNumbers() && cards.some(({ folder }) => folder) && tool("by-folders", "Label by folder", actions.labelByFolders, "", ofSelected),
           isTags() && tool("no-other", "No other tags", actions.noOtherTags, "", ofSelected),
           tool("unlabel", "Unlabel", actions.unlabel, "Del", ofSelected),
         ];
   return html`<div id="toolbar" class="row">
     ${ofView}
-    ${tool("type", `Name a ${noun()}`, actions.askForName, "N", ofSelected)}
+    ${!isNumbers() && tool("type", `Name a ${noun()}`, actions.askForName, "N", ofSelected)}
     ${tool("skip", "Skip", actions.skip, "S", ofSelected)}
     ${tool("similar", "Find similar", findSimilar, "F", ofSelected)}
-    ${tool("undo", "Undo", actions.undo, "U", { disabled: !state.history.length || state.isRenaming })}
+    ${tool("undo", "Undo", actions.undo, "U", { once: "slow", disabled: !state.history.length || state.isRenaming })}
   </div>`;
 }
 
 function Classes() {
+  const fixed = isDefects() ? summary().classes.slice(0, 2).map(({ name }) => name) : [];
   const row = (name, key) => html`<li key=${name}>
     <${Button} class="assign" once=${!isTags()} does=${() => actions.assign(name)}>
       <kbd aria-hidden="true">${DIGITS[key]}</kbd><span class="words">${name}</span><span class="count soft">${countOf(name)}</span>
     <//>
-    <${Button} class="rename" aria-label=${`Rename ${name}`} does=${() => actions.askToRename(name)}>✎<//>
+    ${!fixed.includes(name) && html`<${Button} class="rename" aria-label=${`Rename ${name}`} does=${() => actions.askToRename(name)}>✎<//>`}
   </li>`;
   const whom = state.view === "label" ? "the marked image" : counted(targets().length, "selected image");
   return html`<section id="class-section" class="box">
-    <h2>${isTags() ? "Tags" : "Classes"}</h2>
-    <ol id="classes">${slots().map((name, key) => name && row(name, key))}</ol>
-    <p class="soft">${offered().length ? `Click one to give it to ${whom}.` : "None yet."}</p>
+    <h2>${isTags() ? "Tags" : isDefects() ? KINDS.defects : "Classes"}</h2>
+    <${Overflowing} id="classes"><ol id="classes">${slots().map((name, key) => name && row(name, key))}</ol><//>
+    <p class="soft">${offered().length ? `Click one to give it to ${whom}.` : `There is no ${noun()} yet.`}</p>
   </section>`;
 }
