@@ -39,19 +39,33 @@ class Candidates(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
-    """The likeliest `labels`, best first. For an unreadable image they are empty; see `error`.
+    """What a model says of one image. Fields that belong to other kinds of model are None.
 
-    `unknown_score` runs from 0, for an image just like a class's photographs, to about 1 for one
-    that has nothing in common with any. `present` has the tags that pass their thresholds, and is
-    None for a model of classes. `answers` has one value for each label column, for a model of
-    several. `review` says that a person should look. A model of defects gives `defect`, and a
-    `defect_score` for which 1 is the threshold, and `defect_kind` if it looks like a kind that was
-    taught. A model of numbers has no labels, and gives a
-    `value` with its 90% interval from `low` to `high`. A zero-shot model gives `attributes`, each
-    from 0 to 1 as its likely classes have it, and in `ask_about` the one that would best settle the
-    answer. A model of boxes gives `boxes` and `counts`. A model of masks gives each class's share
-    of the image in `areas`, and a `mask`, which `np.asarray` turns into class numbers. Both give
-    the upright image's width and height as `size`.
+    Attributes:
+        labels: the likeliest classes or tags, the best first. A model of numbers has none.
+        probabilities: one for each label. Those of defects are not calibrated.
+        unknown: whether the image is unlike all that the model learned from.
+        unknown_score: 0 for a typical image, and about 1 for one like nothing that it knows.
+        review: whether a person should look, because it is unknown or too doubtful.
+        error: why the image could not be read. It then has no labels.
+        present: the tags that pass their thresholds.
+        answers: one value for each label column.
+        value: the estimate of a number.
+        low: the start of its 90% interval. On a circle, the ends may pass 0 or the period.
+        high: the end of that interval.
+        boxes: each found thing's `label`, `score` and `box`, which is left, top, right and
+            bottom in pixels of the upright image.
+        counts: how many things of each class were found.
+        areas: each class's share of the image.
+        mask: each pixel's class, which `np.asarray` turns into class numbers.
+        size: the upright image's width and height, for boxes and masks.
+        defect: whether the part is defective. An unknown image, or one without the part, is
+            too.
+        defect_score: higher for worse images. The threshold is at 1.
+        defect_kind: the known kind of defect that it looks like, if any.
+        attributes: for a zero-shot model, each attribute from 0 to 1, as the likely classes
+            have it.
+        ask_about: the attribute whose yes or no would best settle the answer, if any.
     """
 
     labels: list[str]
@@ -133,9 +147,10 @@ class Prediction:
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """`attention` is `[parts, H, W]`, and `nearest` the most similar training images.
+    """Why a model chose the `winner` over the `runner_up` for one image.
 
-    Their pictures are in the cache of the machine that made the model. Elsewhere it is empty.
+    `attention` is `[parts, H, W]`, and `nearest` has the most similar training images. Their
+    pictures are in the cache of the machine that made the model, and elsewhere it is empty.
 
     For a zero-shot model, `reasons` gives the attributes that most raised the winner above the
     runner-up, each with what it added to the lead and whether the image seems to have it. `places`

@@ -57,9 +57,11 @@ def load(path: str | os.PathLike[str], *, engine: str = "auto") -> "ExportedMode
 
 
 class ExportedModel:
-    """`path` is this version's folder. Any number of threads may share one.
+    """A saved model, as `load` opens it, to predict with and to teach.
 
     An image is a path, encoded bytes, an open file, a PIL image or a uint8 array in RGB order.
+    `path` is this version's folder. Teaching returns a new version and leaves this one as it
+    was, so any number of threads may share one.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, engine: str = "auto") -> None:
@@ -71,15 +73,17 @@ class ExportedModel:
 
     @property
     def engine(self) -> str:
+        """What runs the backbone: `"onnx"`, `"tensorflow"`, or in format 2 `"litert"`."""
         return self._engine
 
     @property
     def task(self) -> str:
+        """The task of the run that made it, such as `"fsl"` or `"boxes"`."""
         return self._manifest.task
 
     @property
     def classes(self) -> list[str]:
-        """In table order; for a model of tags, its tags."""
+        """The names of its classes or tags, in the order of its table."""
         return list(self._manifest.classes)
 
     @property
@@ -123,11 +127,17 @@ class ExportedModel:
         watch: DriftWatch | None = None,
         correct: Corrections | None = None,
     ) -> list[Prediction]:
-        """One prediction an image: by default its best five classes, or all tags.
+        """Returns one prediction for each image.
 
-        `progress` shows a bar on standard error, once the job has taken a few seconds. A `watch`,
-        from `drift_watch`, is shown the images. For a zero-shot model, `correct` says what a person
-        knows of these images, as in `{"stripes": True}`.
+        Args:
+            images: one image or many. An unreadable one gets a prediction with an `error`.
+            top_k: how many labels to give; by default the best five classes, or all tags.
+            unknown_threshold: call an image unknown above this score, in place of the model's
+                own limit.
+            progress: show a bar on standard error, once the job has taken a few seconds.
+            watch: a watch from `drift_watch`, which is shown the images.
+            correct: for a zero-shot model, what a person knows of these images, as in
+                `{"stripes": True}`.
         """
         if top_k is not None and top_k < 1:
             raise UsageError(f"top_k must be at least 1. Received: {top_k}")
@@ -157,14 +167,18 @@ class ExportedModel:
         return predictions
 
     def drift_watch(self) -> DriftWatch:
-        """Give it to `predict`. Its `verdict()` says if the images are like the training images."""
+        """Returns a watch to give to `predict`.
+
+        Its `verdict()` then says whether the images are like the training images.
+        """
         return DriftWatch.of(self._version, self._engine)
 
     def encode(self, images: Images) -> np.ndarray:
-        """The codes, `[N, D]`."""
+        """Returns the images' codes `[N, D]`, which describe their parts."""
         return self._collect("encode", images)["code"]
 
     def explain(self, image: AnyImage) -> Explanation:
+        """Says why the model answers as it does for one image."""
         file, state = listed(image)[0], self._version.state  # An open file is read once.
         outputs = self._collect("scores", file) | self._collect("encode", file)
         if self._kind.shows_attention:
@@ -292,7 +306,11 @@ class ExportedModel:
         steps: int | None = None,
         force: bool = False,
     ) -> "ExportedModel":
-        """Teaches a smaller model from unlabelled `images`, as `keras-attr shrink` does."""
+        """Teaches a smaller model from unlabelled `images`, as `keras-attr shrink` does.
+
+        `to` is `"small"` or `"tiny"`. It returns the student, whose `report` says what was
+        lost.
+        """
         from keras_attr.shrinking.shrink import folder_for, shrink  # Predicting does without it.
 
         folder = folder_for(self._version, to, steps, Path(out) if out else None)

@@ -18,7 +18,7 @@ WITHOUT_TENSORFLOW = (
 def test_help_answers_without_tensorflow(command):
     done = python("-c", WITHOUT_TENSORFLOW, command, "--help")
     assert (done.returncode, done.stderr) == (0, "")
-    assert f"python -m train.{command}" in " ".join(done.stdout.split())
+    assert f"\n    keras-attr {command} " in done.stdout
 
 
 def test_the_programs_own_help_says_what_each_command_does():

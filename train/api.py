@@ -39,9 +39,10 @@ PathLike = str | os.PathLike[str]
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """`results` is what `out/results.json` holds; `export` is the SavedModel's version folder.
+    """A finished run, whose folder is `out`.
 
-    It is None for a model that is not served, which `results["held_back"]` then describes.
+    `results` is what `out/results.json` holds, and `export` is the folder of the model's version.
+    That is None for a model that is not served, which `results["held_back"]` then describes.
     With `seeds` or `with_plain`, these are the first seed's, and `repeats` has every run's scores.
     """
 
@@ -92,12 +93,15 @@ def train(
     with_plain: bool = False,
     **options: float | None,
 ) -> Result:
-    """Does what `python -m train.run` does; each argument is the flag of the same name.
+    """Makes, scores and exports a model, as `keras-attr run` does.
 
-    A `Path` always means a folder, even if it has a built-in name. Mistakes in the input raise a
-    `ValueError`. Progress goes to the `train` and `input_pipelines` loggers.
+    Each argument is the flag of the same name. `overrides` holds the settings of `--set`, and
+    `export=False` is `--no-export`. A `Path` always means a folder, even if it has a built-in
+    name. Mistakes in the input raise a `ValueError`. Progress goes to the `train` and
+    `input_pipelines` loggers.
 
-    A dry run writes nothing. Its `results["data"]` describes the data set, and then each source.
+    A dry run writes nothing. Its `results["data"]` describes the data set, and then each
+    source, and `results["summary"]` is what the command prints.
     """
     if dataset is None and not (names or descriptions):
         raise InputError('Name the data: train(dataset="photos"), or train("fsl", "photos").')
@@ -164,7 +168,7 @@ def evaluate(
     allow_missing: bool = False,
     engine: str = "auto",
 ) -> dict[str, Any]:
-    """Returns what `python -m train.evaluate --format json` prints. Arguments are its flags."""
+    """Returns what `keras-attr evaluate --format json` prints. Arguments are its flags."""
     path = resolve(Path(model).expanduser())
     options = ReadOptions(
         _path(labels), _names(label_column), labels_from_names, labels_from_folders, allow_missing
@@ -189,7 +193,7 @@ def compare(
     allow_missing: bool = False,
     engine: str = "auto",
 ) -> dict[str, Any]:
-    """Returns what `python -m train.compare --format json` prints. Arguments are its flags."""
+    """Returns what `keras-attr compare --format json` prints. Arguments are its flags."""
     paths = _two_versions(Path(model).expanduser(), versions)
     manifests = [Manifest.read(path) for path in paths.values()]
     if len({KINDS[manifest.kind].labels for manifest in manifests}) > 1:

@@ -1,9 +1,29 @@
-"""Finds likely wrong labels, near-duplicates, images that belong to no class, and unreadable files.
+"""Finds likely wrong labels, duplicates, images of no class and unreadable files.
 
-python -m train.audit my_photos --out audit
+    keras-attr audit my_photos --out audit
+
+The folder needs no labels. CSV has the columns `image`, `finding`, `score`, `label`,
+`suggested` and `other`, with the worst first within each finding:
+
+- `label`: a ridge regression on all the other images gives this one the `suggested` class. The
+  score is that class's lead. Over 0.5 the label is likely wrong, and from 0.25 the image is
+  perhaps just hard.
+- `duplicate`: it is the same picture as `other`, perhaps resized, compressed or cropped by up
+  to 16% of a side. The score is their likeness up to 1, plus 1 for different labels and 1 for
+  different splits.
+- `outlier`: it is far less like its three nearest images than is usual. The score is 1 if it is
+  like nothing at all.
+- `unreadable`: it is damaged or absent. JSON's `note` gives the reason.
+
+A label is called wrong only where the model can judge it. On held-out images, it must recognise
+70% of the label's class, tell that class from the suggested one 85% of the time, and be right
+on 80% of the answers that are at least as sure. That fails where the backbone does not see the
+difference, where a hard class has few labels, and where about a fifth of the labels are wrong.
+
+It does not find recoloured copies, nor four or more strange images that resemble each other.
+Among more than 4,000 images, the search for neighbours is approximate.
 """
 
-import argparse
 import dataclasses
 import json
 import logging
@@ -23,6 +43,7 @@ from keras_attr.names import printable
 from train.commands import console
 from train.commands.console import not_a_formula
 from train.commands.flags import add_backbone_flag, add_data_flags, add_label_flags, add_recipe_flag
+from train.commands.parsers import documented_parser
 from train.curation.auditing import Finding, findings_of, why_unreadable
 from train.curation.encoding import PileEncoder
 from train.experiment.data import open_built_in
@@ -96,10 +117,15 @@ def audit(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr audit", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("audit", __doc__)
     add = parser.add_argument
     add("dataset", metavar="DATASET", help="a folder or a built-in name, as for run")
-    add("--format", choices=("table", "csv", "json"), default="table")
+    add(
+        "--format",
+        choices=("table", "csv", "json"),
+        default="table",
+        help="how to print the result; default: table",
+    )
     add(
         "--out", type=Path, metavar="DIR", help="write audit.html, with the pictures, and audit.csv"
     )

@@ -1,6 +1,10 @@
-"""Scores two versions of a model on the same labelled images.
+"""Scores two versions of a model on the labelled images that neither has learned from.
 
-python -m train.compare saved_models/fsl-birds more_birds --versions 1 2
+    keras-attr compare my_model checked_photos --versions 2 held-back/1
+
+It prints the difference in accuracy, averaged over classes, with a paired 95% interval. It also
+lists each class's change, and the images that were fixed and broken. For tags, having and
+lacking each tag count as two classes. For numbers it compares the mean error.
 """
 
 import json

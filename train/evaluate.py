@@ -1,6 +1,11 @@
-"""Scores an exported model on labelled images.
+"""Scores a model on labelled images, with a row for each class or tag.
 
-python -m train.evaluate saved_models/fsl-birds more_birds
+    keras-attr evaluate my_model checked_photos
+
+Images of a class that the model lacks count as mistakes. Files that it learned from, which it
+knows by their bytes, are left out. With `--split`, or if there are no others, they are scored
+with a warning. It also gives the share of images that was `answered` without review, and the
+share `right_among_answered`.
 """
 
 import json

@@ -1,10 +1,31 @@
-"""Exports a finished run again, or a model's newest version, without training.
+"""Writes a model in another format, or exports a finished run again, without training.
 
-python -m train.export runs/my-run --out saved_models/birds
-python -m train.export saved_models/birds --format onnx --out birds.onnx
+    keras-attr export my_model --format onnx
+    keras-attr export runs/my-run --out saved_models/birds
+
+A model's folder gives its newest sound version, and a run's folder gives that run's model
+without lessons. A file replaces only an export of its own kind, and a folder only an export
+that nobody has changed. Every format holds every kind of model, with these limits:
+
+- A model of images deeper than 8 bits may have a scale of its own. `web` refuses it. `onnx` and
+  `litert` print the values that are black and white, and your program must scale each image so.
+- A version of format 1 or 2 lacks what `onnx`, `web` and `container` need. Export its run.
+- A model that was fine-tuned or trained on a GPU has float32 weights, which makes its file
+  nearly four times as large. With a frozen backbone, `--set engine=onnx` in the run avoids
+  that.
+- `web` fetches onnxruntime-web with npm, once. `container` needs the `serve` extra, and pins
+  each package to the release that you have. Its server runs as user 10001.
+
+The other formats, and a copy from `--answers-only`, lack the record of the training images. So
+they cannot be taught, do not watch for drift, and `evaluate` cannot leave those images out.
+
+What answering needs was computed from your images, and stays in every export. It holds no
+pixels, but whoever has one of the images may be able to tell that the model learned from it. A
+model of classes has each class's mean features, and perhaps 256 numbers for each image. One of
+tags, numbers, boxes or masks has the summaries of up to 500 images. One of defects has features
+of whole good images, and of patches of those and of known defects.
 """
 
-import argparse
 import logging
 import os
 import shlex
@@ -24,6 +45,7 @@ from train.bundles.formats import FORMATS
 from train.commands import console
 from train.commands.console import not_served
 from train.commands.flags import add_force_flag
+from train.commands.parsers import documented_parser
 from train.experiment.exporting import export_run
 
 PathLike = str | os.PathLike[str]
@@ -106,7 +128,7 @@ def _repeat_warning(manifest: Manifest) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr export", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("export", __doc__)
     add = parser.add_argument
     add("run_or_model", type=Path, metavar="RUN_OR_MODEL", help="a run's folder, or a model's")
     purposes = "; ".join(f"{name}: {entry.purpose}" for name, entry in FORMATS.items())

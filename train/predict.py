@@ -1,6 +1,52 @@
-"""Prints an exported model's answers for images, a clip, a growing folder or a live stream.
+"""Says what images show: files, a clip, a growing folder or a live stream.
 
-python -m train.predict saved_models/gzsl-cub bird.jpg
+    keras-attr predict my_model photo.jpg more_photos --format csv
+    keras-attr predict my_model inbox --watch --out answers.csv
+
+An unreadable image is named, and the rest are answered. JSON has the fields of
+`keras_attr.Prediction`. CSV has one row for each image, or with `--top-k` one for each of its
+best labels. Nothing is overwritten: a different file of the same name gets a number.
+
+`--sort-into` uses the folders `unknown` and `review` too. An image with tags goes to the folder
+of each, or to `untagged`. It and `--explain` need image files, and no clip or archive.
+
+`--explain` shows the nearest training images only if this machine's cache has them. For a
+zero-shot model it lists the attributes that most raised the winner above the runner-up, where
+"not x" means that less of x did. JSON gives each one's `place` as shares of the width and
+height. With few photographed classes, or for an attribute such as "fast", that is only a rough
+guide.
+
+`--correct` takes `yes`, `no`, a word from that column, or a number in the table's units. One
+correction in ten is taken to be wrong, so none rules a class out, and the model does not
+change. It needs a table of at most 500,000 cells, and the other exports take no corrections.
+
+`--draw` keeps each image's name and sub-folders, and gives the path in `drawn`. A PNG stays a
+PNG, and other images become JPEGs. A clip or a stream becomes an MP4 without sound, of at most
+1,024 pixels a side. Letters other than Latin, Greek, Cyrillic, Arabic and Hebrew need an
+installed font, such as Noto Sans CJK.
+
+Under `--watch`, Ctrl-C or SIGTERM is the usual way to stop, and gives exit code 0. In a folder:
+
+- A file is answered once it is whole and has rested, for half a second if it is a JPEG or PNG
+  and otherwise for two. A hidden file, or one such as `a.jpg.part`, waits to be renamed.
+- A file that stays unreadable gets a row with an `error`. One that is mended, renamed or
+  overwritten with another image gets another row.
+- With `--out`, or on Linux with `>>`, the same command continues after a stop. The answered
+  files are listed beside the output, as in `.answers.csv.journal`. Remove the output to start
+  over. One that was edited, or was begun with another folder, model or flags, is refused.
+- A newer version of the model is taken at the next start.
+- Clips, archives and links to folders are left out. On a network drive that reports no changes,
+  a sweep of about 2,000 files a second finds them.
+
+A camera is `camera:0`, `/dev/video0`, or on Windows `"camera:USB Camera"`. A stream's address
+begins with rtsp, rtsps, rtmp, rtmps, http, https, tcp or udp:
+
+- Each row has the `seconds` since the start, and the `time` at which its frame arrived.
+- Every frame is decoded, so the machine must decode as fast as the stream plays.
+- A connection that breaks or is silent for 10 seconds is tried again, for `--patience`.
+- Rows and messages hide the address's user, password and query, but not a key in its path.
+  Other users of the machine can see the whole command.
+- A server's certificate is checked. To trust a camera's own, name it in `SSL_CERT_FILE`.
 """
 
 import argparse
@@ -53,7 +99,8 @@ def _parser() -> argparse.ArgumentParser:
         "--every",
         type=float,
         metavar="SECONDS",
-        help="between frames, or 0 for all; default: 1 for a clip, and 0 for a live source",
+        help="the time between answered frames, or 0 for all; default: 1 for a clip, and 0 for a"
+        " live source",
     )
     add(
         "--patience",
@@ -62,8 +109,17 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="how long to wait for an unfinished file or a broken stream; default: 30",
     )
-    add("--top-k", type=int, metavar="N", help="default: 5 classes or every tag; in CSV, 1 row")
-    add("--format", choices=FORMATS, help="default: the suffix of --out, or else table")
+    add(
+        "--top-k",
+        type=int,
+        metavar="N",
+        help="how many labels to give; default: 5 classes or every tag, and in CSV the best",
+    )
+    add(
+        "--format",
+        choices=FORMATS,
+        help="how to print the answers; default: the suffix of --out, or else table",
+    )
     add("--out", type=Path, metavar="FILE", help="write to a new file, which --watch can continue")
     add("--draw", type=Path, metavar="DIR", help="write the images or clips with their answers")
     add("--masks", type=Path, metavar="DIR", help="for a model of masks: write a PNG of each")
@@ -87,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
         help="for a zero-shot model: what you know of the images, as in stripes=yes; repeatable",
     )
     add("--sort-into", type=Path, metavar="DIR", help="copy each image to a folder for its class")
-    add("--link", action="store_true", help="with --sort-into: make links, and no copies")
+    add("--link", action="store_true", help="with --sort-into: make links in place of copies")
     add_engine_flag(parser)
     return parser
 

@@ -1,6 +1,35 @@
-"""Trains, scores and exports a model.
+"""Makes a model from images, scores it and exports it.
 
-python -m train.run my_photos
+    keras-attr run my_photos
+    keras-attr run --task gzsl --dataset cub
+
+Without `--task`, the data chooses one of these, and the run says why:
+
+- `classes`, or `fsl`: each image has one class.
+- `tags`, or `transfer`: each image has any number of tags.
+- `columns`: several label columns each have one answer.
+- `numbers`, `boxes` or `masks`: the images have those.
+- `defects`: the training images are all good.
+- `gzsl`: a `classes.csv` gives every class's attributes.
+- `da`: a `--source` has classes, and the data set needs no labels.
+
+Built-in names win, so write `./cub` for a folder of that name. A dry run reads only the header
+of a large file, and does not look for near-duplicates.
+
+After Ctrl-C or a kill, the same command continues from the last finished epoch, and on a CPU
+ends with the same weights. A finished run only prints its results, and writes its export again
+if that is gone. An `--out` that holds another run, or is in use, is refused. When a recipe's
+defaults have improved, the same command makes a new run, unless you give the old one's `--out`.
+A loss that is not finite stops the run, and keeps the last good checkpoint.
+
+With `--seeds` or `--with-plain`, the runs lie side by side in one folder, whose `scores.csv`
+has the table. The first seed's model is exported, so that no score chooses it.
+
+The model goes to `saved_models/TASK-DATASET/VERSION`. Other data of the same name gets a folder
+ending in `-2`. Data is the same if it shares half of its images with the served version, or has
+the same place and classes. A version that is unreliable or clearly worse than the served one
+goes to `held-back/` in that folder. Later runs into one model keep its lessons, and its
+`--min-accuracy`, `--miss-cost`, `--period`, and `--false-alarms` or `--find`.
 """
 
 import argparse
@@ -22,6 +51,7 @@ from train.commands.flags import (
     add_words_flags,
     percent,
 )
+from train.commands.parsers import documented_parser
 from train.papers.transfer.methods import DEFAULT_ALONE, DEFAULT_METHOD, METHODS
 from train.repeats import Repeats
 from train.reporting.summary import summary_lines
@@ -31,21 +61,36 @@ from train.tasks.registry import tasks
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr run", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("run", __doc__)
     add = parser.add_argument
-    add("positional", nargs="?", metavar="DATASET", help="a folder, a built-in name or tfds:NAME")
+    add(
+        "positional",
+        nargs="?",
+        metavar="DATASET",
+        help="a folder, an archive, a built-in name or tfds:NAME",
+    )
     add("--dataset", help="the same as DATASET")
     add(
         "--task",
         choices=[*EVERYDAY_NAMES, *tasks()],
-        help="default: what the data suits; docs/tasks.md describes each",
+        help="what to learn; default: what the data suits",
     )
     add("--dry-run", action="store_true", help="say how the data is read and split, and stop")
     add_label_flags(parser)
-    add("--group-column", metavar="NAME", help="says which images show one thing; or none")
+    add(
+        "--group-column",
+        metavar="NAME",
+        help="the column that says which images show one thing, or none",
+    )
     add_words_flags(parser)
     add("--unlabelled", type=Path, metavar="DIR", help="for classes: more images, without labels")
-    add("--source", nargs="+", action="extend", default=[], help="for da and transfer")
+    add(
+        "--source",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="labelled data to adapt from (da), or to borrow tags from (transfer)",
+    )
     add(
         "--method",
         choices=METHODS,
@@ -71,28 +116,49 @@ def main(argv: Sequence[str] | None = None) -> int:
     for option in (option for kind in KINDS.values() for option in kind.options):
         add_option_flag(parser, option)
     add_training_flags(parser, "tuned")
-    add("--seed", type=int, default=0, metavar="N")
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the seed of all random choices; default: 0",
+    )
     add(
         "--seeds",
         nargs="+",
         type=int,
         default=[],
         metavar="N",
-        help="run each, print the mean and spread, and export the first",
+        help="run each seed, print the mean and spread, and export the first",
     )
     add("--with-plain", action="store_true", help="also train LDVA's baseline without parts")
-    add("--out", type=Path, metavar="DIR", help="default: runs/<name>/<identity>")
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="the run's folder; default: runs/TASK-DATASET/IDENTITY",
+    )
     add("--overwrite", action="store_true", help="delete what a run wrote in --out, and start anew")
-    add("--export-dir", type=Path, metavar="DIR", help="default: saved_models/<name>")
+    add(
+        "--export-dir",
+        type=Path,
+        metavar="DIR",
+        help="the model's folder; default: saved_models/TASK-DATASET",
+    )
     add("--no-export", dest="export", action="store_false", help="write no SavedModel")
     add_force_flag(parser)
     add(
         "--attributes",
         type=Path,
         metavar="TABLE",
-        help="class (gzsl) or image (transfer) attributes",
+        help="a table of each class's attributes (gzsl), or of each image's (transfer)",
     )
-    add("--splits", type=Path, metavar="TABLE", help="image, split and optionally group")
+    add(
+        "--splits",
+        type=Path,
+        metavar="TABLE",
+        help="a table with the columns image, split and optionally group",
+    )
     flags = vars(parser.parse_args(argv))
     flags["overrides"], positional = dict(flags["overrides"]), flags.pop("positional")
     flags["miss_cost"] = dict(flags["miss_cost"])

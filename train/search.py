@@ -1,10 +1,12 @@
 """Finds the images of a folder that are like an example, or that some words describe.
 
-python -m train.search my_pile --like bottle.jpg
-python -m train.search my_pile "crushed can"
+    keras-attr search my_pile --like bottle.jpg
+    keras-attr search my_pile "crushed can"
+
+CSV has the columns `image` and `score`. A score ranks one search's results, and is no
+probability. The examples themselves are not listed.
 """
 
-import argparse
 import dataclasses
 import json
 import os
@@ -23,6 +25,7 @@ from keras_attr.preprocessing.files import inspect
 from train.commands import console
 from train.commands.console import not_a_formula
 from train.commands.flags import add_backbone_flag, add_cache_flag
+from train.commands.parsers import documented_parser
 from train.curation.encoding import PileEncoder
 from train.curation.pile import Pile
 
@@ -103,13 +106,30 @@ def _by_words(pile: Pile, encoder: PileEncoder, words: str | None) -> tuple[list
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr search", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("search", __doc__)
     add = parser.add_argument
-    add("folder", type=Path, metavar="DIR", help="images, in any sub-folders")
-    add("words", nargs="*", metavar="WORDS", help="it downloads SigLIP (about 750 MB) once")
-    add("--like", type=Path, action="append", default=[], metavar="IMAGE", help="may be repeated")
+    add("folder", type=Path, metavar="DIR", help="a folder of images, in any sub-folders")
+    add(
+        "words",
+        nargs="*",
+        metavar="WORDS",
+        help="what to look for; this downloads SigLIP (about 750 MB) once",
+    )
+    add(
+        "--like",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="IMAGE",
+        help="an example, also from outside the folder; may be repeated",
+    )
     add("--top-k", type=int, default=10, metavar="N", help="how many to list; default: 10")
-    add("--format", choices=("table", "csv", "json"), default="table")
+    add(
+        "--format",
+        choices=("table", "csv", "json"),
+        default="table",
+        help="how to print the result; default: table",
+    )
     add_backbone_flag(parser)
     add_cache_flag(parser)
     flags = vars(parser.parse_intermixed_args(argv))

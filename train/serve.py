@@ -1,6 +1,25 @@
 """Serves a model over HTTP, with TF Serving's REST API and a page to drop images on.
 
-python -m train.serve saved_models/fsl-birds
+    keras-attr serve my_model
+
+Given a model's folder, it takes up each new version, and skips one that is damaged. Given one
+version's folder, it serves only that. On your own machine's address, it refuses other web
+sites' pages and other host names. Like TF Serving, it takes gzipped bodies, and refuses
+URL-safe base64 and a mix of named and bare `instances`.
+
+A request that is too large, or has too many images, gets a 413. An unreadable image fails
+alone. These get a 503 with `Retry-After: 1`, though health, status and metrics never wait:
+
+- A request that finds the queue full, or has waited 30 seconds.
+- A request while the bodies under way fill three times `--max-megabytes`. No body may take over
+  half of what is free.
+- An upload that is silent for 10 seconds, or stays under 16 KiB a second.
+
+Beyond 200 refusals a second, further ones are held for up to a second. Large images take turns
+to be decoded, so that together they hold at most 800 MB.
+
+`--record` keeps each image once, with its EXIF data but not its name. It never deletes, so move
+images out to make room.
 """
 
 import os
@@ -74,16 +93,38 @@ def serve(
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command_parser("serve", __doc__)
     add = parser.add_argument
-    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in, with no password")
-    add("--port", type=int, default=8501, metavar="N", help="0 takes a free one")
-    add("--max-megabytes", type=int, default=_MOST_MEGABYTES, metavar="N", help="of a request")
-    add("--max-images", type=int, default=_MOST_IMAGES, metavar="N", help="in a request")
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on; 0.0.0.0 lets other machines in, with no password",
+    )
+    add(
+        "--port",
+        type=int,
+        default=8501,
+        metavar="N",
+        help="the port to listen on, or 0 for a free one; default: %(default)s",
+    )
+    add(
+        "--max-megabytes",
+        type=int,
+        default=_MOST_MEGABYTES,
+        metavar="N",
+        help="the largest request, also once it is unpacked; default: %(default)s",
+    )
+    add(
+        "--max-images",
+        type=int,
+        default=_MOST_IMAGES,
+        metavar="N",
+        help="the most images in a request; default: %(default)s",
+    )
     add(
         "--max-waiting",
         type=int,
         default=_MOST_WAITING,
         metavar="N",
-        help="requests that may wait for a turn; more are told to try again",
+        help="the most requests that may wait for a turn; default: %(default)s",
     )
     add("--record", type=Path, metavar="DIR", help="keep the images that go to review, for `label`")
     add(
@@ -91,7 +132,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         type=int,
         default=_RECORDED_MEGABYTES,
         metavar="N",
-        help="keep no more than this; default: %(default)s",
+        help="stop recording at this size; default: %(default)s",
     )
     add_engine_flag(parser)
     flags = parser.parse_args(argv)

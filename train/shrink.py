@@ -1,6 +1,17 @@
-"""Teaches a smaller and quicker model what a model answers for a pile of unlabelled images.
+"""Teaches a smaller and quicker model what a model answers for a pile of images.
 
-python -m train.shrink saved_models/fsl-birds my_pile --to tiny
+    keras-attr shrink my_model my_pile --to tiny
+
+Of a large pile, 3,000 images are drawn at random. With a small pile or none, the student also
+learns from crops. Images that the teacher calls unknown get no label. The labelled images come
+from the cache of the machine that made the teacher. On another machine, give the folder that it
+learned from as one more pile.
+
+Both models are scored on labelled images that neither has learned from. For that, the teacher
+is fitted again without them. A tiny student is trained only once, so a third of the labelled
+images is kept from it altogether, and its `tensorboard` folder has the curves. Without enough
+labelled images, the student is scored only on how often it agrees with the teacher, and it
+promises no accuracy.
 """
 
 import argparse
@@ -25,10 +36,31 @@ from train.commands.exports import command_parser
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command_parser("shrink", __doc__)
     add = parser.add_argument
-    add("piles", type=Path, nargs="*", metavar="PILE", help="images like those to come; no labels")
-    add("--to", choices=SIZES, default="small", help="DINOv2-small alone, or a mobile network")
-    add("--out", type=Path, metavar="DIR", help="default: MODEL-small or MODEL-tiny")
-    add("--steps", type=int, metavar="N", help=f"of training, for tiny; default: {USUAL_STEPS}")
+    add(
+        "piles",
+        type=Path,
+        nargs="*",
+        metavar="PILE",
+        help="folders of images like those that the student will meet; they need no labels",
+    )
+    add(
+        "--to",
+        choices=SIZES,
+        default="small",
+        help="small, the default, is DINOv2-small alone, and tiny is a MobileNetV3",
+    )
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="the student's folder; default: MODEL-small or MODEL-tiny",
+    )
+    add(
+        "--steps",
+        type=int,
+        metavar="N",
+        help=f"how long a tiny student trains; default: {USUAL_STEPS}",
+    )
     add("--force", action="store_true", help="serve it even if an earlier student was better")
     flags = parser.parse_intermixed_args(argv)
     return console.run_command(lambda: _shrink(flags))

@@ -1,6 +1,10 @@
 """Runs the attribute transfer paper's study: each domain as the target, under each method.
 
-python -m train.study --domains awa2 apy sun shoes kth_tips2 --set weights=alexnet.safetensors
+    keras-attr study --domains awa2 apy sun shoes kth_tips2 --backbone resnet18
+
+It writes Tables 1–5 as CSV and Markdown, and heat maps of the attention, and resumes where it
+stopped. With `--seeds`, the tables give each method's lead over `target-only`, with its 95%
+interval.
 """
 
 import argparse
@@ -12,6 +16,7 @@ from typing import Any
 from keras_attr.errors import InputError, first_few
 from train.commands import console
 from train.commands.flags import add_settings_flag, add_training_flags, training_arguments
+from train.commands.parsers import documented_parser
 from train.experiment.request import Request, short_name
 from train.papers.transfer.methods import METHODS
 from train.runner import connect, execute
@@ -21,7 +26,7 @@ _LOG = logging.getLogger("train.study")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr study", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("study", __doc__)
     add = parser.add_argument
     add("--domains", nargs="+", required=True, help="built-in names or folders")
     add("--targets", nargs="+", metavar="NAME", help="some of the domains; default: each in turn")
@@ -31,14 +36,36 @@ def main(argv: Sequence[str] | None = None) -> int:
         choices=METHODS,
         default=list(METHODS),
         metavar="NAME",
-        help="default: all",
+        help="the methods to run; default: all",
     )
-    add("--seeds", nargs="+", type=int, default=[0], metavar="N")
-    add_training_flags(parser, "paper")
-    add("--fine-tune-seeds", nargs="+", type=int, metavar="N", help="default: --seeds")
-    add_settings_flag(parser, "--fine-tune-set", "fine_tune_overrides", "for finetune-* alone")
     add(
-        "--out", type=Path, default=Path("runs", "study"), metavar="DIR", help="default: runs/study"
+        "--seeds",
+        nargs="+",
+        type=int,
+        default=[0],
+        metavar="N",
+        help="repeat each run with these seeds; default: 0",
+    )
+    add_training_flags(parser, "paper")
+    add(
+        "--fine-tune-seeds",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="the seeds of the two slow finetune methods; default: --seeds",
+    )
+    add_settings_flag(
+        parser,
+        "--fine-tune-set",
+        "fine_tune_overrides",
+        "override settings for the finetune methods alone",
+    )
+    add(
+        "--out",
+        type=Path,
+        default=Path("runs", "study"),
+        metavar="DIR",
+        help="where the runs and tables go; default: runs/study",
     )
     flags = parser.parse_args(argv)
     return console.run_command(lambda: _study(flags))

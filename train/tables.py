@@ -1,6 +1,9 @@
-"""Makes the LDVA paper's Tables 1–3 from the data sets that are present, beside its own rows.
+"""Makes the LDVA paper's Tables 1–3 as CSV and Markdown, with its own rows beside ours.
 
-python -m train.tables --data-dir DIR
+    keras-attr tables --data-dir my_data --recipe tuned --seeds 0 1 2
+
+It runs each data set that has a folder in `--data-dir` or was downloaded before, and says which
+it left out. It resumes where it stopped. A `--set` key goes to the tasks that have it.
 """
 
 import argparse
@@ -12,6 +15,7 @@ from pathlib import Path
 from keras_attr.errors import InputError, did_you_mean
 from train.commands import console
 from train.commands.flags import add_training_flags, training_arguments
+from train.commands.parsers import documented_parser
 from train.experiment.request import Request
 from train.papers.ldva.paper_tables import TABLES, Experiment
 from train.recipes import spelled_out
@@ -23,7 +27,7 @@ _LOG = logging.getLogger("train.tables")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr tables", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("tables", __doc__)
     add = parser.add_argument
     add(
         "--tables",
@@ -33,9 +37,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=list(TABLES),
         help="1 is few-shot, 2 zero-shot and 3 adaptation; default: all",
     )
-    add("--seeds", nargs="+", type=int, default=[0], metavar="N")
+    add(
+        "--seeds",
+        nargs="+",
+        type=int,
+        default=[0],
+        metavar="N",
+        help="repeat each run with these seeds; default: 0",
+    )
     add_training_flags(parser, "paper")
-    add("--out", type=Path, default=Path("runs/tables"), metavar="DIR", help="default: runs/tables")
+    add(
+        "--out",
+        type=Path,
+        default=Path("runs/tables"),
+        metavar="DIR",
+        help="where the runs and tables go; default: runs/tables",
+    )
     flags = parser.parse_args(argv)
     return console.run_command(lambda: _tables(flags))
 

@@ -1,6 +1,30 @@
-"""Adds, replaces or removes classes in an exported model, and writes the next version.
+"""Adds, changes or removes classes in a model, and writes its next version.
 
-python -m train.teach saved_models/gzsl-cub --examples new_birds
+    keras-attr teach my_model --examples more_classes --remove "old class"
+
+- Examples of a known class add to it, and an image that the model already has counts once.
+  Copies and bursts are grouped as in a run, so they do not raise the score. A test split is
+  left out. A model of classes is fitted again as a whole, if it remembers all its images. A
+  larger one withdraws its promised accuracy until the next run. A `dense` classifier cannot
+  learn from examples.
+- For a tag, give a sub-folder or a table. If no image is labelled as lacking the tag, all the
+  model's other images count so. For a label column, give a table with that column.
+- For numbers, boxes and masks, an image that the model has already takes its new label. Boxes
+  and masks are trained again, which takes as long as a run. That needs the cache of the machine
+  that made the model. Elsewhere, put all the images in one folder and run again.
+- For defects, a name such as `good`, `OK` or `false_alarms` adds good images. One such as
+  `defects` or `NG` adds defects of no particular kind, and any other name is a kind. Loose
+  images take the name of their folder. Masks or boxes say where a defect lies, and otherwise
+  the image's worst patches are taken. A model learns from at most 300 defective images.
+- `--attributes` needs a zero-shot model, and the training table's units and words. A new class
+  needs every column. For a known class, blank cells stay as they are.
+- `--names` and `--descriptions` need a model that reads words, and SigLIP's text half, which is
+  downloaded if the machine lacks it.
+
+Lessons carry over to the version that a later run writes. A removed class stays removed until
+you teach it again. Otherwise the run's data wins where it has the same class. If a lesson
+cannot carry over, the export stops and says why, and `run --force` goes on without it. Two
+lessons at once take turns.
 """
 
 import argparse
@@ -43,7 +67,12 @@ _OPTIONS = [option for kind in KINDS.values() if kind.teaches_options for option
 def main(argv: Sequence[str] | None = None) -> int:
     parser = command_parser("teach", __doc__)
     add = parser.add_argument
-    add("--attributes", type=Path, metavar="TABLE", help="class, then one column an attribute")
+    add(
+        "--attributes",
+        type=Path,
+        metavar="TABLE",
+        help="a table with the column class, and one for each attribute",
+    )
     add("--examples", type=Path, metavar="FOLDER", help="labelled images, as for run")
     add_label_flags(parser)
     add_words_flags(parser)
@@ -53,8 +82,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=True,
         help="examples add to a known class; --no-append replaces it with them",
     )
-    add("--remove", nargs="+", action="extend", default=[], metavar="CLASS")
-    add("--export-dir", type=Path, metavar="DIR", help="default: the model's own folder")
+    add(
+        "--remove",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="CLASS",
+        help="the classes or tags to remove",
+    )
+    add(
+        "--export-dir",
+        type=Path,
+        metavar="DIR",
+        help="the model's folder to write to; default: its own",
+    )
     add("--force", action="store_true", help="serve it even if it is clearly worse")
     for option in _OPTIONS:
         add_option_flag(parser, option)

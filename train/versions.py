@@ -1,6 +1,16 @@
 """Lists a model's versions with their classes and scores, or goes back to one.
 
-python -m train.versions saved_models/fsl-birds --use 2
+    keras-attr versions my_model --use 2
+
+The highest number is served. So with versions 1 to 3, `--use 2` writes a version 4 that is the
+same as 2. `--keep` deletes only versions that hold nothing but what keras-attr wrote. Versions
+share their backbone through hard links, so a further one takes a few megabytes, but each is a
+whole folder that can be copied alone.
+
+Every file is checked against its checksum when a version is opened. If the newest is damaged or
+half copied, the other commands use the newest sound one, and this one names the damaged file.
+`keras-attr export RUN_FOLDER` writes the model again. In formats 1 to 3, a missing file is
+found, but a changed byte may not be.
 """
 
 import dataclasses

@@ -29,30 +29,39 @@ from keras_attr.store.manifest import Manifest
 
 
 class ImageClassifier(ClassifierMixin, ImageEstimator):
-    """What `keras-attr run` fits on a folder, from images in memory or on disk.
+    """Sorts or tags images, as `keras-attr run` does on a folder.
 
         model = ImageClassifier().fit(paths, labels)
         print(model.expected_.sentence(), model.predict(new_paths))
         model.save("saved_models/mine")
 
-    An image is whatever `ExportedModel.predict` takes. Its label is a class. For tags it is a list
-    of them, or a row of 1, 0 and −1 for unknown, and `predict` answers in the same form. A data
-    frame of several label columns gets an answer for each. Until it is saved, it writes nothing but
-    the cache.
+    An image is a path, encoded bytes, an open file, a PIL image or a uint8 array in RGB order.
+    A data frame with one column of paths will do too. Until the model is saved, it writes
+    nothing but the cache.
+
+    It can be cloned, pickled and searched over, though after `recipe="accurate"` only `save`
+    keeps the tuned backbone. It passes all but three of scikit-learn's estimator checks: a
+    repeated image counts once, float32 answers vary a little with the batch, and a single image
+    is refused in other words.
 
     Args:
-        backbone: a name that `load_backbone` takes.
-        image_size: the side in pixels.
-        recipe: `"fast"` fits on the one frozen backbone. `"tuned"` adds a second one and the names
-            where that helps, and `"accurate"` also tunes the first.
-        parts: how many parts it looks for.
-        min_accuracy, miss_cost: as `--min-accuracy` and `--miss-cost`.
-        engine, cache_dir: as for `FeatureExtractor`.
-        random_state: seeds the parts and the folds.
+        backbone: the network that encodes images, by a name that `load_backbone` takes.
+        image_size: the side in pixels to which images are squashed.
+        recipe: `"fast"` fits on the one frozen backbone. `"tuned"` adds a second one and the
+            names where that helps, and `"accurate"` also tunes the first.
+        parts: how many parts it looks for in an image.
+        min_accuracy: the percentage of answers that must be right. `needs_review` then says
+            which images go to a person.
+        miss_cost: for some classes, how many false alarms a miss is worth, as in `{"cat": 10}`.
+        engine: what runs the backbone, as for `FeatureExtractor`.
+        cache_dir: where features are kept; by default `$KERAS_ATTR_CACHE`, or else the user
+            cache.
+        random_state: the seed of the parts and the folds.
 
     Attributes:
         classes_: the classes or tags, in the order of `predict_proba`'s columns.
         expected_: the score by cross-validation, with its interval. None if there can be none.
+        steps_: in words, what the recipe tried, and what each step gained.
         promise_: in words, what `min_accuracy` promises, or why it cannot.
     """
 
@@ -89,7 +98,17 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         groups: Iterable[Any] | None = None,
         sample_weight: Iterable[float] | None = None,
     ) -> Self:
-        """Images of one of the `groups`, such as a patient, are never held out from each other."""
+        """Learns the images' labels, and scores itself by cross-validation.
+
+        Args:
+            images: the training images.
+            y: a class for each image, or one-hot rows. `0`, `0.0` and `"0"` are one class, and
+                fractions are refused. For tags, give each image a list of them, or a row of 1,
+                0 and −1 or NaN for unknown. For several label columns, give a data frame.
+            groups: what each image shows, such as a patient. One group's images are never held
+                out from each other, and nor are bursts and near-copies.
+            sample_weight: how much each image counts.
+        """
         given = GivenLabels.read(y)
         dataset = self._dataset(images, given.labels, groups, sample_weight)
         if _lacks_classes(dataset.labels):
@@ -139,6 +158,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         return self
 
     def predict(self, images: Images) -> Any:
+        """Returns each image's answer, in the form in which `fit` was given the labels."""
         answer = self._answer(images)
         if "present" not in answer:
             best = self._ordered(_ranked(answer)).argmax(axis=1)
@@ -159,6 +179,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         return np.array([[row[column] for column in columns] for row in chosen], object)
 
     def predict_proba(self, images: Images) -> np.ndarray:
+        """Returns the probabilities `[N, classes]`, in the order of `classes_`."""
         return self._ordered(self._answer(images)["probabilities"])
 
     def needs_review(self, images: Images) -> np.ndarray:

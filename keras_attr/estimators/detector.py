@@ -28,16 +28,18 @@ from keras_attr.preprocessing.sources import Images, content_of
 
 
 class DefectDetector(ImageEstimator):
-    """What `keras-attr run --task defects` fits on a folder, from images in memory or on disk.
+    """Flags images that differ from good ones, as `keras-attr run --task defects` does.
 
         detector = DefectDetector().fit(good_images)
         print(detector.threshold_.sentence(), detector.predict(new_images))
+
+    The images and the other arguments are as for `ImageClassifier`.
 
     Args:
         false_alarms: the percentage of new good images that are to be flagged.
         find: in place of that, the percentage of the known defects that is to be found.
         recipe: all three fit the same model of defects.
-        backbone, image_size, engine, cache_dir: as for `ImageClassifier`. The size is a tile's.
+        image_size: the side of a tile.
 
     Attributes:
         threshold_: how sure the rate of false alarms is, and which good images are `odd`.
@@ -67,7 +69,11 @@ class DefectDetector(ImageEstimator):
     def fit(
         self, images: Images, y: Iterable[Any] | None = None, groups: Iterable[Any] | None = None
     ) -> Self:
-        """`y` is 0 or "good" for a good image, and 1 or the name of its kind for a defect."""
+        """Learns what good images look like, and any known defects.
+
+        `y` is 0 or "good" for a good image, and 1 or the name of its kind for a defect. Without
+        it, all the images are good.
+        """
         check_false_alarms(self.false_alarms)
         files, kind = files_of(images), KINDS["defects"]
         dataset = self._dataset(files, _labels_of(y, len(files)), groups)
@@ -95,19 +101,19 @@ class DefectDetector(ImageEstimator):
         return self
 
     def predict(self, images: Images) -> np.ndarray:
-        """True for a defect."""
+        """Returns True for each image that has a defect."""
         return self._answer(images)["defect"]
 
     def defect_scores(self, images: Images) -> np.ndarray:
-        """Higher for worse images. The threshold is at 1."""
+        """Returns each image's score, which is higher for worse ones. The threshold is at 1."""
         return self._answer(images)["defect_score"]
 
     def decision_function(self, images: Images) -> np.ndarray:
-        """Positive for a defect."""
+        """Returns a score that is positive for a defect."""
         return self.defect_scores(images) - 1
 
     def heat_maps(self, images: Images) -> np.ndarray:
-        """`[N, H, W]`, in the scores' units. Each is a coarse grid over its whole image."""
+        """Returns the score of each place, `[N, H, W]`, on a coarse grid over the whole image."""
         return self._answer(images)["heat_map"]
 
     def score(self, images: Images, y: Iterable[Any]) -> float:

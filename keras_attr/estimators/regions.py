@@ -102,9 +102,8 @@ class ObjectDetector(_RegionEstimator):
     Each image has a list of `(label, x0, y0, x1, y1)`, in pixels of the upright image. A clicked
     point is `(label, x, y)`.
 
-    Args:
-        image_size: the side of a tile. The default leaves that to the data.
-        backbone, recipe, engine, cache_dir, random_state: as for `ImageClassifier`.
+    The images and the arguments are as for `ImageClassifier`, except that `image_size` is the
+    side of a tile. Its default leaves that to the data.
 
     Attributes:
         expected_: the average precision by cross-validation, with its interval.
@@ -113,7 +112,10 @@ class ObjectDetector(_RegionEstimator):
     _kinds = ("boxes",)
 
     def fit(self, images: Images, boxes: Any, groups: Iterable[Any] | None = None) -> Self:
-        """Images of one of the `groups`, such as a slide, are never held out from each other."""
+        """Learns each image's boxes, and scores itself by cross-validation.
+
+        Images of one of the `groups`, such as a slide, are never held out from each other.
+        """
         return self._learn(images, boxes, groups, adds=False)
 
     def partial_fit(self, images: Images, boxes: Any, groups: Iterable[Any] | None = None) -> Self:
@@ -125,6 +127,7 @@ class ObjectDetector(_RegionEstimator):
         return [found.boxes or [] for found in self._predictions(images)]
 
     def count(self, images: Images) -> list[dict[str, int]]:
+        """Returns how many things of each class each image has."""
         return [found.counts or {} for found in self._predictions(images)]
 
     def score(self, images: Images, boxes: Any) -> float:
@@ -144,9 +147,8 @@ class Segmenter(_RegionEstimator):
     A mask is an array or a file of class numbers, with the shape of its upright image. 0 is the
     background, and 255 is unlabelled.
 
-    Args:
-        image_size: the side of a tile. The default leaves that to the data.
-        backbone, recipe, engine, cache_dir, random_state: as for `ImageClassifier`.
+    The images and the arguments are as for `ImageClassifier`, except that `image_size` is the
+    side of a tile. Its default leaves that to the data.
 
     Attributes:
         expected_: the mean intersection over union by cross-validation, with its interval.
@@ -155,7 +157,10 @@ class Segmenter(_RegionEstimator):
     _kinds = ("masks",)
 
     def fit(self, images: Images, masks: Any, groups: Iterable[Any] | None = None) -> Self:
-        """Images of one of the `groups`, such as a slide, are never held out from each other."""
+        """Learns each image's mask, and scores itself by cross-validation.
+
+        Images of one of the `groups`, such as a slide, are never held out from each other.
+        """
         return self._learn(images, masks, groups, adds=False)
 
     def partial_fit(self, images: Images, masks: Any, groups: Iterable[Any] | None = None) -> Self:

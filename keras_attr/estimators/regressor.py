@@ -20,16 +20,16 @@ from keras_attr.preprocessing.sources import Images
 
 
 class ImageRegressor(RegressorMixin, ImageEstimator):
-    """What `keras-attr run --task numbers` fits on a folder, from images in memory or on disk.
+    """Estimates a number for each image, as `keras-attr run --task numbers` does.
 
         model = ImageRegressor().fit(paths, grams)
         print(model.expected_.sentence(), model.predict(new_paths))
         low, high = model.predict_interval(new_paths).T
 
+    The images and the other arguments are as for `ImageClassifier`.
+
     Args:
         period: the numbers go round a circle of this length, as a dial's or an angle's do.
-        backbone, image_size, recipe, parts, engine, cache_dir, random_state: as for
-            `ImageClassifier`.
 
     Attributes:
         expected_: the mean absolute error by cross-validation, with its interval.
@@ -65,7 +65,10 @@ class ImageRegressor(RegressorMixin, ImageEstimator):
         groups: Iterable[Any] | None = None,
         sample_weight: Iterable[float] | None = None,
     ) -> Self:
-        """Images of one of the `groups`, such as a patient, are never held out from each other."""
+        """Learns the number `y` of each image, and scores itself by cross-validation.
+
+        Images of one of the `groups`, such as a patient, are never held out from each other.
+        """
         dataset = self._dataset(images, _labels_of(y), groups, sample_weight)
         kind, seed = KINDS["numbers"], seed_of(self.random_state)
         settings = kind.settings(float(self.period or 0))
@@ -89,6 +92,7 @@ class ImageRegressor(RegressorMixin, ImageEstimator):
         return self
 
     def predict(self, images: Images) -> np.ndarray:
+        """Returns each image's estimate."""
         return self._answer(images)["value"]
 
     def predict_interval(self, images: Images) -> np.ndarray:

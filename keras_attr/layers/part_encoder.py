@@ -50,13 +50,16 @@ class PartEncoder(keras.layers.Layer):
         normalize: see `PartAttention`. Also centres each z_m on a running training mean and
             standardises it, which involves no other image of the batch.
         dropout: the share of z that is dropped in training.
-        softmax, l2: see `PartAutoencoder`.
+        softmax: see `PartAutoencoder`.
+        l2: see `PartAutoencoder`.
         threshold: see `PartAttention`.
         by_image: see `ChannelGrouping`.
         even_channels: divide each channel by its deviation, which `adapt` measures. Without that,
             a ResNet's last stage drowns the one before, whose values are a seventh as large.
-        compactness_weight, diversity_weight, diversity_margin, reconstruction_weight: see `LDVA`,
-            which uses its own.
+        compactness_weight: the weight of Eq. 4. An `LDVA` uses its own for this and the next three.
+        diversity_weight: the weight of Eq. 5.
+        diversity_margin: ζ, the overlap that is free.
+        reconstruction_weight: the weight of Eq. 8.
     """
 
     def __init__(

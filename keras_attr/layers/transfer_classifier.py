@@ -25,7 +25,8 @@ class TransferClassifier(keras.layers.Layer):
     Args:
         target_attributes: K.
         source_attributes: L.
-        own_columns, uniform: see `CosineReluAttention`.
+        own_columns: see `CosineReluAttention`.
+        uniform: see `CosineReluAttention`.
         side_outputs: give a dict with the logits of all three losses of Eq. 5: `combined` and
             `target` `[N, K]`, and `source` `[N, L]`.
     """

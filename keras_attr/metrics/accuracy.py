@@ -15,4 +15,5 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
 
 
 def harmonic_mean(unseen: float, seen: float) -> float:
+    """H, which is high only if both accuracies are: 90 and 10 give 18."""
     return 2 * unseen * seen / (unseen + seen) if unseen + seen else 0.0

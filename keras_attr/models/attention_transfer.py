@@ -31,7 +31,8 @@ class AttentionTransfer(AttributeModel):
         target_attributes: K.
         source_attributes: L.
         units: M, the width of the shared embedding.
-        own_columns, uniform: see `CosineReluAttention`.
+        own_columns: see `CosineReluAttention`.
+        uniform: see `CosineReluAttention`.
         side_weight: λ2 and λ3.
         l2: the weight of a penalty on W_shared.
     """

@@ -32,6 +32,13 @@ class Classifier(LDVA):
     Calling it gives class scores `[N, classes]`, less the seen penalty. `answer` gives
     probabilities = softmax(scale · those scores), and tells which images are unknown.
 
+    Import `keras_attr` before loading the file. It names a frozen backbone from Hugging Face by
+    its commit, and does not hold it, until you save the loaded model again. A model of tags is an
+    `AttributePredictor` instead, and one of defects or numbers gives their scores or values.
+
+    For a head of your own, build on `model.encoder(model.backbone(pixels))["code"]`. For other
+    classes, give `with_classes` their names and `model.head.embed(model.encode(images))`.
+
     >>> head = ClassifierHead(2, class_names=["cat", "dog"])
     >>> model = Classifier(PartEncoder(), head, load_backbone("convnet", 16))
     >>> model.answer(np.zeros((1, 16, 16, 3)))["probabilities"].shape

@@ -6,14 +6,16 @@ from pathlib import Path
 from keras_attr.features.hardware import ENGINES
 from keras_attr.store import versions
 from keras_attr.store.manifest import Manifest
+from train.commands.parsers import documented_parser
 
 
 def command_parser(name: str, description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        f"keras-attr {name}", description=description, allow_abbrev=False
-    )
+    parser = documented_parser(name, description)
     parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="a model's folder, or one version's"
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="a model's folder, which means its newest version, or one version's folder",
     )
     return parser
 
@@ -23,7 +25,8 @@ def add_engine_flag(parser: argparse.ArgumentParser) -> None:
         "--engine",
         choices=ENGINES,
         default="auto",
-        help="tensorflow runs the SavedModel itself; default: a quicker one for CPUs",
+        help="tensorflow runs the SavedModel itself, and can use a GPU; by default a quicker "
+        "engine for CPUs gives the answers that the run scored",
     )
 
 

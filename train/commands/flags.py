@@ -26,11 +26,23 @@ def add_option_flag(parser: argparse.ArgumentParser, option: dataclasses.Field[A
 
 def add_training_flags(parser: argparse.ArgumentParser, recipe: str) -> None:
     add = parser.add_argument
-    add("--recipe", choices=RECIPES, default=recipe, help=f"default: {recipe}")
+    add(
+        "--recipe",
+        choices=RECIPES,
+        default=recipe,
+        help=f"how much time to spend on accuracy; default: {recipe}",
+    )
     add_backbone_flag(parser)
-    add_settings_flag(parser, "--set", "overrides", "override fields of the recipe")
+    add_settings_flag(
+        parser, "--set", "overrides", "override settings; docs/reference/settings.md lists them"
+    )
     add_data_flags(parser)
-    add("--strategy", choices=STRATEGIES, default="auto", help="default: every visible GPU")
+    add(
+        "--strategy",
+        choices=STRATEGIES,
+        default="auto",
+        help="which devices to train on; default: every visible GPU",
+    )
 
 
 def training_arguments(flags: argparse.Namespace) -> dict[str, Any]:
@@ -55,20 +67,30 @@ def add_backbone_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backbone",
         metavar="NAME",
-        help=f"{', '.join(BUILT_IN)}, owner/name on Hugging Face, or a KerasHub preset",
+        help=f"the network that encodes images: {', '.join(BUILT_IN)}, owner/name on Hugging "
+        "Face, or a KerasHub preset",
     )
 
 
 def add_cache_flag(parser: argparse.ArgumentParser) -> None:
-    default = "default: $KERAS_ATTR_CACHE or the user cache"
+    default = "where features are kept; default: $KERAS_ATTR_CACHE or the user cache"
     parser.add_argument("--cache-dir", type=Path, metavar="DIR", help=default)
 
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data-dir", type=Path, metavar="DIR", help="raw downloads; default: $KERAS_ATTR_DATA")
+    add(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="where the built-in data sets are; default: $KERAS_ATTR_DATA",
+    )
     add_cache_flag(parser)
-    add("--allow-missing", action="store_true", help="go on without images that are absent")
+    add(
+        "--allow-missing",
+        action="store_true",
+        help="go on without images that are listed but absent",
+    )
 
 
 def add_label_flags(parser: argparse.ArgumentParser) -> None:
@@ -82,10 +104,18 @@ def add_label_flags(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME",
-        help="one column gives classes or numbers, and several an answer for each",
+        help="the column that holds the labels; with several, each gets an answer",
     )
-    add("--labels-from-names", action="store_true", help="cat_12.jpg is a cat")
-    add("--labels-from-folders", action="store_true", help="each sub-folder is a class")
+    add(
+        "--labels-from-names",
+        action="store_true",
+        help="take labels from the files' names, so that cat_12.jpg is a cat",
+    )
+    add(
+        "--labels-from-folders",
+        action="store_true",
+        help="take each sub-folder as a class, and no labels from tables",
+    )
 
 
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
@@ -93,10 +123,24 @@ def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add("dataset", metavar="DATASET", help="a folder or a built-in name, as for run")
     add_label_flags(parser)
     add("--attributes", dest="labels", type=Path, metavar="TABLE", help="the same as --labels")
-    add("--splits", type=Path, metavar="TABLE", help="image and split, such as a run's splits.csv")
-    add("--split", choices=_SPLITS, help="default: test if there is one, or else all")
+    add(
+        "--splits",
+        type=Path,
+        metavar="TABLE",
+        help="a table of each image's split, such as a run's splits.csv",
+    )
+    add(
+        "--split",
+        choices=_SPLITS,
+        help="the images to score; default: test if there is one, or else all",
+    )
     add_data_flags(parser)
-    add("--format", choices=("table", "json"), default="table")
+    add(
+        "--format",
+        choices=("table", "json"),
+        default="table",
+        help="how to print the result; default: table",
+    )
     add_engine_flag(parser)
 
 
@@ -104,9 +148,19 @@ def add_words_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "words", "Classes or tags that need no photographs."
     ).add_argument
-    add("--names", nargs="+", action="extend", default=[], metavar="NAME")
     add(
-        "--descriptions", type=Path, metavar="TABLE", help="class and description; any rows a class"
+        "--names",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the names of the classes or tags",
+    )
+    add(
+        "--descriptions",
+        type=Path,
+        metavar="TABLE",
+        help="a table of sentences, with the columns class and description",
     )
 
 

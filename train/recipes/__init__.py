@@ -83,7 +83,7 @@ def _with_words(recipe: AnyRecipe, situation: Situation, overrides: Mapping[str,
 def _overridden(recipe: AnyRecipe, overrides: Mapping[str, Any]) -> AnyRecipe:
     settings = sorted(field.name for field in dataclasses.fields(recipe))
     for key in overrides.keys() - settings:
-        hint = did_you_mean(key, settings) or " docs/recipes.md lists them."
+        hint = did_you_mean(key, settings) or " docs/reference/settings.md lists them."
         raise InputError(f"This task has no setting {key!r}.{hint}")
     return dataclasses.replace(recipe, **recipe.implied_by(overrides) | dict(overrides))
 

@@ -1,4 +1,4 @@
-"""The settings that a fit in closed form reads; docs/recipes.md says what each means.
+"""The settings that a fit in closed form reads; docs/reference/settings.md says what each means.
 
 A new setting's default must be what runs did before it existed. Earlier runs then keep their
 identity and resume as they began, and the recipes choose better values for new ones.
