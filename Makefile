@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint platforms scores textures
+.PHONY: demo test test-all lint docs platforms scores textures
 
 # Frozen, as on photographs. A backbone that is trained on this data needs no parts.
 demo: $(VENV)/installed
@@ -24,6 +24,10 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The manual as a site, in site/. A broken link or docstring fails it.
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build
 
 # That the dependencies have wheels for Windows and macOS 14. Nothing is run there.
 # promise, which tensorflow-datasets needs, has no wheel anywhere and is plain Python.

@@ -1,31 +1,29 @@
+"""The manual agrees with the code. slow/test_manual.py runs its examples."""
+
 import dataclasses
+import importlib
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 
 import keras_attr
+from docs.hooks import parser_of
 from keras_attr.evaluation.policy import Policy
-from tests.support import ROOT, draw_class, requested
-from train import api, run
+from tests import manual
+from tests.support import ROOT, requested
+from train import api, cli, run
 from train.recipes.situation import Situation
 from train.tasks.registry import tasks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*manual.PAGES, ROOT / "CHANGELOG.md", ROOT / "saved_models/README.md"]
+SHELL = [text for page in PAGES for language, text in manual.examples(page) if language == "sh"]
+each_page = pytest.mark.parametrize("page", PAGES, ids=manual.name_of)
 
 
-@pytest.mark.slow
-def test_the_python_examples_run():
-    for number, name in enumerate(("pets/cat", "pets/dog", "dodo")):
-        draw_class(Path(name), number, 8)
-    names = {}
-    page = (ROOT / "docs/python-api.md").read_text("utf-8")
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
-    assert names["model"].classes == ["cat", "dog", "dodo"]
-    assert Path("ldva.keras").exists()
+def help_of(command):
+    return importlib.import_module(f"train.{command}").__doc__
 
 
 @pytest.mark.slow
@@ -44,34 +42,71 @@ def test_a_task_is_added_by_following_the_architecture_page(zoo, tmp_path, monke
     assert len(keras_attr.load("saved_models/holdout-zoo").classes) == 10
 
 
-def test_every_documented_run_command_is_accepted(monkeypatch):
+def test_every_line_of_shell_is_our_command_or_is_listed():
+    others = [line for line in SHELL if not manual.command_in(line) and line.split()[0] != "curl"]
+    assert [line for line in others if not manual.is_among(manual.OTHER_PROGRAMS, line)] == []
+    for pattern in manual.OTHER_PROGRAMS | manual.ONLY_PARSED:
+        assert any(re.search(pattern, line) for line in SHELL), pattern
+
+
+def test_every_command_in_the_manual_and_the_help_is_parsed():
+    in_help = [line.strip() for name in cli.COMMANDS for line in help_of(name).splitlines()]
+    commands = [found for line in SHELL + in_help if (found := manual.command_in(line))]
+    assert {name for name, _ in commands} == set(cli.COMMANDS)
+    assert [command for command in commands if not manual.parses(*command)] == []
+
+
+def test_the_papers_runs_have_valid_tasks_and_settings(monkeypatch):
     accepted = []
 
-    def check(dry_run, dataset, min_accuracy, miss_cost, seeds, with_plain, **flags):
+    def check(dry_run, min_accuracy, miss_cost, seeds, with_plain, **flags):
         del flags["false_alarms"], flags["find"], flags["period"]
-        flags["policy"] = Policy(min_accuracy, miss_cost)
-        accepted.append(requested(**flags | {"dataset": dataset or ""}))
+        accepted.append(requested(**flags, policy=Policy(min_accuracy, miss_cost)))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(api, "train", check)
     monkeypatch.setenv("TF_CONFIG", "{}")
-    for number, name in enumerate(("cat", "dog")):
-        draw_class(Path("my_photos", name), number, 1)
-    Path("more_photos").mkdir()
-    text = "\n".join(page.read_text("utf-8") for page in PAGES)
-    commands = re.findall(r"^python -m train\.run (.*)", text, re.MULTILINE)
-    for command in commands:
-        run.main(shlex.split(command, comments=True))
-    assert len(accepted) == len(commands) > 8
+    parsed = (line for line in SHELL if manual.is_among(manual.ONLY_PARSED, line))
+    runs = [arguments for name, arguments in map(manual.command_in, parsed) if name == "run"]
+    for arguments in runs:
+        run.main(arguments)
+    assert len(accepted) == len(runs) > 6
+
+
+def test_the_examples_name_real_targets_and_extras():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    makefile, setup = ((ROOT / name).read_text("utf-8") for name in ("Makefile", "setup.py"))
+    targets = set(re.findall(r"(?m)(?:^|`)make ([\w-]+)(?:`|  )", text))
+    assert targets and targets <= set(re.findall(r"(?m)^([\w-]+):", makefile))
+    extras = set(re.findall(r"pip install '\.\[(\w+)\]'", text))
+    assert extras and extras <= set(re.findall(r'"(\w+)": ', setup))
+
+
+def test_every_flag_that_a_guide_or_the_reference_names_exists():
+    actions = [action for name in cli.COMMANDS for action in parser_of(name)._actions]
+    texts = [page.read_text("utf-8") for page in PAGES if page.name != "results.md"]
+    named = set(re.findall(r"`(--[a-z-]+)", "".join([*texts, *map(help_of, cli.COMMANDS)])))
+    assert named - {flag for action in actions for flag in action.option_strings} == set()
+
+
+@pytest.mark.parametrize("command", cli.COMMANDS)
+def test_every_argument_has_help(command):
+    assert [action.dest for action in parser_of(command)._actions if not action.help] == []
 
 
 def test_every_setting_is_documented():
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/recipes.md").read_text("utf-8")))
+    page = (ROOT / "docs/reference/settings.md").read_text("utf-8")
     recipes = [task.recipes.tuned(Situation("demo")) for task in tasks().values()]
-    assert {field.name for recipe in recipes for field in dataclasses.fields(recipe)} <= documented
+    settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
+    assert settings <= set(re.findall(r"`(\w+)`", page))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
+def test_every_block_has_a_language_that_the_tests_know(page):
+    assert dict(manual.examples(page)).keys() <= {"sh", "python", "csv", "ini", "text"}
+
+
+@each_page
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page

@@ -104,12 +104,13 @@ def test_each_file_runs_as_the_docs_say_with_its_taught_classes(zero_shot, tmp_p
     assert [export.main(["birds", "--format", one]) for one in ("litert", "onnx")] == [0, 0]
     # At the model's own size, where Pillow's resizing changes nothing.
     Image.fromarray(keras_attr.preprocessing.load_image(dodos[0], 16)).save("photo.jpg", "PNG")
-    page = (ROOT / "docs/exports.md").read_text("utf-8")
-    in_onnx, in_litert = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
+    page = (ROOT / "docs/guides/export.md").read_text("utf-8")
+    examples = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     alone = WITHOUT_TENSORFLOW + "sys.modules['keras_attr'] = None\n"
     (expected,) = taught.predict("photo.jpg")
-    for example, kind in ((in_onnx, bool), (in_litert, float)):
-        label, probability, unknown = python("-c", alone + example).stdout.split()
+    printed = python("-c", alone + examples.replace("my_model", "birds")).stdout.splitlines()
+    for line, kind in zip(printed, (bool, float), strict=True):
+        label, probability, unknown = line.split()
         assert (label, unknown) == ("dodo", str(kind(expected.unknown)))
         assert expected.labels[0] == "dodo"
         assert float(probability) == pytest.approx(expected.probabilities[0], abs=1e-4)

@@ -39,7 +39,7 @@ def tiny_backbone(name, size):
 def test_the_guide_trains_logs_and_saves(page, name, size, outputs, monkeypatch):
     monkeypatch.setattr(tfds, "load", synthetic_set)
     monkeypatch.setattr(backbones, "load_backbone", tiny_backbone)
-    text = (ROOT / "docs" / page).read_text("utf-8")
+    text = (ROOT / "docs/papers" / page).read_text("utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
 
     assert {path.parent.name for path in Path("logs").rglob("events.*")} == {"train", "validation"}
