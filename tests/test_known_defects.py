@@ -221,7 +221,7 @@ def test_the_page_counts_filters_and_sorts_a_batch(line, browser):
         page.goto(server.address)
         page.set_input_files("#files", new)
         expect(page.locator(".counts")).to_have_text("2 defective, 2 good")
-        expect(page.locator(".why").first).to_contain_text("the threshold is 1")
+        expect(page.locator(".why").first).to_contain_text("A score over 1 counts as a defect")
         expect(page.locator(".decision").nth(2)).to_have_text("Defect: rust")
         ranked = np.argsort([-one.defect_score for one in keras_attr.load(run.export).predict(new)])
         page.get_by_label("Highest score first").check()

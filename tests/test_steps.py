@@ -59,7 +59,7 @@ def test_a_step_is_kept_if_it_helps_and_left_out_if_it_harms():
     assert [step.kept for step in result.steps] == [True, False]
     assert result.training.recipe.parts is strong
     assert result.expected.value == result.steps[0].after > result.steps[0].before + 20
-    assert result.steps[0].sentence().endswith("That step is kept. It costs.")
+    assert result.steps[0].sentence().endswith("It is kept. It costs.")
 
 
 def test_a_full_score_leaves_no_room_but_for_a_step_that_is_required():

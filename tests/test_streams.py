@@ -169,7 +169,7 @@ def test_the_command_resumes_after_a_kill_and_ends_on_ctrl_c(model):
         finally:
             process.send_signal(stop)
             _, messages = process.communicate()
-    assert process.returncode == 0 and "the rows of 3 files already" in messages
+    assert process.returncode == 0 and "already has the answers for 3 files" in messages
     assert [row["label"] for row in read_csv(out)] == [*COLOURS, *COLOURS]
 
 

@@ -65,7 +65,7 @@ class StepResult:
         if self.before is None or self.after is None:
             return f"It added {self.name}, with too few images to measure the gain. {self.cost}"
         sample = f" on {self.trial_images} of the images" if self.trial_images else ""
-        verdict = f"That step is kept. {self.cost}" if self.kept else "That step is left out."
+        verdict = f"It is kept. {self.cost}" if self.kept else "It is left out."
         return (
             f"It tried {self.name}{sample}, which took the cross-validated score from "
             f"{self.before:.3g} to {self.after:.3g}. {verdict}"

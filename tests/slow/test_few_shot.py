@@ -76,7 +76,7 @@ def test_with_turns_every_form_of_the_model_joins_the_codes_of_four_views(pets, 
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
-        ({"ways": 2}, "add --set hold_out=classes"),
+        ({"ways": 2}, "Add --set hold_out=classes"),
         ({"ways": 4, "hold_out": "classes"}, "need 4 classes to score, and there are 2"),
         ({"ways": 2, "queries": 10, "hold_out": "classes"}, "10 queries: "),
     ],

@@ -74,7 +74,7 @@ def test_both_pages_show_the_value_and_its_interval(run, browser):
             with browser.new_context() as context:
                 page = context.new_page()
                 page.goto(address)
-                expect(page.locator("#about")).to_contain_text("It gives: fill")
+                expect(page.locator("#about")).to_contain_text("It estimates fill")
                 page.set_input_files("#files", images[0])
                 expect(page.locator(".why")).to_contain_text("number lies between", timeout=60_000)
                 assert float(page.inner_text(".decision")) == pytest.approx(wanted.value, abs=0.1)

@@ -46,7 +46,7 @@ def draw_explanation(path: Path, explanation: Explanation) -> Image.Image:
     pen.text((_MARGIN, top), f"Answer: {_short(explanation.winner)}{rival}", "black")
     if explanation.evidence is not None:
         top += _LINE
-        reason = f"It went {in_words(explanation.views)}. " if explanation.views else ""
+        reason = f"The model judged it {in_words(explanation.views)}. " if explanation.views else ""
         pen.text(
             (_MARGIN, top), f"{reason}The second picture is bright where the evidence lay.", "black"
         )

@@ -17,7 +17,7 @@ export async function overlaid(file, { boxes, mask, size: [width, height] }, { c
   photo?.fill(pen);
   photo?.close();
   if (mask) pen.drawImage(tinted(await numbersOf(mask), colours), 0, 0, picture.width, picture.height);
-  pen.lineWidth = 2;
+  pen.lineWidth = 2 * Math.max(LONGEST_SIDE / innerWidth, 1); // A phone shrinks the picture.
   for (const { label, box } of boxes ?? []) {
     const [left, top, right, bottom] = box.map((edge) => edge * scale);
     pen.strokeStyle = colours[classes.indexOf(label)] ?? "white";

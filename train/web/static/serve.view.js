@@ -78,7 +78,7 @@ function drawModel({ name, version, stamp, classes, tags, columns, promise, warn
   const words = columns?.length ? ["column"] : tags ? ["tag"] : ["class", "classes"];
   const rest = named.length - MOST_NAMED_CLASSES;
   byId("about").firstElementChild.textContent =
-    `Version ${version} · ${wording?.length ? "It gives" : counted(named.length, ...words)}: ` +
+    `Version ${version} · ${wording?.length ? "It estimates" : `${counted(named.length, ...words)}:`} ` +
     named.slice(0, MOST_NAMED_CLASSES).join(", ") +
     (rest > 0 ? ` and ${number(rest)} more` : "");
   byId("classes").replaceChildren(...classes.map((one) => element("li", one)));
@@ -90,7 +90,7 @@ function drawStats(stats) {
   if (!hasChanged(byId("stats"), JSON.stringify(stats))) return;
   const { version, images, recent, classes, review, unknown, drift, recorded, skipped } = stats;
   const seen = `Version ${version} has seen ${images ? counted(images, "image") : "no images yet"}`;
-  const sent = recent ? ` · ${percent(review)} went to review` : "";
+  const sent = recent ? `, and sent ${percent(review)} to review` : "";
   say(byId("stats").firstElementChild, seen + sent);
   say(byId("skipped"), skipped ?? "");
   say(byId("drifted"), drift.state === "drifted" ? drift.message : "");
@@ -252,7 +252,7 @@ function drawHeat(card, { prediction, heat }) {
   const [button, figure, canvas] = [".where", ".heat", ".heat canvas"].map((s) => card.querySelector(s));
   const hadFocus = button === document.activeElement;
   // After a failure the button stays, to try again.
-  button.hidden = typeof prediction?.defect !== "boolean" || Boolean(heat && !heat.problem);
+  button.hidden = !prediction?.defect || Boolean(heat && !heat.problem);
   figure.hidden = !heat;
   if (!heat) return;
   if (hadFocus && button.hidden) figure.focus({ preventScroll: true });
