@@ -43,6 +43,7 @@ class Listing:
     # Those that cannot be opened are here too, as if they were empty.
     sub_folders: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     left_out: list[Omission] = dataclasses.field(default_factory=list)
+    painted: list[str] = dataclasses.field(default_factory=list)  # The workbench's masks.
 
 
 def list_folder(folder: Path) -> Listing:

@@ -1,6 +1,7 @@
 """Opens the workbench: a local page to add, find and label images, and to export a model.
 
-python -m train.label my_photos
+keras-attr label my_photos
+keras-attr label my_cells --task boxes
 """
 
 import argparse
@@ -14,8 +15,10 @@ from pathlib import Path
 
 import filelock
 
+from input_pipelines.boxes.drawn import DRAWN_BOXES
 from input_pipelines.folders import ReadOptions, index_folder
 from input_pipelines.folders.unpacking import answers_file
+from input_pipelines.masks.painted import CLASS_LIST
 from input_pipelines.packed.spool import SPOOL
 from input_pipelines.tables.writing import to_csv
 from keras_attr import recipes
@@ -35,6 +38,9 @@ from train.curation.workbench import Workbench
 __all__ = ["Card", "label", "suggest"]
 
 PathLike = str | os.PathLike[str]
+
+_DRAWN_TASKS = ("boxes", "masks")
+_TASKS = ("classes", "tags", "numbers", "defects", *_DRAWN_TASKS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,14 +83,17 @@ def label(
     backbone: str | None = None,
     cache_dir: PathLike | None = None,
     recipe: str = "tuned",
+    task: str | None = None,
 ) -> None:
     """Does what `keras-attr label` does, until the process is interrupted."""
     require_serve_extra()
     from train.web import hosting
+    from train.web.drawing_app import DrawingPages
     from train.web.labelling_app import Labelling
 
     SPOOL.cache = Path(cache_dir) if cache_dir else None
-    pile = Pile(Path(folder), may_be_empty=True)
+    pile, task = _pile_and_task(Path(folder), task, labels_from_folders)
+    is_drawn = task in _DRAWN_TASKS
     answers = _answers(pile, label_column)
     with _only_one_page(answers.path), hosting.listen("127.0.0.1", port) as listener:
         answers.read()
@@ -93,13 +102,47 @@ def label(
         options = {"backbone": backbone, "cache_dir": os.fspath(cache_dir) if cache_dir else None}
         options["recipe"] = recipes.checked(recipe)
         encoder, address = _encoder(backbone, cache_dir, False), hosting.address_of(listener)
-        with Workbench(pile, answers, encoder, ExportJob(pile.folder, options)) as bench:
+        export, saved_in = ExportJob(pile.folder, options), answers.path
+        pages = DrawingPages(pile, export, encoder._encoder(encoder._backbone))
+        if task and is_drawn:  # So that faulty files of marks are named at once.
+            saved_in = pages.drawing(task).status()["saved_in"]
+        address += f"/draw?task={task}" if is_drawn else "/"
+        question, can_draw = None if is_drawn else task, pile.takes_images
+        with Workbench(pile, answers, encoder, export, task=question, can_draw=can_draw) as bench:
             purpose = f"label {counted(len(pile.names), 'image')}" if pile.names else "add images"
-            print(f"Open {address}/ to {purpose}.")
-            print(f"Answers go to {printable(answers.path)}. Ctrl-C stops.", flush=True)
+            print(f"Open {address} to {purpose}.")
+            print(f"Answers go to {printable(saved_in)}. Ctrl-C stops.", flush=True)
             if sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
                 webbrowser.open(address)
-            hosting.run(Labelling(bench).app(), listener)
+            routes = pages.routes() if can_draw else ()
+            hosting.run(Labelling(bench, routes).app(), listener)
+
+
+def _pile_and_task(folder: Path, task: str | None, has_labels: bool) -> tuple[Pile, str | None]:
+    """Without a task, a folder that has boxes or masks and no table of labels goes on with them."""
+    if task not in (None, *_TASKS):
+        raise InputError(f"The task is one of {', '.join(_TASKS)}. Received: {task!r}")
+    if task in _DRAWN_TASKS and has_labels:
+        raise InputError(f"--labels-from-folders gives classes, and cannot start {task}.")
+    is_free = not (task or has_labels or answers_file(folder).exists())
+    found = _regions_in(folder) if is_free and folder.is_dir() else None
+    pile = Pile(folder, may_be_empty=True, whole_images=(task or found) in _DRAWN_TASKS)
+    if pile.takes_images or (task or found) not in _DRAWN_TASKS:
+        return pile, task or found
+    if task:
+        raise InputError(f"Drawing needs a folder of image files. Unpack {folder} first.")
+    return Pile(folder, may_be_empty=True), None
+
+
+def _regions_in(folder: Path) -> str | None:
+    own = {"boxes": folder / DRAWN_BOXES, "masks": folder / CLASS_LIST}
+    if begun := [task for task, path in own.items() if path.exists()]:
+        return begun[0]
+    try:
+        kind = index_folder(folder, ReadOptions(allow_missing=True)).labels.kind
+    except InputError:  # Most piles have no labels at all.
+        return None
+    return kind if kind in _DRAWN_TASKS else None
 
 
 def _answers(pile: Pile, label_column: str | Sequence[str]) -> Answers:
@@ -151,6 +194,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="DIR",
         help="images, in any sub-folders, or an archive; it may be empty",
     )
+    add(
+        "--task",
+        choices=_TASKS,
+        help="what to label first; default: what the folder has already, or else classes",
+    )
     add("--port", type=int, default=8502, metavar="N", help="0 takes a free one")
     add("--suggest", type=int, metavar="N", help="print N images to label, and open no page")
     add(
@@ -172,6 +220,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = parser.parse_args(argv)
     if flags.suggest is not None and flags.labels_from_folders:
         parser.error("--suggest reads labels.csv alone. --labels-from-folders needs the page")
+    if flags.suggest is not None and flags.task:
+        parser.error("--suggest follows what labels.csv holds. --task needs the page")
     shared = {name: getattr(flags, name) for name in ("label_column", "backbone", "cache_dir")}
 
     def command() -> None:
@@ -181,6 +231,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 flags.port,
                 labels_from_folders=flags.labels_from_folders,
                 recipe=flags.recipe,
+                task=flags.task,
                 **shared,
             )
         cards = suggest(flags.folder, flags.suggest, **shared)

@@ -19,7 +19,7 @@ _LOG = logging.getLogger(__name__)
 _SIGNS = JSON_START + rb'\{.*?"category_id"'
 
 
-def _read(path: Path, file: str) -> Iterator[Annotated]:
+def read(path: Path, file: str) -> Iterator[Annotated]:
     content = read_json(path)
     boxes: dict[str, list[Box]] = collections.defaultdict(list)
     marks: dict[str, list[Box]] = collections.defaultdict(list)
@@ -79,4 +79,4 @@ def _edges(annotation: dict[str, Any]) -> Edges | None:
     return box_around(points) if points else None
 
 
-COCO = formats.Format("COCO", formats.marked_by(".json", _SIGNS), formats.each_file(_read))
+COCO = formats.Format("COCO", formats.marked_by(".json", _SIGNS), formats.each_file(read))

@@ -12,7 +12,9 @@ import numpy as np
 from input_pipelines.boxes import yolo
 from input_pipelines.boxes.coco import COCO
 from input_pipelines.boxes.cvat import CVAT
-from input_pipelines.boxes.formats import Annotated, Box, Format, check_count
+from input_pipelines.boxes.drawn import DRAWN, DRAWN_BOXES, unfinished_in
+from input_pipelines.boxes.formats import Annotated, Box, Format, check_count, naming_faults
+from input_pipelines.boxes.label_studio import LABEL_STUDIO
 from input_pipelines.boxes.labelme import LABELME
 from input_pipelines.boxes.voc import VOC
 from input_pipelines.documents import TooLarge, read_lines
@@ -20,8 +22,10 @@ from input_pipelines.folders.index import FolderIndex
 from input_pipelines.folders.layout import folders_above, is_unlabelled, parent_among, splits_named
 from input_pipelines.image_files import Listing, as_text, stem_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, Omission
+from input_pipelines.masks import painting
 from input_pipelines.splits import SPELLINGS
 from input_pipelines.tables.image_names import ImageNames
+from keras_attr.core.labels import LabelType
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import counted
 
@@ -47,6 +51,16 @@ class Annotations:
     @property
     def shapes(self) -> list[Box]:
         return [shape for entry in self.entries for shape in entry.shapes]
+
+    @property
+    def kind(self) -> LabelType | None:
+        """Masks if most shapes are traced. None if there are only labels of whole photographs."""
+        shapes = [shape for shape in self.shapes if not shape.is_ignored] or self.shapes
+        # Beside other shapes, lines may be a skeleton or a ruler.
+        shapes = [shape for shape in shapes if not painting.is_line(shape)] or shapes
+        with naming_faults(self.origin):
+            traced = sum(any(outline.is_traced for outline in shape.outlines) for shape in shapes)
+        return None if not shapes else "masks" if 2 * traced > len(shapes) else "boxes"
 
     def with_points_as_boxes(self) -> "Annotations":
         """Where nothing else is labelled, points give a photograph's tags and its count."""
@@ -82,8 +96,14 @@ def find_box_files(
     asked = index.options.table
     if asked and asked.suffix.lower() not in (".xml", ".json", ".txt", ".csv"):
         return None
-    for form in among:
-        files = form.files_in(index.folder, listing)
+    others = dataclasses.replace(
+        listing, other_files=[path for path in listing.other_files if path != DRAWN_BOXES]
+    )
+    # What was drawn is laid over any other boxes, so it is looked for last.
+    has_drawn = index.options.uses_drawn and DRAWN_BOXES in listing.other_files
+    is_alone = has_drawn and (asked or not LABEL_STUDIO.files_in(index.folder, others))
+    for form in (*among, DRAWN) if is_alone else among:
+        files = form.files_in(index.folder, listing if form is DRAWN else others)
         if files and (
             not asked or any((index.folder / f).resolve() == asked.resolve() for f in files)
         ):
@@ -127,7 +147,26 @@ def read_annotations(
             of_photograph[row] = []
     omission = Omission("has boxes, but was not found", lacking, missing=True)
     used = [*files, *lists, *filter(yolo.names_classes, listing.other_files)]
-    return Annotations(f"the {form.name} labels", used, of_photograph, splits, omission)
+    found = Annotations(f"the {form.name} labels", used, of_photograph, splits, omission)
+    return found if form is DRAWN else _under_drawn(index, listing, found)
+
+
+def _under_drawn(index: FolderIndex, listing: Listing, found: Annotations) -> Annotations:
+    """Replaces the boxes of the photographs that were edited in the workbench."""
+    options, files = index.options, [DRAWN_BOXES]
+    if DRAWN_BOXES not in listing.other_files or options.table or not options.uses_drawn:
+        return found
+    if options.kind != "boxes" and (not found.shapes or found.kind == "masks"):
+        return found
+    drawn, unfinished = read_annotations(index, listing, DRAWN, files), unfinished_in(index.folder)
+    reopened = np.isin(index.names, unfinished)
+    kept = {row: entries for row, entries in found.of_photograph.items() if not reopened[row]}
+    return dataclasses.replace(
+        found,
+        origin=f"{found.origin} and {DRAWN_BOXES}",
+        files=[*found.files, *files],
+        of_photograph=kept | drawn.of_photograph,
+    )
 
 
 def _backgrounds(index: FolderIndex, labelled: Sequence[int], splits: np.ndarray) -> list[int]:

@@ -17,7 +17,7 @@ from input_pipelines.image_set import Omission
 from input_pipelines.masks import painting
 from input_pipelines.masks.names import is_background, is_unlabelled
 from input_pipelines.packed.files import read_file
-from keras_attr.core.labels import Labels, LabelType
+from keras_attr.core.labels import Labels
 from keras_attr.errors import InputError
 from keras_attr.regions import BACKGROUND, IGNORED, MOST_CLASSES, UNLABELLED, Boxes, Mask, Regions
 
@@ -27,16 +27,6 @@ BLANK_MASK = Mask.of(np.zeros((1, 1)))  # For a photograph that cannot be read.
 
 # What was drawn on a photograph, each entry with the frame that it goes by.
 _Drawn = Sequence[tuple[Annotated, Frame]]
-
-
-def kind_of(annotations: Annotations) -> LabelType | None:
-    """Masks if most shapes are traced. None if there are only labels of whole photographs."""
-    shapes = [shape for shape in annotations.shapes if not shape.is_ignored] or annotations.shapes
-    # Beside other shapes, lines may be a skeleton or a ruler.
-    shapes = [shape for shape in shapes if not painting.is_line(shape)] or shapes
-    with naming_faults(annotations.origin):
-        traced = sum(any(outline.is_traced for outline in shape.outlines) for shape in shapes)
-    return None if not shapes else "masks" if 2 * traced > len(shapes) else "boxes"
 
 
 def with_boxes(index: FolderIndex, annotations: Annotations) -> FolderIndex:

@@ -33,6 +33,7 @@ class ReadOptions:
     skim: bool = False  # Of a large image only the header is checked, which is many times quicker.
     # The flags may be meant for another folder of the run, so they apply only where they can.
     shares_flags: bool = False
+    without_workbench: bool = False  # The boxes and masks that it saved are passed over.
 
     def __post_init__(self) -> None:
         given = {
@@ -44,6 +45,11 @@ class ReadOptions:
             raise InputError(f"Give either {flags[0]} or {flags[1]}.")
         if self.table and not self.table.is_file():
             raise InputError(f"The table {self.table} does not exist.")
+
+    @property
+    def uses_drawn(self) -> bool:
+        """Whether the boxes that the workbench saved are read."""
+        return self.kind != "masks" and not self.without_workbench
 
     @property
     def names_labels(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipelines.boxes.drawn import DRAWN
 from input_pipelines.documents import mentions
 from input_pipelines.folders.annotated import Annotations, find_box_files, read_annotations
 from input_pipelines.folders.frames import with_frames
@@ -20,14 +21,14 @@ from input_pipelines.folders.from_names import (
 from input_pipelines.folders.from_tables import from_tables, groupings_from_tables
 from input_pipelines.folders.index import FolderIndex, ReadOptions
 from input_pipelines.folders.layout import Layout, find_layout, folder_name, parent_among, takes_in
-from input_pipelines.folders.regions import regions_as_asked, regions_if_meant
+from input_pipelines.folders.regions import other_regions, regions_as_asked, regions_if_meant
 from input_pipelines.folders.table_search import gives_labels
 from input_pipelines.folders.unpacking import answers_file, contents_of
 from input_pipelines.grouping import NO_GROUPING, names_the_classes
 from input_pipelines.image_files import Listing, as_text
 from input_pipelines.image_set import Omission
 from input_pipelines.tables import grids
-from keras_attr.core.labels import UNKNOWN, Labels
+from keras_attr.core.labels import UNKNOWN, Labels, LabelType
 from keras_attr.errors import InputError, first_few
 from keras_attr.names import name_key
 
@@ -52,6 +53,15 @@ def index_pile(given: Path, skim: bool = False, whole_images: bool = False) -> F
             nothing = Labels.of_classes([None] * len(cut.paths))
             index = dataclasses.replace(cut, labels=nothing, labelled=nothing.values != UNKNOWN)
     return with_frames(index)
+
+
+def index_other_regions(given: Path, kind: LabelType) -> FolderIndex | None:
+    """Indexes the boxes or masks that other tools have made, which the workbench starts from."""
+    folder, listing, masks = contents_of(given)
+    index = _from_folders(
+        folder, ReadOptions(allow_missing=True), listing, find_layout(folder, listing, False)
+    )
+    return other_regions(dataclasses.replace(index, masks=masks), listing, kind)
 
 
 def index_folder(given: Path, options: ReadOptions) -> FolderIndex:
@@ -96,7 +106,8 @@ def _boxes(by_folders: FolderIndex, listing: Listing, layout: Layout) -> Annotat
             "A table gives the labels. --labels %s takes boxes.", unasked.folder / found[1][0]
         )
         return None
-    if not by_folders.has_class_folders:
+    is_drawn = not options.kind and DRAWN.files_in(by_folders.folder, listing)
+    if is_drawn or not by_folders.has_class_folders:
         return read_annotations(by_folders, listing, *found)
     return boxes_over_folders(by_folders, listing, *found)
 

@@ -20,6 +20,7 @@ from input_pipelines.image_files import (
     without_live_photographs,
 )
 from input_pipelines.image_set import Omission
+from input_pipelines.masks.painted import is_painted
 from input_pipelines.masks.pairing import find_masks, stray_masks
 from input_pipelines.packed import clips, parquet
 from input_pipelines.packed.files import archive_at, container_of
@@ -69,6 +70,7 @@ def contents_of(given: Path, wants_masks: bool = False) -> tuple[Path, Listing, 
         _add_archive(listing, given, "")
     else:
         listing.other_files = [given.name]
+    listing = _with_painted_apart(listing)
     _open_archives(folder, listing)
     masks = find_masks(folder, listing.images, by_name_alone=wants_masks)
     strays = set(stray_masks(listing.images, masks))
@@ -80,6 +82,18 @@ def contents_of(given: Path, wants_masks: bool = False) -> tuple[Path, Listing, 
         reasons = (f" Left out, {why}: {first_few(names)}." for why, names, _ in listing.left_out)
         raise InputError(f"{given} holds no images.{''.join(reasons)}")
     return folder, listing, masks
+
+
+def _with_painted_apart(listing: Listing) -> Listing:
+    painted = list(filter(is_painted, listing.images))
+    others = [path for path in listing.other_files if not is_painted(path)]
+    sub_folders = {
+        parent: [child for child in children if not is_painted(child)]
+        for parent, children in listing.sub_folders.items()
+        if not is_painted(parent)
+    }
+    images = [path for path in listing.images if not is_painted(path)]
+    return Listing(images, others, sub_folders, listing.left_out, painted)
 
 
 def _holds_files(name: str) -> bool:

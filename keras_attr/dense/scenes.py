@@ -115,8 +115,8 @@ class Scenes:
             patches.append(used[rng.permutation(len(used))[:each]])
             colours.append(thinned(pixels[: place.height, : place.width].reshape(-1, 3), each))
             summaries.append(views["summary"])
-        self.of_patches = _main_axes(np.concatenate(patches))
-        self.of_colours = _main_axes(floats(np.concatenate(colours)), least_variance=4.0)
+        self.of_patches = main_axes(np.concatenate(patches), _CHANNELS)
+        self.of_colours = main_axes(floats(np.concatenate(colours)), 3, least_variance=4.0)
         self.may_turn_over = False
         if self.copies > 1 and len(rows) > 1:
             self.may_turn_over = self._look_usual_upside_down(drawn, unit_rows(np.array(summaries)))
@@ -170,11 +170,13 @@ class Scenes:
         return place, self.tiling.padded(picture, place.corner)
 
 
-def _main_axes(sample: np.ndarray, least_variance: float = 1e-9) -> Dense:
+def main_axes(
+    sample: np.ndarray, count: int, whitening: float = _WHITENING, least_variance: float = 1e-9
+) -> Dense:
     """Partly whitens. Weak axes may tell the classes apart, but they are noisy too."""
     centre = sample.mean(axis=0)
-    variances, axes = principal_axes(sample - centre, _CHANNELS)
+    variances, axes = principal_axes(sample - centre, count)
     variances = variances[: axes.shape[1]] + 1e-4 * variances.mean() + least_variance
-    factors = variances**-_WHITENING
+    factors = variances**-whitening
     kernel = floats(axes * factors / np.sqrt(np.mean(variances * factors**2)))
     return Dense(kernel, floats(-centre @ kernel))

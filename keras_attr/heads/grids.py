@@ -56,6 +56,21 @@ def planes_enlarged(planes: Tensor, height: int, width: int, ops: Ops = np) -> T
     return ops.matmul(_resampling(planes.shape[2], height), wider)
 
 
+def sampled(grid: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Interpolates `[H, W, C]` at each of `ys` `[N, A]` and `xs` `[N, B]`: `[N, A, B, C]`."""
+    height, width, channels = grid.shape
+    ys, xs = (ys - 0.5).clip(0, height - 1)[:, :, None], (xs - 0.5).clip(0, width - 1)[:, None]
+    top, left, cells = ys.astype(int), xs.astype(int), grid.reshape(-1, channels)
+    right, across = np.minimum(left + 1, width - 1), (xs - left).astype(np.float32)[..., None]
+
+    def along(rows: np.ndarray) -> np.ndarray:
+        first = cells.take(rows * width + left, axis=0)
+        return first + across * (cells.take(rows * width + right, axis=0) - first)
+
+    upper, lower = along(top), along(np.minimum(top + 1, height - 1))
+    return upper + (ys - top).astype(np.float32)[..., None] * (lower - upper)
+
+
 def largest(values: Tensor, count: int, ops: Ops = np) -> tuple[Tensor, Tensor]:
     """From `[N, M]`: the largest values in falling order, and their places."""
     if ops is not np:

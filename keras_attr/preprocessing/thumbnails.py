@@ -11,11 +11,13 @@ from keras_attr.preprocessing.files import ImageLike, open_picture
 SIDE = 112
 
 
-def thumbnail(image: ImageLike, side: int = SIDE, levels: Levels | None = None) -> bytes:
+def thumbnail(
+    image: ImageLike, side: int = SIDE, levels: Levels | None = None, quality: int = 80
+) -> bytes:
     """An upright JPEG that fits in `side` pixels, with none of the original's metadata."""
     small, buffer = shrunk(open_picture(image, side, levels), side), io.BytesIO()
     small.info = {}
-    small.save(buffer, "JPEG", quality=80)
+    small.save(buffer, "JPEG", quality=quality)
     return buffer.getvalue()
 
 

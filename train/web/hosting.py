@@ -40,9 +40,15 @@ def application(routes: Sequence[Route], most_bytes: int, local_only: bool) -> S
     return Starlette(routes=routes, middleware=[guard], exception_handlers=handlers)
 
 
-def page_routes(page: str, *files: str) -> list[Route]:
-    """`page` at the root, and the `files` that it loads beside it."""
-    paths = {"/": page} | {f"/{name}": name for name in files}
+def static_files(prefix: str) -> list[str]:
+    """Returns the scripts and styles whose names begin so."""
+    names = (file.name for file in (importlib.resources.files("train.web") / "static").iterdir())
+    return [name for name in names if name.startswith(prefix) and name.endswith((".js", ".css"))]
+
+
+def page_routes(page: str, *files: str, at: str = "/") -> list[Route]:
+    """`page` at its path, and the `files` that it loads at the root."""
+    paths = {at: page} | {f"/{name}": name for name in files}
     return [Route(path, _static(name)) for path, name in paths.items()]
 
 

@@ -1,0 +1,1 @@
+"""Drawing boxes and painting masks in the workbench, without the page."""
