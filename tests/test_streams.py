@@ -214,7 +214,7 @@ def test_a_drawn_clip_has_every_frame_with_the_latest_answer(model, monkeypatch)
     monkeypatch.setattr(lettering, "write_on", lambda *given: written.append(given[1]))
     write(Path(), {"a.mp4": (film := clip([coloured(number // 10) for number in range(30)]))})
     assert predict.main([model, "a.mp4", "--draw", "."]) == 0
-    assert [lines[-1].split()[-1] for lines in written] == [c for c in COLOURS for _ in range(10)]
+    assert [lines[-1].split(",")[0] for lines in written] == [c for c in COLOURS for _ in range(10)]
     with av.open("a-2.mp4") as drawn:
         assert [frame.time for frame in drawn.decode()] == pytest.approx(np.arange(30) / 10)
     assert Path("a.mp4").read_bytes() == film

@@ -16,7 +16,9 @@ class Wording(NamedTuple):
         return [*self.kind.describe(prediction), *ranked]
 
     def caption(self, prediction: Prediction) -> list[str]:
-        """The answer without its runners-up."""
+        """The answer without its runners-up, and without the guesses for an unknown image."""
+        if prediction.unknown:
+            return self.kind.describe(prediction)
         best = self._ranked(prediction)[: len(prediction.answers or ()) or 1]
         return self.kind.describe(prediction) or [
             f"{label}, {chance} sure" for label, chance in best
