@@ -176,7 +176,9 @@ def _print_table(findings: Sequence[Finding], out: Path | None) -> None:
             print(printable(f"  {finding.image}  {', '.join(filter(None, remarks))}".rstrip()))
         if len(listed) > _MOST_PRINTED:
             print(f"  --format csv lists the other {len(listed) - _MOST_PRINTED:,}.")
-    print(f"Pictures: {out / 'audit.html'}" if out else "--out DIR writes a page of the pictures.")
+    print(
+        f"Pictures: {out / 'audit.html'}" if out else "Add --out DIR for a page with the pictures."
+    )
 
 
 if __name__ == "__main__":

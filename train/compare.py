@@ -53,14 +53,13 @@ def _print_table(results: dict[str, Any]) -> None:
     )
     for row in results["classes"]:
         before, after = metric.formatted(row["before"]), metric.formatted(row["after"])
-        change = f"{before:>6} to {after:>6} of {row['images']:<5}"
-        print(f"  {change} {printable(row['name'])}")
-    for kind in ("fixed", "broken"):
-        print(f"{kind.capitalize()}: {len(results[kind]) or 'none'}")
+        images = counted(row["images"], "image")
+        print(printable(f"  {row['name']} went from {before} to {after}, on {images}."))
+    for kind, got in (("fixed", "better"), ("broken", "worse")):
+        print(f"Answers that got {got}: {len(results[kind]) or 'none'}")
         for row in results[kind][:_MOST_PRINTED]:
-            print(
-                printable(f"  {row['image']} ({row['truth']}): {row['before']}, now {row['after']}")
-            )
+            change = f"The answer was {row['before']}, and is now {row['after']}."
+            print(printable(f"  {row['image']} is labelled {row['truth']}. {change}"))
         if len(results[kind]) > _MOST_PRINTED:
             print(f"  --format json lists the other {len(results[kind]) - _MOST_PRINTED:,}.")
 

@@ -119,9 +119,6 @@ class DenseKind(Kind):
         shown = self._shown(prediction).items()
         return [self.in_words(name, amount) for name, amount in shown] or ["Nothing found"]
 
-    def caption(self, prediction: Prediction) -> list[str]:
-        return self.describe(prediction)
-
     def caption_colours(self, prediction: Prediction) -> list[str]:
         names = list(getattr(prediction, self.amounts))
         colour_of = dict(zip(names, colours_of(names), strict=True))
