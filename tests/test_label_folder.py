@@ -44,7 +44,7 @@ def test_a_paused_pile_encodes_nothing(dinov2):
 def test_an_export_is_remembered_whether_it_ended_or_was_cut_off():
     Path("pile").mkdir()
     job, may_end = ExportJob(Path("pile"), {}), threading.Event()
-    result = ExportResult("Fine.", [], "report.html", "model", can_shrink=True, version="model/1")
+    result = ExportResult("Fine.", [], "report.html", "model", ["tiny"], "model/1")
     job.run = lambda *_: (may_end.wait() and result, "")
     with pytest.raises(InputError, match="Export one first"):
         job.shrink("small")

@@ -9,12 +9,14 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from input_pipelines.folders import open_images
 from input_pipelines.folders.indexing import index_pile
 from input_pipelines.for_fitting import dataset_of
+from keras_attr import presets
 from keras_attr.exported_model import load
 from keras_attr.kinds import KINDS
 from keras_attr.shrinking import shrink as shrinking
@@ -41,11 +43,18 @@ def train(**arguments: Any) -> ExportResult:
     if held_back:
         warnings.append(f"This model is kept, but not served: {held_back['reason']}.")
     version = (result.export or Path(held_back["path"])).resolve()
-    can_shrink = bool(result.export) and KINDS[Manifest.read(version).kind].climbs
-    model, report = version.parent if result.export else version, result.out / "report.html"
-    return ExportResult(
-        score, warnings, str(report.resolve()), str(model), can_shrink, str(version)
+    sizes = (
+        _smaller_sizes(Manifest.read(version), arguments.get("backbone")) if result.export else ()
     )
+    model, report = version.parent if result.export else version, result.out / "report.html"
+    return ExportResult(score, warnings, str(report.resolve()), str(model), sizes, str(version))
+
+
+def _smaller_sizes(manifest: Manifest, backbone: str | None) -> Sequence[str]:
+    if not KINDS[manifest.kind].climbs:
+        return ()
+    is_small = backbone in (None, presets.DEFAULT_BACKBONE) and "reader" not in manifest.encoders
+    return ("tiny",) if is_small else shrinking.SIZES
 
 
 def shrink(model: str, pile: str, to: str, cache_dir: str) -> ExportResult:
@@ -61,7 +70,7 @@ def shrink(model: str, pile: str, to: str, cache_dir: str) -> ExportResult:
     if student.held_back:
         warnings.append(console.not_served(student.held_back, student.path))
     place = student.path if student.held_back else folder
-    return ExportResult(" ".join(student.report), warnings, "", str(place))
+    return ExportResult("\n".join(student.report), warnings, "", str(place))
 
 
 def main() -> int:

@@ -202,7 +202,7 @@ def try_and_export(hands, bench):
 
     finished = []
     result = ExportResult(
-        "No score yet: too few.", ["Beware."], "report.html", "/models/mine", True
+        "No score yet: too few.", ["Beware."], "report.html", "/models/mine", ["tiny"]
     )
     bench.export.run = lambda *_: until(lambda: finished) or (result, "")
     hands.press("#export")

@@ -47,15 +47,18 @@ class DefectLearner(Learner):
         return bool(self._inspector and np.sum(self._known.labels == 0) >= FEWEST_GOOD)
 
     def choose(self, count: int, open_rows: np.ndarray, answered: np.ndarray) -> np.ndarray:
-        """Defects are rare, so those that look defective come first, and then varied ones."""
+        """Defects are rare, so those that look most defective come first.
+
+        The others are drawn at random, since the threshold is set on the good ones.
+        """
         scores = self._scores(open_rows)
-        flagged = open_rows[np.argsort(-scores, kind="stable")[: min(np.sum(scores > 1), count)]]
+        flagged = open_rows[np.argsort(-scores, kind="stable")[: np.sum(scores > 1)]]
         others = np.setdiff1d(open_rows, flagged)
         # An image that has been scored comes with a guess.
         if len(scored := np.intersect1d(others, open_rows[scores >= 0])) >= 2 * count:
             others = scored
-        varied = super().choose(count - len(flagged), others, np.concatenate([answered, flagged]))
-        return np.concatenate([flagged, varied])
+        drawn = np.random.default_rng(len(answered)).permutation(others)
+        return np.concatenate([flagged, drawn])[:count]
 
     def guesses(self, rows: np.ndarray) -> list[list[str]]:
         names = self._known.names

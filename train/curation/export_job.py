@@ -32,7 +32,7 @@ class ExportResult:
     warnings: Sequence[str]
     report: str
     model: str
-    can_shrink: bool = False
+    sizes: Sequence[str] = ()  # Those to which shrinking would make it smaller.
     version: str = ""  # The folder of this export, within `model`.
 
 
@@ -95,8 +95,8 @@ class ExportJob:
             if self._is_running():
                 return
             result = self.state.result
-            if not (result and result.can_shrink):
-                raise InputError("There is no model that can be shrunk. Export one first.")
+            if not (result and to in result.sizes):
+                raise InputError(f"There is no model that can be made {to}. Export one first.")
             arguments = {"model": result.version, "pile": str(self._folder), "to": to}
             arguments["cache_dir"] = self._options.get("cache_dir") or ""
             self._begin("shrink", ExportState("running", subject=to), arguments)

@@ -48,7 +48,7 @@ function hint() {
     if (state.wanted || isEncoding()) return "Looking at the images…";
     return images > unreadable ? "Every image has an answer. Browse them, add more, or export the model." : "";
   }
-  if (isNumbers()) return "Type the marked image's number, and save it. A spot check has no guess, so that the score is fair.";
+  if (isNumbers()) return "Type the number of the marked image, and save it.";
   if (isDefects() && !state.screen.cards.some(({ guess }) => Object.keys(guess).length)) {
     return "Say whether the marked image is good or defective. The model guesses once it has learned from five good ones.";
   }
