@@ -64,7 +64,7 @@ def by_kind_of_defect(images: ImageSet, good: Collection[str] = ()) -> ImageSet:
     has_classes = (images.labels != UNKNOWN)[images.splits != TEST].any()
     unlabelled = (images.labels == UNKNOWN) & (has_classes | (images.splits == TEST))
     images = dataclasses.replace(images, classes=classes, labels=labels)
-    return images.without(unlabelled, "in no folder of good or of defective images")
+    return images.without(unlabelled, "not marked as good or defective")
 
 
 def by_regions(images: ImageSet) -> ImageSet:

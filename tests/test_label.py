@@ -14,9 +14,9 @@ from tests.support import listening, read_csv, write_csv
 from tests.workbench import CLASSES, class_of, coarse, paint, serving, workbench
 from train import api, label, predict
 from train.curation.answers import Answers, Change
+from train.curation.browsing import PileFilter
 from train.curation.run_arguments import run_arguments
 from train.curation.sheet import TAGS
-from train.curation.workbench import PileFilter
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.accessibility import findings
 from tests.label_user import WITNESS, at_a_pile
-from tests.workbench import on_disk, paint
+from tests.workbench import on_disk, paint, serving, workbench
 
 # The text of each tab that takes more than one line, or more room than it has.
 BROKEN_TABS = """() => [...document.querySelectorAll("#top nav button")].filter((tab) => {
@@ -143,3 +143,20 @@ def test_defects_have_two_fixed_answers_and_may_have_a_kind(user):
     assert {image: cell for image, cell in on_disk("quality").items() if cell} == expected
     assert user.look()["keys"] == {"1": "good", "2": "defect", "3": "scratch"}
     expect(user.page.locator(".rename")).to_have_count(1)
+
+
+def test_numbers_and_going_back_work_in_firefox(firefox, dinov2):
+    paint("pile", range(100, 112))
+    with workbench(dinov2, "numbers") as bench, serving(bench) as address:
+        firefox.open(address, width=320)
+        image = firefox.find(".card.current img").get_attribute("alt")
+        firefox.press("4")
+        firefox.click("#pad button", "2")
+        firefox.click("#save-number")
+        firefox.expect_texts("#saved", ["Saved"])
+        assert on_disk("value") == {image: "42"}
+        firefox.click("#tab-browse")
+        firefox.find("#shelf .card")
+        firefox.evaluate("history.back()")
+        firefox.find(".card.current")
+        assert not firefox.errors()

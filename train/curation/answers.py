@@ -213,7 +213,8 @@ class Answers:
         if question == TAGS:
             return self._tag_speller(columns)
         kind, known = self._sheet.kind_of(question), set(columns[question].values())
-        spell = speller(kind, self._sheet.offered(question) if kind == DEFECTS else known)
+        fixed = self._sheet.offered(question)[:2] if kind == DEFECTS else []
+        spell = speller(kind, {*fixed, *known})
         return lambda change: dataclasses.replace(
             change, label=change.label and spell(change.label), column=question
         )

@@ -1,13 +1,15 @@
 """Lists a part of the pile, a page at a time."""
 
+import dataclasses
 import itertools
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from keras_attr.curate.searching import best_first
 from train.curation.pile import EncodedPile, Pile
+from train.curation.sheet import Sheet
 
 PAGE = 48
 MOST_RESULTS = 10 * PAGE
@@ -19,6 +21,43 @@ class Page(NamedTuple):
     images: list[str]
     total: int
     next: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class PileFilter:
+    """A part of the pile. `name` is a class's or a tag's, or the words to search for.
+
+    `like` searches by the `examples`, or by the images of the class `name`.
+    """
+
+    kind: Literal[
+        "all",
+        "labelled",
+        "unlabelled",
+        "skipped",
+        "suspect",
+        "unreadable",
+        "class",
+        "like",
+        "words",
+    ]
+    name: str = ""
+    examples: Sequence[str] = ()
+    only_unlabelled: bool = False
+
+
+def listed_page(pile: Pile, sheet: Sheet, question: str, wanted: PileFilter, start: int) -> Page:
+    """Returns a page of a part that needs no model to find it."""
+    if wanted.kind == "class":
+        return page_of(pile, sheet.members(question).get(wanted.name, ()), start)
+    if wanted.kind == "labelled":
+        return page_of(pile, set(sheet.answered(question)) - sheet.skipped(question), start)
+    if wanted.kind == "unreadable":
+        return page_of(pile, list(pile.unreadable), start)
+    if wanted.kind == "skipped":
+        return page_of(pile, sheet.skipped(question), start)
+    left_out = sheet.answered(question) if wanted.kind == "unlabelled" else ()
+    return page_without(pile, left_out, start)
 
 
 def page_of(pile: Pile, images: Collection[str], start: int) -> Page:

@@ -6,7 +6,7 @@ import dataclasses
 import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from keras_attr.core.cross_validation import on_one_blas_thread
 from keras_attr.curate.searching import likeness_to
@@ -17,6 +17,7 @@ from train.curation import adding, browsing, watching
 from train.curation.advice import Advice, Proposal
 from train.curation.answers import Answers, Change
 from train.curation.auditing import as_sentence
+from train.curation.browsing import PileFilter
 from train.curation.class_names import ClassNames, ClassNamesFile, Keys
 from train.curation.encoding import PileEncoder
 from train.curation.export_job import ExportJob
@@ -46,29 +47,6 @@ class Renaming:
     old: str
     new: str
     keys: Keys
-
-
-@dataclasses.dataclass(frozen=True)
-class PileFilter:
-    """A part of the pile. `name` is a class's or a tag's, or the words to search for.
-
-    `like` searches by the `examples`, or by the images of the class `name`.
-    """
-
-    kind: Literal[
-        "all",
-        "labelled",
-        "unlabelled",
-        "skipped",
-        "suspect",
-        "unreadable",
-        "class",
-        "like",
-        "words",
-    ]
-    name: str = ""
-    examples: Sequence[str] = ()
-    only_unlabelled: bool = False
 
 
 class Workbench:
@@ -178,18 +156,8 @@ class Workbench:
             sheet, advice = self._sheet_and_advice(question)
             guesses = {image: guess for image, guess, _ in advice.review[0]} if advice else {}
             page = browsing.Page(list(guesses)[: browsing.MOST_RESULTS], len(guesses), None)
-        elif wanted.kind == "class":
-            page = browsing.page_of(pile, sheet.members(question).get(wanted.name, ()), start)
-        elif wanted.kind == "labelled":
-            labelled = set(sheet.answered(question)) - sheet.skipped(question)
-            page = browsing.page_of(pile, labelled, start)
-        elif wanted.kind == "unreadable":
-            page = browsing.page_of(pile, list(pile.unreadable), start)
-        elif wanted.kind == "skipped":
-            page = browsing.page_of(pile, sheet.skipped(question), start)
         else:
-            left_out = sheet.answered(question) if wanted.kind == "unlabelled" else ()
-            page = browsing.page_without(pile, left_out, start)
+            page = browsing.listed_page(pile, sheet, question, wanted, start)
         cards = [_card(sheet, Proposal(image, guesses.get(image, {}))) for image in page.images]
         cards = [card | {"fault": pile.unreadable.get(card["image"])} for card in cards]
         return {"cards": cards, "total": page.total, "next": page.next, "read": read}

@@ -15,8 +15,9 @@ from input_pipelines.packed.files import read_file
 from keras_attr.preprocessing.thumbnails import thumbnail
 from train.curation.adding import MOST_BYTES
 from train.curation.answers import Change
+from train.curation.browsing import PileFilter
 from train.curation.sheet import CLASSES, DEFECTS, LABEL, NUMBERS
-from train.curation.workbench import Json, PileFilter, Renaming, Workbench
+from train.curation.workbench import Json, Renaming, Workbench
 from train.web import hosting
 from train.web.json_routes import field, file_routes, json_routes, list_field
 
