@@ -53,7 +53,7 @@ def test_a_class_is_taught_from_examples_and_a_later_run_keeps_it(
     seen = [p for p in zoo.rglob("*.png") if p.parent.name not in zero_shot.results["zsl_classes"]]
     assert np.mean([p.labels[0] == "dodo" for p in model.predict(seen)]) < 0.2
 
-    later = keras_attr.load(quick("gzsl", zoo, tmp_path, export=True, steps_per_epoch=29).export)
+    later = keras_attr.load(quick("gzsl", zoo, tmp_path, export=True, steps_per_epoch=46).export)
     assert later.path.name == "3" and later.changes == ["added dodo, from 5 examples"]
 
 

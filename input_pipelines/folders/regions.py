@@ -49,7 +49,9 @@ def regions_if_meant(
     count = len(set(index.masks.values())) + len(listing.painted)
     has_outlines = bool(listing.painted and boxes and boxes.kind == "masks")
     has_enough = has_outlines or 2 * count >= len(boxes.of_photograph if boxes else ())
-    is_meant = bool(listing.painted or (index.masks and not _has_classes(index)))
+    # One painted image beside class folders was only a trial.
+    is_painted = len(listing.painted) > index.has_class_folders
+    is_meant = is_painted or bool(index.masks and not _has_classes(index))
     if is_meant and has_enough and not options.names_labels:
         lists = class_list_files(index.folder, listing)
         if not _has_table(index, listing, layout, lists):

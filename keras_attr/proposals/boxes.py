@@ -22,12 +22,13 @@ _SHARE_OF_BOXES = 0.65
 _OWN_SHARE = 3  # The image at hand gets so many times the samples of another.
 _SHIFTS, _LEAST_SHIFT = (0.1, 0.2, 0.35), 0.03  # As shares of a box's sides.
 # In an unfinished image, whatever has no box may still be a thing.
-_UNFINISHED_WEIGHT, _UNFINISHED_HEAT_WEIGHT = 0.05, 0.2
+_UNFINISHED_WEIGHT, _UNFINISHED_HEAT_WEIGHT = 0.02, 0.2
 _CENTRE_WEIGHT, _HEAT_PENALTY = 10, 0.03
 _CANDIDATES_A_BOX, _CANDIDATES = 10, (600, 2000)
-_FEATURE_WEIGHTS, _SIDES_WEIGHT = (0.5, 1.0, 0.5), 0.5
-_SHARPNESS, _SCORE_PENALTY, _SHIFT_PENALTY = 0.2, 0.05, 0.1
+_FEATURE_WEIGHTS, _SIDES_WEIGHT = (0.5, 0.65, 0.7), 0.5
+_SHARPNESS, _SCORE_PENALTY, _SHIFT_PENALTY = 0.08, 0.05, 0.3
 _MOVES = 2
+_LIFT, _FEW_BOXES = 0.1, 3  # From a few boxes, all other things score too low.
 # Overlaps: for a box to learn its shift, to be the same thing, and to vote on a box's edges.
 _NEAR, _SAME_THING, _VOTES = 0.2, 0.2, 0.6
 
@@ -79,6 +80,7 @@ class BoxProposer:
         self._sides = np.concatenate([sides_of(edges) for _, edges in boxed])
         self._looks = unit_rows(np.concatenate([features.inside(e) for features, e in boxed]))
         counts = np.array([len(image.edges) for image in images])
+        self._lift = _LIFT * _FEW_BOXES / max(counts.sum(), _FEW_BOXES)
         self._count = int(np.clip(_CANDIDATES_A_BOX * counts.max(), *_CANDIDATES))
 
         shares = np.sqrt(counts + 1) * [_OWN_SHARE if i is at_hand else 1 for i in images]
@@ -105,7 +107,10 @@ class BoxProposer:
             inputs = self._joined(features(edges))
             edges = _shifted(edges, _kernel(inputs, self._near_inputs) @ self._to_shifts)
         by_class = _kernel(self._joined(features(edges)), self._inputs) @ self._to_scores
-        edges, scores = edges.clip(0, np.tile(features.extent, 2)), by_class.sum(axis=1)
+        edges, scores = (
+            edges.clip(0, np.tile(features.extent, 2)),
+            by_class.sum(axis=1) + self._lift,
+        )
         is_free = _most_overlap(edges, image.edges) <= _SAME_THING
         is_free &= _most_overlap(edges, image.dismissed) <= 2 * _SAME_THING
         rows = np.flatnonzero(is_free & (scores > least_score) & (sides_of(edges).min(axis=1) > 0))

@@ -1,13 +1,17 @@
 """Proposes boxes for the page, and scores those proposals."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from PIL import Image
 
 from keras_attr.answers import Candidates
 from keras_attr.evaluation.expected import Expected, HeldOut
 from keras_attr.evaluation.folds import Fold
 from keras_attr.kinds.boxes.scores import BoxPredictions, ExpectedBoxes, Matched
+from keras_attr.preprocessing.files import open_picture
+from keras_attr.preprocessing.thumbnails import shrunk
 from keras_attr.proposals.box_features import (
     BoxFeatures,
     boxes_at,
@@ -16,6 +20,7 @@ from keras_attr.proposals.box_features import (
     sides_of,
 )
 from keras_attr.proposals.boxes import BoxedImage, BoxProposer
+from keras_attr.proposals.clicks import SIDES, contrasts_at
 from keras_attr.proposals.maps import MapEncoder
 from keras_attr.regions import Boxes
 from train.drawing.assistant import Assistant, Picture
@@ -25,7 +30,7 @@ _PATCHES_A_BOX = 2.5
 _LEAST_SIDE, _USUAL_SIDE, _MOST_SIDE = 24, 48, 160  # Of an image, in patches.
 _MOST_ENLARGED = 1.5  # Past the usual side.
 _RESCALE_FROM = 1.3  # Another scale means encoding again, so a small change is not worth it.
-_POINT_SIDES = (1 / 80, 1 / 30)  # As shares of an image's longer side.
+_CLICKED_IMAGES, _CLICKED_SIDE = 3, 512
 _LEAST_SCORE, _LEAST_SCORED = 0.35, 0.15  # For the page's "more", and for average precision.
 
 
@@ -33,7 +38,8 @@ class BoxAssistant(Assistant[BoxMarks]):
     def __init__(self, encoder: MapEncoder, read: Callable[[Picture], bytes]) -> None:
         super().__init__(encoder, read)
         self._side: float | None = None
-        self._point_side = _POINT_SIDES[1]
+        self._point_side = 1.0  # As a share of an image's longer side.
+        self._small = functools.lru_cache(_CLICKED_IMAGES + 1)(self._opened_small)
         self._basis: object = None
         self._features: BoxFeatures
         self._examples = list[BoxedImage]()
@@ -47,7 +53,7 @@ class BoxAssistant(Assistant[BoxMarks]):
         everything = [marks, *examples.values()]
         if marks.is_done or not any(one.boxes for one in everything):
             return {"boxes": []}
-        self._choose_scale(everything)
+        self._choose_scale({picture: marks, **examples})
         examples = self._within_memory(examples)
         if not (names := _names_in([*examples.values(), marks])):
             return {"boxes": []}
@@ -86,13 +92,14 @@ class BoxAssistant(Assistant[BoxMarks]):
 
     def estimate(self, done: Mapping[Picture, BoxMarks], groups: np.ndarray) -> Expected | None:
         if self._side is None and any(marks.boxes for marks in done.values()):
-            self._choose_scale(list(done.values()))
+            self._choose_scale(done)
         return super().estimate(done, groups)
 
-    def _choose_scale(self, everything: Sequence[BoxMarks]) -> None:
+    def _choose_scale(self, images: Mapping[Picture, BoxMarks]) -> None:
+        everything = list(images.values())
         shares = [_edges_of(marks) / max(marks.size) for marks in everything]
         sides = np.sqrt(sides_of(np.concatenate(shares)).prod(axis=1))
-        usual = float(np.median(sides[sides > 0])) if sides.any() else _usual_gap(shares)
+        usual = float(np.median(sides[sides > 0])) if sides.any() else self._clicked_side(images)
         if not 1 / _RESCALE_FROM < usual / self._point_side < _RESCALE_FROM:
             self._point_side = usual
         own = np.median([max(marks.size) for marks in everything]) / self._encoder.stride
@@ -101,6 +108,19 @@ class BoxAssistant(Assistant[BoxMarks]):
         if not (self._side and 1 / _RESCALE_FROM < wished / self._side < _RESCALE_FROM):
             # Few different sides, so that the cache serves a later start too.
             self._side = 2 ** (round(4 * np.log2(wished)) / 4)
+
+    def _clicked_side(self, images: Mapping[Picture, BoxMarks]) -> float:
+        most_first = sorted(images.items(), key=lambda item: -len(item[1].boxes))
+        contrasts = [
+            len(marks.boxes)
+            * contrasts_at(self._small(picture), _edges_of(marks)[:, :2] / marks.size)
+            for picture, marks in most_first[:_CLICKED_IMAGES]
+            if marks.boxes
+        ]
+        return float(SIDES[np.sum(contrasts, axis=0).argmax()])
+
+    def _opened_small(self, picture: Picture) -> Image.Image:
+        return shrunk(open_picture(self._read(picture), _CLICKED_SIDE), _CLICKED_SIDE)
 
     def _boxed(self, images: Mapping[Picture, BoxMarks], names: list[str]) -> list[BoxedImage]:
         maps, marks = list(map(self.maps_of, images)), list(images.values())
@@ -147,14 +167,3 @@ def _are_points(everything: Sequence[BoxMarks]) -> bool:
 
 def _is_sound(edges: Edges) -> bool:
     return (edges[0] == edges[2]) == (edges[1] == edges[3])
-
-
-def _usual_gap(points: Sequence[np.ndarray]) -> float:
-    """Clicks do not tell a size, but things are no larger than the gaps between them."""
-    gaps = [
-        np.sort(np.linalg.norm(one[:, None, :2] - one[:, :2], axis=2), axis=1)[:, 1]
-        for one in points
-        if len(one) > 1
-    ]
-    usual = np.quantile(np.concatenate(gaps), 0.25) if gaps else 1
-    return float(np.clip(usual, *_POINT_SIDES))

@@ -13,12 +13,13 @@ const photograph = new Konva.Image({ listening: false });
 const backdrop = new Konva.Layer({ listening: false }).add(photograph);
 const pointers = new Map(); // Where each is, in the stage's pixels.
 const sight = new Konva.Shape({ sceneFunc: drawSight, listening: false });
-stage.add(backdrop, layer, new Konva.Layer({ listening: false }).add(sight));
 
 let gesture = null; // "draw", "pan" or "keys".
 let cursor = null; // In the image's pixels.
 let isByKeys = false;
 let isFitted = true;
+
+stage.add(backdrop, layer, new Konva.Layer({ listening: false }).add(sight));
 
 export const scale = () => stage.scaleX();
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
