@@ -60,6 +60,7 @@ nav:
       - Adapt to new images: guides/adapt.md
   - Improve it:
       - guides/label.md
+      - guides/draw.md
       - guides/check.md
       - Send doubts to a person: guides/trust.md
       - guides/teach.md

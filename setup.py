@@ -76,6 +76,7 @@ setup(
             "axe-playwright-python>=0.1.8",
             "hypothesis>=6",
             "import-linter>=2.18",
+            "marionette-driver>=3.8",
             "mkdocs>=1.6,<2",
             "mkdocs-material>=9.6,<10",
             "mkdocstrings[python]>=1",

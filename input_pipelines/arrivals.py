@@ -26,7 +26,7 @@ class Arrival(NamedTuple):
     is_overdue: bool
 
 
-def stamp_of(path: str) -> str | None:
+def stamp_of(path: str | os.PathLike[str]) -> str | None:
     """Returns what differs after a file is written to, or None if there is no such file."""
     try:
         facts = os.stat(path)

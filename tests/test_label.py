@@ -172,6 +172,7 @@ def test_tags_and_columns_are_guessed_scored_and_run(images, dinov2):
         assert bench.insight(TAGS)["estimate"]["value"] > 90
         answer = bench.recognise(TAGS, Path(paint("new", [200])[0]).read_bytes())
         assert [one["name"] for one in answer["likelihoods"] if one["chosen"]] == ["wild"]
+        assert answer["likelihoods"][0]["in_words"].startswith("over ")
         answer_screens(bench, "label", 6, lambda image: {"label": class_of(image)})
         bench.add_column("coat")
         answer_screens(bench, "coat", 6, lambda i: {"coat": f"type {tags_of(i)['furry']}"})

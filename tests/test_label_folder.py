@@ -19,9 +19,9 @@ def test_a_copied_image_joins_once_it_is_whole_and_a_mask_never_does(dinov2):
     with workbench(dinov2) as bench:
         pile = bench.pile
         Path("pile/half.png").write_bytes(whole[:-20])
-        paint("pile/masks", [101, 999])
-        Path("pile/masks/classes.txt").write_text("background")
-        Path("pile/annotations.json").write_text("{}")
+        paint("pile/painted_masks", [101, 999])
+        Path("pile/painted_masks/classes.txt").write_text("background")
+        Path("pile/drawn_boxes.json").write_text("{}")
         Image.new("L", (102, 100)).save("pile/102_mask.png")
         paint("pile/more", [151])
         until(lambda: len(pile.names) > 4)

@@ -113,3 +113,6 @@ def test_defects_come_first_and_a_run_tests_on_the_same_spot_checks(dinov2, monk
     tested = images.images[images.rows(TEST)]
     assert len(images) == 72 and len(tested) == insight["checks"]
     assert {on_disk("how_picked")[image] for image in tested} == {"random"}
+    options = {"backbone": coarse(dinov2), "overrides": {"image_size": 96}, "export": False}
+    results = api.train("defects", "pile", **options).results
+    assert f"of {found['images']} defects in your test split" in results["headline"]

@@ -1,10 +1,12 @@
 """Opens the workbench: a local page to add, find and label images, and to export a model.
 
-keras-attr label my_photos
-keras-attr label my_cells --task boxes
+    keras-attr label my_photos
+    keras-attr label my_cells --task boxes
+
+Labels go to `labels.csv` in the folder, boxes to `drawn_boxes.json`, and masks to
+`painted_masks`. `keras-attr run` reads all three. No image is moved or changed.
 """
 
-import argparse
 import contextlib
 import dataclasses
 import os
@@ -27,6 +29,7 @@ from keras_attr.names import counted, printable
 from train.commands import console
 from train.commands.console import not_a_formula, require_serve_extra
 from train.commands.flags import add_backbone_flag, add_cache_flag, add_recipe_flag
+from train.commands.parsers import documented_parser
 from train.curation.advice import Advice
 from train.curation.answers import Answers, Change
 from train.curation.encoding import PileEncoder
@@ -103,7 +106,7 @@ def label(
         options["recipe"] = recipes.checked(recipe)
         encoder, address = _encoder(backbone, cache_dir, False), hosting.address_of(listener)
         export, saved_in = ExportJob(pile.folder, options), answers.path
-        pages = DrawingPages(pile, export, encoder._encoder(encoder._backbone))
+        pages = DrawingPages(pile, export, encoder.backbone)
         if task and is_drawn:  # So that faulty files of marks are named at once.
             saved_in = pages.drawing(task).status()["saved_in"]
         address += f"/draw?task={task}" if is_drawn else "/"
@@ -186,7 +189,7 @@ def _take_class_folders(folder: Path, answers: Answers) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("keras-attr label", description=__doc__, allow_abbrev=False)
+    parser = documented_parser("label", __doc__)
     add = parser.add_argument
     add(
         "folder",

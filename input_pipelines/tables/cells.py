@@ -18,7 +18,7 @@ _TICKS = {"x", "×", "✓", "✔", "✔️", "✅", "☑", "√", "•", "●", 
 # Alone these are flags; among other letters, such as sizes or grades, they are words.
 _LETTER_FLAGS = {"y": 1.0, "t": 1.0, "n": 0.0, "f": 0.0}
 _SPREADSHEET_ERROR = re.compile(r"#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!)")
-_REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments"}
+_REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "how_picked"}
 
 
 def without_notes_and_ids(table: Table) -> Table:

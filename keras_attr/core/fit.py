@@ -40,7 +40,7 @@ def fit(dataset: Dataset, kind: Kind, recipe: FitRecipe) -> FitResult:
     if len(dataset.test):
         with recipe.timed("score"):
             reported = score_split(method, Fold(dataset.train, dataset.test), dataset.groups)
-        if validation and not reported.expected:
+        if validation and validation.expected and not reported.expected:
             reported = validation
             notes.append(
                 "Your test split lacks the classes or labels that this score needs. So the score "

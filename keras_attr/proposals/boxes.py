@@ -25,10 +25,10 @@ _SHIFTS, _LEAST_SHIFT = (0.1, 0.2, 0.35), 0.03  # As shares of a box's sides.
 _UNFINISHED_WEIGHT, _UNFINISHED_HEAT_WEIGHT = 0.02, 0.2
 _CENTRE_WEIGHT, _HEAT_PENALTY = 10, 0.03
 _CANDIDATES_A_BOX, _CANDIDATES = 10, (600, 2000)
-_FEATURE_WEIGHTS, _SIDES_WEIGHT = (0.5, 0.65, 0.7), 0.5
-_SHARPNESS, _SCORE_PENALTY, _SHIFT_PENALTY = 0.08, 0.05, 0.3
+_FEATURE_WEIGHTS, _SIDES_WEIGHT = (0.5, 1.0, 0.5), 0.5
+_SHARPNESS, _SCORE_PENALTY, _SHIFT_PENALTY = 0.2, 0.05, 0.15
 _MOVES = 2
-_LIFT, _FEW_BOXES = 0.1, 3  # From a few boxes, all other things score too low.
+_LIFT, _FEW_BOXES = 0.2, 4  # From a few boxes, all other things score too low.
 # Overlaps: for a box to learn its shift, to be the same thing, and to vote on a box's edges.
 _NEAR, _SAME_THING, _VOTES = 0.2, 0.2, 0.6
 

@@ -87,6 +87,7 @@ class Findings:
     def withhold_scores(self, reason: str) -> None:
         self.metrics, self.expected, self.confusion, self.mistakes = {}, None, None, []
         self.details = {key: value for key, value in self.details.items() if key not in _SCORES}
+        self.headline = ""
         self.notes.append(reason)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.accessibility import grave_findings
+from tests.accessibility import findings
 from tests.served import until
 from tests.support import write_csv
 from tests.workbench import class_of, on_disk, paint, serving, workbench
@@ -86,7 +86,7 @@ class Hands:
         if self.way == "touch":
             assert not self.page.evaluate(MISFITS)
         elif self.way == "mouse":
-            assert not grave_findings(self.page)
+            assert not findings(self.page)
 
     def to_model(self):
         if self.way == "touch":
@@ -255,7 +255,7 @@ def test_a_wrong_label_is_reviewed_and_the_server_is_spoken_of_truly(browser, di
         hands.see("#standing", "The server has stopped. 2 answers will be saved")
         expect(page.locator("#standing")).to_be_in_viewport(ratio=1)
         hands.count(".card.skipped", 1)
-        assert not grave_findings(page)
+        assert not findings(page)
         page.unroute("**/*")
         hands.count("#standing", 0)
         assert hands.table() == labels | {"102.png": "dog", "159.png": ""}

@@ -32,6 +32,7 @@ OUTCOMES = {
     "docs/guides/attributes.md": ("okapi", "why/*", "saved_models/gzsl-animals/2"),
     "docs/guides/check.md": ("image,score", "audit/audit.html"),
     "docs/guides/count.md": ("count: red", "drawn/*"),
+    "docs/guides/draw.md": ("draw.js",),
     "docs/guides/export.md": ("ONNX", "my_model.tflite", "*-container/Dockerfile", "to_share/1"),
     "docs/guides/inspect.md": ("scratch", "outlined/*", "saved_models/defects-good_parts/4"),
     "docs/guides/label.md": ("<html",),

@@ -56,6 +56,10 @@ class PileEncoder:
         self._encoder(self._backbone)
         return self
 
+    @property
+    def backbone(self) -> Encoder:
+        return self._encoder(self._backbone)
+
     def embed(
         self,
         digests: np.ndarray,

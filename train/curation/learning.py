@@ -23,6 +23,7 @@ from keras_attr.heads.embedding import Views, take
 from keras_attr.heads.spreading import LabelledRows
 from keras_attr.kinds import KINDS
 from keras_attr.kinds.tags.fit import FEWEST_IMAGES
+from keras_attr.reporting.confidence import Confidence
 from keras_attr.rows import numbered, thinned
 from train.curation.pile import EncodedPile
 
@@ -88,6 +89,7 @@ class SuspectLabel(NamedTuple):
 class Likelihood(NamedTuple):
     name: str
     probability: float
+    in_words: str
     chosen: bool
 
 
@@ -172,6 +174,15 @@ class Learner(abc.ABC):
         train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         return dataclasses.replace(self._dataset, train=train, test=test)
 
+    def _recognition(self, state: FittedState, answer: Answer, chosen: np.ndarray) -> Recognition:
+        expected = self._result.expected
+        confidence = Confidence.of({"expected": expected and dataclasses.asdict(expected)})
+        probabilities = answer["probabilities"][0].tolist()
+        words = map(confidence.in_words, probabilities)
+        likelihoods = map(Likelihood, state.head.names, probabilities, words, chosen.tolist())
+        in_order = sorted(likelihoods, key=lambda likelihood: -likelihood.probability)
+        return Recognition(in_order, bool(answer["unknown"][0]))
+
     def _fit(self, dataset: Dataset) -> FitResult:
         # The views are centred on the whole pile.
         projections = (self._blender.unweighed,)
@@ -228,7 +239,7 @@ class ClassLearner(Learner):
         answer = self._with_unlabelled.answer(views)
         probabilities = answer["probabilities"][0]
         chosen = np.arange(len(probabilities)) == probabilities.argmax()
-        return _recognition(self._with_unlabelled, answer, chosen)
+        return self._recognition(self._with_unlabelled, answer, chosen)
 
     @functools.cached_property
     def _with_unlabelled(self) -> FittedState:
@@ -266,11 +277,4 @@ class TagLearner(Learner):
 
     def recognise(self, views: Views, content: bytes) -> Recognition:
         answer = self._result.state.answer(views)
-        return _recognition(self._result.state, answer, answer["present"][0])
-
-
-def _recognition(state: FittedState, answer: Answer, chosen: np.ndarray) -> Recognition:
-    probabilities = answer["probabilities"][0].tolist()
-    likelihoods = map(Likelihood, state.head.names, probabilities, chosen.tolist())
-    in_order = sorted(likelihoods, key=lambda likelihood: -likelihood.probability)
-    return Recognition(in_order, bool(answer["unknown"][0]))
+        return self._recognition(self._result.state, answer, answer["present"][0])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from input_pipelines.arrivals import Arrival, Arrivals, stamp_of
 from input_pipelines.image_files import as_text, list_folder
+from input_pipelines.masks.painted import is_painted
 from input_pipelines.masks.pairing import find_masks
 from keras_attr.errors import UnreadableImage, first_line
 from keras_attr.names import content_digest
@@ -69,8 +70,7 @@ class _Watch:
 
     def _unknown(self, listed: list[str]) -> Iterator[str]:
         for path in listed:
-            is_painted = path.startswith("masks/") and path.endswith(".png")
-            if as_text(path) not in self._pile.paths and not is_painted:
+            if as_text(path) not in self._pile.paths and not is_painted(path):
                 yield str(self._pile.folder / path)
 
 

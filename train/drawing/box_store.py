@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipelines.arrivals import stamp_of
 from input_pipelines.boxes.drawn import DRAWN_BOXES, UNFINISHED
 from input_pipelines.boxes.formats import naming_faults
 from input_pipelines.boxes.frame import Frame
@@ -15,7 +16,7 @@ from input_pipelines.packed.files import read_file
 from keras_attr import atomic
 from keras_attr.regions import IGNORED, Boxes, Regions
 from train.drawing.marks import BoxMarks, DrawnBox, Edges, Json
-from train.drawing.store import Saved, Store, stamp_of
+from train.drawing.store import Saved, Store
 
 
 class BoxStore(Store[BoxMarks]):
@@ -23,7 +24,7 @@ class BoxStore(Store[BoxMarks]):
 
     def __init__(self, folder: Path, images: Collection[str]) -> None:
         self.path = folder / DRAWN_BOXES
-        self._stamp: object = None
+        self._stamp: str | None = None
         self._own, self._classes = dict[str, Saved[BoxMarks]](), list[str]()
         super().__init__(folder, images)
 

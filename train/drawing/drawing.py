@@ -10,6 +10,7 @@ from typing import Generic
 
 import numpy as np
 
+from input_pipelines.arrivals import stamp_of
 from input_pipelines.boxes.formats import naming_faults
 from input_pipelines.boxes.frame import Frame
 from input_pipelines.image_files import is_clip
@@ -25,7 +26,7 @@ from train.curation.pile import Pile
 from train.curation.workbench import UnreadableTable
 from train.drawing.assistant import MOST_EXAMPLES, Assistant, Picture
 from train.drawing.marks import Json, Marks
-from train.drawing.store import Saved, Store, stamp_of
+from train.drawing.store import Saved, Store
 
 FEWEST_TO_SCORE = 3
 _LISTED = 60
@@ -226,11 +227,10 @@ class Drawing(Generic[Marks]):
         saved, encoded = self._read(), self._pile.encoded
         names = [name for name in saved if name != picture.name and not saved[name].marks.is_empty]
         if encoded and picture.name in encoded.rows and len(names) > 1:
-            summaries, rows = encoded.views["summary"], encoded.rows
-            own = summaries[rows[picture.name]]
-            names.sort(
-                key=lambda n: np.square(summaries[rows[n]] - own).sum() if n in rows else np.inf
-            )
+            summaries, own = encoded.views["summary"], encoded.rows[picture.name]
+            rows = np.array([encoded.rows.get(name, -1) for name in names])
+            distances = np.linalg.norm(summaries[rows] - summaries[own], axis=1)
+            names = [names[at] for at in np.lexsort((distances, rows < 0))]
         of_class = {label: name for name in reversed(names) for label in saved[name].marks.names}
         names = list(dict.fromkeys([*of_class.values(), *names]))[:MOST_EXAMPLES]
         return self._with_pictures(self._readable(names), saved)

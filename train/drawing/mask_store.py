@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipelines.arrivals import stamp_of
 from input_pipelines.image_files import list_folder
 from input_pipelines.masks import painted
 from input_pipelines.masks.painted import CLASS_LIST, PAINTED_MASKS, Owners, PaintedFile
@@ -13,7 +14,7 @@ from keras_attr import atomic
 from keras_attr.errors import InputError
 from keras_attr.regions import BACKGROUND, MOST_CLASSES, UNLABELLED, Mask, Regions
 from train.drawing.marks import MaskMarks
-from train.drawing.store import Saved, Store, stamp_of
+from train.drawing.store import Saved, Store
 
 
 class MaskStore(Store[MaskMarks]):

@@ -67,12 +67,3 @@ class Store(abc.ABC, Generic[Marks]):
 
     @abc.abstractmethod
     def _write_own(self, changes: Mapping[str, Saved[Marks] | None]) -> None: ...
-
-
-def stamp_of(path: Path) -> tuple[int, ...] | None:
-    """Changes whenever the file does."""
-    try:
-        found = path.stat()
-    except FileNotFoundError:
-        return None
-    return found.st_ino, found.st_size, found.st_mtime_ns

@@ -1,6 +1,5 @@
 """The routes of `keras-attr label`."""
 
-import importlib.resources
 import typing
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -64,7 +63,7 @@ class Labelling:
             "/try": lambda query, file: bench.recognise(_question(query), file),
         }
         routes = [
-            *hosting.page_routes("label.html", *_SHARED_FILES, *_own_files()),
+            *hosting.page_routes("label.html", *_SHARED_FILES, *hosting.static_files("label.")),
             Route("/image", self._image),
             Route("/report", self._report),
             *json_routes(bench.folder, json_handlers),
@@ -87,11 +86,6 @@ class Labelling:
             raise HTTPException(404, "There is no report. Export the model first.")
         headers = {"Content-Security-Policy": _REPORT_POLICY, "Cache-Control": "no-store"}
         return Response(Path(result.report).read_bytes(), media_type="text/html", headers=headers)
-
-
-def _own_files() -> list[str]:
-    names = (file.name for file in (importlib.resources.files("train.web") / "static").iterdir())
-    return [name for name in names if name.startswith("label.") and name.endswith((".js", ".css"))]
 
 
 def _question(fields: Json) -> str:

@@ -53,7 +53,8 @@ document.addEventListener("keydown", onKey);
 addEventListener("beforeunload", (event) => state.waiting && event.preventDefault());
 refresh();
 
-takeStatus(await insist(() => ask("status")));
+// It waits for a stopped server, and for a faulty file of marks to be mended.
+takeStatus(await insist(() => ask("status").catch((error) => Promise.reject(new Error(error.message)))));
 sendAbandoned();
 const named = new URLSearchParams(location.search).get("image");
 act(() => (named ? open(named).catch(openNext) : openNext()));

@@ -7,17 +7,13 @@ import { BRUSH_WIDTHS, toggleMarks, useTool } from "./draw.keys.js";
 import { brush, hasFill } from "./draw.masks.js";
 import { ModelPanel } from "./draw.panel.js";
 import { choose, finish, redo, reopen, skip, undo } from "./draw.session.js";
-import { BACKGROUND, act, classes, colourOf, counted, currentLabel, isMasks, isReady, state, task } from "./draw.state.js";
+import { BACKGROUND, act, classes, colourOf, counted, currentLabel, isMasks, isReady, state, task, tell } from "./draw.state.js";
 import { html } from "./label.html.js";
-
-const DOUBLE_CLICK_MS = 300;
-let lastClick = -Infinity;
 
 // With `once`, the second half of a double click does nothing.
 function Button({ does, hotkey, once, children, ...attributes }) {
-  const onClick = ({ detail, timeStamp }) => {
-    if (once && detail === 2 && timeStamp - lastClick < DOUBLE_CLICK_MS) return;
-    lastClick = timeStamp;
+  const onClick = ({ detail }) => {
+    if (once && detail === 2) return act(() => tell("A double click counts once."));
     if (detail) element.focus({ preventScroll: true }); // After a click, the keys are for the image again.
     act(does);
   };

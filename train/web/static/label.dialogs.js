@@ -111,8 +111,8 @@ function Trial({ dialog: { address, answer } }) {
   const { likelihoods = [], lines: [headline, ...meaning] = [], unknown, error } = answer ?? {};
   const names = likelihoods.filter(({ chosen }) => chosen).map(({ name }) => name);
   const verdict = unknown ? "This is unlike the labelled images" : headline || names.join(", ") || (isTags() && "No tags");
-  const row = ({ name, probability }) => html`<tr>
-    <th scope="row">${name}</th><td><meter value=${probability} aria-label=${name} /></td><td>${Math.round(100 * probability)}%</td>
+  const row = ({ name, probability, in_words: words }) => html`<tr>
+    <th scope="row">${name}</th><td><meter value=${probability} aria-label=${name} /></td><td>${words}</td>
   </tr>`;
   return html`
     <img id="named" src=${address} alt="The photograph to try" />
