@@ -26,11 +26,12 @@ _UNFINISHED_WEIGHT, _UNFINISHED_HEAT_WEIGHT = 0.02, 0.2
 _CENTRE_WEIGHT, _HEAT_PENALTY = 10, 0.03
 _CANDIDATES_A_BOX, _CANDIDATES = 10, (600, 2000)
 _FEATURE_WEIGHTS, _SIDES_WEIGHT = (0.5, 1.0, 0.5), 0.5
-_SHARPNESS, _SCORE_PENALTY, _SHIFT_PENALTY = 0.2, 0.05, 0.15
+_SHARPNESS, _SCORE_PENALTY, _SHIFT_PENALTY = 0.28, 0.05, 0.15
 _MOVES = 2
-_LIFT, _FEW_BOXES = 0.2, 4  # From a few boxes, all other things score too low.
+_LIFT, _FEW_BOXES = 0.2, 6  # From a few boxes, all other things score too low.
 # Overlaps: for a box to learn its shift, to be the same thing, and to vote on a box's edges.
-_NEAR, _SAME_THING, _VOTES = 0.2, 0.2, 0.6
+_NEAR, _SAME_THING, _VOTES = 0.2, 0.15, 0.6
+_SAME_BOX = 0.3  # A proposal that overlaps a deleted one by more is not made again.
 
 
 class BoxedImage:
@@ -112,7 +113,7 @@ class BoxProposer:
             by_class.sum(axis=1) + self._lift,
         )
         is_free = _most_overlap(edges, image.edges) <= _SAME_THING
-        is_free &= _most_overlap(edges, image.dismissed) <= 2 * _SAME_THING
+        is_free &= _most_overlap(edges, image.dismissed) <= _SAME_BOX
         rows = np.flatnonzero(is_free & (scores > least_score) & (sides_of(edges).min(axis=1) > 0))
         rows = rows[np.argsort(-scores[rows])]
         overlap = overlaps(edges[rows], edges[rows])
