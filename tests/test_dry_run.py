@@ -77,7 +77,7 @@ def test_a_real_run_complains_before_tensorflow_loads():
 def test_the_data_decides_the_task(zoo, sketches, download, logged):
     tags, described = download.parent / "tags.csv", download.parent / "described.csv"
     assert dry(zoo)["task"] == "gzsl"
-    assert "--task classes learns the classes from their images alone" in logged()
+    assert "--task classes, it learns the classes from their images alone" in logged()
     assert dry(download, attributes=described)["task"] == "gzsl"
     assert dry(download, attributes=tags)["task"] == "transfer"
     assert dry(download, labels=tags, label_column="a")["task"] == "fsl"

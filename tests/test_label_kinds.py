@@ -47,6 +47,16 @@ def test_a_column_keeps_its_kind_while_it_is_empty_and_over_a_restart():
         answers().add_column("serial", "numbers")
 
 
+@pytest.mark.parametrize("unit", ["{} kg", "${}", "{}°C"])
+def test_a_column_keeps_its_unit(unit):
+    Path("pile").mkdir()
+    given = {"0.png": unit.format(1.5), "1.png": unit.format(-12)}
+    write_csv("pile/labels.csv", [("image", "amount"), *given.items()])
+    answers().change([Change("2.png", None, "7")], answers().question_for("numbers"))
+    assert on_disk("amount") == given | {"2.png": unit.format(7)}
+    assert answers().read().classes["amount"] == {"0.png": "1.5", "1.png": "-12", "2.png": "7"}
+
+
 def test_a_task_opens_on_the_users_own_column():
     Path("pile").mkdir()
     write_csv("pile/labels.csv", [("image", "grams"), ("0.png", "1.5"), ("1.png", "+12")])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from input_pipelines.tables.table import Table
@@ -57,6 +57,13 @@ def measure(text: str) -> Measure | None:
     marks = ",." if written.rfind(",") > written.rfind(".") else ".,"
     values = (number(written, mark) for mark in marks)
     return next((Measure(repr(value), unit) for value in values if value is not None), None)
+
+
+def unit_template(column: Sequence[str]) -> str:
+    """Returns how the column writes its unit, as "{} kg" or "${}". A percentage is no unit."""
+    matches = (match for match in map(_WITH_UNIT.fullmatch, column) if match and match[4] != "%")
+    first = next((match for match in matches if match[2] or match[4]), None)
+    return f"{first[2]}{{}}{first.string[first.end(3) :]}" if first else "{}"
 
 
 def is_several_numbers(text: str) -> bool:

@@ -20,6 +20,7 @@ from input_pipelines.tables.label_columns import (
 )
 from input_pipelines.tables.label_table import read_labels
 from input_pipelines.tables.number_columns import is_measured, read_numbers
+from input_pipelines.tables.numbers import measure, unit_template
 from input_pipelines.tables.table import Table, heading_key
 from input_pipelines.tables.writing import to_csv, unescaped
 from keras_attr.kinds.defects.head import DEFECT, GOOD
@@ -70,6 +71,7 @@ class Sheet:
     others: Columns = dataclasses.field(default_factory=dict)
     order: Sequence[str] = ()  # Of the rows.
     kinds: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    units: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Such as "{} kg".
 
     @property
     def questions(self) -> list[str]:
@@ -137,7 +139,7 @@ class Sheet:
         return [image for image, cell in self.classes.get(question, {}).items() if cell != name]
 
     def as_csv(self) -> str:
-        columns = self.columns or {LABEL: {}}
+        columns = {name: self._with_unit(name) for name in self.columns} or {LABEL: {}}
         others = {name: column for name, column in self.others.items() if name not in columns}
         # A row stays while it says anything, of the labels or of the user's own.
         with_content = [
@@ -156,6 +158,10 @@ class Sheet:
         ]
         return to_csv([("image", *columns, *others), *rows])
 
+    def _with_unit(self, name: str) -> Mapping[str, str]:
+        column, unit = self.columns[name], self.units.get(name)
+        return {image: n and unit.format(n) for image, n in column.items()} if unit else column
+
     def _texts(self, image: str, columns: Columns) -> list[str]:
         """Returns an image's cells as text. Only a skipped image's row may be wholly empty."""
         if len(columns) == 1 and not self.tags:
@@ -171,7 +177,7 @@ class Sheet:
 
 def _cell(text: str) -> object:
     """Keeps `to_csv` from taking a negative number for a formula."""
-    return collections.UserString(text) if text[:1] == "-" and NUMBER.fullmatch(text) else text
+    return collections.UserString(text) if text[:1] == "-" and measure(text) else text
 
 
 def headings_in(table: Table, recorded: Headings, asked: Sequence[str] = ()) -> Headings:
@@ -218,7 +224,9 @@ def sheet_of(table: Table, headings: Headings, names: ImageNames) -> Sheet:
         for name, texts in table.columns.items()
         if name not in labelling
     }
-    return Sheet(classes, _tags(table, headings.tags, images), others, images, headings.kinds())
+    tags = _tags(table, headings.tags, images)
+    units = {name: unit_template(table.columns[name]) for name in headings.numbers}
+    return Sheet(classes, tags, others, images, headings.kinds(), units)
 
 
 def _classes(table: Table, name: str, images: list[str]) -> dict[str, str]:
