@@ -4,6 +4,7 @@ import shutil
 import sys
 import types
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import wrapt
@@ -80,9 +81,11 @@ def sketches(tmp_path_factory):
 @pytest.fixture(scope="session")
 def zero_shot(zoo, tmp_path_factory):
     """A finished and exported zero-shot run. Tests must not change it."""
-    return support.quick(
-        "gzsl", zoo, tmp_path_factory.mktemp("gzsl"), export=True, steps_per_epoch=45
-    )
+    # Whether so short a run draws this warning differs from one CPU to the next.
+    with mock.patch("keras_attr.kinds.zero_shot.report._LEAST_KEPT_ACCURACY", 0):
+        return support.quick(
+            "gzsl", zoo, tmp_path_factory.mktemp("gzsl"), export=True, steps_per_epoch=45
+        )
 
 
 @pytest.fixture

@@ -124,6 +124,7 @@ def test_strokes_teach_their_own_pixels_and_a_finished_mask_keeps_its_strokes(st
     assert read_back() == {"0.png": named(spotted(0).mask), "0.jpg": named(strokes_of(4))}
     assert np.array_equal(Image.open(FOLDER / "painted_masks/0.png"), spotted(0).mask)
     assert (FOLDER / "painted_masks/classes.txt").read_text().split() == NAMES
+    assert list(read_folder(FOLDER).classes) == NAMES
     again = start("masks")
     assert again.status()["images"] == 5
     assert shown(again, "0.png") == mask(strokes_of(0), spotted(0).mask)
@@ -135,6 +136,7 @@ def test_another_tools_marks_are_shown_and_corrected_and_their_files_never_chang
     write_spots(FOLDER, task, range(4))
     before = {path: path.read_bytes() for path in FOLDER.rglob("*.*")}
     wanted, drawing = read_back(), start(task)
+    assert drawing.next([]) is None and drawing.following("images/3.png") == "images/0.png"
     assert drawing.status()["done"] == 4 and shown(drawing, "images/0.png")["done"]
 
     other = spotted(9)

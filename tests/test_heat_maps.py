@@ -11,9 +11,8 @@ from PIL import Image, ImageDraw
 from keras_attr import DefectDetector
 from train import api
 
-PAINT = """async ([source, maps]) => {
-  const script = new Blob([source], { type: "text/javascript" });
-  const { painted } = await import(URL.createObjectURL(script));
+PAINT = """async (maps) => {
+  const { painted } = await import("/serve.heat.js");
   const pictures = await Promise.all(maps.map((rows) => painted(new Blob([]), rows)));
   return pictures.map((picture) => picture.getContext("2d").getImageData(0, 0, 1, 1).data[3]);
 }"""
@@ -27,10 +26,13 @@ def plate(seed, flawed=False):
 
 
 def test_a_good_part_is_not_painted_and_a_worse_one_is_redder(browser):
-    source = (importlib.resources.files("train.web") / "static/serve.heat.js").read_text()
+    from tests.clients import hosted
+
+    static = importlib.resources.files("train.web") / "static"
     maps = [[[peak, 0.1], [0.1, 0.1]] for peak in (0.3, 0.99, 1.1, 2, 9)]
-    with browser.new_page() as page:
-        good, borderline, *defects = page.evaluate(PAINT, [source, maps])
+    with hosted(static) as address, browser.new_page() as page:
+        page.goto(address)
+        good, borderline, *defects = page.evaluate(PAINT, maps)
     assert good == borderline == 0 < defects[0] < defects[1] < defects[2]
 
 

@@ -29,7 +29,7 @@ def test_removing_classes_and_teaching_them_again_restores_the_predictions(
     capsys.readouterr()
     assert teach.main([str(folder), "--attributes", str(zoo / "classes.csv")]) == 0
     changes = capsys.readouterr().out.splitlines()[:-1]
-    assert sorted(changes) == sorted(f"added {name}, from its attributes" for name in removed)
+    assert sorted(changes) == sorted(f"The lesson added {n}, from its attributes." for n in removed)
 
     images = sorted(zoo.glob("images/*/0-0.png"))
     for new, old in zip(
@@ -53,7 +53,8 @@ def test_a_class_is_taught_from_examples_and_a_later_run_keeps_it(
     seen = [p for p in zoo.rglob("*.png") if p.parent.name not in zero_shot.results["zsl_classes"]]
     assert np.mean([p.labels[0] == "dodo" for p in model.predict(seen)]) < 0.2
 
-    later = keras_attr.load(quick("gzsl", zoo, tmp_path, export=True, steps_per_epoch=46).export)
+    again = quick("gzsl", zoo, tmp_path, export=True, force=True, steps_per_epoch=29)
+    later = keras_attr.load(again.export)
     assert later.path.name == "3" and later.changes == ["added dodo, from 5 examples"]
 
 

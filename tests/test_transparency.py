@@ -41,15 +41,17 @@ def test_the_saved_model_chooses_the_same_ground():
 def test_the_web_page_chooses_the_same_ground(browser):
     import importlib.resources
 
-    source = (importlib.resources.files("train.web") / "static/alone.pixels.js").read_text()
-    pixels_of = """async ([source, bytes]) => {
-      const script = new Blob([source], { type: "text/javascript" });
-      const { pixelsOf } = await import(URL.createObjectURL(script));
+    from tests.clients import hosted
+
+    pixels_of = """async (bytes) => {
+      const { pixelsOf } = await import("/alone.pixels.js");
       return [...(await pixelsOf(new Blob([new Uint8Array(bytes)]), 16))];
     }"""
-    with browser.new_page() as page:
+    static = importlib.resources.files("train.web") / "static"
+    with hosted(static) as address, browser.new_page() as page:
+        page.goto(address)
         for content in map(encoded, (drawing(255), drawing(255, 90), drawing(240), drawing(0, 0))):
-            pixels = page.evaluate(pixels_of, [source, list(content)])
+            pixels = page.evaluate(pixels_of, list(content))
             np.testing.assert_allclose(pixels, files.decode(content).ravel(), atol=1)
 
 

@@ -109,16 +109,16 @@ def label(
         pages = DrawingPages(pile, export, encoder.backbone)
         if task and is_drawn:  # So that faulty files of marks are named at once.
             saved_in = pages.drawing(task).status()["saved_in"]
-        address += f"/draw?task={task}" if is_drawn else "/"
         question, can_draw = None if is_drawn else task, pile.takes_images
         with Workbench(pile, answers, encoder, export, task=question, can_draw=can_draw) as bench:
             purpose = f"label {counted(len(pile.names), 'image')}" if pile.names else "add images"
-            print(f"Open {address} to {purpose}.")
+            print(f"Open {address}/ to {purpose}.")
             print(f"Answers go to {printable(saved_in)}. Ctrl-C stops.", flush=True)
             if sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
                 webbrowser.open(address)
             routes = pages.routes() if can_draw else ()
-            hosting.run(Labelling(bench, routes).app(), listener)
+            home = f"/draw?task={task}" if is_drawn else ""
+            hosting.run(Labelling(bench, routes, home).app(), listener)
 
 
 def _pile_and_task(folder: Path, task: str | None, has_labels: bool) -> tuple[Pile, str | None]:

@@ -131,8 +131,10 @@ def _teach(flags: argparse.Namespace) -> None:
     with versions.locked(folder):
         model = load(versions.survey(flags.model).sound or version)
         taught = model.take_lesson(lesson, files, groups, folder, flags.force)
-    for change in [*(taught.changes or ["no class changed"]), *taught.report]:
-        print(printable(change))
+    for change in taught.changes or ["changed no class"]:
+        print(printable(f"The lesson {change}."))
+    for line in taught.report:
+        print(printable(line))
     if taught.warning:
         print(printable(f"WARNING: {taught.warning}"))
     if taught.promise:

@@ -104,10 +104,12 @@ def _lines(version: Version) -> list[str]:
         lines.append(first_few(version.changes))
     if version.expected:
         ends = (kind.metric.formatted(version.expected[key]) for key in ("value", "low", "high"))
-        score = "{} {} ({} to {})".format(version.expected["metric"], *ends)
+        lines.append("Before any teaching, its run scored {}, and likely {} to {}.".format(*ends))
+    elif version.metrics:
+        scores = ", ".join(f"{k} {v:.1f}" for k, v in list(version.metrics.items())[:3])
+        lines.append(f"Before any teaching, its run scored {scores}.")
     else:
-        score = ", ".join(f"{k} {v:.1f}" for k, v in list(version.metrics.items())[:3]) or "none"
-    lines.append(f"Score of its run, before any teaching: {score}")
+        lines.append("Its run has no score.")
     return [*lines, version.warning] if version.warning else lines
 
 

@@ -42,7 +42,7 @@ def started(paths: Sequence[Path], task: str) -> Iterator[Server]:
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout
-                server = Server(process.stdout.readline().split()[1].partition("/draw")[0], task)
+                server = Server(process.stdout.readline().split()[1].rstrip("/"), task)
                 while server.ask("status")["encoded"] < len(paths):
                     time.sleep(0.2)
                 yield server

@@ -75,11 +75,12 @@ class Annotations:
     def noted_in(self, index: FolderIndex) -> FolderIndex:
         """Notes in the index where its labels and splits come from."""
         index = index.not_leaving_out(set(map(as_text, self.files)))
+        is_drawn = DRAWN_BOXES in self.files
         return dataclasses.replace(
             index,
             splits=self.splits,
             origin=self.origin,
-            why_unlabelled=f"not in {self.origin}",
+            why_unlabelled="not done in the workbench" if is_drawn else f"not in {self.origin}",
             left_out=(*index.left_out, self.absent),
             has_class_folders=False,
             has_boxes=True,
@@ -148,7 +149,9 @@ def read_annotations(
     omission = Omission("has boxes, but was not found", lacking, missing=True)
     used = [*files, *lists, *filter(yolo.names_classes, listing.other_files)]
     found = Annotations(f"the {form.name} labels", used, of_photograph, splits, omission)
-    return found if form is DRAWN else _under_drawn(index, listing, found)
+    if form is DRAWN:
+        return dataclasses.replace(found, origin=DRAWN_BOXES)
+    return _under_drawn(index, listing, found)
 
 
 def _under_drawn(index: FolderIndex, listing: Listing, found: Annotations) -> Annotations:

@@ -10,6 +10,7 @@ from input_pipelines.image_files import Listing, as_text
 from input_pipelines.image_set import Omission
 from input_pipelines.masks.painted import PAINTED_MASKS, Owners, PaintedFile, painted_classes
 from keras_attr.core.labels import Labels
+from keras_attr.names import name_key
 from keras_attr.regions import BACKGROUND, Regions
 
 
@@ -21,7 +22,11 @@ def with_workbench_masks(index: FolderIndex, listing: Listing) -> FolderIndex:
         others = list(index.labels.names)
         rows = np.flatnonzero(index.labels.known).tolist()
         by_row = {row: index.labels.regions_of(row) for row in rows}
-    classes = Labels.of_classes([*others, *own], [BACKGROUND])
+    # The classes keep the order of their lists, so that `predict` numbers them as the files do.
+    in_order = dict[str, str]()
+    for name in (BACKGROUND, *own, *others):
+        in_order.setdefault(name_key(name), name)
+    classes = Labels.of_classes([*others, *own], list(in_order.values()))
     check_class_count(index, len(classes.names))
     of_others, of_own = np.split(classes.values, [len(others)])
     by_row = {row: mask.renumbered(of_others) for row, mask in by_row.items()}

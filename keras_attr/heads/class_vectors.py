@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from keras_attr.errors import UsageError, did_you_mean, first_few
-from keras_attr.names import name_key
+from keras_attr.names import counted, name_key
 from keras_attr.rows import unit_rows
 
 _LOG = logging.getLogger(__name__)
@@ -17,9 +17,9 @@ _LOG = logging.getLogger(__name__)
 Row = Mapping[str, float | str | None]
 
 _TREATMENTS = {
-    "shares": "non-negative, in one unit: square root",
-    "signed": "signed, in one unit: kept as they are",
-    "mixed": "in mixed units: each scaled to its range",
+    "shares": "None is negative and they share a unit, so their square roots are used.",
+    "signed": "They share a unit and may be negative, so they are used as they are.",
+    "mixed": "Their units differ, so each is scaled to its own range.",
 }
 # With this many columns, a rare attribute is likelier than another unit.
 _MANY_COLUMNS = 16
@@ -138,11 +138,14 @@ class ClassVectorTransform:
         return [c for c, low, span in ranges if self.kind == "mixed" and (low, span) == (0, 1)]
 
     def describe(self) -> str:
-        steps = [f"{len(self.numbers)} columns of numbers, {_TREATMENTS[self.kind]}"]
-        steps = steps if self.numbers else []
+        sentences = []
+        if self.numbers:
+            count = counted(len(self.numbers), "column")
+            sentences.append(f"The table of classes has {count} of numbers.")
+            sentences.append(_TREATMENTS[self.kind])
         if self.categories:
-            steps.append(f"{', '.join(self.categories)}: one-hot")
-        return "; ".join([*steps, "blanks take the seen classes' mean; centred; unit length"])
+            sentences.append(f"Each word in {', '.join(self.categories)} becomes an attribute.")
+        return " ".join([*sentences, "A blank takes the mean of the photographed classes."])
 
     def __call__(self, table: Mapping[str, Row]) -> np.ndarray:
         encoded = self._encode(table)

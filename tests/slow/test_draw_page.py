@@ -64,7 +64,7 @@ class Server:
     def __enter__(self):
         arguments = ("pile", *self._arguments, "--recipe", "fast", "--port", self._port)
         self._process = start_python("-m", "train.label", *arguments)
-        printed = re.search(r"http://[\d.]+:(\d+)\S+", self._process.stdout.readline())
+        printed = re.search(r"http://[\d.]+:(\d+)/", self._process.stdout.readline())
         self.address, self._port = printed[0], printed[1]
         return self
 
@@ -153,7 +153,7 @@ def test_boxes_by_mouse_and_keys_from_the_first_one_to_an_estimate(browser, dino
         drag(page, (11, 11))
         drag(page, (25, 20), (35, 25))
         assert_saved(page, ("object", 20, 15, 50, 35))
-        drag(page, (51, 36), (61, 46))
+        drag(page, (49, 34), (60, 45))
         assert_saved(page, ("object", 20, 15, 60, 45))
         page.click("#add-class")
         page.keyboard.type("<b>spot\n")
@@ -205,6 +205,21 @@ def test_boxes_by_mouse_and_keys_from_the_first_one_to_an_estimate(browser, dino
         expect(page.locator("#reopen")).to_be_visible()
         expect(page.locator("#export")).to_be_enabled()
 
+        server.__exit__()
+        page.click("#done")
+        expect(page.locator("#notice")).to_contain_text("needs the server")
+        drag(page, (1, 1), (9, 9))
+        page.get_by_label("Rename spot").click()
+        page.keyboard.type("other\n")
+        expect(page.locator("dialog .warn")).to_contain_text("not saved yet")
+        page.keyboard.press("Escape")
+        server.__enter__()
+        settle(page)
+        assert boxes_on_disk()[first][1][-1]["label"] == "spot"
+        assert len(boxes_on_disk()[first][1]) == len(spotted(int(first[0])).boxes) + 1
+        page.select_option("nav select", "labels")
+        expect(page.locator(".card.current")).to_be_visible(timeout=PATIENCE)
+
 
 def test_fingers_draw_count_and_zoom_on_a_phone(browser, dinov2):
     phone = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
@@ -249,12 +264,12 @@ def test_both_pages_work_in_firefox(firefox, dinov2):
         np.testing.assert_allclose(one["box"], [20, 15, 50, 35], atol=1)
         assert firefox.errors() == [] and firefox.findings() == []
 
-        firefox.open(server.address.replace("boxes", "masks"))
+        firefox.open(f"{server.address}draw?task=masks")
         firefox.find("[data-settled=true]")
         (image,) = firefox.texts("#shown")
         (_, left, top, right, bottom), *_ = spotted(int(image[0])).boxes
         drag_through((left + 5, top + 7), (right - 5, bottom - 7))
-        firefox.press("2")
+        firefox.press("1")
         drag_through((0, 0), (150, 0))
         assert firefox.errors() == [] and firefox.findings() == []
         firefox.press("d")

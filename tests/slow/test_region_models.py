@@ -188,7 +188,7 @@ def test_a_lesson_adds_images_and_removes_a_class_and_no_version_holds_a_picture
     assert compared["images"] == 4 and min(compared["before"], compared["after"]) > 85
     (found,) = taught.teach(remove=["blue"], force=True).predict(run.new[0])
     assert "blue" not in (found.counts or found.areas) and (found.counts or found.areas)["red"]
-    files = [path for path in Path("model").rglob("*") if path.suffix not in ("", ".pb")]
+    files = [path for path in Path("model").rglob("*") if path.is_file() and path.suffix != ".pb"]
     assert not any(b"\x89PNG" in content for path in files for content in unpacked(path))
 
 
@@ -211,3 +211,12 @@ def test_a_few_lines_of_labelled_pixels_are_enough_to_outline(dinov2):
     assert model.score(pictures[5:], masks[5:]) > 0.75
     assert "Only the painted pixels" in model.expected_.sentence()
     assert model.predict(pictures[5:])[0].shape == masks[5].shape
+
+
+def test_strokes_teach_but_are_not_scored_beside_whole_masks(dinov2, monkeypatch):
+    monkeypatch.setattr("keras_attr.kinds.masks.fit.MaskFit.usual_steps", 4)
+    images, _, masks = zip(*map(spotted, range(5)), strict=True)
+    is_stroke = np.arange(SIZE[1])[:, None] % 9 == 0
+    masks = [*masks[:3], *(np.where(is_stroke, mask, 255) for mask in masks[3:])]
+    model = Segmenter(dinov2, image_size=TILE, recipe="fast").fit(images, masks)
+    assert model.expected_.images == 3 and "painted pixels" not in model.expected_.remark

@@ -109,7 +109,7 @@ def test_another_runs_folder_is_refused_and_overwriting_spares_the_users_files(
     finished, zoo, tmp_path
 ):
     (finished / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="steps_per_epoch was 30, is 3"):
+    with pytest.raises(InputError, match="steps_per_epoch was 45, is 3"):
         quick("gzsl", zoo, tmp_path)
     assert quick("fsl", zoo, tmp_path, overwrite=True).results["task"] == "fsl"
     assert (finished / "notes.txt").exists()

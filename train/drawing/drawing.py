@@ -95,6 +95,11 @@ class Drawing(Generic[Marks]):
         candidates = (*begun, *chosen, *self._pile.random_order)
         return next(self._readable(name for name in candidates if name not in taken), None)
 
+    def following(self, image: str) -> str | None:
+        """Returns the next image by name, or the first, for going through finished ones."""
+        names, start = self._pile.names, self._pile.places.get(image, -1) + 1
+        return next(self._readable([*names[start:], *names[:start]]), None)
+
     def browse(self, words: str) -> Json:
         """Lists the images whose names hold the `words`, those with marks first."""
         saved = {image: one.marks for image, one in self._read().items() if not one.marks.is_empty}
@@ -244,5 +249,5 @@ class Drawing(Generic[Marks]):
     def _why_no_export(self, saved: Mapping[str, Saved[Marks]]) -> str:
         things = (set(marks.names) - {BACKGROUND} for marks, _ in saved.values() if marks.is_done)
         if sum(map(bool, things)) < 2:
-            return "A model needs two images that are done and show a thing. Ten are better."
+            return "A model needs two images that are done and show a thing. More are better."
         return ""

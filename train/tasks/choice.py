@@ -81,7 +81,7 @@ def _alone(request: Request) -> tuple[_Use, str, _Use | None]:
     contents, index = _contents(request, name, is_target=True), request.indexes.get(name)
     if index and index.labels.kind not in ("classes", "tags"):
         for kind in (kind for kind in KINDS.values() if kind.labels == index.labels.kind):
-            origin = "" if kind.labels in contents.origin else f", from {contents.origin}"
+            origin = "" if contents.origin == f"the {kind.labels}" else f", from {contents.origin}"
             return _Use.of(kind), f"the images have {kind.labels}{origin}", _CLASSES
     if index and not request.described and (only := shows_one_class(index)):
         return _DEFECTS, f"every training image has the same class, {only}", None

@@ -87,4 +87,4 @@ def _check_class_vectors(images: ImageSet, recipe: ZeroShotRecipe) -> None:
         raise InputError(f"{problem} Add an attribute that tells the classes apart.")
     if problem := scored.dead_classes(table):
         _LOG.warning("%s This lowers the scores, but does not affect the exported model.", problem)
-    _LOG.info("Class vectors: %s.", scored.describe())
+    _LOG.info("%s", scored.describe())

@@ -58,6 +58,7 @@ class DrawingPages:
             "status": lambda drawing, _: drawing.status(),
             "open": lambda drawing, body: drawing.open(text(body, "image")),
             "next": lambda drawing, body: {"image": drawing.next(list_field(body, "passed"))},
+            "following": lambda drawing, body: {"image": drawing.following(text(body, "image"))},
             "prepare": lambda drawing, body: drawing.prepare(list_field(body, "passed")),
             "browse": lambda drawing, body: drawing.browse(text(body, "words")),
             "save": lambda drawing, body: drawing.save(

@@ -7,7 +7,7 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from input_pipelines.packed.files import read_file
@@ -20,6 +20,7 @@ from train.curation.workbench import Json, Renaming, Workbench
 from train.web import hosting
 from train.web.json_routes import field, file_routes, json_routes, list_field
 
+LABELS = "/labels"
 _SIDES = {"small": 360, "large": 1400}
 _SHELVES = typing.get_args(typing.get_type_hints(PileFilter)["kind"])
 _SHARED_FILES = ("style.css", "serve.files.js", "vendor.preact.js", "vendor.htm.js")
@@ -28,8 +29,9 @@ _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-sr
 
 
 class Labelling:
-    def __init__(self, bench: Workbench, more_routes: Sequence[Route] = ()) -> None:
-        self._bench, self._more_routes = bench, more_routes
+    def __init__(self, bench: Workbench, more_routes: Sequence[Route] = (), home: str = "") -> None:
+        """`home` is the page that the bare address leads to, if that is not the one of labels."""
+        self._bench, self._more_routes, self._home = bench, more_routes, home
 
     def app(self) -> Starlette:
         bench = self._bench
@@ -62,8 +64,10 @@ class Labelling:
             "/images": lambda query, file: bench.add_image(field(query, "name", str), file),
             "/try": lambda query, file: bench.recognise(_question(query), file),
         }
+        files = [*_SHARED_FILES, *hosting.static_files("label.")]
         routes = [
-            *hosting.page_routes("label.html", *_SHARED_FILES, *hosting.static_files("label.")),
+            *hosting.page_routes("label.html", *files, at=LABELS if self._home else "/"),
+            Route("/" if self._home else LABELS, lambda _: RedirectResponse(self._home or "/")),
             Route("/image", self._image),
             Route("/report", self._report),
             *json_routes(bench.folder, json_handlers),

@@ -102,8 +102,19 @@ class MaskFit(DenseFit[MaskPredictions]):
     @functools.cached_property
     def _has_strokes(self) -> bool:
         rows = thinned(self.dataset.train, _MEASURED_MASKS)
-        masks = (np.asarray(self.labels.regions_of(row).picture()) for row in rows)
-        return bool(np.mean([np.mean(mask != UNLABELLED) for mask in masks]) < _MOST_OF_STROKES)
+        return bool(np.mean(list(map(self._labelled_share, rows))) < _MOST_OF_STROKES)
+
+    def make_folds(self, rows: np.ndarray, groups: np.ndarray, seed: int) -> list[Fold]:
+        """Strokes are the easy pixels. If there are whole masks enough, only those are scored."""
+        rows = np.intersect1d(rows, self.used)
+        is_whole = np.array([self._labelled_share(row) >= WHOLLY_LABELLED for row in rows], bool)
+        if not (folds := super().make_folds(rows[is_whole], groups, seed)):
+            return super().make_folds(rows, groups, seed)
+        return [Fold(rows[~np.isin(groups[rows], groups[f.held_out])], f.held_out) for f in folds]
+
+    def _labelled_share(self, row: int) -> float:
+        counts = self.labels.regions_of(row).amounts(UNLABELLED + 1)
+        return float(1 - counts[UNLABELLED] / counts.sum())
 
     def tune(self, folds: list[Fold]) -> MaskPredictions | None:
         if not folds:

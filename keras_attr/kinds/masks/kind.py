@@ -12,7 +12,7 @@ from keras_attr.core.head import HeadMetadata
 from keras_attr.core.kind import Graded, MetricName
 from keras_attr.core.labels import Labels
 from keras_attr.dense.kind import DenseKind
-from keras_attr.errors import UsageError
+from keras_attr.errors import UsageError, first_few
 from keras_attr.kinds.masks.fit import MaskFit
 from keras_attr.kinds.masks.scores import Compared, ExpectedOverlap, MaskPredictions, Overlap
 from keras_attr.names import name_key
@@ -67,11 +67,15 @@ class MaskKind(DenseKind):
             np.asarray(m.picture(picture.size)) for m in (image.mask, labels.regions_of(row))
         )
         is_background = np.array([name_key(name) == BACKGROUND for name in labels.names])[found]
-        is_right = (found == truth) | (truth == UNLABELLED)
-        outcomes = Image.fromarray((2 * ~is_right + is_background).astype(np.uint8))
-        wrong = 100 * (1 - image.both.sum() / max(image.true.sum(), 1e-12))
-        picture = with_mask(picture, outcomes, ["#3ddc64", None, "#ff1b10", "#ffe600"])
-        return picture, f"{wrong:.1f}% of its labelled pixels are wrong"
+        outcomes = np.where(truth == UNLABELLED, 1, 2 * (found != truth) + is_background)
+        colours = ["#3ddc64", None, "#ff1b10", "#ffe600"]
+        picture = with_mask(picture, Image.fromarray(outcomes.astype(np.uint8)), colours)
+        either = image.true + image.found - image.both
+        overlaps = (
+            f"{labels.names[label]} {image.both[label] / either[label]:.0%}"
+            for label in np.flatnonzero(either).tolist()
+        )
+        return picture, f"Overlap: {first_few(list(overlaps), 4)}"
 
     def in_words(self, name: str, amount: float) -> str:
         return f"{amount:6.2%}  {name}"

@@ -4,12 +4,13 @@
 
 import { bringIntoView, clamp, dropGesture, layer, scale, withinImage } from "./draw.canvas.js";
 import { edit } from "./draw.session.js";
-import { act, colourOf, counted, currentLabel, isReady, noteClasses, state, tell } from "./draw.state.js";
+import { act, classes, colourOf, counted, currentLabel, isReady, noteClasses, state, tell } from "./draw.state.js";
 
 const SAME_THING = 0.2; // The overlap at which a new box takes a proposal's place.
 const MOST_BOXES = 2000;
 const [CLICK_PX, TAP_PX, POINT_PX] = [4, 10, 5];
-const IS_COARSE = matchMedia("(pointer: coarse)").matches;
+const GRIP_PX = matchMedia("(pointer: coarse)").matches ? 16 : 10; // How near a corner resizes.
+const NAMED_FROM_PX = 60;
 
 export const choices = { leastScore: 0.5 };
 let candidates = []; // All that the model offers. Those over the least score are shown.
@@ -19,7 +20,8 @@ let sketch = null; // The box that is being dragged out: { from, to, slack }.
 const handle = new Konva.Rect({ draggable: true, fill: "transparent" });
 const anchors = new Konva.Transformer({
   ...{ rotateEnabled: false, keepRatio: false, flipEnabled: false, ignoreStroke: true },
-  ...{ anchorSize: IS_COARSE ? 16 : 8, padding: IS_COARSE ? 10 : 4, anchorStroke: "black", borderStroke: "white" },
+  ...{ anchorSize: GRIP_PX - 2, anchorStroke: "black", borderStroke: "white" },
+  anchorStyleFunc: (anchor) => anchor.hitStrokeWidth(GRIP_PX + 6),
 });
 const drawing = new Konva.Shape({ sceneFunc: drawBoxes, listening: false });
 
@@ -63,9 +65,16 @@ function drawBoxes(context) {
     }
     if (isPoint(box) && !isDashed) context.fill();
   };
-  if (state.marks && state.showsMarks) {
-    for (const one of state.marks.boxes) outline(one === selected ? heldBox() : one.box, colourOf(one.label), false);
-    for (const one of proposals()) outline(one === selected ? heldBox() : one.box, colourOf(one.label), true);
+  const caption = ([left, top, right], name) => {
+    context.setLineDash([]);
+    Object.assign(context, { font: `${13 * pixel}px system-ui`, strokeStyle: "black", lineWidth: 3 * pixel, lineJoin: "round" });
+    for (const write of ["strokeText", "fillText"]) context[write](name, left + 4 * pixel, top + 15 * pixel, right - left - 8 * pixel);
+  };
+  const hasSeveral = classes().length > 1;
+  for (const one of state.marks && state.showsMarks ? everything() : []) {
+    const box = one === selected ? heldBox() : one.box;
+    outline(box, colourOf(one.label), "score" in one);
+    if (hasSeveral && (box[2] - box[0]) * scale() > NAMED_FROM_PX) caption(box, one.label);
   }
   if (sketch && state.tool === "draw") outline(around(sketch.from, sketch.to), colourOf(currentLabel()), false);
 }
@@ -88,7 +97,9 @@ function repaint() {
   }
   const isListening = isShown && ["draw", "point"].includes(state.tool);
   handle.setAttrs({ visible: isShown, listening: isListening });
-  anchors.setAttrs({ nodes: isShown ? [handle] : [], resizeEnabled: isListening && !isPoint(selected.box) });
+  // Around a small box the grips stand off, so that its middle can still be dragged.
+  const padding = Math.max(2 * GRIP_PX - (Math.min(handle.width(), handle.height()) * scale()) / 2, 0);
+  anchors.setAttrs({ nodes: isShown ? [handle] : [], padding, resizeEnabled: isListening && !isPoint(selected.box) });
   layer.draw(); // At once, since the next press is tested against it.
 }
 

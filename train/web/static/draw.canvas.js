@@ -1,7 +1,7 @@
 // The image on a Konva stage: zooming, panning, and turning pointers and keys into gestures.
 
 import { editor } from "./draw.session.js";
-import { act, isReady, state } from "./draw.state.js";
+import { act, isReady, state, tell } from "./draw.state.js";
 
 const MOST_SCALE = 32;
 const MARGIN = 8;
@@ -60,6 +60,7 @@ export function bringIntoView([x, y]) {
 
 export function showPicture() {
   const { picture, size } = state.shown ?? {};
+  stage.visible(Boolean(picture));
   if (!picture || photograph.image() === picture) return;
   photograph.setAttrs({ image: picture, width: size[0], height: size[1] });
   cursor = isByKeys ? size.map((side) => side / 2) : null;
@@ -114,7 +115,7 @@ function positionOf(event) {
 }
 
 element.addEventListener("pointerdown", (event) => {
-  if (!isReady()) return;
+  if (!isReady()) return act(() => state.shown && tell("Nothing was drawn, because another image is opening."));
   const at = positionOf(event);
   if (event.isPrimary) pointers.clear();
   pointers.set(event.pointerId, at);

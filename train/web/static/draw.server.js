@@ -6,7 +6,7 @@
 import { noteClasses, refresh, state, task } from "./draw.state.js";
 
 const RETRY_MS = 1000;
-const PATIENCE_MS = { status: 5000, save: 30_000, open: 30_000, next: 30_000 };
+const PATIENCE_MS = { status: 5000, save: 30_000, open: 30_000, next: 30_000, following: 30_000 };
 
 const pending = new Map(); // By image.
 const ownRevisions = new Set();
@@ -26,7 +26,7 @@ export async function ask(path, fields = {}) {
   const content = await reply?.json().catch(() => undefined);
   state.offline = !reply;
   if (reply?.ok && content !== undefined) return content;
-  const error = new Error(content?.error ?? (reply ? "The server had a fault." : "The server did not answer."));
+  const error = new Error(content?.error ?? (reply ? "The server had a fault." : "That needs the server. Try again when it is back."));
   throw Object.assign(error, { isRefusal: reply?.status === 400 });
 }
 
@@ -71,7 +71,10 @@ export function sendAbandoned() {
 }
 
 export async function allSaved() {
-  while (pending.size) await pause(50);
+  while (pending.size) {
+    if (state.offline || state.trouble) throw new Error("Your marks are not saved yet. Try again when they are.");
+    await pause(50);
+  }
 }
 
 const keyOf = (image) => `drawn ${JSON.stringify(state.status.folder)} ${task} ${image}`;

@@ -20,14 +20,17 @@ async function whileOpening(work) {
     await work();
   } finally {
     state.isOpening = false;
+    propose();
   }
-  propose();
 }
+
+// Without the server, the image at hand stays open for drawing. With none, the page can only wait.
+const attempt = (request) => (state.shown ? request() : insist(request));
 
 async function load(image) {
   // A save that is under way may land before or after the server reads the image.
   const unsent = pendingFor(image);
-  const { marks, revision, ...shown } = await insist(async () => {
+  const { marks, revision, ...shown } = await attempt(async () => {
     const opened = await ask("open", { image });
     const picture = Object.assign(new Image(), { src: pictureOf(opened) });
     await picture.decode().catch(async () => {
@@ -51,17 +54,24 @@ export const openNext = () =>
   whileOpening(async () => {
     for (;;) {
       const passed = notToOffer();
-      const { image } = await insist(() => ask("next", { passed: [...passed, state.shown?.image ?? ""] }));
+      const { image } = await attempt(() => ask("next", { passed: [...passed, state.shown?.image ?? ""] }));
       if (!image) break;
       try {
         return await load(image);
       } catch (error) {
+        if (!error.isRefusal) throw error;
         state.passed.push(image);
         state.problem = error.message;
       }
     }
-    if (state.shown) tell(state.passed.length ? "Only skipped images are left. They will come again now." : "No other image is left to do.");
-    state.passed = [];
+    const skipped = state.passed.splice(0);
+    if (state.shown && (skipped.length || !state.marks.done)) {
+      return tell(skipped.length ? "Only skipped images are left. They will come again now." : "No other image is left to do.");
+    }
+    const { image } = await attempt(() => ask("following", { image: state.shown?.image ?? "" }));
+    if (!image) return;
+    await load(image);
+    tell("Every image is done. You can look through them, or export the model.");
   });
 
 function setMarks(marks) {
@@ -83,7 +93,7 @@ async function retrace(from, to, side) {
   const step = state[from].at(-1);
   if (!step || state.isOpening) return;
   editor.cancel();
-  if (step.image !== state.shown.image) await open(step.image).catch((error) => (forgetSteps(step.image), Promise.reject(error)));
+  if (step.image !== state.shown?.image) await open(step.image).catch((error) => (error.isRefusal && forgetSteps(step.image), Promise.reject(error)));
   if (step.digest !== state.shown.digest || !isOwn(state.revision)) {
     forgetSteps(step.image);
     return tell(`${step.image} has been changed elsewhere, so that step cannot be taken back.`);
@@ -103,8 +113,10 @@ function forgetSteps(image) {
 
 refusals.listener = (image) => {
   forgetSteps(image);
-  const reopen = () => (state.isOpening ? setTimeout(reopen, 50) : state.shown?.image === image && act(() => open(image).catch(openNext)));
-  reopen();
+  if (state.isOpening) return setTimeout(refusals.listener, 50, image);
+  if (state.shown?.image !== image) return;
+  state.shown = null; // Its marks are not those on disk.
+  act(() => open(image).catch(openNext));
 };
 
 // What is saved is exactly what is shown, so it must have been shown for a moment.

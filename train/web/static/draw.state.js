@@ -42,7 +42,7 @@ export const counted = (count, one, many = `${one}s`) => `${count.toLocaleString
 // Whatever the user does goes through here.
 export async function act(action) {
   state.notice = "";
-  const outcome = (async () => action())().catch((error) => (state.problem = error.message));
+  const outcome = (async () => action())().catch((error) => (state.offline ? tell(error.message) : (state.problem = error.message)));
   refresh();
   await outcome;
   refresh();
@@ -55,12 +55,13 @@ export function noteClasses(names) {
 
 export function classes() {
   const things = state.added.filter((name) => !isMasks || name !== BACKGROUND);
-  return [...(things.length ? things : ["object"]), ...(isMasks ? [BACKGROUND] : [])];
+  return [...(isMasks ? [BACKGROUND] : []), ...(things.length ? things : ["object"])];
 }
 
-export const currentLabel = () => (classes().includes(state.label) ? state.label : classes()[0]);
+const FIRST_THING = isMasks ? 1 : 0;
+export const currentLabel = () => (classes().includes(state.label) ? state.label : classes()[FIRST_THING]);
 
 export function colourOf(name) {
   const { colours } = state.status;
-  return isMasks && name === BACKGROUND ? "#101018" : (colours[classes().indexOf(name) % colours.length] ?? "#ffffff");
+  return isMasks && name === BACKGROUND ? "#101018" : (colours[(classes().indexOf(name) - FIRST_THING) % colours.length] ?? "#ffffff");
 }

@@ -32,7 +32,7 @@ export const Page = () => html`
 function Heading() {
   const { status, waiting, offline, trouble, hasSaved, problem } = state;
   const saving = waiting ? (offline || trouble ? `${waiting} waiting` : "Saving…") : hasSaved && !problem ? "Saved" : "";
-  const go = ({ target }) => location.assign(target.value === "labels" ? "./" : `draw?task=${target.value}`);
+  const go = ({ target }) => location.assign(target.value === "labels" ? "labels" : `draw?task=${target.value}`);
   return html`
     <div id="heading">
       <h1>${status.name || "keras-attr"}</h1>
@@ -105,9 +105,9 @@ function Classes() {
 
 function advice() {
   const { shown, marks, isOpening, tool, status } = state;
+  if (isOpening) return "Opening an image…";
   if (!shown) {
-    if (isOpening) return "Opening an image…";
-    return status.images ? "Every image is done. Export the model, or open one under Images." : "There are no images yet. Copy some into the folder.";
+    return status.images ? "None of the images can be opened." : "There are no images yet. Copy some into the folder.";
   }
   if (marks.done) return "This image is done. You can still correct it, and each change is saved.";
   if (tool === "pan") return "Drag to move the image.";
@@ -117,9 +117,9 @@ function advice() {
     return "Paint a stroke on a thing. Then choose background, and paint one there. The rest fills in.";
   }
   if (tool === "erase") return "Click a wrong box or proposal to delete it.";
-  if (selection()) return "Drag it to move it, or drag a corner to resize it. Click a class to rename it.";
+  if (selection()) return "Drag it to move it, or drag a corner to resize it. Click a class to give it that class.";
   const verb = tool === "point" ? "Click" : "Box";
-  if (proposals().length) return `${verb} what was missed, and erase the wrong proposals. Done accepts the others.`;
+  if (proposals().length) return `${verb} what was missed, and erase the wrong proposals. Done accepts the others. Click any box to change it.`;
   return `${verb} a few things, and the model proposes the rest. Press Done once every thing is marked.`;
 }
 
@@ -140,7 +140,7 @@ function Work() {
   element.dataset.tool = state.tool;
   return html`<section id="work" aria-label="Image" data-settled=${isReady() && !state.isProposing && !state.waiting}>
     <div id="above" class="row">
-      <h2 id="shown">${state.shown?.image ?? "No image"}</h2>
+      <h2 id="shown" title=${state.shown?.image}>${state.shown?.image ?? "No image"}</h2>
       <${Button} id="hide" aria-pressed=${!state.showsMarks} does=${toggleMarks}>Hide<//>
       <${Button} id="zoom-out" aria-label="Zoom out" does=${() => zoom(1 / 1.5)}>−<//>
       <${Button} id="zoom-in" aria-label="Zoom in" does=${() => zoom(1.5)}>+<//>

@@ -22,6 +22,7 @@ export function ExportPanel({ job, revision, whyNot, offline, onExport, onShrink
         <${Outcome} id="score" result=${result} />
         <p><a href="report" target="_blank">Open the report</a></p>
         <p>The model is in <code>${result.model}</code></p>
+        <p>Give that folder to <code>keras-attr predict</code> or <code>keras-attr serve</code>.</p>
         ${learned !== "label" && html`<p>It is a model of ${learned}.</p>`}
         ${revision != null && revision !== job.revision && html`<p class="warn">The labels have changed since this export.</p>`}`}
     </div>
