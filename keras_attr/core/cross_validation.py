@@ -2,12 +2,10 @@
 
 import abc
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-import threadpoolctl
 
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.head import Fitted
@@ -19,9 +17,6 @@ from keras_attr.evaluation.folds import Fold, enough_of, held_out_of
 from keras_attr.evaluation.gate import Losses, Record
 from keras_attr.evaluation.policy import Verdicts
 from keras_attr.rows import floats, numbered
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 
 class HeldOutPredictions(Protocol):
@@ -103,17 +98,6 @@ class Fit(abc.ABC, Generic[Predictions]):
     def curve(self, evaluation: Evaluation[Predictions], groups: np.ndarray) -> list[CurvePoint]:
         """Returns the learning curve: the held-out score for growing training sets."""
         return []
-
-
-def on_one_blas_thread(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Limits BLAS to one thread. On a busy machine, more spend most of their time waiting."""
-
-    @functools.wraps(function)
-    def limited(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        with threadpoolctl.threadpool_limits(1, "blas"):
-            return function(*arguments, **options)
-
-    return limited
 
 
 def cross_validate(

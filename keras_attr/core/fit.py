@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from keras_attr.blas import on_one_blas_thread
 from keras_attr.core.climbing import Attempt, climb
 from keras_attr.core.cross_validation import (
     Evaluation,
     Fit,
     FitResult,
     cross_validate,
-    on_one_blas_thread,
     score_split,
 )
 from keras_attr.core.dataset import Dataset

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from keras_attr import parallel
-from keras_attr.core.cross_validation import CurvePoint, Evaluation, FitResult, on_one_blas_thread
+from keras_attr.blas import on_one_blas_thread
+from keras_attr.core.cross_validation import CurvePoint, Evaluation, FitResult
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.kind import Kind
 from keras_attr.core.steps import StepResult

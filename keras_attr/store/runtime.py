@@ -1,5 +1,6 @@
 """An export's signatures, and running them without TensorFlow."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from keras_attr import parallel
 from keras_attr.answers import Outputs
+from keras_attr.blas import on_one_blas_thread
 from keras_attr.core.head import InferenceGraph
 from keras_attr.core.kind import Kind
 from keras_attr.core.model import FeaturePipeline
@@ -77,6 +79,7 @@ class CpuRuntime:
         # keeps a core busy while another waits for Python's lock.
         self._at_once = parallel.worker_count() + 1
         self._places = threading.Semaphore(self._at_once)
+        self._first = threading.Lock()
 
     @classmethod
     def of(
@@ -112,7 +115,7 @@ class CpuRuntime:
         error = None
         answer = self._answer if signature == "encode" else self._quick_answer
         try:
-            with self._places:
+            with self._places, self._sharing_cores():
                 batch = answer(self._sizing.load(image))
         except UnreadableImage as unreadable:
             batch, error = self._blank, str(unreadable)
@@ -129,6 +132,17 @@ class CpuRuntime:
             outputs["labels"] = np.full(len(best), "", object) if error else values["labels"][best]
         summary = None if error else values.get(_WATCHED)
         return Reply(outputs | {"valid": np.array(error is None)}, error, summary)
+
+    @contextlib.contextmanager
+    def _sharing_cores(self) -> Iterator[None]:
+        """A lone image may use all cores for its head. Beside others, it keeps to its own."""
+        is_alone = self._first.acquire(blocking=False)
+        try:
+            with contextlib.nullcontext() if is_alone else on_one_blas_thread:
+                yield
+        finally:
+            if is_alone:
+                self._first.release()
 
     @functools.cached_property
     def _blank(self) -> Outputs:

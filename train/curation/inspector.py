@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_attr.core.cross_validation import FitResult, on_one_blas_thread
+from keras_attr.blas import on_one_blas_thread
+from keras_attr.core.cross_validation import FitResult
 from keras_attr.core.dataset import Dataset
 from keras_attr.core.fit import fit
 from keras_attr.core.labels import UNKNOWN, Labels

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_attr.core.cross_validation import on_one_blas_thread
+from keras_attr.blas import on_one_blas_thread
 from keras_attr.curate.searching import likeness_to
 from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.names import name_key

@@ -16,7 +16,7 @@ from input_pipelines.boxes.frame import Frame
 from input_pipelines.image_files import is_clip
 from input_pipelines.masks.painting import held_size
 from input_pipelines.packed.files import container_of, read_file
-from keras_attr.core.cross_validation import on_one_blas_thread
+from keras_attr.blas import on_one_blas_thread
 from keras_attr.errors import InputError, UnreadableImage
 from keras_attr.names import content_digest, name_key
 from keras_attr.regions import BACKGROUND

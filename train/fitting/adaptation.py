@@ -10,9 +10,9 @@ import numpy as np
 
 from input_pipelines.for_fitting import dataset_of
 from input_pipelines.image_set import TEST, TRAIN, VALIDATION, ImageSet, concatenate
+from keras_attr.blas import on_one_blas_thread
 from keras_attr.core.cross_validation import (
     FitResult,
-    on_one_blas_thread,
     score_split,
 )
 from keras_attr.core.dataset import Dataset
