@@ -59,6 +59,7 @@ scores: textures
 	$(BIN)/python -m benchmarks.regions --case baselines
 	$(BIN)/python -m benchmarks.regions --case all --draws 1
 	$(BIN)/python -m benchmarks.regions masks/weeds masks/cracks masks/white_cells masks/nuclei --case strokes
+	$(BIN)/python -m benchmarks.drawing boxes/cars boxes/nuclei masks/white_cells masks/nuclei
 	$(BIN)/python -m benchmarks.shrinking
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.tool_files
