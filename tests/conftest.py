@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import signal
 import sys
 import types
 from pathlib import Path
@@ -30,6 +31,9 @@ console.quieten_tensorflow()
 wrapt.register_post_import_hook(_make_two_devices, "tensorflow")
 # wrapt's finder goes on to ask the others, but the quiet one does not, so wrapt's must come first.
 sys.meta_path.sort(key=lambda finder: not isinstance(finder, wrapt.importer.ImportHookFinder))
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")

@@ -27,8 +27,6 @@ LONG = {"epochs": 4, "steps_per_epoch": 12, "fine_tune": True, "augment": "drawi
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")
 def test_a_run_killed_at_every_stage_ends_as_an_undisturbed_one(sketches, zoo, tmp_path):
-    # A shell's background job ignores SIGINT, and its children would too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = [
         *quick_flags("da", sketches, **LONG),
         "--source",
