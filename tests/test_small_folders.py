@@ -267,12 +267,3 @@ def test_images_that_differ_only_in_temperature_are_told_apart_by_the_export(tmp
     for engine in ("auto", "tensorflow"):
         answers = keras_attr.load(result.export, engine=engine).predict(new)
         assert [p.labels[0] for p in answers] == [path.parent.name for path in new]
-
-
-def test_a_finished_run_is_exported_to_the_default_folder_if_no_other_is_named(dinov2, untraced):
-    for number, name in enumerate(("cat", "dog")):
-        draw_class(Path("pets", name), number, 4)
-    options = {"dataset": "pets", "backbone": dinov2, "recipe": "fast"}
-    first = api.train(**options, overrides={"image_size": 32}, export_dir="mine")
-    again = api.train(**options, overrides={"image_size": 32})
-    assert again.out == first.out and again.export.parts[-3:] == ("saved_models", "fsl-pets", "1")

@@ -122,4 +122,4 @@ def test_a_table_replaces_a_built_in_sets_attributes_and_its_transform_is_printe
     request = requested("gzsl", "demo", attributes=table)
     data = load_data(request)
     assert data.target.class_attributes["synthetic creature 01"] == {"grams": 1001, "home": "sea"}
-    assert "home: one-hot" in logged()
+    assert "Each word in home becomes an attribute" in logged()

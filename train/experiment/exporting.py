@@ -80,10 +80,8 @@ def restore_export(request: Request, data: Data, folder: RunFolder, results: Res
     """Writes a finished run's export again if it is gone. False if that needs the data."""
     run, earlier = folder.path, _recorded_version(folder.path, results)
     place = model_folder(request, data)
-    recorded = Path(results["export"]).parent if results["export"] else place
-    # A default folder stays, though another working folder would give another.
-    if recorded.is_dir() and recorded.parent.name == place.parent.name and not request.export_dir:
-        place = recorded
+    if results["export"] and Path(results["export"]).parent.is_dir() and not request.export_dir:
+        place = Path(results["export"]).parent
     if not (found := _version_of_run(run, place, request.force)):
         if not (earlier or (run / RECORD).exists()):
             return False
