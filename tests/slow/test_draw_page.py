@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from tests.support import start_python
 from tests.workbench import coarse
 
 SIZE, PATIENCE = (150, 90), 60_000
+SECONDS_TO_SEE = 0.45  # Done takes nothing that has only just appeared.
 ON_SCREEN = """(([x, y]) => {
   const [stage] = Konva.stages, { left, top } = stage.container().getBoundingClientRect();
   return [left + stage.x() + x * stage.scaleX(), top + stage.y() + y * stage.scaleX()];
@@ -112,7 +114,7 @@ def touch(page, *steps):
 
 def finish(page):
     settle(page)
-    page.wait_for_timeout(450)
+    page.wait_for_timeout(1000 * SECONDS_TO_SEE)
     page.dblclick("#done")
     settle(page)
 
@@ -272,6 +274,7 @@ def test_both_pages_work_in_firefox(firefox, dinov2):
         firefox.press("1")
         drag_through((0, 0), (150, 0))
         assert firefox.errors() == [] and firefox.findings() == []
+        time.sleep(SECONDS_TO_SEE)
         firefox.press("d")
         firefox.expect_texts("#progress", ["1 of 5 done"])
         assert set(np.unique(mask_on_disk(image))) == {0, 1}
