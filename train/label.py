@@ -37,13 +37,13 @@ from train.curation.export_job import ExportJob
 from train.curation.pile import Pile
 from train.curation.sheet import LABEL, TAGS, YES, Sheet
 from train.curation.workbench import Workbench
+from train.drawing.marks import DRAWN_TASKS
 
 __all__ = ["Card", "label", "suggest"]
 
 PathLike = str | os.PathLike[str]
 
-_DRAWN_TASKS = ("boxes", "masks")
-_TASKS = ("classes", "tags", "numbers", "defects", *_DRAWN_TASKS)
+_TASKS = ("classes", "tags", "numbers", "defects", *DRAWN_TASKS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +96,7 @@ def label(
 
     SPOOL.cache = Path(cache_dir) if cache_dir else None
     pile, task = _pile_and_task(Path(folder), task, labels_from_folders)
-    is_drawn = task in _DRAWN_TASKS
+    is_drawn = task in DRAWN_TASKS
     answers = _answers(pile, label_column)
     with _only_one_page(answers.path), hosting.listen("127.0.0.1", port) as listener:
         answers.read()
@@ -125,12 +125,12 @@ def _pile_and_task(folder: Path, task: str | None, has_labels: bool) -> tuple[Pi
     """Without a task, a folder that has boxes or masks and no table of labels goes on with them."""
     if task not in (None, *_TASKS):
         raise InputError(f"The task is one of {', '.join(_TASKS)}. Received: {task!r}")
-    if task in _DRAWN_TASKS and has_labels:
+    if task in DRAWN_TASKS and has_labels:
         raise InputError(f"--labels-from-folders gives classes, and cannot start {task}.")
     is_free = not (task or has_labels or answers_file(folder).exists())
     found = _regions_in(folder) if is_free and folder.is_dir() else None
-    pile = Pile(folder, may_be_empty=True, whole_images=(task or found) in _DRAWN_TASKS)
-    if pile.takes_images or (task or found) not in _DRAWN_TASKS:
+    pile = Pile(folder, may_be_empty=True, whole_images=(task or found) in DRAWN_TASKS)
+    if pile.takes_images or (task or found) not in DRAWN_TASKS:
         return pile, task or found
     if task:
         raise InputError(f"Drawing needs a folder of image files. Unpack {folder} first.")
@@ -145,7 +145,7 @@ def _regions_in(folder: Path) -> str | None:
         kind = index_folder(folder, ReadOptions(allow_missing=True)).labels.kind
     except InputError:  # Most piles have no labels at all.
         return None
-    return kind if kind in _DRAWN_TASKS else None
+    return kind if kind in DRAWN_TASKS else None
 
 
 def _answers(pile: Pile, label_column: str | Sequence[str]) -> Answers:

@@ -15,7 +15,12 @@ from typing import Any
 
 from keras_attr.errors import InputError, first_few
 from train.commands import console
-from train.commands.flags import add_settings_flag, add_training_flags, training_arguments
+from train.commands.flags import (
+    add_seeds_flag,
+    add_settings_flag,
+    add_training_flags,
+    training_arguments,
+)
 from train.commands.parsers import documented_parser
 from train.experiment.request import Request, short_name
 from train.papers.transfer.methods import METHODS
@@ -38,14 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="NAME",
         help="the methods to run; default: all",
     )
-    add(
-        "--seeds",
-        nargs="+",
-        type=int,
-        default=[0],
-        metavar="N",
-        help="repeat each run with these seeds; default: 0",
-    )
+    add_seeds_flag(parser)
     add_training_flags(parser, "paper")
     add(
         "--fine-tune-seeds",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from keras_attr.errors import InputError, did_you_mean
 from train.commands import console
-from train.commands.flags import add_training_flags, training_arguments
+from train.commands.flags import add_seeds_flag, add_training_flags, training_arguments
 from train.commands.parsers import documented_parser
 from train.experiment.request import Request
 from train.papers.ldva.paper_tables import TABLES, Experiment
@@ -37,14 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=list(TABLES),
         help="1 is few-shot, 2 zero-shot and 3 adaptation; default: all",
     )
-    add(
-        "--seeds",
-        nargs="+",
-        type=int,
-        default=[0],
-        metavar="N",
-        help="repeat each run with these seeds; default: 0",
-    )
+    add_seeds_flag(parser)
     add_training_flags(parser, "paper")
     add(
         "--out",

@@ -19,7 +19,7 @@ from keras_attr.errors import InputError, first_few
 def regions_as_asked(index: FolderIndex, listing: Listing) -> FolderIndex:
     """Reads boxes or masks, whatever other labels the folder has."""
     kind, table = index.options.kind, index.options.table
-    if kind == "masks" and listing.painted and not (table or index.options.without_workbench):
+    if kind == "masks" and listing.painted and not table:
         return _with_painted(index, listing)
     if kind == "masks" and index.masks and not table:
         return with_mask_pictures(index, listing)

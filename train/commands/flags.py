@@ -182,3 +182,14 @@ def _setting(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, received {text!r}")
     return key.strip(), value
+
+
+def add_seeds_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--seeds",
+        nargs="+",
+        type=int,
+        default=[0],
+        metavar="N",
+        help="repeat each run with these seeds; default: 0",
+    )

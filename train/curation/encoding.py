@@ -68,7 +68,7 @@ class PileEncoder:
         levels: Levels | None = None,
     ) -> EmbeddedViews:
         """Returns the images' views. Without an `embedder`, it fits one to these images."""
-        pipeline = FeaturePipeline(self._encoder(self._backbone), levels=levels)
+        pipeline = FeaturePipeline(self.backbone, levels=levels)
         encoded = pipeline.encode(digests, read, details=True, progress=self._progress)
         embedder = embedder or embedder_for(encoded, np.arange(len(digests)), seed=0)
         return EmbeddedViews(embedder, encoded.views(embedder))
@@ -82,7 +82,7 @@ class PileEncoder:
         rows = np.flatnonzero(labels.known) if len(labels.names) > 1 else np.zeros(0, int)
         if not (steps and steps[0].name == recipes.SECOND_BACKBONE and len(rows) >= _FEWEST_LABELS):
             return views
-        pipeline = FeaturePipeline(self._encoder(self._backbone), levels=images.levels)
+        pipeline = FeaturePipeline(self.backbone, levels=images.levels)
         dataset = dataclasses.replace(dataset, train=np.arange(len(dataset)), test=rows[:0])
         assert embedder.parts
         result = fit(
@@ -99,7 +99,7 @@ class PileEncoder:
 
     def views_of(self, content: bytes, embedder: Embedder) -> Views:
         """Returns the views of one image from outside the pile, without caching them."""
-        pipeline = FeaturePipeline(self._encoder(self._backbone))
+        pipeline = FeaturePipeline(self.backbone)
         digests = np.array([content_digest(content)])
         encoded = pipeline.encode(
             digests, lambda _: content, details=True, cache=False, progress=False

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import threading
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -170,8 +171,8 @@ class Drawing(Generic[Marks]):
         saved, encoded = self._read(), self._pile.encoded
         rows = encoded.rows if encoded else {}
         finished = (name for name in self._pile.random_order if name in saved and name in rows)
-        names = list(self._readable(name for name in finished if saved[name].marks.is_done))
-        done = self._with_pictures(names[:MOST_EXAMPLES], saved)
+        names = self._readable(name for name in finished if saved[name].marks.is_done)
+        done = self._with_pictures(itertools.islice(names, MOST_EXAMPLES), saved)
         if self._estimate[0] != done:
             expected = None
             if encoded and len(done) >= FEWEST_TO_SCORE:

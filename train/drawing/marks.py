@@ -14,8 +14,10 @@ from keras_attr.errors import InputError
 from keras_attr.kinds.boxes.head import MOST_OBJECTS
 from keras_attr.regions import BACKGROUND, MOST_CLASSES, UNLABELLED, Mask, Size
 from train.curation.answers import checked_name
+from train.curation.workbench import Json
 
-Json = dict[str, Any]
+DRAWN_TASKS = ("boxes", "masks")
+
 Edges = tuple[float, ...]  # Left, top, right and bottom, in pixels of the upright image.
 
 

@@ -22,13 +22,12 @@ from train.drawing.assistant import Picture
 from train.drawing.box_assistant import BoxAssistant
 from train.drawing.box_store import BoxStore
 from train.drawing.drawing import Drawing
-from train.drawing.marks import BoxMarks, Json, MaskMarks
+from train.drawing.marks import DRAWN_TASKS, BoxMarks, Json, MaskMarks
 from train.drawing.mask_assistant import MaskAssistant
 from train.drawing.mask_store import MaskStore
 from train.web import hosting
 from train.web.json_routes import field, json_routes, list_field
 
-TASKS = ("boxes", "masks")
 _SIDE, _QUALITY = 4096, 92
 
 
@@ -40,8 +39,8 @@ class DrawingPages:
         self._drawings, self._opening = dict[str, Drawing[Any]](), threading.Lock()
 
     def drawing(self, task: str) -> Drawing[Any]:
-        if task not in TASKS:
-            raise HTTPException(400, f"The task is {' or '.join(TASKS)}.")
+        if task not in DRAWN_TASKS:
+            raise HTTPException(400, f"The task is {' or '.join(DRAWN_TASKS)}.")
         with self._opening:
             if task not in self._drawings:
                 self._drawings[task] = self._opened(task)

@@ -9,7 +9,7 @@ const TIME_TO_SEE_MS = 400;
 // What differs between boxes and masks. draw.js sets it.
 export const editor = {};
 
-export const pictureOf = ({ image, digest }) => `draw/picture?${new URLSearchParams({ name: image, digest })}`;
+const pictureOf = ({ image, digest }) => `draw/picture?${new URLSearchParams({ name: image, digest })}`;
 
 // Nothing can be drawn meanwhile, so a mark always goes to the image that is shown.
 async function whileOpening(work) {
